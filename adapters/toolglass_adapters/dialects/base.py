@@ -1,0 +1,48 @@
+"""What a dialect declares."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from toolglass_adapters.dialects.cursor import Cursor
+from toolglass_adapters.jsonio import JsonObject, dumps
+from toolglass_adapters.turn import Call, Tool
+
+Tools: TypeAlias = Mapping[str, Tool]
+Reader: TypeAlias = Callable[[Cursor, Tools], list[Call]]
+"""Reads the calls at the cursor, and moves past them. An empty list means that the text is prose."""
+
+NAME = r"[A-Za-z_][\w.\-]{0,127}+"
+GAP = r"\s{0,64}+"
+"""White space inside an opener. It is bounded so that searching for openers stays linear."""
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """One way in which a dialect starts."""
+
+    marker: str
+    payload: str
+    """What must follow the marker, which otherwise is only being talked about."""
+    read: Reader
+    """Starts after the marker."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    name: str
+    title: str
+    forms: tuple[Form, ...] = ()
+    vllm: str | None = None
+    """The `--tool-call-parser` that reads it on vLLM."""
+    sglang: str | None = None
+    marked: bool = True
+    """Whether it has markers of its own. Unmarked shapes do not identify a model family."""
+
+
+def parsed(name: str, arguments: JsonObject) -> Call:
+    return Call(name, arguments, dumps(arguments).decode())
+
+
+def broken(name: str, raw: str, problem: str) -> Call:
+    return Call(name, None, raw, problem=problem)

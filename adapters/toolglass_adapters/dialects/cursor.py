@@ -1,0 +1,83 @@
+"""A position in a model's text that only moves forward, which keeps every dialect linear in the text.
+
+The text may be the start of a stream. Whenever a reader's result could change with more text, the cursor
+says so in `starved`, so readers need no streaming logic of their own.
+"""
+
+import re
+from functools import cache
+from typing import Any
+
+import regex
+
+from toolglass_adapters.jsonio import loads
+
+# Whatever may stand between two brackets of a JSON value.
+_JSON_RUN = re.compile(r'(?:[\s,:0-9eE.+\-]++|true|false|null|"(?:[^"\\\n]++|\\.)*+")*+')
+_JSON_CUT = re.compile(r'(?:"(?:[^"\\\n]++|\\.)*+\\?|[a-z]{0,4})\Z')
+
+
+@cache
+def compiled(pattern: str) -> regex.Pattern[str]:
+    return regex.compile(pattern)
+
+
+@cache
+def unfinished(pattern: str) -> regex.Pattern[str]:
+    """A pattern that never completes: its partial match shows where `pattern` runs into the end."""
+    return regex.compile(rf"(?:{pattern})\Z[\s\S]")
+
+
+class Cursor:
+    __slots__ = ("final", "pos", "starved", "text")
+
+    def __init__(self, text: str, pos: int, final: bool) -> None:
+        self.text, self.pos, self.final = text, pos, final
+        self.starved = False
+
+    def peek(self, pattern: str) -> regex.Match[str] | None:
+        if not self.final and unfinished(pattern).match(self.text, self.pos, partial=True):
+            self.starved = True
+        return compiled(pattern).match(self.text, self.pos)
+
+    def take(self, pattern: str) -> regex.Match[str] | None:
+        if found := self.peek(pattern):
+            self.pos = found.end()
+        return found
+
+    def until(self, pattern: str) -> str | None:
+        """The text before the next match, moving past that match. With no match, moves to the end."""
+        start = self.pos
+        found = compiled(pattern).search(self.text, start)
+        if found is None:
+            self.run_out()
+            return None
+        self.pos = found.start()
+        self.take(pattern)
+        return self.text[start : found.start()]
+
+    def run_out(self) -> None:
+        self.pos, self.starved = len(self.text), True
+
+    def at_end(self) -> bool:
+        """Whether only white space is left."""
+        return self.peek(r"\s*+\Z") is not None
+
+    def json(self) -> Any:
+        """The JSON object or array that starts here. Raises ValueError, having moved to where it broke."""
+        text, start, depth = self.text, self.pos, 0
+        while True:
+            run = _JSON_RUN.match(text, self.pos)
+            assert run is not None
+            self.pos = run.end()
+            bracket = text[self.pos : self.pos + 1]
+            if bracket not in ("{", "[", "}", "]"):
+                break
+            self.pos += 1
+            depth += 1 if bracket in "{[" else -1
+            if depth <= 0:
+                return loads(text[start : self.pos])
+        if _JSON_CUT.match(text, self.pos):
+            self.run_out()
+            raise ValueError("it is never closed")
+        raise ValueError(f"it breaks at {text[self.pos]!r}, character {self.pos - start + 1}")

@@ -1,0 +1,169 @@
+"""Finds the calls in a model's text, in one pass from left to right."""
+
+from dataclasses import dataclass, field
+from re import escape
+
+from toolglass_adapters.dialects import pythonic
+from toolglass_adapters.dialects.base import GAP, Dialect, Reader, Tools
+from toolglass_adapters.dialects.cursor import Cursor, compiled, unfinished
+from toolglass_adapters.dialects.registry import DIALECTS, PYTHONIC
+from toolglass_adapters.turn import Call
+
+_REASONING = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "<|channel>thought": "<channel|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|channel|>analysis<|message|>": "<|end|>",
+}
+_REASONING_OPENS = rf"{GAP}({'|'.join(map(escape, _REASONING))})"
+_LONE_CLOSER = "</think>"  # templates may put the opener in the prompt
+
+_FORMS = [(dialect, form) for dialect in DIALECTS for form in dialect.forms]
+_OPENERS = "|".join([*(f"(?:{form.marker}{form.payload})" for _, form in _FORMS), _LONE_CLOSER])
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of text that attempts one or more calls."""
+
+    start: int
+    end: int
+    calls: list[Call]
+
+    @property
+    def parses(self) -> bool:
+        return all(call.arguments is not None for call in self.calls)
+
+
+@dataclass(slots=True)
+class Scanner:
+    """Reads a text that may still be growing. What it has passed never depends on what comes later."""
+
+    tools: Tools
+    spans: list[Span] = field(default_factory=list)
+    pos: int = 0
+    """All before this is settled: it is prose, reasoning, or in `spans`."""
+    answer_start: int = 0
+    """Where the text after any inline reasoning starts."""
+    _stage: str = "start"
+    _closer: str = ""
+
+    def advance(self, text: str, *, final: bool) -> None:
+        """Settle as much of `text` as can be. It must extend the text that was given before."""
+        while self.pos < len(text) and self._step(Cursor(text, self.pos, final)):
+            pass
+        if final and self._stage == "reasoning":
+            self.answer_start = len(text)
+
+    def _step(self, cursor: Cursor) -> bool:
+        if self._stage == "start":
+            opened = cursor.take(_REASONING_OPENS)
+            if cursor.starved:
+                return False
+            self._stage, self._closer = ("reasoning", _REASONING[opened[1]]) if opened else ("answer", "")
+            self.pos = cursor.pos
+            return True
+        if self._stage == "reasoning":
+            return self._skip_reasoning(cursor)
+        if self._stage == "answer":
+            if not self._read(cursor, PYTHONIC, pythonic.read_whole_reply):
+                return False
+            self._stage = "body"
+            return True
+        return self._search(cursor)
+
+    def _skip_reasoning(self, cursor: Cursor) -> bool:
+        end = cursor.text.find(self._closer, max(0, self.pos - len(self._closer)))
+        if end < 0:
+            self.pos = len(cursor.text)
+            return False
+        self._start_answer(end + len(self._closer))
+        return True
+
+    def _start_answer(self, pos: int) -> None:
+        self.pos = self.answer_start = pos
+        self._stage = "answer"
+        self.spans.clear()
+
+    def _search(self, cursor: Cursor) -> bool:
+        text = cursor.text
+        found = compiled(_OPENERS).search(text, self.pos)
+        if not cursor.final:
+            maybe = unfinished(_OPENERS).search(text, self.pos, partial=True)
+            if maybe and (found is None or maybe.start() <= found.start()):
+                self.pos = maybe.start()
+                return False
+        if found is None:
+            self.pos = len(text)
+            return False
+        self.pos = cursor.pos = found.start()
+        if found[0] == _LONE_CLOSER:
+            if self.answer_start:
+                self.pos = found.end()
+            else:
+                self._start_answer(found.end())
+            return True
+        dialect, form = next(f for f in _FORMS if compiled(f[1].marker + f[1].payload).match(text, self.pos))
+        cursor.take(form.marker)
+        if not self._read(cursor, dialect, form.read):
+            return False
+        self.pos = max(cursor.pos, found.start() + 1)
+        return True
+
+    def _read(self, cursor: Cursor, dialect: Dialect, read: Reader) -> bool:
+        """Run a reader. False if it needs more text."""
+        calls = read(cursor, self.tools)
+        if cursor.starved and not cursor.final:
+            return False
+        for call in calls:
+            call.source, call.dialect = "content", call.dialect or dialect.name
+        if calls:
+            self.spans.append(Span(self.pos, cursor.pos, calls))
+            self.pos = cursor.pos
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What a reply's text holds."""
+
+    answer: str
+    """The content without inline reasoning."""
+    calls: list[Call]
+    spans: list[Span]
+    """Where the calls stand in the content. Empty for calls found in reasoning."""
+
+
+def _scan(text: str, tools: Tools) -> Scanner:
+    scanner = Scanner(tools)
+    scanner.advance(text, final=True)
+    return scanner
+
+
+def _unwrapped(reasoning: str) -> str:
+    if opened := compiled(_REASONING_OPENS).match(reasoning):
+        return reasoning[opened.end() :].removesuffix(_REASONING[opened[1]])
+    return reasoning.removesuffix(_LONE_CLOSER)
+
+
+def without_reasoning(content: str) -> str:
+    """The content after any inline reasoning."""
+    if opened := compiled(_REASONING_OPENS).match(content):
+        return content.partition(_REASONING[opened[1]])[2]
+    return content.split(_LONE_CLOSER, 1)[-1]
+
+
+def read_text(content: str, reasoning: str, tools: Tools) -> Reading:
+    """The calls in a reply's content, or in its reasoning when there is no content."""
+    scanner = _scan(content, tools)
+    answer = content[scanner.answer_start :]
+    if answer.strip():
+        return Reading(answer, [call for span in scanner.spans for call in span.calls], scanner.spans)
+    mused = _scan(reasoning + _unwrapped(content[: scanner.answer_start]), tools)
+    calls = [call for span in mused.spans for call in span.calls]
+    for call in calls:
+        call.source = "reasoning"
+    return Reading(answer, calls, [])

@@ -1,0 +1,56 @@
+"""One HTTP exchange as it was recorded, before anything is read into it."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+Headers: TypeAlias = list[tuple[str, str]]
+
+Ending: TypeAlias = Literal["complete", "refused", "transport_error", "client_abort", "cut_off"]
+"""How the exchange ended. `refused` is by Toolglass itself; `cut_off` means that the relay died."""
+
+
+@dataclass(slots=True)
+class Exchange:
+    id: str
+    started_us: int
+    """Microseconds since the Unix epoch."""
+    method: str = "POST"
+    path: str = "/"
+    query: str = ""
+    request_headers: Headers = field(default_factory=list)
+    request_body: bytes = b""
+    status: int | None = None
+    response_headers: Headers = field(default_factory=list)
+    response_body: bytes = b""
+    ending: Ending = "cut_off"
+    error: str | None = None
+    """Toolglass's own account of an ending other than `complete`."""
+    own_reply: bool = False
+    """Toolglass wrote the reply, because it refused the request or got no answer to it."""
+    first_byte_ms: float | None = None
+    duration_ms: float | None = None
+    run: str | None = None
+    episode: str | None = None
+    case: str | None = None
+    channel: str = "native"
+    upstream: str | None = None
+    upstream_url: str | None = None
+    stack: str | None = None
+    """The stack, where it is known from something other than this reply."""
+    stack_version: str | None = None
+    oversize: bool = False
+    """A body passed the size limit: it was relayed, but is not held here."""
+    timed: bool = True
+    """False when `started_us` only keeps the order of a file that gave no times."""
+
+
+BODIES = ("request_body", "response_body")
+"""The fields of `Exchange` that hold bytes, in the order that the spool and the store rely on."""
+
+
+def header(headers: Headers, name: str) -> str | None:
+    """The first value of a header. Recorded names are in lower case."""
+    for key, value in headers:
+        if key == name:
+            return value
+    return None

@@ -1,0 +1,129 @@
+"""Capture files: one recorded exchange to a JSON object. docs/formats.md describes the keys."""
+
+import base64
+import binascii
+from datetime import UTC, datetime, timedelta
+from typing import Any, get_args
+from urllib.parse import urlsplit
+
+from toolglass_adapters.codings import UndecodableError, decode_body
+from toolglass_adapters.credentials import mask_headers, mask_query
+from toolglass_adapters.exchange import BODIES, Ending, Exchange, Headers
+from toolglass_adapters.formats.records import RecordError, label, required
+from toolglass_adapters.jsonio import JsonObject, dumps
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST_US = 16**13 - 1  # ids start with thirteen hex digits of time
+
+
+def _headers(record: JsonObject, key: str) -> Headers:
+    """An object, or a list of pairs where names repeat."""
+    value = record.get(key) or []
+    pairs = list(value.items()) if isinstance(value, dict) else value
+    if not isinstance(pairs, list) or not all(isinstance(p, list | tuple) and len(p) == 2 for p in pairs):
+        raise RecordError(f"{key} must be an object, or a list of [name, value] pairs")
+    return mask_headers((str(name), str(text)) for name, text in pairs)
+
+
+def _body(record: JsonObject, key: str) -> bytes:
+    value = record.get(key)
+    if not isinstance(value, str):
+        return b"" if value is None else dumps(value)
+    if record.get(f"{key}_encoding") == "base64":
+        try:
+            return base64.b64decode(value, validate=True)
+        except (binascii.Error, ValueError) as error:
+            raise RecordError(f"{key} is not base64: {error}") from error
+    return value.encode(errors="surrogatepass")
+
+
+def body_fields(exchange: Exchange) -> JsonObject:
+    """The bodies under their keys in a capture: as text, or as base64 where they are not UTF-8."""
+    found = {}
+    for name in BODIES:
+        key, body = "request_raw" if name == "request_body" else name, getattr(exchange, name)
+        try:
+            found[key] = body.decode()
+        except UnicodeDecodeError:
+            found[key], found[f"{key}_encoding"] = base64.b64encode(body).decode(), "base64"
+    return found
+
+
+def _matching(headers: Headers, body: bytes) -> Headers:
+    """Most recorders save a body already decoded, beside the header that says it was compressed."""
+    try:
+        decode_body(body, headers)
+    except UndecodableError:
+        return [(name, value) for name, value in headers if name != "content-encoding"]
+    return headers
+
+
+def moment_us(value: Any) -> int:
+    """ISO 8601 (UTC unless it says otherwise), or seconds since the Unix epoch."""
+    try:
+        if isinstance(value, str):
+            moment = datetime.fromisoformat(value.strip())
+            since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+        else:
+            since = timedelta(seconds=value)
+        at_us = since // timedelta(microseconds=1)
+    except (ValueError, TypeError, OverflowError):
+        at_us = -1
+    if not 0 <= at_us <= _LATEST_US:
+        raise RecordError(f"started_at {value!r} is not an ISO 8601 time or Unix seconds")
+    return at_us
+
+
+def _status(record: JsonObject, ending: str) -> int | None:
+    if ending != "complete" and record.get("status") is None:
+        return None
+    status = required(record, "status")
+    if isinstance(status, str) and status.strip().isdecimal():
+        status = int(status)
+    if not isinstance(status, int | float) or status not in range(100, 1000):
+        raise RecordError(f"status {status!r} is not an HTTP status")
+    return int(status)
+
+
+def _milliseconds(record: JsonObject, key: str) -> float | None:
+    value = record.get(key)
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e12 else None
+
+
+def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exchange:
+    """The fallbacks serve a record that has no `exchange_id` or `started_at` of its own."""
+    try:
+        target = urlsplit(str(required(record, "path")))
+    except ValueError as error:
+        raise RecordError(f"path is not a URL path: {error}") from error
+    ending: Any = record.get("ending") or "complete"
+    if ending not in get_args(Ending):
+        raise RecordError(f"ending {ending!r} is not one of {', '.join(get_args(Ending))}")
+    timed = record.get("started_at") not in (None, "")
+    started_us = moment_us(record["started_at"]) if timed else fallback_us
+    request = _body(record, "request" if record.get("request_raw") is None else "request_raw")
+    response = _body(record, "response_body")
+    own_id = f"{started_us:013x}{fallback_id[13:]}" if timed else fallback_id
+    return Exchange(
+        id=label(record, "exchange_id") or own_id,
+        started_us=started_us,
+        timed=timed and record.get("timed") is not False,
+        method=(label(record, "method") or "POST").upper(),
+        path=target.path,
+        query=mask_query(target.query),
+        request_headers=_matching(_headers(record, "request_headers"), request),
+        request_body=request,
+        status=_status(record, ending),
+        response_headers=_matching(_headers(record, "response_headers"), response),
+        response_body=response,
+        ending=ending,
+        first_byte_ms=_milliseconds(record, "first_byte_ms"),
+        duration_ms=_milliseconds(record, "duration_ms"),
+        run=label(record, "run"),
+        episode=label(record, "episode"),
+        case=label(record, "case"),
+        channel=label(record, "channel") or "native",
+        upstream=label(record, "upstream"),
+        stack=label(record, "stack"),
+        stack_version=label(record, "stack_version"),
+    )

@@ -1,0 +1,91 @@
+"""Files of JSON records as people really save them: one to a line, pretty-printed, or in one array."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from toolglass_adapters.jsonio import JsonObject, loads
+
+MAX_LABEL = 200
+_BETWEEN_RECORDS = re.compile(r"[\s,\ufeff\x1a]*")
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class RecordError(ValueError):
+    """One record cannot be read. The others still can."""
+
+
+def encoding_of(head: bytes) -> str:
+    """A text file's encoding, from its first bytes."""
+    return next((name for mark, name in _BYTE_ORDER_MARKS if head.startswith(mark)), "utf-8-sig")
+
+
+def required(record: JsonObject, key: str) -> Any:
+    if record.get(key) is None:
+        raise RecordError(f"the key {key!r} is missing")
+    return record[key]
+
+
+def label(record: JsonObject, key: str) -> str | None:
+    """A short name, which may be written as a number."""
+    value = record.get(key)
+    if value is None or value == "":
+        return None
+    if isinstance(value, dict | list) or len(str(value)) > MAX_LABEL or not str(value).isprintable():
+        raise RecordError(f"{key} must be printable text of at most {MAX_LABEL} characters")
+    return str(value)
+
+
+def _record(value: object) -> JsonObject | RecordError:
+    return value if isinstance(value, dict) else RecordError("it is not a JSON object")
+
+
+def _undecodable(text: str) -> RecordError | None:
+    """Bytes that are not in the file's encoding arrive as escaped surrogates."""
+    if not text.isascii() and re.search("[\udc80-\udcff]", text):
+        return RecordError("it is not UTF-8; save the file as UTF-8")
+    return None
+
+
+def _from_document(text: str, line: int) -> Iterator[tuple[int, JsonObject | RecordError]]:
+    decoder, pos = json.JSONDecoder(), 0
+    while True:
+        start = _BETWEEN_RECORDS.match(text, pos).end()  # type: ignore[union-attr]
+        line += text.count("\n", pos, start)
+        if start == len(text):
+            return
+        if text[start] in "[]":
+            pos = start + 1
+            continue
+        try:
+            value, pos = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            yield line, RecordError(f"it is not JSON, and the rest of the file was not read: {error}")
+            return
+        yield line, _undecodable(text[start:pos]) or _record(value)
+        line += text.count("\n", start, pos)
+
+
+def json_records(lines: Iterable[str]) -> Iterator[tuple[int, JsonObject | RecordError]]:
+    """Each record with the number of its first line, or what is wrong with it."""
+    numbered, first = enumerate(lines, 1), True
+    for number, line in numbered:
+        text = line.strip(" \t\r\n\ufeff\x1a")
+        if not text:
+            continue
+        if first and (text == "{" or re.match(r"\[\s*(?:\{|\]|$)", text)):
+            yield from _from_document("".join(chain([line], (rest for _, rest in numbered))), number)
+            return
+        first = False
+        try:
+            yield number, _undecodable(text) or _record(loads(text.removesuffix(",")))
+        except ValueError as error:
+            yield number, RecordError(f"it is not JSON: {error}")

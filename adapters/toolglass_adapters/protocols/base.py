@@ -1,0 +1,47 @@
+"""What a protocol provides, and the readers that protocols share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from toolglass_adapters.jsonio import JsonObject, as_object, as_objects, as_text, dumps
+from toolglass_adapters.turn import Reply, Request, Tool
+
+
+@dataclass(frozen=True, slots=True)
+class Protocol:
+    name: str
+    path_suffix: str
+    end_markers: tuple[bytes, ...]
+    """Bytes that tell a client that a stream is over."""
+    read_request: Callable[[JsonObject], Request]
+    read_reply: Callable[[bytes], Reply]
+    error_body: Callable[[str, str], JsonObject]
+    """Toolglass's own error, from a code and a message, in the shape that this protocol's clients read."""
+
+
+def text_of(content: object) -> str:
+    """The text of a message's content, which is a string or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "".join([as_text(part.get("text")) for part in as_objects(content)])
+
+
+def function_tool(spec: JsonObject, schema_key: str = "parameters") -> Tool:
+    schema = spec.get(schema_key)
+    return Tool(
+        as_text(spec.get("name")),
+        as_text(spec.get("description")),
+        schema if isinstance(schema, dict) else None,
+    )
+
+
+def error_in(body: JsonObject) -> str | None:
+    """The error that an object reports, in any of the shapes that stacks use."""
+    error = body.get("error")
+    if not error and "error" in (body.get("object"), body.get("type")):
+        error = body
+    if not error:
+        return None
+    if isinstance(error, str):
+        return error
+    return as_text(as_object(error).get("message")) or dumps(error).decode()

@@ -1,0 +1,55 @@
+"""What Toolglass knows about a serving stack."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from toolglass_adapters.exchange import Headers
+from toolglass_adapters.jsonio import as_objects
+from toolglass_adapters.turn import Reply
+
+Blame: TypeAlias = Literal["stack", "model", "harness", "undetermined"]
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """An error message with a known meaning."""
+
+    name: str
+    outcome: Literal["server_parse_failure", "gated", "rejected", "server_error"]
+    pattern: str
+    because: str
+    """Completes "The server refused the request because …", or "… failed because …"."""
+    blame: Blame = "undetermined"
+    fix: str | None = None
+    identifies: bool = True
+    """Whether only this stack says it."""
+    needs: Literal["server_fault", "earlier_calls"] | None = None
+    """For messages with two meanings: not a 4xx, or a request whose history holds calls."""
+
+
+@dataclass(frozen=True, slots=True)
+class VersionEndpoint:
+    path: str
+    key: str
+    """The one field that is kept: such answers can hold launch arguments, keys among them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    name: str
+    title: str
+    recognise: Callable[[Headers, Reply], str | None] = lambda _headers, _reply: None
+    """The version if the reply is this stack's ("" when the reply does not say), or else None."""
+    signatures: tuple[Signature, ...] = ()
+    fixes: Mapping[str, str] = field(default_factory=dict)
+    """By outcome or flag."""
+    version_endpoints: tuple[VersionEndpoint, ...] = ()
+    cuts_prompts: bool = False
+    """Whether it shortens a prompt that does not fit, and says nothing."""
+    seen_live: bool = False
+
+
+def choice_has(reply: Reply, key: str) -> bool:
+    choices = [reply.closing, *as_objects(reply.envelope.get("choices"))]
+    return any(key in choice for choice in choices)

@@ -1,0 +1,39 @@
+"""Messages that many servers share. They are tried last, and identify no stack."""
+
+from toolglass_adapters.stacks.base import Signature, Stack
+
+_TOOL_USE = r"(?:tools?|tool[ _\-](?:use|calls?|calling)|function[ _\-]calling|functions)"
+
+GENERIC = Stack(
+    name="generic",
+    title="the server",
+    signatures=(
+        Signature(
+            "no_tools",
+            "gated",
+            rf"(?i)(?:does not|doesn't|do not|found that) support {_TOOL_USE}\b(?![ _]choice)"
+            rf"|(?<!parallel[ _])(?<!with )\b{_TOOL_USE}['\"`]? (?:is|are) (?:currently )?not "
+            r"(?:supported|enabled)",
+            "it does not support tools with this model",
+            "stack",
+            "Use a model or provider that supports tools.",
+            identifies=False,
+        ),
+        Signature(
+            "template",
+            "rejected",
+            r"(?i)roles must alternate|system role not supported",
+            "the chat template does not accept this order of messages",
+            fix="Reorder the messages as the template asks, or serve the model with another template.",
+            identifies=False,
+        ),
+        Signature(
+            "context",
+            "rejected",
+            r"(?i)exceeds? the (?:\w+ )?context (?:length|size|window)|context[ _]length[ _]exceeded",
+            "the prompt does not fit the context",
+            fix="Shorten the history, or raise the server's context size.",
+            identifies=False,
+        ),
+    ),
+)

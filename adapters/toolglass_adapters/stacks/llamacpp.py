@@ -1,0 +1,102 @@
+"""llama.cpp's llama-server."""
+
+import re
+
+from toolglass_adapters.exchange import Headers, header
+from toolglass_adapters.jsonio import as_text
+from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint
+from toolglass_adapters.turn import Reply
+
+_BUILD = re.compile(r"b\d{1,9}-[0-9a-f]{6,40}")
+_TEMPLATE = "Start llama-server with `--jinja --chat-template-file FILE`, using a template with tool support."
+
+
+def _recognise(headers: Headers, reply: Reply) -> str | None:
+    fingerprint = as_text(reply.envelope.get("system_fingerprint"))
+    if _BUILD.fullmatch(fingerprint):
+        return fingerprint
+    return "" if header(headers, "server") == "llama.cpp" or "timings" in reply.envelope else None
+
+
+LLAMACPP = Stack(
+    name="llama.cpp",
+    title="llama.cpp",
+    recognise=_recognise,
+    version_endpoints=(VersionEndpoint("/props", "build_info"),),
+    seen_live=True,
+    signatures=(
+        Signature(
+            "output_parser",
+            "server_parse_failure",
+            r"Failed to parse input at pos|does not match the expected [\w\-]{1,40} format|Invalid diff: ",
+            "its parser could not read the model's output",
+            fix="Upgrade llama.cpp, and check that the chat template belongs to this model.",
+        ),
+        Signature(
+            "broken_history",
+            "rejected",
+            r"Failed to parse tool call arguments as JSON",
+            "an earlier call in the request has arguments that are not JSON",
+            "harness",
+            "Drop or repair the broken call in the history: every retry that holds it fails again.",
+            needs="earlier_calls",
+        ),
+        Signature(
+            "arguments_parser",
+            "server_parse_failure",
+            r"Failed to parse tool call arguments as JSON",
+            "the arguments of the model's call are not JSON",
+        ),
+        Signature(
+            "no_jinja",
+            "gated",
+            r"(?:tools|tool_choice) param requires --jinja flag",
+            "it was started without Jinja templates, which tools need",
+            "stack",
+            "Start llama-server with `--jinja`.",
+        ),
+        Signature(
+            "old_build",
+            "gated",
+            r"Unsupported param: tool(?:s|_choice)|Cannot use tools with stream",
+            "this build cannot use tools, or cannot stream them",
+            "stack",
+            "Upgrade llama.cpp, and start llama-server with `--jinja`.",
+        ),
+        Signature(
+            "context",
+            "rejected",
+            r"exceeds the available context size",
+            "the prompt does not fit the context",
+            fix="Start llama-server with a larger `-c`, or fewer slots (`-np`).",
+        ),
+        Signature(
+            "schema",
+            "rejected",
+            r"Unable to generate parser for this template|JSON schema conversion failed"
+            r"|failed to parse grammar",
+            "it could not build a grammar from the tools' schemas",
+            "stack",
+            "Simplify the schemas (anchor each `pattern`, drop large `maxLength`), or offer fewer tools.",
+        ),
+        Signature(
+            "bad_json",
+            "rejected",
+            r"^\[json\.exception\.",
+            "it could not read the request's JSON",
+            "harness",
+        ),
+        Signature(
+            "template",
+            "rejected",
+            r"Jinja Exception|at row \d+, column \d+",
+            "the chat template raised an error on these messages",
+            fix="Reorder the messages as the template asks, or give another with `--chat-template-file`.",
+        ),
+    ),
+    fixes={
+        "tools_dropped": _TEMPLATE,
+        "text_call": "llama.cpp derives its parser from the chat template. Start llama-server with `--jinja` "
+        "and this model's own template, and without `--skip-chat-parsing`.",
+    },
+)

@@ -1,0 +1,109 @@
+"""Ollama."""
+
+from toolglass_adapters.exchange import Headers
+from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint
+from toolglass_adapters.turn import Reply
+
+_LARGER_CONTEXT = "Raise the context with `OLLAMA_CONTEXT_LENGTH`, or `PARAMETER num_ctx` in a Modelfile."
+_CHECK_PARSER = "Check that the Modelfile's `PARSER` and `TEMPLATE` belong to this model, and upgrade Ollama."
+
+
+def _recognise(_headers: Headers, reply: Reply) -> str | None:
+    return "" if reply.envelope.get("system_fingerprint") == "fp_ollama" else None
+
+
+OLLAMA = Stack(
+    name="ollama",
+    title="Ollama",
+    recognise=_recognise,
+    version_endpoints=(VersionEndpoint("/api/version", "version"),),
+    cuts_prompts=True,
+    seen_live=True,
+    signatures=(
+        Signature(
+            "call_parser",
+            "server_parse_failure",
+            r"error parsing tool call|llama-server returned invalid tool call arguments",
+            "its parser could not read the model's call",
+            fix=_CHECK_PARSER,
+        ),
+        Signature(
+            "model_parser",
+            "server_parse_failure",
+            r"XML syntax error on line|failed to parse (?:XML|JSON): |expected element type <"
+            r"|\btool ['\"][^'\"]{1,200}['\"] not found(?! in)|^(?:unexpected )?EOF$",
+            "its parser could not read the model's output",
+            fix=_CHECK_PARSER,
+            identifies=False,
+            needs="server_fault",
+        ),
+        Signature(
+            "no_tool_template",
+            "gated",
+            r"(?:[\w.\-]/[\w.\-]{1,99}/\S{1,200}|:[\w.\-]{1,80}\"?) does not support tools",
+            "the model's template has no tool support",
+            "stack",
+            "No flag lifts this gate. Use a tag that has the `tools` capability (see `ollama show`), or "
+            "give the model a Modelfile `TEMPLATE` that uses `.Tools`.",
+        ),
+        Signature(
+            "no_capability",
+            "rejected",
+            r"does not support (?:thinking|chat)",
+            "the model lacks a capability that the request asks for, other than tools",
+            "harness",
+            "Remove that option from the request, or use a model that has the capability.",
+        ),
+        Signature(
+            "unknown_model",
+            "rejected",
+            r"model ['\"][^'\"]{1,200}['\"] not found",
+            "it has no model of that name",
+            "harness",
+            "Check the name against `ollama list`, or fetch the model with `ollama pull`.",
+        ),
+        Signature(
+            "context",
+            "rejected",
+            r"prompt is longer than the context length|input length exceeds the context length",
+            "the prompt does not fit the context",
+            fix=_LARGER_CONTEXT,
+        ),
+        Signature(
+            "no_user_query",
+            "rejected",
+            r"no user query found in messages",
+            "the template found no user message, which a full context can push out",
+            fix=_LARGER_CONTEXT,
+            identifies=False,
+        ),
+        Signature(
+            "broken_history",
+            "rejected",
+            r"invalid tool call arguments",
+            "an earlier call in the request has arguments that are not JSON",
+            "harness",
+            "Drop or repair the broken call in the history: every retry that holds it fails again.",
+            identifies=False,
+            needs="earlier_calls",
+        ),
+        Signature(
+            "runner_stopped",
+            "server_error",
+            r"model runner has unexpectedly stopped|llama runner process has terminated"
+            r"|model requires more system memory",
+            "its model runner stopped",
+            "stack",
+            "Read Ollama's server log. Too little memory is the usual cause.",
+        ),
+    ),
+    fixes={
+        "tools_dropped": "Make the Modelfile's `TEMPLATE` render `.Tools` on every turn.",
+        "output_swallowed": "Ollama discards a call that is broken, cut off or names an unknown tool. Send "
+        "the request with `logprobs: true` to see what the model wrote.",
+        "prompt_truncated": _LARGER_CONTEXT,
+        "text_call": "Use a Modelfile `TEMPLATE` that writes calls the way this model does: Ollama derives "
+        "its parser from the template.",
+        "server_error": "Ollama drops errors that happen part-way through a reply. Its server log has them.",
+    },
+)
