@@ -1,0 +1,1 @@
+"""Episodes, rates, intervals and findings. Pure, over rows that `store` supplies."""

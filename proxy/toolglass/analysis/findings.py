@@ -1,0 +1,131 @@
+"""Says in plain words what went wrong, worst first."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from toolglass.classify.outcomes import NAMES
+from toolglass.text import count
+from toolglass_adapters import stacks
+
+# What happened, for each outcome and flag that is a fault. The order is from worst to mildest.
+_HAPPENED = {
+    "gated": "the server refused {share}",
+    "tools_dropped": "the server left the tools out of the prompt in {share}",
+    "transport_error": "the connection failed in {share}",
+    "rejected": "the server refused {share}",
+    "output_swallowed": "the server discarded the model's output in {share}",
+    "server_parse_failure": "the server failed on {share}",
+    "server_error": "the server failed on {share}",
+    "text_call": "a valid call came back as text in {share}",
+    "length_masked": "the server hid that the token limit cut the reply in {share}",
+    "malformed_call": "a call did not parse in {share}",
+    "unknown_tool": "a call named a tool that was not offered in {share}",
+    "invalid_arguments": "a call broke its tool's schema in {share}",
+    "truncated": "the token limit cut off the reply to {share}",
+    "empty": "the reply to {share} was empty",
+    "prose": "a call was wanted and prose came back in {share}",
+    "client_abort": "the harness hung up on {share}",
+}
+_SEVERITY = {code: rank for rank, code in enumerate(_HAPPENED)}
+_UNDEFINED = {
+    "gated": "The model never ran, so fidelity is undefined, not 0%.",
+    "rejected": "The model never ran, so fidelity is undefined, not 0%.",
+    "tools_dropped": "The model never saw them, so fidelity is undefined, not 0%.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    stack: str | None
+    stack_version: str | None
+    model: str | None
+    channel: str
+
+    def __str__(self) -> str:
+        where = " ".join(filter(None, (stack_title(self.stack), self.stack_version)))
+        named = (self.model or "an unnamed model") + (f" on {where}" if where else "")
+        return named if self.channel == "native" else f"{named}, channel {self.channel}"
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Exchanges of one set-up that failed in one way."""
+
+    setup: Setup
+    cause: str
+    blame: str
+    count: int
+    total: int
+    """All the set-up's counted exchanges."""
+    example_id: str
+    reason: str
+    fix: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    code: str
+    """An outcome or a flag."""
+    blame: str
+    stack: str | None
+    stack_version: str | None
+    model: str | None
+    channel: str
+    count: int
+    total: int
+    message: str
+    evidence: str | None
+    """The example's own reason, where it adds to the message."""
+    fix: str | None
+    example_id: str
+
+
+def stack_title(name: str | None) -> str | None:
+    stack = stacks.BY_NAME.get(name or "")
+    return stack.title if stack else name
+
+
+def _share(fault: Fault) -> str:
+    if fault.count < fault.total:
+        return f"{fault.count:,} of {count(fault.total, 'request')}"
+    return "the only request" if fault.total == 1 else f"all {count(fault.total, 'request')}"
+
+
+def _evidence(fault: Fault, code: str) -> str:
+    """A flag's reason starts by saying what the message already has."""
+    reason = fault.reason.partition(": ")[2] if code not in NAMES else ""
+    return reason or fault.reason
+
+
+def _finding(fault: Fault, rule: str) -> Finding:
+    known, setup = stacks.KNOWN_ERRORS.get(fault.cause), fault.setup
+    code = known.signature.outcome if known else fault.cause
+    happened = _HAPPENED.get(code, code + " in {share}").format(share=_share(fault))
+    message = f"{setup}: {happened}" + (f" because {known.signature.because}." if known else ".")
+    ignored = rule == "paper" and code == "tools_dropped"
+    if fault.count == fault.total and code in _UNDEFINED and not ignored:
+        message += " " + _UNDEFINED[code]
+    return Finding(
+        code=code,
+        blame=fault.blame,
+        stack=setup.stack,
+        stack_version=setup.stack_version,
+        model=setup.model,
+        channel=setup.channel,
+        count=fault.count,
+        total=fault.total,
+        message=message,
+        evidence=None if known else _evidence(fault, code),
+        fix=fault.fix,
+        example_id=fault.example_id,
+    )
+
+
+def findings_of(faults: Iterable[Fault], rule: str) -> list[Finding]:
+    """Worst first: faults that spoil most of a set-up's requests, and then by kind and by share."""
+
+    def badness(finding: Finding) -> tuple[bool, int, float, str]:
+        share = finding.count / finding.total
+        return share <= 0.5, _SEVERITY.get(finding.code, len(_SEVERITY)), -share, finding.message
+
+    return sorted((_finding(fault, rule) for fault in faults), key=badness)

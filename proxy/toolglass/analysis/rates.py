@@ -1,0 +1,78 @@
+"""The four rates: which turns each one counts, and its mean over episodes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from toolglass.analysis.intervals import METHODS
+from toolglass.classify import Standing
+from toolglass.classify.outcomes import PRODUCED, USABLE
+
+RATES = ("call_validity", "fidelity", "fidelity_floor", "delivered")
+
+
+class Kind(NamedTuple):
+    """Exchanges of one kind count alike in every rate."""
+
+    outcome: str
+    is_turn: bool
+    """Whether it is the last attempt at its step."""
+    standing: Standing
+
+
+def is_produced(kind: Kind, rule: str) -> bool:
+    return kind.outcome in PRODUCED if rule == "paper" else kind.standing.produced
+
+
+@cache
+def hits_of(kind: Kind, rule: str) -> dict[str, bool]:
+    """For each rate that has this kind in its denominator, whether it is a hit.
+
+    The view `v_turns` says the same in SQL for the default rule, and a test holds the two together.
+    """
+    outcome, is_turn, standing = kind
+    produced, usable = is_produced(kind, rule), outcome in USABLE
+    rightful, hidden = standing.rightful, standing.hidden
+    if rule == "paper":  # flags are ignored, all prose is a miss, and arguments need only parse
+        usable = usable or outcome == "invalid_arguments"
+        rightful, hidden = False, outcome == "server_parse_failure"
+    members = {
+        "call_validity": (is_turn and produced and standing.attempted, usable),
+        "fidelity": (is_turn and produced and not rightful, usable),
+        "fidelity_floor": (hidden or (produced and not rightful), usable and not hidden),
+        "delivered": (is_turn and not rightful, standing.delivered),
+    }
+    return {rate: hit for rate, (inside, hit) in members.items() if inside and standing.counted}
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    mean: float
+    low: float
+    high: float
+    pooled: float
+    hits: int
+    n: int
+    episodes: int
+    """The independent units behind the mean and the interval."""
+    left_out: int
+    """Episodes whose denominator is empty."""
+
+
+def rate_of(tallies: Mapping[str, list[int]], episodes: int, method: str) -> Rate | None:
+    """From each episode's hits and denominator. With no denominator the rate is undefined, never 0."""
+    if not tallies:
+        return None
+    values = [hits / n for hits, n in tallies.values()]
+    hits, n = (sum(column) for column in zip(*tallies.values(), strict=True))
+    low, high = METHODS[method](values)
+    mean = math.fsum(values) / len(values)
+    return Rate(mean, low, high, hits / n, hits, n, len(values), episodes - len(values))
+
+
+def heaviest(tallies: Mapping[str, list[int]], rate: Rate) -> str:
+    """The episode that pulls the pooled value furthest from the mean."""
+    direction = 1 if rate.pooled > rate.mean else -1
+    return max(tallies, key=lambda name: direction * (tallies[name][0] - rate.mean * tallies[name][1]))

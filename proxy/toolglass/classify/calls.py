@@ -1,0 +1,74 @@
+"""Checks a call against the tools that were offered."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Literal
+
+import jsonschema_rs
+
+from toolglass.text import clip, storable
+from toolglass_adapters.jsonio import JsonObject, dumps, loads
+from toolglass_adapters.turn import Call, Tool
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedCall:
+    call: Call
+    fault: Literal["malformed_call", "unknown_tool", "invalid_arguments"] | None = None
+    problem: str | None = None
+    schema_checked: bool = True
+    """False when the tool's own schema could not be used, which is not the call's fault."""
+
+
+@lru_cache(maxsize=512)
+def _validator(schema: bytes) -> jsonschema_rs.Validator | None:
+    """None for a schema that is invalid or refers to another document, which is never fetched."""
+    whole = _without_surrogates(loads(schema))
+    for candidate in (whole, {key: value for key, value in whole.items() if key != "$schema"}):
+        try:
+            return jsonschema_rs.validator_for(candidate, offline=True, validate_formats=False)
+        except (ValueError, jsonschema_rs.ReferencingError):
+            continue
+    return None
+
+
+def _without_surrogates(value: Any) -> Any:
+    if isinstance(value, str):
+        return storable(value)
+    if isinstance(value, list):
+        return [_without_surrogates(item) for item in value]
+    if isinstance(value, dict):
+        return {storable(key): _without_surrogates(item) for key, item in value.items()}
+    return value
+
+
+def _check_schema(call: Call, arguments: JsonObject, schema: JsonObject) -> CheckedCall:
+    validator = _validator(dumps(schema))
+    if validator is None:
+        return CheckedCall(call, schema_checked=False)
+    try:
+        errors = list(validator.iter_errors(arguments))
+    except UnicodeEncodeError:
+        errors = list(validator.iter_errors(_without_surrogates(arguments)))
+    for error in errors:
+        if not isinstance(error.kind, jsonschema_rs.ValidationErrorKind.BacktrackLimitExceeded):
+            where = ".".join(map(str, error.instance_path))
+            return CheckedCall(
+                call, "invalid_arguments", clip(f"{where}: " * bool(where) + error.message, 300)
+            )
+    return CheckedCall(call, schema_checked=not errors)
+
+
+def check_call(call: Call, tools: Mapping[str, Tool]) -> CheckedCall:
+    tool = tools.get(call.name)
+    if not call.name:
+        return CheckedCall(call, "malformed_call", call.problem or "it names no tool")
+    left_empty = call.arguments is None and call.source == "native" and not call.raw
+    if left_empty and (tool is None or not tool.takes_parameters):
+        call = replace(call, arguments={}, problem=None)
+    if call.arguments is None:
+        return CheckedCall(call, "malformed_call", call.problem)
+    if tool is None:
+        return CheckedCall(call, "unknown_tool", f"no tool named {clip(call.name, 80)!r} was offered")
+    return _check_schema(call, call.arguments, tool.schema) if tool.schema else CheckedCall(call)

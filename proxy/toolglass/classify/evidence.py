@@ -1,0 +1,113 @@
+"""Reads an exchange into the facts that outcomes, flags and blame are judged on."""
+
+from dataclasses import dataclass, field
+
+from toolglass.classify.calls import CheckedCall, check_call
+from toolglass.text import one_line
+from toolglass_adapters import stacks
+from toolglass_adapters.codings import UndecodableError, decode_body
+from toolglass_adapters.dialects import read_text, without_reasoning
+from toolglass_adapters.exchange import Exchange
+from toolglass_adapters.jsonio import as_object, as_text, load_object
+from toolglass_adapters.protocols import Protocol, protocol_for
+from toolglass_adapters.turn import Reply, Request
+
+
+@dataclass(slots=True)
+class Evidence:
+    exchange: Exchange
+    gold_wants_call: bool | None = None
+    """None when the turn has no gold."""
+    protocol: Protocol | None = None
+    unreadable: str | None = None
+    """Why a generation exchange could not be analysed."""
+    request: Request = field(default_factory=Request)
+    reply: Reply = field(default_factory=Reply)
+    answer: str = ""
+    """The content without inline reasoning, trimmed."""
+    calls: list[CheckedCall] = field(default_factory=list)
+    error: str | None = None
+    """The stack's error message."""
+    known_error: stacks.KnownError | None = None
+    stack_name: str | None = None
+    stack_version: str | None = None
+
+    @property
+    def stack(self) -> stacks.Stack | None:
+        return stacks.BY_NAME.get(self.stack_name or "")
+
+    @property
+    def status(self) -> int:
+        return self.exchange.status or 0
+
+    @property
+    def measured(self) -> bool:
+        """Whether the turn is about tools at all."""
+        return bool(self.request.tools) or self.gold_wants_call is not None
+
+    @property
+    def wants_call(self) -> bool | None:
+        """What gold, or else `tool_choice`, says about calling. None when neither does."""
+        if self.gold_wants_call is not None:
+            return self.gold_wants_call
+        return {"required": True, "none": False}.get(self.request.choice)
+
+
+def _read_calls(evidence: Evidence) -> None:
+    request, reply = evidence.request, evidence.reply
+    calls = list(reply.calls)
+    if evidence.measured and (reply.content or (reply.reasoning and not calls)):
+        reading = read_text(reply.content, reply.reasoning, request.tools)
+        evidence.answer = reading.answer.strip()
+        # Beside native calls, reasoning is only musing, and text that repeats one is no second call.
+        echoes = [(call.name, call.arguments) for call in calls]
+        calls += [
+            call
+            for call in reading.calls
+            if not (echoes and (call.source == "reasoning" or (call.name, call.arguments) in echoes))
+        ]
+    elif reply.content:
+        evidence.answer = without_reasoning(reply.content).strip()
+    evidence.calls = [check_call(call, request.tools) for call in calls]
+
+
+def _read_error(evidence: Evidence, body: bytes) -> None:
+    reply = evidence.reply
+    evidence.error = reply.error
+    if evidence.error is None and evidence.status >= 400:
+        said = as_text(reply.envelope.get("message")) or as_text(reply.envelope.get("detail"))
+        evidence.error = said or one_line(body[:4000].decode(errors="replace"), 1000)
+    if evidence.error:
+        # Some stacks put the meaning in a code, beside a message that varies.
+        code = as_text(as_object(reply.envelope.get("error")).get("code"))
+        described = f"{evidence.error} [{code}]" if code else evidence.error
+        evidence.known_error = stacks.known_error(described, evidence.status, evidence.request)
+
+
+def _identify_stack(evidence: Evidence) -> None:
+    exchange, known = evidence.exchange, evidence.known_error
+    name, version = stacks.recognise(exchange.response_headers, evidence.reply)
+    if name is None and known and known.signature.identifies:
+        name = known.stack.name
+    evidence.stack_name = exchange.stack or name
+    evidence.stack_version = exchange.stack_version or (version if name == evidence.stack_name else None)
+
+
+def gather(exchange: Exchange, gold_wants_call: bool | None = None) -> Evidence:
+    evidence = Evidence(exchange, gold_wants_call, protocol_for(exchange.method, exchange.path))
+    if evidence.protocol and exchange.oversize:
+        evidence.unreadable = "a body is over the size limit (`max_body_mb`)"
+    elif evidence.protocol:
+        try:
+            sent = load_object(decode_body(exchange.request_body, exchange.request_headers))
+            evidence.request = evidence.protocol.read_request(sent or {})
+            # Toolglass's own error replies say nothing about the stack.
+            if not exchange.own_reply:
+                body = decode_body(exchange.response_body, exchange.response_headers)
+                evidence.reply = evidence.protocol.read_reply(body)
+                _read_calls(evidence)
+                _read_error(evidence, body)
+        except UndecodableError as error:
+            evidence.unreadable = f"a body could not be decoded: {error}"
+    _identify_stack(evidence)
+    return evidence

@@ -1,0 +1,36 @@
+"""Keeps text from the wire as text wherever it goes, and small helpers for wording."""
+
+import re
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# Control characters but tab and line feed, and the marks that reorder text.
+_UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """Text that both databases accept. The stored bodies keep the exact bytes."""
+    if text.isascii() and "\0" not in text:
+        return text
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """Text that cannot drive a terminal."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    return clip(" ".join(text[: limit * 4].split()), limit)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def inert_json(text: str) -> str:
+    """The same JSON, with whatever could drive a terminal written as an escape."""
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
