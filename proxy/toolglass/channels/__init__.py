@@ -1,0 +1,3 @@
+"""Ways of offering tools to a stack."""
+
+CHANNELS = ("native",)

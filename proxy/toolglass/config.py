@@ -1,0 +1,143 @@
+"""Settings: from flags, then `TOOLGLASS_*` variables, then `toolglass.toml`."""
+
+import io
+import os
+import ssl
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from toolglass.channels import CHANNELS
+from toolglass.errors import ToolglassError
+from toolglass_adapters.formats.records import encoding_of
+
+DEFAULT_FILE = Path("toolglass.toml")
+
+
+def _upstream_url(url: str) -> str:
+    """Both forms that people paste work: with and without the trailing /v1."""
+    parts = urlsplit(url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("an upstream is an http:// or https:// URL, such as http://127.0.0.1:11434")
+    if parts.port == 0 or parts.query or parts.fragment:
+        raise ValueError("an upstream URL needs a real port, and takes no query or fragment")
+    return parts._replace(path=parts.path.rstrip("/").removesuffix("/v1")).geturl()
+
+
+class Upstream(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    url: Annotated[str, AfterValidator(_upstream_url)]
+    models: list[str] = []
+    """Shell-style patterns of the model names that go here."""
+    ca_file: Path | None = None
+    verify_tls: bool = True
+
+    @property
+    def address(self) -> str:
+        """The URL without its credentials: the only form that is shown or stored."""
+        parts = urlsplit(self.url)
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+    def tls(self) -> ssl.SSLContext | bool:
+        if not self.url.startswith("https") or not self.verify_tls:
+            return False
+        try:
+            return ssl.create_default_context(cafile=self.ca_file)
+        except OSError as error:
+            raise ToolglassError(f"ca_file {self.ca_file} cannot be used: {error}") from error
+
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TOOLGLASS_", env_ignore_empty=True, extra="forbid")
+
+    db: str = "toolglass.db"
+    spool_dir: Path | None = None
+    host: str = "127.0.0.1"
+    port: Port = 8400
+    admin_port: Port = 8401
+    upstream: str | None = None
+    """A URL, or the name of one of `upstreams`. It takes the requests that nothing else claims."""
+    upstreams: dict[str, Upstream] = {}
+    channel: str = "native"
+    connect_timeout: Seconds = 10
+    read_timeout: Seconds | None = None
+    max_body_mb: Annotated[float, Field(gt=0, le=1024)] = 128
+    version_lookup: bool = True
+
+    def check_for_relaying(self) -> None:
+        """Raise now what would otherwise fail after start-up has begun."""
+        for upstream in self.named_upstreams().values():
+            upstream.tls()
+        if self.channel not in CHANNELS:
+            raise ToolglassError(f"there is no channel {self.channel!r}; choose from {', '.join(CHANNELS)}")
+
+    def named_upstreams(self) -> dict[str, Upstream]:
+        """All upstreams by name, the default one first. One given as a bare URL is named by its address."""
+        if self.upstream is None:
+            if not self.upstreams:
+                raise ToolglassError(
+                    "no upstream is set: give --upstream URL, such as http://127.0.0.1:11434 for Ollama"
+                )
+            return self.upstreams
+        if self.upstream in self.upstreams:
+            return {self.upstream: self.upstreams[self.upstream], **self.upstreams}
+        try:
+            default = Upstream(url=self.upstream)
+        except ValidationError as error:
+            raise ToolglassError(f"upstream: {_problem(error)[1]}") from error
+        return {urlsplit(default.address).netloc: default, **self.upstreams}
+
+
+def _problem(error: ValidationError) -> tuple[list[str], str]:
+    first = error.errors()[0]
+    message = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    return [str(part) for part in first["loc"]], message.removeprefix("Value error, ")
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        return tomllib.loads(io.TextIOWrapper(io.BytesIO(data), encoding_of(data)).read())
+    except OSError as error:
+        raise ToolglassError(f"cannot read the config file {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise ToolglassError(f"{path} is not UTF-8; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ToolglassError(f"{path} is not valid TOML: {error}") from error
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))
+    return {**base, **over, **{key: _merged(base[key], over[key]) for key in both}}
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Flags that are None were not given."""
+    if config is None and (named := os.environ.get("TOOLGLASS_CONFIG")):
+        config = Path(named)
+    in_file = _read_file(config or DEFAULT_FILE) if config or DEFAULT_FILE.exists() else {}
+    given = {key: value for key, value in flags.items() if value is not None}
+    try:
+        in_env = EnvSettingsSource(Settings)()
+        return Settings.model_validate(_merged(_merged(in_file, in_env), given))
+    except SettingsError as error:
+        raise ToolglassError(f"a TOOLGLASS_ variable is not valid JSON: {error}") from error
+    except ValidationError as error:
+        location, message = _problem(error)
+        key = location[0]
+        if key in given:
+            where = "--" + key.replace("_", "-") if key != "upstreams" else ".".join(location)
+        elif key in in_env:
+            where = f"TOOLGLASS_{key.upper()}"
+        else:
+            where = f"{config or DEFAULT_FILE}: {'.'.join(location)}"
+        raise ToolglassError(f"{where}: {message}") from error

@@ -1,0 +1,35 @@
+"""Everything that is stored about one exchange."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, text
+
+from toolglass.store.database import Database
+from toolglass.store.stored import load_exchanges, resolve_id
+from toolglass_adapters.exchange import Exchange
+from toolglass_adapters.jsonio import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class Detail:
+    row: JsonObject
+    """Its row of `v_exchanges`."""
+    calls: list[JsonObject]
+    flags: list[JsonObject]
+    exchange: Exchange
+
+
+def _rows(connection: Connection, sql: str, exchange_id: str) -> list[JsonObject]:
+    found = connection.execute(text(sql), {"id": exchange_id}).mappings()
+    return [{key: value for key, value in row.items() if key != "exchange_id"} for row in found]
+
+
+def load_detail(database: Database, given_id: str) -> Detail:
+    with database.reading() as connection:
+        found = resolve_id(connection, given_id)
+        return Detail(
+            _rows(connection, "SELECT * FROM v_exchanges WHERE id = :id", found)[0],
+            _rows(connection, "SELECT * FROM v_calls WHERE exchange_id = :id ORDER BY position", found),
+            _rows(connection, "SELECT * FROM v_flags WHERE exchange_id = :id ORDER BY flag", found),
+            load_exchanges(connection, [found])[0],
+        )

@@ -1,0 +1,116 @@
+"""Turns exchanges and verdicts into the values of table rows, and back. Pure."""
+
+from dataclasses import MISSING, fields
+from typing import Any, TypeAlias
+
+from toolglass import clock
+from toolglass.classify import VERSION, Standing, Verdict
+from toolglass.text import clip, storable
+from toolglass_adapters.exchange import BODIES, Exchange
+from toolglass_adapters.jsonio import dumps, loads
+
+Values: TypeAlias = dict[str, Any]
+
+_LAST_MESSAGE_CHARS = 2000  # uncapped, an agent that resends one growing message would cost quadratic space
+_NAME_CHARS = 300
+_WIRE = [
+    (field.name, [] if field.default is MISSING else field.default)
+    for field in fields(Exchange)
+    if field.name not in ("id", "started_us", *BODIES)
+]
+
+
+def _text(text: str | None) -> str | None:
+    return storable(text) if text else None
+
+
+def _name(text: str | None) -> str | None:
+    return storable(clip(text, _NAME_CHARS)) if text else None
+
+
+def _both_ends(text: str) -> str:
+    half = _LAST_MESSAGE_CHARS // 2
+    return text if len(text) <= _LAST_MESSAGE_CHARS else f"{text[:half]} […] {text[-half:]}"
+
+
+def recorded_values(exchange: Exchange) -> Values:
+    """The columns of `exchanges` and `details` that never change."""
+    wire = {name: value for name, default in _WIRE if (value := getattr(exchange, name)) != default}
+    return {
+        "id": exchange.id,
+        "exchange_id": exchange.id,
+        "started_at": clock.iso(exchange.started_us),
+        "started_us": exchange.started_us,
+        "run": _name(exchange.run),
+        "episode_name": _name(exchange.episode),
+        "case_id": _name(exchange.case),
+        "upstream": _name(exchange.upstream),
+        "channel": _name(exchange.channel),
+        "method": storable(exchange.method),
+        "path": storable(exchange.path),
+        "status": exchange.status,
+        "first_byte_ms": exchange.first_byte_ms,
+        "duration_ms": exchange.duration_ms,
+        "body_state": "none" if exchange.oversize else "exact",
+        "wire": dumps(wire).decode(),
+        "retried": 0,
+    }
+
+
+def exchange_from(exchange_id: str, started_us: int, wire: str, bodies: Values) -> Exchange:
+    described = loads(wire)
+    for name in ("request_headers", "response_headers"):
+        described[name] = [tuple(pair) for pair in described.get(name, [])]
+    return Exchange(exchange_id, started_us, **described, **bodies)
+
+
+def verdict_values(verdict: Verdict) -> Values:
+    """The columns of `exchanges` and `details` that classifying again may change."""
+    evidence, diagnosis = verdict.evidence, verdict.diagnosis
+    request, reply = evidence.request, evidence.reply
+    return {
+        "classifier_version": VERSION,
+        "protocol": evidence.protocol.name if evidence.protocol else None,
+        "stack": _name(evidence.stack_name),
+        "stack_version": _name(evidence.stack_version),
+        "model": _name(request.model),
+        "streamed": int(reply.streamed if reply.is_api else request.stream),
+        "outcome": verdict.outcome,
+        "cause": diagnosis.cause,
+        "blame": diagnosis.blame,
+        "dialect": verdict.dialect,
+        "tools_offered": len(request.tools),
+        "call_count": len(evidence.calls),
+        "finish_reason": _name(reply.finish_reason),
+        "prompt_tokens": reply.prompt_tokens,
+        "completion_tokens": reply.completion_tokens,
+        "unchecked": ",".join(verdict.unchecked) or None,
+        **dict(zip(Standing._fields, map(int, verdict.standing), strict=True)),
+        "reason": _text(diagnosis.reason),
+        "fix": _text(diagnosis.fix),
+        "last_message": _text(_both_ends(request.messages[-1].text)) if request.messages else None,
+        "content": _text(reply.content),
+        "error": _text(evidence.error or evidence.exchange.error),
+    }
+
+
+def call_rows(verdict: Verdict) -> list[tuple[Any, ...]]:
+    return [
+        (
+            verdict.evidence.exchange.id,
+            position,
+            _name(call.name) or "",
+            None if call.arguments is None else dumps(call.arguments).decode(),
+            storable(call.raw) if call.arguments is None else None,
+            call.source,
+            call.dialect,
+            int(checked.fault is None),
+            _text(checked.problem),
+        )
+        for position, checked in enumerate(verdict.evidence.calls)
+        for call in [checked.call]
+    ]
+
+
+def flag_rows(verdict: Verdict) -> list[tuple[Any, ...]]:
+    return [(verdict.evidence.exchange.id, flag, storable(detail)) for flag, detail in verdict.flags.items()]

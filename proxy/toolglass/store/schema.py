@@ -1,0 +1,171 @@
+"""The tables, as the newest migration leaves them. They are private: users get the `v_` views.
+
+A test compares this module with a migrated database on both engines. Truth values are 0 and 1 everywhere,
+so that the same SQL sums them on SQLite and on PostgreSQL.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+)
+from sqlalchemy.dialects.postgresql import TEXT, TIMESTAMP
+
+ID = Text().with_variant(TEXT(collation="C"), "postgresql")  # sorts as Python and SQLite sort it
+TIME = Text().with_variant(TIMESTAMP(timezone=True), "postgresql")
+
+metadata = MetaData()
+
+exchanges = Table(
+    "exchanges",  # narrow, since reports scan it; whatever is long is in `details`
+    metadata,
+    Column("id", ID, primary_key=True),
+    Column("started_at", TIME, nullable=False),
+    Column("run", Text),
+    Column("episode_name", Text),
+    Column("case_id", Text),
+    Column("upstream", Text),
+    Column("channel", Text, nullable=False),
+    Column("status", Integer),
+    Column("first_byte_ms", Double),
+    Column("duration_ms", Double),
+    Column("body_state", Text, nullable=False),
+    # The verdict
+    Column("classifier_version", SmallInteger, nullable=False),
+    Column("protocol", Text),
+    Column("stack", Text),
+    Column("stack_version", Text),
+    Column("model", Text),
+    Column("streamed", SmallInteger, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("cause", Text),
+    Column("blame", Text),
+    Column("dialect", Text),
+    Column("tools_offered", Integer, nullable=False),
+    Column("call_count", Integer, nullable=False),
+    Column("finish_reason", Text),
+    Column("prompt_tokens", Integer),
+    Column("completion_tokens", Integer),
+    Column("unchecked", Text),
+    Column("counted", SmallInteger, nullable=False),
+    Column("produced", SmallInteger, nullable=False),
+    Column("rightful", SmallInteger, nullable=False),
+    Column("attempted", SmallInteger, nullable=False),
+    Column("hidden", SmallInteger, nullable=False),
+    Column("delivered", SmallInteger, nullable=False),
+    # Its place in an episode
+    Column("episode_id", ID),
+    Column("turn", Integer),
+    Column("attempt", Integer),
+    Column("parent_id", ID),
+    Column("linked_by", Text),
+    Column("ambiguous", SmallInteger),
+    Column("retried", SmallInteger, nullable=False),
+    Index("exchanges_started_at", "started_at"),
+    Index("exchanges_episode_id", "episode_id"),
+)
+
+details = Table(
+    "details",
+    metadata,
+    Column("exchange_id", ID, primary_key=True),
+    Column("started_us", BigInteger, nullable=False),
+    Column("method", Text, nullable=False),
+    Column("path", Text, nullable=False),
+    Column("wire", Text, nullable=False),  # JSON: the rest of `Exchange`, bodies aside
+    Column("request_body", LargeBinary),  # references into `segments`
+    Column("response_body", LargeBinary),
+    Column("reason", Text),
+    Column("fix", Text),
+    Column("last_message", Text),
+    Column("content", Text),
+    Column("error", Text),
+    Column("link_keys", Text),
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    Column("exchange_id", ID, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("arguments", Text),
+    Column("unparsed", Text),
+    Column("source", Text, nullable=False),
+    Column("dialect", Text),
+    Column("valid", SmallInteger, nullable=False),
+    Column("problem", Text),
+)
+
+flags = Table(
+    "flags",
+    metadata,
+    Column("exchange_id", ID, primary_key=True),
+    Column("flag", Text, primary_key=True),
+    Column("detail", Text, nullable=False),
+)
+
+links = Table(
+    "links",
+    metadata,
+    Column("link_key", BigInteger, primary_key=True, autoincrement=False),
+    Column("started_us", BigInteger, primary_key=True, autoincrement=False),
+    Column("exchange_id", ID, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+segments = Table(
+    "segments",
+    metadata,
+    Column("hash", LargeBinary, primary_key=True),
+    Column("codec", SmallInteger, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+scores = Table(
+    "scores",
+    metadata,
+    Column("exchange_id", ID, primary_key=True),
+    Column("case_id", Text, nullable=False),
+    Column("expects_call", SmallInteger, nullable=False),
+    Column("correct", SmallInteger),
+    Column("failed_stage", Text),
+)
+
+rewards = Table(
+    "rewards",
+    metadata,
+    Column("episode_id", ID, primary_key=True),
+    Column("reward", Double, nullable=False),
+)
+
+saved_rates = Table(
+    "saved_rates",
+    metadata,
+    Column("report_id", ID, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("saved_at", TIME, nullable=False),
+    Column("filters", Text, nullable=False),
+    Column("group_key", Text, nullable=False),
+    Column("run", Text),
+    Column("stack", Text),
+    Column("model", Text),
+    Column("channel", Text),
+    Column("rate", Text, nullable=False),
+    Column("mean", Double),
+    Column("low", Double),
+    Column("high", Double),
+    Column("pooled", Double),
+    Column("hits", Integer, nullable=False),
+    Column("n", Integer, nullable=False),
+    Column("episodes", Integer, nullable=False),
+    Column("rule", Text, nullable=False),
+    Column("method", Text, nullable=False),
+)

@@ -1,0 +1,71 @@
+"""Cuts bodies into content-addressed segments, so that resent history is stored once. Pure.
+
+A request is cut where its messages start, which gives the same leaves on every turn. The list of leaves
+would itself grow with each turn, so it is folded into a tree whose branches end where a hash says so:
+appending a message then adds one path of the tree. A body's reference is its depth and its top hashes.
+"""
+
+import re
+from collections.abc import Iterator
+from hashlib import sha256
+from zlib import crc32
+
+HASH_SIZE = 16
+_BOUNDARY = re.compile(rb'"(?:role|call_id|(tools|messages|input))"')
+_MIN_LEAF = 384  # below this, a row costs more than sharing saves
+_MAX_JOINED = 2048
+_REQUEST_LEAF = 16 * 2**10  # bounds what is stored again when a single message keeps growing
+_REPLY_LEAF = 2**20
+_FAN_OUT = 8
+
+
+def _cuts(body: bytes) -> Iterator[int]:
+    """Each cut depends only on the bytes just before it, so an edit early on moves few of them."""
+    previous = last_cut = 0
+    for found in _BOUNDARY.finditer(body):
+        at = found.start()
+        if (
+            at - previous >= _MIN_LEAF
+            or at - last_cut >= _MAX_JOINED
+            or (at - last_cut >= _MIN_LEAF and (found[1] or crc32(body[previous:at]) % 4 == 0))
+        ):
+            yield (last_cut := at)
+        previous = at
+    yield len(body)
+
+
+def _leaves(body: bytes, is_request: bool) -> Iterator[bytes]:
+    start, size = 0, _REQUEST_LEAF if is_request else _REPLY_LEAF
+    for end in _cuts(body) if is_request else [len(body)]:
+        for at in range(start, end, size):
+            yield body[at : min(at + size, end)]
+        start = end
+
+
+def _branches(hashes: list[bytes]) -> Iterator[bytes]:
+    start = 0
+    for end, digest in enumerate(hashes, 1):
+        if (
+            end == len(hashes)
+            or end - start >= 4 * _FAN_OUT
+            or (end - start > 1 and digest[0] % _FAN_OUT == 0)
+        ):
+            yield b"".join(hashes[start:end])
+            start = end
+
+
+def split(body: bytes, segments: dict[bytes, bytes], *, is_request: bool) -> bytes:
+    """Add a body's segments to `segments`, by hash, and return its reference."""
+    level, depth = _leaves(body, is_request), 0
+    while True:
+        hashes = []
+        for data in level:
+            hashes.append(sha256(data).digest()[:HASH_SIZE])
+            segments[hashes[-1]] = data
+        if len(hashes) <= _FAN_OUT:
+            return bytes([depth]) + b"".join(hashes)
+        level, depth = _branches(hashes), depth + 1
+
+
+def hashes_in(data: bytes) -> list[bytes]:
+    return [data[at : at + HASH_SIZE] for at in range(0, len(data), HASH_SIZE)]

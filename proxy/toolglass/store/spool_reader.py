@@ -1,0 +1,135 @@
+"""Reads one spool file, while it grows or after its writer has gone."""
+
+import fcntl
+import logging
+import mmap
+import os
+from pathlib import Path
+from zlib import crc32
+
+from toolglass.errors import ToolglassError
+from toolglass.store.spool import CHECKED_FROM, HEADER, MAGIC, PART, RECORD_MARK, VERSION
+from toolglass_adapters.exchange import BODIES, Exchange
+from toolglass_adapters.jsonio import JsonObject, loads
+
+_BATCH_EXCHANGES = 1000
+_BATCH_BYTES = 8 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+def _parts(record: bytes) -> list[bytes]:
+    parts, pos = [], HEADER.size
+    while pos < len(record):
+        end = pos + PART.size + PART.unpack_from(record, pos)[0]
+        parts.append(record[pos + PART.size : end])
+        pos = end
+    return parts
+
+
+def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
+    fields: JsonObject = {"id": exchange_id.decode()}
+    pieces: dict[str, list[bytes]] = {}
+    for record in records:
+        described, *bodies = _parts(record)
+        fields.update(loads(described))
+        for name, body in zip(BODIES, bodies, strict=False):
+            pieces.setdefault(name, []).append(body)
+    if not fields.get("oversize"):
+        fields.update({name: b"".join(found) for name, found in pieces.items()})
+    return Exchange(**fields)
+
+
+class SpoolFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._fd = os.open(path, os.O_RDONLY)
+        self._offset = len(MAGIC) + 1
+        self._unfinished: dict[bytes, list[tuple[int, int]]] = {}  # offsets only, so waiting costs no memory
+        self._damaged = False
+        self.caught_up = False
+        """The last batch was all there was, and was not cut at the size limit."""
+        self.exhausted = False
+        """The writer has gone, and every exchange has been handed out."""
+        head = os.pread(self._fd, self._offset, 0)
+        if head[:-1] == MAGIC and head[-1] > VERSION:
+            self.close()
+            raise ToolglassError(f"{path} was spooled by a newer Toolglass, and is left for it to record")
+
+    def is_abandoned(self) -> bool:
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def read_batch(self) -> list[Exchange]:
+        """The next exchanges that have ended. Once the writer has gone, the others follow as cut off."""
+        abandoned = self.is_abandoned()  # asked first: the size of an abandoned file is final
+        size, start = os.fstat(self._fd).st_size, self._offset
+        batch: list[Exchange] = []
+        self.caught_up = False
+        while self._offset + HEADER.size <= size:
+            if batch and (len(batch) >= _BATCH_EXCHANGES or self._offset - start > _BATCH_BYTES):
+                return batch
+            if not self._read_record(size, abandoned, batch):
+                break
+        while abandoned and self._unfinished and len(batch) < _BATCH_EXCHANGES:
+            self._finish(next(iter(self._unfinished)), [], batch)
+        self.exhausted = abandoned and not self._unfinished
+        self.caught_up = self.exhausted or not abandoned
+        return batch
+
+    def _read_record(self, size: int, abandoned: bool, batch: list[Exchange]) -> bool:
+        """False when there is no further whole record."""
+        header = os.pread(self._fd, HEADER.size, self._offset)
+        if len(header) < HEADER.size:
+            return False
+        mark, length, checksum, exchange_id, last = HEADER.unpack(header)
+        length += HEADER.size
+        if mark == RECORD_MARK and self._offset + length > size:
+            return abandoned and self._skip_damage(torn=True)
+        record = os.pread(self._fd, length, self._offset) if mark == RECORD_MARK else b""
+        if not record or crc32(memoryview(record)[CHECKED_FROM:]) != checksum:
+            return self._skip_damage(torn=False)
+        if last:
+            self._finish(exchange_id, [record], batch)
+        else:
+            self._unfinished.setdefault(exchange_id, []).append((length, self._offset))
+        self._offset += length
+        return True
+
+    def _skip_damage(self, torn: bool) -> bool:
+        """Move to the next record mark. A torn last record is what a killed writer leaves, and no damage."""
+        with mmap.mmap(self._fd, 0, prot=mmap.PROT_READ) as content:
+            found, size = content.find(RECORD_MARK, self._offset + 1), len(content)
+        self._damaged |= found >= 0 or not torn
+        self._offset = found if found >= 0 else size
+        return found >= 0
+
+    def _finish(self, exchange_id: bytes, last: list[bytes], batch: list[Exchange]) -> None:
+        earlier = [os.pread(self._fd, *extent) for extent in self._unfinished.pop(exchange_id, [])]
+        try:
+            batch.append(_assemble(exchange_id, earlier + last))
+        except (TypeError, ValueError):  # its first record was among the damaged ones
+            self._damaged = True
+
+    def keep(self) -> None:
+        """Something in this file could not be stored, so it must not be deleted."""
+        self._damaged = True
+
+    def discard(self) -> None:
+        """Remove the file, now that its exchanges are stored."""
+        try:
+            if self._damaged:
+                kept = self.path.rename(self.path.with_suffix(".damaged"))
+                log.warning("part of a spool file could not be recorded; the file is kept as %s", kept)
+            else:
+                self.path.unlink()
+        except FileNotFoundError:  # another recorder got there first
+            pass
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        os.close(self._fd)

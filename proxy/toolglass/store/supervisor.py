@@ -1,0 +1,97 @@
+"""Keeps the recorder's process running. Parsing and SQL there can never stall the relay here.
+
+The child gets one line of JSON on its standard input, and drains and exits when that input closes, which
+also happens if this process is killed. It writes events to its standard output, one JSON object a line.
+"""
+
+import asyncio
+import logging
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from toolglass.errors import ToolglassError
+from toolglass_adapters.jsonio import JsonObject, dumps, load_object
+
+_LONGEST_PAUSE_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(self, module: str, options: JsonObject, say: Callable[[str], None]) -> None:
+        self._module, self._options, self._say = module, options, say
+        self.state = "starting"
+        """`starting`, `ready`, `waiting` for the database, or `failed`."""
+        self._message = ""
+        self._launched = asyncio.Event()
+        self._reported = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._task = asyncio.create_task(self._supervise())
+
+    async def launched(self) -> None:
+        await self._launched.wait()
+
+    async def started(self) -> None:
+        """Wait for the recorder's first word on the database. Raises if it can never be used."""
+        await self._reported.wait()
+        if self.state == "failed":
+            raise ToolglassError(self._message)
+
+    async def stop(self) -> None:
+        """Let the recorder drain the spool, and wait for it."""
+        self._stopping.set()
+        await self._task
+
+    def _on_event(self, event: JsonObject) -> None:
+        if "say" in event:
+            self._say(event["say"])
+        elif "state" in event:
+            self.state, self._message = event["state"], event["message"]
+            if self._message and (self.state != "failed" or self._reported.is_set()):
+                log.warning("%s", self._message)
+            self._reported.set()
+
+    async def _close_on_stop(self, pipe: asyncio.StreamWriter) -> None:
+        try:
+            await self._stopping.wait()
+        finally:
+            pipe.close()
+
+    async def _run_once(self) -> int:
+        pipe = asyncio.subprocess.PIPE
+        # Ctrl-C reaches the whole process group, but the child has to outlive the last exchange.
+        code = f"import signal; signal.signal(2, signal.SIG_IGN); import {self._module} as m; m.main()"
+        child = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", "-c", code, stdin=pipe, stdout=pipe
+        )
+        assert child.stdin is not None
+        assert child.stdout is not None
+        child.stdin.write(dumps(self._options) + b"\n")  # not as arguments, where a password would show
+        self._launched.set()
+        closer = asyncio.create_task(self._close_on_stop(child.stdin))
+        try:
+            async for line in child.stdout:
+                self._on_event(load_object(line) or {})
+            return await child.wait()
+        finally:
+            closer.cancel()
+
+    async def _supervise(self) -> None:
+        pause = 0.1
+        while True:
+            last_try = self._stopping.is_set()
+            status = await self._run_once()
+            if last_try or (self._stopping.is_set() and (status == 0 or self.state == "failed")):
+                return
+            if not self._reported.is_set() and status >= 0:
+                self._on_event({"state": "failed", "message": f"the recorder exited with status {status}"})
+            if self.state != "failed":
+                log.warning("the recorder stopped with status %d, and is being restarted", status)
+                pause = 0.1 if self.state == "ready" else pause
+                self.state = "starting"
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), pause)
+            if self.state == "failed" and self._stopping.is_set():
+                return
+            pause = min(2 * pause, _LONGEST_PAUSE_S)

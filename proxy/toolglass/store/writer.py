@@ -1,0 +1,93 @@
+"""Classifies exchanges and stores them. Relayed, imported and self-made requests all come through here."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+from sqlalchemy import Connection
+
+from toolglass.analysis.episodes import Node, Placement
+from toolglass.analysis.link_keys import link_keys
+from toolglass.classify import Verdict, classify, unanalysed
+from toolglass.store import rows, schema, segments
+from toolglass.store.bodies import save_segments
+from toolglass.store.bulk import insert_rows, select_in
+from toolglass.store.database import Database
+from toolglass.store.linker import Linker, encode_keys, placement_row
+from toolglass_adapters.exchange import BODIES, Exchange
+
+Judge: TypeAlias = Callable[[Exchange], Verdict]
+
+_EXCHANGE_ROW = itemgetter(*schema.exchanges.columns.keys())
+_DETAILS_ROW = itemgetter(*schema.details.columns.keys())
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Judged:
+    """A verdict as rows. It lets go of the parsed request, which is by far the largest part."""
+
+    exchange: Exchange
+    values: rows.Values
+    calls: list[tuple[Any, ...]]
+    flags: list[tuple[Any, ...]]
+    node: Node | None
+
+
+def _as_rows(verdict: Verdict) -> Judged:
+    exchange, keys = verdict.evidence.exchange, link_keys(verdict)
+    values = rows.verdict_values(verdict)
+    values["link_keys"] = encode_keys(keys) if keys else None
+    node = Node(exchange.id, exchange.started_us, keys, Placement(exchange.id)) if keys else None
+    return Judged(exchange, values, rows.call_rows(verdict), rows.flag_rows(verdict), node)
+
+
+def judged(exchange: Exchange, judge: Judge = classify) -> Judged:
+    """Never fails: an exchange that trips the classifier is kept whole, to be reclassified later."""
+    try:
+        return _as_rows(judge(exchange))
+    except Exception as error:
+        kind = type(error).__name__  # the error's own text could quote the prompt
+        log.warning("exchange %s is stored unanalysed: the classifier raised %s", exchange.id, kind)
+        return _as_rows(unanalysed(exchange, f"the classifier raised {kind}"))
+
+
+def placement_values(item: Judged) -> rows.Values:
+    row = placement_row(item.node.placement if item.node else None)
+    return dict(zip(Placement._fields, row, strict=True))
+
+
+def insert_findings(connection: Connection, batch: Sequence[Judged]) -> None:
+    insert_rows(connection, schema.calls, [row for item in batch for row in item.calls])
+    insert_rows(connection, schema.flags, [row for item in batch for row in item.flags])
+
+
+def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
+    linker = Linker(connection)
+    linker.place([item.node for item in batch if item.node])
+    found: dict[bytes, bytes] = {}
+    for item in batch:
+        exchange = item.exchange
+        item.values.update(rows.recorded_values(exchange), **placement_values(item))
+        for name in BODIES:
+            body = getattr(exchange, name)
+            item.values[name] = segments.split(body, found, is_request="request" in name) if body else None
+    save_segments(connection, found)
+    insert_rows(connection, schema.exchanges, [_EXCHANGE_ROW(item.values) for item in batch])
+    insert_rows(connection, schema.details, [_DETAILS_ROW(item.values) for item in batch])
+    insert_findings(connection, batch)
+    linker.save()
+
+
+def store(database: Database, batch: Sequence[Judged]) -> list[Judged]:
+    """Store, in one transaction, those whose ids are new, and return them."""
+    by_id = {item.exchange.id: item for item in reversed(batch)}
+    with database.writing() as connection:
+        for (known,) in select_in(connection, "SELECT id FROM exchanges WHERE id IN ({})", by_id):
+            del by_id[known]
+        new = list(reversed(by_id.values()))
+        _insert(connection, new)
+    return new
