@@ -1,0 +1,3 @@
+from toolglass.cli.main import main
+
+main()

@@ -1,0 +1,44 @@
+from typing import Annotated
+
+import typer
+
+from toolglass.cli import options
+from toolglass.cli.options import Format
+
+
+def demo(
+    db: Annotated[
+        str | None,
+        typer.Option(metavar="PATH|URL", help="Keep the exchanges here, to try `show` and `sql` on them."),
+    ] = None,
+    output: options.FormatOption = Format.TABLE,
+) -> None:
+    """See a report with no model at hand, from recordings of real stacks."""
+    import asyncio
+    from tempfile import TemporaryDirectory
+
+    from toolglass.cli.output import wrapped
+    from toolglass.cli.progress import note
+    from toolglass.cli.report_view import print_report
+    from toolglass.clock import now_us
+    from toolglass.config import Settings
+    from toolglass.experiments.demo import RUN, play, recordings
+    from toolglass.store.opening import migrated
+    from toolglass.store.reporting import Filters, build_report
+
+    recorded, filters = recordings(), Filters(runs=[RUN], since_us=now_us())
+    tell = print if output is Format.TABLE else note
+    introduction = (
+        f"These are recordings, not a live model: {len(recorded)} real exchanges of two small models with "
+        "Ollama and llama.cpp, played through the relay."
+    )
+    tell(wrapped(introduction) + "\n")
+    with TemporaryDirectory(prefix="toolglass-demo-") as scratch:
+        settings = Settings.model_construct(db=db or f"{scratch}/demo.db")
+        with migrated(settings) as database:
+            asyncio.run(play(recorded, settings.db, database))
+            print_report(
+                build_report(database, filters, ["stack", "model", "channel"], "default", "beta"), output
+            )
+    if db is None:
+        tell("\n" + wrapped("To keep the exchanges and try `show` on them: toolglass demo --db demo.db"))

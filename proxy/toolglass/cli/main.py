@@ -1,0 +1,61 @@
+"""The `toolglass` command. It exits with 0 for success, 1 for a failed check and 2 for bad usage or input."""
+
+import io
+import logging
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from toolglass.cli import db, demo, import_, report, serve, show, sql
+from toolglass.errors import ToolglassError
+from toolglass.text import one_line, printable
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(serve.serve)
+app.command()(demo.demo)
+app.command()(report.report)
+app.command()(show.show)
+app.command()(sql.sql)
+app.command("import")(import_.import_)
+app.add_typer(db.app, name="db")
+
+
+@app.callback(invoke_without_command=True)
+def toolglass(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A transparent recording proxy for LLM tool calls: was it the model, or the serving stack?"""
+    if version:
+        from importlib.metadata import version as version_of
+
+        print("toolglass", version_of("toolglass"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"toolglass: {printable(one_line(message, 1000))}", file=sys.stderr)
+    sys.exit(2)
+
+
+def main() -> None:
+    logging.basicConfig(format="toolglass: %(message)s", level=logging.WARNING)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = app(prog_name="toolglass", standalone_mode=False)
+        sys.stdout.flush()
+    except ToolglassError as error:
+        _fail(str(error))
+    except typer.TyperException as error:
+        _fail(error.format_message())
+    except (typer.Abort, KeyboardInterrupt):
+        status = 130
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    sys.exit(status or 0)

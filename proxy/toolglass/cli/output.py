@@ -1,0 +1,124 @@
+"""Prints data in each format. Text from the wire stays text in a terminal, a spreadsheet and Markdown."""
+
+import csv
+import json
+import math
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from toolglass import clock
+from toolglass.cli.options import Format
+from toolglass.text import clip, inert_json, printable
+
+_FORMULA = re.compile(r"\s*[=+\-@]|\t")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])")
+_CELL_CHARS = 400
+
+
+def width() -> int:
+    return max(40, min(shutil.get_terminal_size().columns, 100))
+
+
+def say(text: str = "", style: str = "") -> None:
+    Console(soft_wrap=True).print(Text(printable(text), style=style))
+
+
+def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
+    """Long words such as URLs stay whole, so that they can be copied."""
+    return textwrap.fill(
+        printable(text),
+        width(),
+        initial_indent=first,
+        subsequent_indent=" " * len(first) if rest is None else rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def plain(value: Any) -> Any:
+    """The same JSON value whichever database it came from."""
+    if isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and value.as_tuple().exponent == 0 else float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, datetime):
+        return clock.iso(clock.to_us(value))
+    if isinstance(value, bytes | memoryview):
+        return value.hex()
+    return value if value is None or isinstance(value, str | int | float | list | dict) else str(value)
+
+
+def as_json(value: Any, indent: int | None = 2) -> str:
+    return inert_json(json.dumps(value, indent=indent, ensure_ascii=False, default=plain))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return as_json(value, None)
+    return "" if value is None else printable(str(value))
+
+
+def _csv_cell(value: Any) -> str:
+    text = _cell(value)
+    return "'" + text if isinstance(value, str) and _FORMULA.match(text) else text
+
+
+def markdown(value: Any) -> str:
+    return " ".join(_MARKDOWN.sub(r"\\\g<0>", _cell(value)).splitlines())
+
+
+def _distinct(columns: Sequence[str]) -> list[str]:
+    """A join can give two columns one name, and an object would keep only the last."""
+    names: list[str] = []
+    for column in columns:
+        name, copy = column, 1
+        while name in names:
+            copy += 1
+            name = f"{column}_{copy}"
+        names.append(name)
+    return names
+
+
+def _print_json(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    names, separator = _distinct(columns), "[\n  "
+    for row in rows:
+        sys.stdout.write(separator + as_json(dict(zip(names, row, strict=True)), None))
+        separator = ",\n  "
+    print("[]" if separator.startswith("[") else "\n]")
+
+
+def _print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for column in columns:
+        table.add_column(Text(printable(column)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(clip(_cell(value), _CELL_CHARS)) for value in row))
+    # Squeezed columns would be folded past reading, or dropped.
+    narrowest = 12 * len(columns)
+    Console(width=max(Console().width, narrowest) if sys.stdout.isatty() else 10_000).print(table)
+
+
+def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], output: Format) -> None:
+    rows = ([plain(value) for value in row] for row in rows)
+    if output is Format.JSON:
+        _print_json(columns, rows)
+    elif output is Format.CSV:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(map(_csv_cell, columns))
+        writer.writerows(map(_csv_cell, row) for row in rows)
+    elif output is Format.MD:
+        print("| " + " | ".join(map(markdown, columns)) + " |\n|" + "---|" * len(columns))
+        for row in rows:
+            print("| " + " | ".join(map(markdown, row)) + " |")
+    else:
+        _print_table(columns, rows)

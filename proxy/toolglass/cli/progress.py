@@ -1,0 +1,37 @@
+"""Progress of long work, on standard error: a bar in a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from toolglass.text import printable
+
+_LOG_EVERY_S = 5
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function that takes how much is done."""
+    if sys.stderr.isatty():
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        with Progress(*columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(printable(title), total=total or None)
+            yield lambda done: bar.update(task, completed=done)
+        return
+    logged = time.monotonic()
+
+    def log(done: int) -> None:
+        nonlocal logged
+        if total and time.monotonic() - logged >= _LOG_EVERY_S:
+            logged = time.monotonic()
+            note(f"{title}: {done / total:.0%}")
+
+    yield log

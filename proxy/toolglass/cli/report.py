@@ -1,0 +1,57 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from toolglass.cli import options
+from toolglass.cli.options import Format
+
+
+class Rule(StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+
+
+class Method(StrEnum):
+    BETA = "beta"
+    BOOTSTRAP = "bootstrap"
+
+
+def report(
+    db: options.Db = None,
+    by: Annotated[
+        str,
+        typer.Option(
+            metavar="KEYS",
+            help="Group by these, separated by commas: stack, stack_version, model, channel, run, upstream, "
+            "protocol, episode, case.",
+        ),
+    ] = "stack,model,channel",
+    run: options.Runs = None,
+    model: options.Models = None,
+    since: options.Since = None,
+    rule: Annotated[
+        Rule, typer.Option(help="`paper` counts as Tang and Zheng's analysis does.")
+    ] = Rule.DEFAULT,
+    ci: Annotated[
+        Method | None, typer.Option(help="The 95% interval.  [default: beta; bootstrap under --rule paper]")
+    ] = None,
+    save: Annotated[bool, typer.Option("--save", help="Keep the rates, for the view v_rates.")] = False,
+    output: options.FormatOption = Format.TABLE,
+    config: options.Config = None,
+) -> None:
+    """Show outcomes, rates with their intervals, and what went wrong."""
+    from toolglass.cli.progress import note
+    from toolglass.cli.report_view import print_report
+    from toolglass.config import load_settings
+    from toolglass.store.opening import existing
+    from toolglass.store.reporting import Filters, build_report, save_report
+
+    filters = Filters(runs=run or (), models=model or (), since_us=options.since_us(since))
+    keys = list(dict.fromkeys(by.replace(",", " ").split()))
+    method = ci or (Method.BOOTSTRAP if rule is Rule.PAPER else Method.BETA)
+    with existing(load_settings(config, db=db), writable=save) as database:
+        built = build_report(database, filters, keys, rule.value, method.value)
+        if save:
+            note(f"Saved in v_rates as report {save_report(database, built, filters)}.")
+    print_report(built, output)

@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolglass.cli import options
+
+
+def serve(
+    upstream: options.Upstreams = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on.  [default: 127.0.0.1]")] = None,
+    port: Annotated[
+        int | None, typer.Option(help="The relay's port; 0 takes a free one.  [default: 8400]")
+    ] = None,
+    admin_port: Annotated[
+        int | None, typer.Option(help="The port of /livez and /healthz.  [default: 8401]")
+    ] = None,
+    channel: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For requests that name none.  [default: native]")
+    ] = None,
+    db: options.Db = None,
+    spool_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where records wait.  [default: beside the database]")
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print no line for each exchange.")] = False,
+    config: options.Config = None,
+) -> None:
+    """Relay a harness's traffic to its serving stack, and record it."""
+    from toolglass.cli.service import run_service
+    from toolglass.config import load_settings
+
+    flags = {"host": host, "port": port, "admin_port": admin_port, "channel": channel, "spool_dir": spool_dir}
+    run_service(load_settings(config, db=db, **flags, **options.upstream_flags(upstream)), quiet)

@@ -1,0 +1,114 @@
+"""Lays out one exchange."""
+
+import sys
+import textwrap
+
+from toolglass.analysis.findings import Setup
+from toolglass.classify.evidence import gather
+from toolglass.cli.options import Format
+from toolglass.cli.output import as_json, plain, print_rows, say, wrapped
+from toolglass.errors import ToolglassError
+from toolglass.store.detail import Detail
+from toolglass.text import clip, count
+from toolglass_adapters.formats.captures import body_fields
+from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.turn import Reply, Request
+
+_LABEL = 12
+_MESSAGE_CHARS = 600
+_LAST_MESSAGES = 8
+
+
+def print_body(detail: Detail, name: str) -> None:
+    if detail.row["body_state"] != "exact":
+        raise ToolglassError(
+            f"this exchange's bodies are not stored: its body_state is {detail.row['body_state']}"
+        )
+    body: bytes = getattr(detail.exchange, f"{name}_body")
+    if sys.stdout.isatty():
+        say(body.decode(errors="backslashreplace"))
+    else:
+        sys.stdout.buffer.write(body)
+
+
+def _line(label: str, text: str | None, style: str = "") -> None:
+    if text:
+        say(wrapped(text, f"{label} ".ljust(_LABEL)), style)
+
+
+def _block(label: str, text: str, full: bool) -> None:
+    """Keeps the text's own lines, indented so that none can pass for a line of this display."""
+    if text:
+        indented = textwrap.indent(text if full else clip(text, _MESSAGE_CHARS), " " * _LABEL, lambda _: True)
+        say(f"{clip(label, _LABEL - 1)} ".ljust(_LABEL) + indented[_LABEL:])
+
+
+def _print_summary(detail: Detail) -> None:
+    row = detail.row
+    status = f"HTTP {row['status']}" if row["status"] else "no reply"
+    took = f", {row['duration_ms']:,.0f} ms" if row["duration_ms"] is not None else ""
+    _line("exchange", f"{row['id']} at {plain(row['started_at'])}", "bold")
+    _line("request", f"{row['method']} {row['path']}: {status}{', streamed' * row['streamed']}{took}")
+    if row["protocol"]:
+        _line("served", str(Setup(row["stack"], row["stack_version"], row["model"], row["channel"])))
+    if row["episode_id"]:
+        place = f"turn {row['turn']}, attempt {row['attempt']}, linked by {row['linked_by']}"
+        _line("episode", f"{detail.exchange.episode or row['episode_id']}: {place}")
+    _line("run", row["run"])
+    if row["prompt_tokens"] is not None:
+        _line("tokens", f"{row['prompt_tokens']} in, {row['completion_tokens']} out")
+    say()
+    _line("outcome", row["outcome"] + (f" ({row['dialect']})" if row["dialect"] else ""), "bold")
+    for flag in detail.flags:
+        _line("flag", f"{flag['flag']}: {flag['detail']}", "red")
+    _line("unchecked", (row["unchecked"] or "").replace(",", ", "))
+    for name in ("blame", "reason", "fix", "error"):
+        _line(name, row[name])
+
+
+def _print_request(request: Request, full: bool) -> None:
+    _line("tools", ", ".join(request.tools))
+    messages = request.messages if full else request.messages[-_LAST_MESSAGES:]
+    if hidden := len(request.messages) - len(messages):
+        _line("", f"({count(hidden, 'earlier message')}; --full shows all)", "dim")
+    for message in messages:
+        calls = (f"{call.name} {call.raw}" for call in message.calls)
+        _block(message.role, "\n".join(filter(None, [message.text, *calls])) or "(no text)", full)
+
+
+def _print_reply(reply: Reply, detail: Detail, full: bool) -> None:
+    _block("reasoning", reply.reasoning, full)
+    _block("reply", detail.row["content"] or "", full)
+    for call in detail.calls:
+        _block("call", f"{call['name']} {call['arguments'] or call['unparsed']}", full)
+        _line("", call["problem"] and f"^ {call['problem']}", "red")
+    _line("finish", detail.row["finish_reason"])
+
+
+def _as_json(detail: Detail) -> JsonObject:
+    exchange = detail.exchange
+    return {
+        **detail.row,
+        "calls": detail.calls,
+        "flags": detail.flags,
+        "query": exchange.query,
+        "ending": exchange.ending,
+        "request_headers": exchange.request_headers,
+        "response_headers": exchange.response_headers,
+        **body_fields(exchange),
+    }
+
+
+def print_detail(detail: Detail, output: Format, full: bool) -> None:
+    if output is Format.JSON:
+        print(as_json(_as_json(detail)))
+    elif output is not Format.TABLE:
+        print_rows(["field", "value"], _as_json(detail).items(), output)
+    else:
+        evidence = gather(detail.exchange)
+        _print_summary(detail)
+        if evidence.request.messages:
+            say()
+            _print_request(evidence.request, full)
+        say()
+        _print_reply(evidence.reply, detail, full)

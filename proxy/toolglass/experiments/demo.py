@@ -1,0 +1,71 @@
+"""Plays bundled recordings of real stacks through the real relay."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from toolglass.config import Settings, Upstream
+from toolglass.experiments.local_relay import local_relay
+from toolglass.relay.harness import Message, Receive, Send
+from toolglass.relay.server import listen, serving, url_of
+from toolglass.store.database import Database
+from toolglass_adapters import stacks
+from toolglass_adapters.exchange import Exchange
+from toolglass_adapters.formats.captures import read_capture
+from toolglass_adapters.jsonio import dumps, loads
+
+RUN = "demo"
+
+
+def recordings() -> list[Exchange]:
+    lines = Path(__file__).with_name("demo.jsonl").read_bytes().splitlines()
+    return [read_capture(loads(line), "", 0) for line in lines]
+
+
+class _Playback:
+    """Stands in for one stack: it answers each request as that stack once did."""
+
+    def __init__(self, recorded: list[Exchange]) -> None:
+        self._replies = {exchange.request_body: exchange for exchange in recorded}
+        endpoint = stacks.BY_NAME[recorded[0].stack or ""].version_endpoints[0]
+        self._version = {endpoint.path: dumps({endpoint.key: recorded[0].stack_version})}
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        request, more = b"", True
+        while more:
+            message = await receive()
+            request, more = request + message.get("body", b""), message.get("more_body", False)
+        headers: list[tuple[bytes, bytes]] = []
+        if recorded := self._replies.get(request):
+            status, body = recorded.status, recorded.response_body
+            headers = [(name.encode(), value.encode()) for name, value in recorded.response_headers]
+        else:
+            body = self._version.get(scope["path"], b"")
+            status = 200 if body else 404
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+
+@asynccontextmanager
+async def _played_stacks(recorded: list[Exchange]) -> AsyncIterator[dict[str, Upstream]]:
+    async with AsyncExitStack() as servers:
+        upstreams = {}
+        for name in sorted({exchange.stack or "" for exchange in recorded}):
+            listener = servers.enter_context(listen("127.0.0.1", 0, ""))
+            upstreams[name] = Upstream(url=url_of(listener))
+            playback = _Playback([exchange for exchange in recorded if exchange.stack == name])
+            await servers.enter_async_context(serving(playback, listener))
+        yield upstreams
+
+
+async def play(recorded: list[Exchange], db: str, database: Database) -> None:
+    async with _played_stacks(recorded) as upstreams:
+        # Built without the user's settings, so that nothing can reach a real upstream.
+        settings = Settings.model_construct(db=db, upstreams=upstreams)
+        async with local_relay(settings, database) as client:
+            for exchange in recorded:
+                await client.post(
+                    f"/upstream/{exchange.stack}/run/{RUN}{exchange.path}",
+                    content=exchange.request_body,
+                    headers={"content-type": "application/json"},
+                )

@@ -1,0 +1,44 @@
+"""Takes Toolglass's labels out of a request's path and headers. Pure."""
+
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from toolglass_adapters.formats.records import MAX_LABEL
+
+NAMES = ("channel", "run", "episode", "case", "upstream")
+HEADERS = {f"x-toolglass-{name}".encode(): name for name in NAMES}
+
+
+@dataclass(slots=True)
+class Labelled:
+    path: str
+    """What goes upstream, still percent-encoded as it came."""
+    labels: dict[str, str]
+    problem: str | None = None
+
+
+def _take(found: Labelled, name: str, value: str) -> None:
+    if 0 < len(value) <= MAX_LABEL and value.isprintable():
+        found.labels[name] = value
+    else:
+        found.problem = f"the {name} label must be 1 to {MAX_LABEL} printable UTF-8 characters"
+
+
+def take_labels(raw_path: str, headers: list[tuple[bytes, bytes]]) -> Labelled:
+    """A header wins over the path, since the path is set once for a client and headers for each request."""
+    found = Labelled(raw_path, {})
+    while True:
+        name, _, rest = found.path[1:].partition("/")
+        if name not in NAMES or not rest:
+            break
+        value, slash, rest = rest.partition("/")
+        if name in found.labels:
+            found.problem = f"the path gives the {name} label twice"
+        found.path = slash + rest or "/"
+        if found.path.startswith("//"):  # a base URL that was pasted with its trailing slash
+            found.path = found.path[1:]
+        _take(found, name, unquote(value, errors="surrogateescape"))
+    for key, raw in headers:
+        if key in HEADERS:
+            _take(found, HEADERS[key], raw.decode(errors="surrogateescape"))
+    return found

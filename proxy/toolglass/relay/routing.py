@@ -1,0 +1,69 @@
+"""Chooses a request's upstream. Only configured ones can be chosen."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from urllib.parse import unquote, urlsplit
+
+from yarl import URL
+
+from toolglass.config import Upstream
+from toolglass.relay.refusals import RefusalError
+from toolglass.text import clip
+
+
+class Route:
+    """An upstream, with all that a request needs worked out beforehand."""
+
+    def __init__(self, name: str, upstream: Upstream) -> None:
+        self.name, self.address, self.models = name, upstream.address, upstream.models
+        self.tls = upstream.tls()
+        base, parts = URL(self.address), urlsplit(upstream.url)
+        self._scheme, self._authority, self._prefix = (
+            base.scheme,
+            base.raw_authority,
+            base.raw_path.rstrip("/"),
+        )
+        self.authorization: str | None = None
+        """From the URL's own user and password, for requests that bring none."""
+        if parts.username is not None:
+            credentials = unquote(f"{parts.username}:{parts.password or ''}")
+            self.authorization = "Basic " + b64encode(credentials.encode()).decode()
+
+    def url(self, path: str, query: str) -> URL:
+        """Built from parts, so that no path can change the host, and never requoted."""
+        return URL.build(
+            scheme=self._scheme,
+            authority=self._authority,
+            path=self._prefix + path,
+            query_string=query,
+            encoded=True,
+        )
+
+
+class Router:
+    def __init__(self, upstreams: Mapping[str, Upstream], default_is_named: bool) -> None:
+        self.routes = {name: Route(name, upstream) for name, upstream in upstreams.items()}
+        self._first = next(iter(self.routes.values()))
+        catch_all = (route for route in self.routes.values() if not route.models)
+        self._default = self._first if default_is_named else next(catch_all, None)
+        self.needs_model = any(route.models for route in self.routes.values())
+
+    def choose(self, label: str | None, model: str | None) -> Route:
+        """By label, then by model name, then the default."""
+        if label is not None:
+            if label not in self.routes:
+                known = ", ".join(self.routes)
+                raise RefusalError("unknown_upstream", f"there is no upstream {label!r}; choose from {known}")
+            return self.routes[label]
+        if model is None:
+            return self._default or self._first
+        for route in self.routes.values():
+            if any(fnmatchcase(model, pattern) for pattern in route.models):
+                return route
+        if self._default is None:
+            known = ", ".join(pattern for route in self.routes.values() for pattern in route.models)
+            raise RefusalError(
+                "unknown_model", f"no upstream serves {clip(model, 200)!r}; they serve {known}"
+            )
+        return self._default

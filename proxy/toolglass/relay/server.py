@@ -1,0 +1,101 @@
+"""Runs an ASGI app on a socket, with uvicorn set to add nothing of its own."""
+
+import asyncio
+import errno
+import logging
+import re
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from toolglass.errors import ToolglassError
+
+_BACKLOG = 4096
+_KEEP_ALIVE_S = 600  # a harness's pool should be the side that closes an idle connection
+_UPGRADE = re.compile(rb"\r\nupgrade:", re.I)
+# The relay drops a connection on purpose when the upstream's broke, and offers of an upgrade are normal.
+_EXPECTED = ("ASGI callable returned without", "Unsupported upgrade request", "No supported WebSocket")
+
+logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_EXPECTED))
+
+
+def listen(host: str, port: int, option: str) -> socket.socket:
+    try:
+        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise ToolglassError(f"port {port} is already in use; choose another with {option}") from error
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise ToolglassError(f"cannot listen on {host}:{port}: {cause}") from error
+
+
+def url_of(listener: socket.socket) -> str:
+    """An address at which this machine reaches the listener."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _Protocol(HttpToolsProtocol):
+    """httptools drops the body of a request that offers an upgrade, as Java's client does with h2c.
+
+    Such a client makes the offer on a connection's first request, and that connection goes to h11.
+    """
+
+    def data_received(self, data: bytes) -> None:
+        if self.cycle is None and not self.headers and _UPGRADE.search(data.partition(b"\r\n\r\n")[0]):
+            from uvicorn.protocols.http.h11_impl import H11Protocol
+
+            self.connections.discard(self)
+            self._unset_keepalive_if_required()
+            successor = H11Protocol(self.config, self.server_state, self.app_state)
+            self.transport.set_protocol(successor)
+            successor.connection_made(self.transport)
+            successor.data_received(data)
+        else:
+            super().data_received(data)
+
+
+class Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to the command, which has more than one server to stop."""
+        yield
+
+    def cut_off(self) -> None:
+        """Give up on the exchanges in flight."""
+        for task in self.server_state.tasks:
+            task.cancel()
+
+
+@asynccontextmanager
+async def serving(app: Any, listener: socket.socket) -> AsyncIterator[Server]:
+    """On leaving, stops accepting and waits for the exchanges in flight."""
+    config = uvicorn.Config(
+        app,
+        http=_Protocol,
+        ws="none",
+        interface="asgi3",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=_KEEP_ALIVE_S,
+    )
+    server = Server(config)
+    running = asyncio.create_task(server.serve([listener]))
+    while not server.started and not running.done():  # noqa: ASYNC110 (uvicorn has no event for it)
+        await asyncio.sleep(0.001)
+    try:
+        yield server
+    finally:
+        server.should_exit = True
+        await running
