@@ -3,6 +3,7 @@
 import os
 import time
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -22,6 +23,12 @@ def to_us(moment: datetime) -> int:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
 
 
+@lru_cache(maxsize=64)
+def _iso_second(second: int) -> str:
+    return (_EPOCH + timedelta(seconds=second)).strftime("%Y-%m-%dT%H:%M:%S")
+
+
 def iso(at_us: int) -> str:
     """One fixed width, so that SQLite sorts it as text and PostgreSQL reads it as a timestamp."""
-    return (_EPOCH + at_us * _MICROSECOND).isoformat(timespec="microseconds")[:-6] + "Z"
+    second, micros = divmod(at_us, 10**6)
+    return f"{_iso_second(second)}.{micros:06d}Z"

@@ -1,6 +1,7 @@
 """Reduces an exchange to the hashes that link it into an episode. They hold no text of the conversation."""
 
 import re
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 from zlib import crc32
@@ -9,12 +10,13 @@ from toolglass.classify import Verdict
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.exchange import header
 from toolglass_adapters.jsonio import dumps
-from toolglass_adapters.turn import Call, Message
+from toolglass_adapters.turn import Message
 
 _WORD = re.compile(r"\w+")
 _ID_IN_TEXT = re.compile(r"""['"]id['"]: ?['"]([^'"\s]{4,128})['"]""")
 _SKETCH_CHARS = 2000
 _REPLY_WORDS, _ECHO_WORDS = 4, 16
+_NO_TURN: tuple[int, int, tuple[int, ...]] = (0, 0, ())
 
 
 class Keys(NamedTuple):
@@ -47,21 +49,26 @@ def _number(digest: bytes) -> int:
     return (int.from_bytes(digest[:8]) >> 1) or 1  # positive, and fits a BIGINT
 
 
-def key_of(*parts: object) -> int:
-    return _number(sha256(repr(parts).encode(errors="backslashreplace")).digest())
+def _key(data: bytes) -> int:
+    return _number(sha256(data).digest())
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+@lru_cache(maxsize=4096)
+def _named(*names: object) -> int:
+    return _key(ascii(names).encode())
 
 
 def _normalised(message: Message) -> bytes:
     """Role, trimmed text and parsed arguments: what survives a harness's re-serialising."""
     text = without_reasoning(message.text) if message.role == "assistant" and message.text else message.text
-    parts = [f"\1{message.role}\0{text.strip()}".encode(errors="surrogatepass")]
-    for call in message.calls:
-        parts.append(dumps([call.name, call.arguments or {}], sort_keys=True))
-    return b"\0".join(parts)
-
-
-def _said(text: str, calls: list[Call]) -> Message:
-    return Message("assistant", text, calls)
+    said = _encoded(f"\1{message.role}\0{text.strip()}")
+    if message.calls:
+        said += dumps([[call.name, call.arguments or {}] for call in message.calls], sort_keys=True)
+    return said
 
 
 def _sketch(message: Message, size: int) -> tuple[int, ...]:
@@ -108,46 +115,43 @@ def _retryable(verdict: Verdict) -> str:
     return "always" if verdict.outcome in ("server_error", "server_parse_failure") else ""
 
 
+def _turn_keys(scope: bytes, turn: Message, sketch_size: int) -> tuple[int, int, tuple[int, ...]]:
+    """The hashes of an assistant turn and of its first call id, and a sketch if no call has an id."""
+    call_id = _first_call_id(turn)
+    sketch = () if turn.calls and call_id else _sketch(turn, sketch_size)
+    return _key(_normalised(turn)), _key(scope + _encoded(call_id)) if call_id else 0, sketch
+
+
 def link_keys(verdict: Verdict) -> Keys | None:
     """None for traffic that belongs to no episode."""
     evidence = verdict.evidence
     exchange, request, reply = evidence.exchange, evidence.request, evidence.reply
     if verdict.outcome == "passthrough":
         return None
-    scope = repr((exchange.run, exchange.episode)).encode(errors="backslashreplace")
-    start, end = _echo_bounds(request.messages)
+    thread = _named(exchange.run, exchange.episode)
+    scope, labelled = thread.to_bytes(8), exchange.episode is not None
+    start, end = (0, 0) if labelled else _echo_bounds(request.messages)
     digest = sha256(scope + b"".join(map(_normalised, request.messages[:start])))
-    prefix = _number(digest.digest())
+    before = _number(digest.digest()) if end else 0
     digest.update(b"".join(map(_normalised, request.messages[start:])))
     history = _number(digest.digest())
-    setup = key_of(exchange.upstream, request.model, exchange.channel)
-    keys = Keys(
-        setup=setup,
-        history=history,
-        request=key_of(history, setup, list(request.tools), request.seed, exchange.case),
+    said = echo = _NO_TURN
+    if not labelled and (reply.content or reply.calls):
+        said = _turn_keys(scope, Message("assistant", reply.content, reply.calls), _REPLY_WORDS)
+    if turn := request.messages[start:end]:
+        text, calls = "".join(part.text for part in turn), [call for part in turn for call in part.calls]
+        echo = _turn_keys(scope, Message("assistant", text, calls), _ECHO_WORDS)
+    setup = _named(exchange.upstream, request.model, exchange.channel)
+    return Keys(
+        thread if labelled else 0,
+        setup,
+        history,
+        *said,
+        before,
+        *echo,
+        request=(history ^ _named(setup, exchange.case, request.seed, *request.tools)) or 1,
         retryable=_retryable(verdict),
         marked_retry=(header(exchange.request_headers, "x-stainless-retry-count") or "0") != "0",
         timed=exchange.timed,
         duration_us=int((exchange.duration_ms or 0) * 1000),
     )
-    if exchange.episode is not None:
-        return keys._replace(thread=key_of(scope))
-    if reply.content or reply.calls:
-        said = _said(reply.content, reply.calls)
-        call_id = reply.calls[0].id if reply.calls else ""
-        keys = keys._replace(
-            reply=key_of(_normalised(said)),
-            call=key_of(scope, call_id) if call_id else 0,
-            reply_sketch=_sketch(said, _REPLY_WORDS),
-        )
-    if end:
-        turn = request.messages[start:end]
-        echo = _said("".join(part.text for part in turn), [call for part in turn for call in part.calls])
-        echo_id = _first_call_id(echo)
-        keys = keys._replace(
-            prefix=prefix,
-            echo=key_of(_normalised(echo)),
-            echo_call=key_of(scope, echo_id) if echo_id else 0,
-            echo_sketch=_sketch(echo, _ECHO_WORDS),
-        )
-    return keys

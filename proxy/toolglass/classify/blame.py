@@ -1,6 +1,6 @@
 """Whose fault an exchange is, why, and what to do. A false accusation is worse than `undetermined`."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from toolglass.classify.evidence import Evidence
 from toolglass.text import one_line
@@ -16,8 +16,7 @@ _FIXES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Diagnosis:
+class Diagnosis(NamedTuple):
     cause: str | None = None
     """What a report groups this fault under: an outcome, a flag, or the name of a known error."""
     blame: Blame | None = None

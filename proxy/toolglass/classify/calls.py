@@ -12,7 +12,7 @@ from toolglass_adapters.jsonio import JsonObject, dumps, loads
 from toolglass_adapters.turn import Call, Tool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CheckedCall:
     call: Call
     fault: Literal["malformed_call", "unknown_tool", "invalid_arguments"] | None = None
@@ -48,6 +48,8 @@ def _check_schema(call: Call, arguments: JsonObject, schema: JsonObject) -> Chec
     if validator is None:
         return CheckedCall(call, schema_checked=False)
     try:
+        if validator.is_valid(arguments):
+            return CheckedCall(call)
         errors = list(validator.iter_errors(arguments))
     except UnicodeEncodeError:
         errors = list(validator.iter_errors(_without_surrogates(arguments)))

@@ -26,6 +26,8 @@ class Evidence:
     answer: str = ""
     """The content without inline reasoning, trimmed."""
     calls: list[CheckedCall] = field(default_factory=list)
+    faults: set[str] = field(default_factory=set)
+    """The outcomes that the calls earn by being unusable."""
     error: str | None = None
     """The stack's error message."""
     known_error: stacks.KnownError | None = None
@@ -69,6 +71,7 @@ def _read_calls(evidence: Evidence) -> None:
     elif reply.content:
         evidence.answer = without_reasoning(reply.content).strip()
     evidence.calls = [check_call(call, request.tools) for call in calls]
+    evidence.faults = {checked.fault for checked in evidence.calls if checked.fault}
 
 
 def _read_error(evidence: Evidence, body: bytes) -> None:

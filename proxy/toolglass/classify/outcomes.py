@@ -21,7 +21,7 @@ def _says(evidence: Evidence, outcome: str) -> bool:
 
 
 def _has_fault(fault: str) -> Callable[[Evidence], bool]:
-    return lambda evidence: any(checked.fault == fault for checked in evidence.calls)
+    return lambda evidence: fault in evidence.faults
 
 
 def _transport_error(evidence: Evidence) -> bool:
@@ -124,4 +124,7 @@ PRODUCED = frozenset({"truncated", *NAMES[NAMES.index("malformed_call") :]})
 
 
 def outcome_of(evidence: Evidence) -> str:
-    return next(outcome.name for outcome in OUTCOMES if outcome.applies(evidence))
+    for outcome in OUTCOMES:
+        if outcome.applies(evidence):
+            break
+    return outcome.name

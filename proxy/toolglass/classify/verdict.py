@@ -29,7 +29,7 @@ class Standing(NamedTuple):
     """The harness received native calls, all of them valid."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Verdict:
     evidence: Evidence
     outcome: str

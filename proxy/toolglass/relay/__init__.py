@@ -1,1 +1,1 @@
-"""The hot path: a plain ASGI app that passes bytes both ways, and appends a copy to the spool."""
+"""The hot path: an ASGI app that passes bytes both ways, and appends a copy to the spool."""

@@ -59,13 +59,12 @@ class Relay:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         recording = Recording(self._spool, self._shared.max_body)
-        harness = Harness(receive, recording)
+        harness = Harness(scope, receive, send, recording)
         try:
-            await Transfer(self._shared, scope, harness, send, recording).run()
+            await Transfer(self._shared, harness, recording).run()
         except asyncio.CancelledError:
             recording.finish("client_abort" if harness.hung_up else "cut_off")
+            harness.break_off()
         except BaseException:
             recording.finish("cut_off")
             raise
-        finally:
-            harness.done = True

@@ -1,9 +1,11 @@
-"""The harness's side of one exchange: its request body, and noticing when it hangs up."""
+"""The harness's side of one exchange: its request body, its reply, and noticing when it hangs up."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
 from typing import Any, TypeAlias
 
+from toolglass.relay.connection import Connection
+from toolglass.relay.headers import RawHeaders
 from toolglass.relay.recording import REQUEST, Recording
 
 Message: TypeAlias = MutableMapping[str, Any]
@@ -14,19 +16,18 @@ Send: TypeAlias = Callable[[Message], Awaitable[None]]
 class Harness:
     """A hang-up cancels the task that made this object, wherever that task is waiting."""
 
-    __slots__ = ("_receive", "_recording", "_task", "_watcher", "done", "hung_up", "more_body")
+    __slots__ = ("_connection", "_receive", "_recording", "_task", "hung_up", "more_body", "scope", "send")
 
-    def __init__(self, receive: Receive, recording: Recording) -> None:
-        self._receive, self._recording = receive, recording
+    def __init__(self, scope: Message, receive: Receive, send: Send, recording: Recording) -> None:
+        self.scope, self._receive, self.send, self._recording = scope, receive, send, recording
         self._task = asyncio.current_task()
-        self._watcher: asyncio.Task[None] | None = None
+        self._connection: Connection = scope["state"]["connection"]
+        self._connection.on_lost = self._hang_up
         self.more_body = True
         self.hung_up = False
-        self.done = False
-        """Set when the reply is over, after which the server reports a disconnect as a matter of course."""
 
     def _hang_up(self) -> None:
-        if not self.done and not self.hung_up and self._task:
+        if not self.hung_up and self._task:
             self.hung_up = True
             self._task.cancel()
 
@@ -35,6 +36,7 @@ class Harness:
         if message["type"] == "http.disconnect":
             self._hang_up()
             await asyncio.Future()  # half a body must never be sent on as a whole one
+        self._connection.keep_listening()
         self.more_body = message.get("more_body", False)
         piece: bytes = message.get("body", b"")
         self._recording.add(REQUEST, piece)
@@ -50,18 +52,20 @@ class Harness:
 
     async def upload(self, start: bytes) -> AsyncIterator[bytes]:
         """The rest of the body, read no faster than the upstream takes it."""
-        try:
-            yield start
-            while self.more_body:
-                yield await self._next_piece()
-        finally:
-            self.watch()
+        yield start
+        while self.more_body:
+            yield await self._next_piece()
 
-    def watch(self) -> None:
-        if not self.done:
-            self._watcher = asyncio.create_task(self._wait_for_disconnect())
+    async def start_reply(self, status: int, headers: RawHeaders, *, body_is_ready: bool) -> None:
+        if body_is_ready:
+            self._connection.join_next_writes(self.scope)
+        own = (b"x-toolglass-id", self._recording.id.encode())
+        await self.send({"type": "http.response.start", "status": status, "headers": [*headers, own]})
 
-    async def _wait_for_disconnect(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
-        self._hang_up()
+    async def end_reply(self, body: bytes) -> None:
+        await self.send({"type": "http.response.body", "body": body})
+        self._task = self._connection.on_lost = None
+
+    def break_off(self) -> None:
+        self._task = self._connection.on_lost = None
+        self._connection.break_off()

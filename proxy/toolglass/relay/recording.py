@@ -14,16 +14,15 @@ _HELD_BYTES = 2**20
 class Recording:
     """Gathers fields and body bytes, and writes them out in a few records."""
 
-    __slots__ = ("_entry", "_fields", "_held", "_limit", "_pieces", "_sizes", "_started", "id")
+    __slots__ = ("_bodies", "_entry", "_fields", "_limit", "_sizes", "_started", "id")
 
     def __init__(self, spool: Spool, limit: int) -> None:
         self._started, started_us = time.perf_counter(), now_us()
         self.id = new_id(started_us)
         self._entry, self._limit = Entry(spool, self.id), limit
         self._fields: dict[str, Any] = {"started_us": started_us}
-        self._pieces: list[list[bytes]] = [[] for _ in BODIES]
+        self._bodies = [bytearray() for _ in BODIES]
         self._sizes = [0] * len(BODIES)
-        self._held = 0
 
     def elapsed_ms(self) -> float:
         return round((time.perf_counter() - self._started) * 1000, 3)
@@ -37,15 +36,16 @@ class Recording:
         if size > self._limit:
             self._fields["oversize"] = True
             return
-        self._pieces[body].append(data)
-        self._held += len(data)
-        if self._held > _HELD_BYTES:
+        self._bodies[body] += data
+        if len(self._bodies[body]) > _HELD_BYTES:
             self.flush()
 
     def flush(self, *, last: bool = False) -> None:
         """What is flushed survives the death of this process."""
-        self._entry.append(self._fields, [b"".join(pieces) for pieces in self._pieces], last=last)
-        self._fields, self._pieces, self._held = {}, [[] for _ in BODIES], 0
+        self._entry.append(self._fields, self._bodies, last=last)
+        self._fields = {}
+        for body in self._bodies:
+            body.clear()
 
     def finish(self, ending: Ending, error: str | None = None) -> None:
         """Only the first call counts."""

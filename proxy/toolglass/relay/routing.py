@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from yarl import URL
@@ -24,13 +25,14 @@ class Route:
             base.raw_authority,
             base.raw_path.rstrip("/"),
         )
+        self.url = lru_cache(maxsize=64)(self._url)  # a URL object caches what aiohttp asks of it
         self.authorization: str | None = None
         """From the URL's own user and password, for requests that bring none."""
         if parts.username is not None:
             credentials = unquote(f"{parts.username}:{parts.password or ''}")
             self.authorization = "Basic " + b64encode(credentials.encode()).decode()
 
-    def url(self, path: str, query: str) -> URL:
+    def _url(self, path: str, query: str) -> URL:
         """Built from parts, so that no path can change the host, and never requoted."""
         return URL.build(
             scheme=self._scheme,

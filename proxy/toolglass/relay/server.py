@@ -3,22 +3,19 @@
 import asyncio
 import errno
 import logging
-import re
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from toolglass.errors import ToolglassError
+from toolglass.relay.connection import HttpProtocol
 
 _BACKLOG = 4096
 _KEEP_ALIVE_S = 600  # a harness's pool should be the side that closes an idle connection
-_UPGRADE = re.compile(rb"\r\nupgrade:", re.I)
-# The relay drops a connection on purpose when the upstream's broke, and offers of an upgrade are normal.
-_EXPECTED = ("ASGI callable returned without", "Unsupported upgrade request", "No supported WebSocket")
+_EXPECTED = ("Unsupported upgrade request", "No supported WebSocket")  # an offer that is passed over
 
 logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_EXPECTED))
 
@@ -41,26 +38,6 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class _Protocol(HttpToolsProtocol):
-    """httptools drops the body of a request that offers an upgrade, as Java's client does with h2c.
-
-    Such a client makes the offer on a connection's first request, and that connection goes to h11.
-    """
-
-    def data_received(self, data: bytes) -> None:
-        if self.cycle is None and not self.headers and _UPGRADE.search(data.partition(b"\r\n\r\n")[0]):
-            from uvicorn.protocols.http.h11_impl import H11Protocol
-
-            self.connections.discard(self)
-            self._unset_keepalive_if_required()
-            successor = H11Protocol(self.config, self.server_state, self.app_state)
-            self.transport.set_protocol(successor)
-            successor.connection_made(self.transport)
-            successor.data_received(data)
-        else:
-            super().data_received(data)
-
-
 class Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -78,7 +55,7 @@ async def serving(app: Any, listener: socket.socket) -> AsyncIterator[Server]:
     """On leaving, stops accepting and waits for the exchanges in flight."""
     config = uvicorn.Config(
         app,
-        http=_Protocol,
+        http=HttpProtocol,
         ws="none",
         interface="asgi3",
         lifespan="off",

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import aiohttp
+from multidict import CIMultiDict
 
 from toolglass.channels import CHANNELS
 from toolglass.relay import headers
-from toolglass.relay.harness import Harness, Message, Send
+from toolglass.relay.harness import Harness
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, Recording
 from toolglass.relay.refusals import RefusalError, RelayError, broken_reply, no_answer
@@ -39,10 +40,9 @@ async def _next_chunk(response: aiohttp.ClientResponse) -> bytes:
 
 
 class Transfer:
-    def __init__(
-        self, shared: Shared, scope: Message, harness: Harness, send: Send, recording: Recording
-    ) -> None:
-        self._shared, self._harness, self._send, self._recording = shared, harness, send, recording
+    def __init__(self, shared: Shared, harness: Harness, recording: Recording) -> None:
+        self._shared, self._harness, self._recording = shared, harness, recording
+        scope = harness.scope
         self._method: str = scope["method"]
         self._query = headers.as_text(scope["query_string"])
         self._target = take_labels(headers.as_text(scope["raw_path"]), scope["headers"])
@@ -74,8 +74,8 @@ class Transfer:
         try:
             await self._forward(response)
         except Exception as error:
-            # Returning with the reply unfinished drops the connection, as the upstream did to this side.
             self._recording.finish("transport_error", broken_reply(route.address, error))
+            self._harness.break_off()  # a clean end would pass for a whole answer
         finally:
             response.close()  # keeps the connection only if the reply was read to its end
 
@@ -102,13 +102,11 @@ class Transfer:
         self._recording.flush()
         if route.authorization and header(sent_headers, "authorization") is None:
             sent_headers = [*sent_headers, ("authorization", route.authorization)]
-        if not harness.more_body:
-            harness.watch()
         try:
             return await self._shared.session.request(
                 self._method,
                 route.url(self._target.path, self._query),
-                headers=sent_headers,
+                headers=CIMultiDict(sent_headers),
                 data=harness.upload(body) if harness.more_body else body or None,
                 ssl=route.tls,
                 allow_redirects=False,
@@ -116,16 +114,8 @@ class Transfer:
         except Exception as error:
             raise no_answer(route.address, error) from error
 
-    async def _start_reply(self, status: int, reply_headers: headers.RawHeaders) -> None:
-        own = (b"x-toolglass-id", self._recording.id.encode())
-        await self._send({"type": "http.response.start", "status": status, "headers": [*reply_headers, own]})
-
     def _note_reply(self, status: int, reply_headers: headers.RawHeaders) -> None:
         self._recording.note(status=status, response_headers=mask_headers(headers.decoded(reply_headers)))
-
-    async def _end_reply(self, body: bytes) -> None:
-        self._harness.done = True
-        await self._send({"type": "http.response.body", "body": body})
 
     async def _answer_with(self, error: RelayError) -> None:
         refused = isinstance(error, RefusalError)
@@ -138,17 +128,17 @@ class Transfer:
         self._recording.note(own_reply=True)
         self._recording.add(RESPONSE, body)
         self._recording.finish("refused" if refused else "transport_error", message)
-        await self._start_reply(error.status, reply_headers)
-        await self._end_reply(body)
+        await self._harness.start_reply(error.status, reply_headers, body_is_ready=True)
+        await self._harness.end_reply(body)
 
     async def _forward(self, response: aiohttp.ClientResponse) -> None:
         """The record is always written before the piece that completes the reply is passed on."""
-        recording, content, send = self._recording, response.content, self._send
+        recording, content, send = self._recording, response.content, self._harness.send
         reply_headers = headers.for_harness(response.status, response.raw_headers)
         self._note_reply(response.status, reply_headers)
         if content.at_eof():
             recording.finish("complete")
-        await self._start_reply(response.status, reply_headers)
+        await self._harness.start_reply(response.status, reply_headers, body_is_ready=content.is_eof())
         chunk = await _next_chunk(response)
         recording.note(first_byte_ms=recording.elapsed_ms())
         markers = self._protocol.end_markers if self._protocol else ()
@@ -165,4 +155,4 @@ class Transfer:
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
             chunk = await _next_chunk(response)
         recording.finish("complete")
-        await self._end_reply(chunk)
+        await self._harness.end_reply(chunk)

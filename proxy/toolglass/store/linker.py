@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -18,6 +19,7 @@ _EARLIER = f"""
     ORDER BY started_us DESC, exchange_id DESC LIMIT {NEAREST}
 """
 _LATER = "SELECT link_key, started_us, exchange_id FROM links WHERE link_key IN ({}) AND started_us >= ?"
+_USED = "SELECT DISTINCT link_key FROM links WHERE link_key IN ({})"
 _NODES = f"""
     SELECT id, started_us, link_keys, {", ".join(Placement._fields)}
     FROM exchanges JOIN details ON exchange_id = id WHERE id IN ({{}}) AND link_keys IS NOT NULL
@@ -52,6 +54,7 @@ class Linker:
         self._new: list[Node] = []
         self._stored: dict[str, Placement] = {}  # of the stored nodes that are being placed again
         self._removed: list[Node] = []
+        self._unused_keys: set[int] = set()
 
     def load(self, ids: Collection[str]) -> list[Node]:
         missing = [node_id for node_id in ids if node_id not in self._nodes]
@@ -68,8 +71,10 @@ class Linker:
             del self._nodes[node.id]
 
     def _earlier(self, key: int, node: Node) -> Sequence[Node]:
-        self._cursor.execute(self._earlier_sql, (key, node.at_us, node.id))
-        rows = self._cursor.fetchall()
+        rows: Sequence[Any] = ()
+        if key not in self._unused_keys:
+            self._cursor.execute(self._earlier_sql, (key, node.at_us, node.id))
+            rows = self._cursor.fetchall()
         unfiled = self._unfiled.get(key, [])
         if unfiled:
             end = bisect_left(unfiled, node.order, key=_ORDER)
@@ -97,6 +102,9 @@ class Linker:
             for key in filed_under(node.keys):
                 self._unfiled[key].append(node)
         self._add_dependents(self._new + self._removed)
+        # Every exchange asks whether it is a retry, and few are, so one query answers for the batch.
+        requests = {node.keys.request for node in new}
+        self._unused_keys = requests - {row[0] for row in select_in(self._connection, _USED, requests)}
         for node in sorted([*self._new, *self.load(self._stored)], key=_ORDER):
             node.placement = place(node, self._earlier)
 

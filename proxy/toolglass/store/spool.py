@@ -18,6 +18,7 @@ from zlib import crc32
 
 from toolglass.clock import new_id, now_us
 from toolglass.errors import ToolglassError
+from toolglass_adapters.exchange import BODIES
 from toolglass_adapters.jsonio import JsonObject, dumps
 
 MAGIC = b"TGSPOOL"
@@ -26,8 +27,9 @@ SUFFIX = ".log"
 RECORD_MARK = b"\xf5TG\x1e"
 HEADER = struct.Struct("<4sII24s?")
 """Mark, payload length, CRC-32 of all that follows it, exchange id, and whether this is its last record."""
-PART = struct.Struct("<I")
-"""A payload is a series of parts, each after its length: the fields as JSON, and then the bodies."""
+SIZES = struct.Struct("<5I")
+"""A payload starts with the sizes of its parts: the fields as JSON, and then up to four bodies."""
+_NO_BODIES = (0,) * (4 - len(BODIES))
 CHECKED_FROM = 12
 
 _ROTATE_BYTES = 16 * 2**20
@@ -36,11 +38,12 @@ _COMPLAIN_EVERY_S = 10
 log = logging.getLogger(__name__)
 
 
-def encode_record(exchange_id: str, fields: JsonObject, bodies: Sequence[bytes], last: bool) -> bytes:
-    parts = [exchange_id.encode(), b"\1" if last else b"\0"]
-    for part in (dumps(fields), *bodies):
-        parts += PART.pack(len(part)), part
-    checked = b"".join(parts)
+def encode_record(
+    exchange_id: str, fields: JsonObject, bodies: Sequence[bytes | bytearray], last: bool
+) -> bytes:
+    parts: tuple[bytes | bytearray, ...] = (dumps(fields), *bodies)
+    sizes = SIZES.pack(*map(len, parts), *_NO_BODIES)
+    checked = b"".join((exchange_id.encode(), b"\1" if last else b"\0", sizes, *parts))
     length = len(checked) + CHECKED_FROM - HEADER.size
     return struct.pack("<4sII", RECORD_MARK, length, crc32(checked)) + checked
 
@@ -115,7 +118,7 @@ class Entry:
         self._file: _File | None = None
         self._done = False
 
-    def append(self, fields: JsonObject, bodies: Sequence[bytes], *, last: bool) -> None:
+    def append(self, fields: JsonObject, bodies: Sequence[bytes | bytearray], *, last: bool) -> None:
         if self._done:
             return
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from zlib import crc32
 
 from toolglass.errors import ToolglassError
-from toolglass.store.spool import CHECKED_FROM, HEADER, MAGIC, PART, RECORD_MARK, VERSION
+from toolglass.store.spool import CHECKED_FROM, HEADER, MAGIC, RECORD_MARK, SIZES, VERSION
 from toolglass_adapters.exchange import BODIES, Exchange
 from toolglass_adapters.jsonio import JsonObject, loads
 
@@ -18,26 +18,21 @@ _BATCH_BYTES = 8 * 2**20
 log = logging.getLogger(__name__)
 
 
-def _parts(record: bytes) -> list[bytes]:
-    parts, pos = [], HEADER.size
-    while pos < len(record):
-        end = pos + PART.size + PART.unpack_from(record, pos)[0]
-        parts.append(record[pos + PART.size : end])
-        pos = end
-    return parts
-
-
 def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
-    fields: JsonObject = {"id": exchange_id.decode()}
-    pieces: dict[str, list[bytes]] = {}
+    fields: JsonObject = {}
+    bodies: dict[str, list[bytes]] = {}
     for record in records:
-        described, *bodies = _parts(record)
-        fields.update(loads(described))
-        for name, body in zip(BODIES, bodies, strict=False):
-            pieces.setdefault(name, []).append(body)
+        sizes = SIZES.unpack_from(record, HEADER.size)
+        pos = HEADER.size + SIZES.size + sizes[0]
+        fields.update(loads(record[pos - sizes[0] : pos]))
+        for name, size in zip(BODIES, sizes[1:], strict=False):
+            if size:
+                bodies.setdefault(name, []).append(record[pos : pos + size])
+                pos += size
     if not fields.get("oversize"):
-        fields.update({name: b"".join(found) for name, found in pieces.items()})
-    return Exchange(**fields)
+        for name, pieces in bodies.items():
+            fields[name] = b"".join(pieces)
+    return Exchange(exchange_id.decode(), **fields)
 
 
 class SpoolFile:

@@ -1,0 +1,97 @@
+"""What the relay needs of a connection and ASGI does not offer. All use of uvicorn's insides is here.
+
+An app finds its `Connection` at `scope["state"]["connection"]`.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+_UPGRADE = re.compile(rb"\r\nupgrade:", re.I)
+
+
+class _JoinedWrite:
+    """Stands in for a reply's transport until its second write, which it sends with the first."""
+
+    __slots__ = ("_cycle", "_head", "_transport")
+
+    def __init__(self, cycle: Any) -> None:
+        self._cycle, self._transport, self._head = cycle, cycle.transport, b""
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._cycle.transport = self._transport
+            self._transport.write(self._head + data)
+        else:
+            self._head = data
+
+    def close(self) -> None:
+        self._transport.close()
+
+
+class Connection:
+    __slots__ = ("_protocol", "on_lost")
+
+    def __init__(self, protocol: HttpToolsProtocol | H11Protocol) -> None:
+        self._protocol = protocol
+        self.on_lost: Callable[[], None] | None = None
+
+    def keep_listening(self) -> None:
+        """A large body pauses reading, and a paused socket does not show a hang-up."""
+        self._protocol.flow.resume_reading()
+
+    def join_next_writes(self, scope: Mapping[str, Any]) -> None:
+        """Send a reply's head in one packet with the body that is already waiting."""
+        cycle: Any = self._protocol.cycle
+        if cycle.scope is scope and scope["method"] != "HEAD":
+            cycle.transport = _JoinedWrite(cycle)
+
+    def break_off(self) -> None:
+        """Close in mid-reply, after what was written. With no closing chunk, the client sees a failure."""
+        self._protocol.cycle.disconnected = True
+        self._protocol.transport.close()
+
+
+def _attach(protocol: HttpToolsProtocol | H11Protocol) -> None:
+    protocol.app_state = {"connection": Connection(protocol)}
+
+
+def _detach(protocol: HttpToolsProtocol | H11Protocol) -> None:
+    if on_lost := protocol.app_state.pop("connection").on_lost:
+        on_lost()
+
+
+class _H11(H11Protocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        _attach(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        _detach(self)
+
+
+class HttpProtocol(HttpToolsProtocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        _attach(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        _detach(self)
+
+    def data_received(self, data: bytes) -> None:
+        # httptools drops the body of a request that offers an upgrade, as Java's client does with h2c.
+        # Such a client makes the offer on a connection's first request, and that connection goes to h11.
+        if self.cycle is None and not self.headers and _UPGRADE.search(data.partition(b"\r\n\r\n")[0]):
+            self.connections.discard(self)
+            successor = _H11(self.config, self.server_state, {})
+            self.transport.set_protocol(successor)
+            successor.connection_made(self.transport)
+            successor.data_received(data)
+        else:
+            super().data_received(data)
