@@ -19,8 +19,9 @@ def _is_secret(name: str) -> bool:
 
 
 def mask_headers(headers: Iterable[tuple[str, str]]) -> Headers:
+    """Names must be in lower case."""
     return [
-        (name.lower(), MASK if _is_secret(name.lower()) or value.startswith(_SECRET_VALUES) else value)
+        (name, MASK if _is_secret(name) or value.startswith(_SECRET_VALUES) else value)
         for name, value in headers
     ]
 

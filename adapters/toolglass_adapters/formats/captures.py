@@ -22,7 +22,7 @@ def _headers(record: JsonObject, key: str) -> Headers:
     pairs = list(value.items()) if isinstance(value, dict) else value
     if not isinstance(pairs, list) or not all(isinstance(p, list | tuple) and len(p) == 2 for p in pairs):
         raise RecordError(f"{key} must be an object, or a list of [name, value] pairs")
-    return mask_headers((str(name), str(text)) for name, text in pairs)
+    return mask_headers((str(name).lower(), str(text)) for name, text in pairs)
 
 
 def _body(record: JsonObject, key: str) -> bytes:

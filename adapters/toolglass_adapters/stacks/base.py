@@ -51,5 +51,7 @@ class Stack:
 
 
 def choice_has(reply: Reply, key: str) -> bool:
-    choices = [reply.closing, *as_objects(reply.envelope.get("choices"))]
-    return any(key in choice for choice in choices)
+    """Streams carry a stack's own keys on every choice, or only on the last."""
+    if reply.closing:
+        return key in reply.closing
+    return any(key in choice for choice in as_objects(reply.envelope.get("choices")))

@@ -1,6 +1,7 @@
 """What `serve` runs: the relay, the admin port and the recorder's process, until a signal stops them."""
 
 import asyncio
+import gc
 import logging
 import os
 import queue
@@ -101,6 +102,8 @@ class _Service:
             serving(relay, port) as self._server,
         ):
             self._printer.say(_banner(self._settings, url_of(port), url_of(admin)))
+            gc.freeze()  # collections need not walk all that was imported
+            gc.set_threshold(5000)
             await self._stop.wait()
 
     async def run(self, port: socket.socket, admin: socket.socket) -> None:

@@ -1,9 +1,11 @@
 """The relay as an ASGI app. Recording can never fail or alter an exchange."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Self
 
 import aiohttp
+from multidict import CIMultiDict
 
 from toolglass.config import Settings
 from toolglass.relay.harness import Harness, Message, Receive, Send
@@ -17,6 +19,13 @@ _ROTATE_EVERY_S = 2
 # meets a closing connection fails, and the relay never sends one twice.
 _KEEP_ALIVE_S = 3
 _MAX_HEADER = 2**16
+_NO_CONTENT_TYPE = CIMultiDict({"Content-Type": None})
+
+
+class _Request(aiohttp.ClientRequest):
+    def update_auto_headers(self, _skipped: Iterable[str] | None) -> None:
+        """Add none. `skip_auto_headers` does the same, but works out what to skip on every request."""
+        self._skip_auto_headers = _NO_CONTENT_TYPE
 
 
 def _session(settings: Settings) -> aiohttp.ClientSession:
@@ -25,7 +34,7 @@ def _session(settings: Settings) -> aiohttp.ClientSession:
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
         timeout=aiohttp.ClientTimeout(sock_connect=settings.connect_timeout, sock_read=settings.read_timeout),
         cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        request_class=_Request,
         auto_decompress=False,
         read_bufsize=2**16,
         max_line_size=_MAX_HEADER,

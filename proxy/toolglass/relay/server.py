@@ -17,6 +17,7 @@ _BACKLOG = 4096
 _KEEP_ALIVE_S = 600  # a harness's pool should be the side that closes an idle connection
 _EXPECTED = ("Unsupported upgrade request", "No supported WebSocket")  # an offer that is passed over
 
+log = logging.getLogger(__name__)
 logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_EXPECTED))
 
 
@@ -39,6 +40,53 @@ def url_of(listener: socket.socket) -> str:
 
 
 class Server(uvicorn.Server):
+    """Accepts connections itself. uvloop takes one for each turn of the loop, so on a busy relay the last
+    of a thousand new streams waited over ten seconds.
+    """
+
+    def __init__(self, config: uvicorn.Config, listener: socket.socket) -> None:
+        super().__init__(config)
+        self._listener = listener
+        self._adopting: set[asyncio.Task[None]] = set()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        self._listener.setblocking(False)
+        self._listen()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().remove_reader(self._listener)
+        self._listener.close()
+        await asyncio.gather(*self._adopting)
+        await super().shutdown()
+
+    def _listen(self) -> None:
+        if not self.should_exit:
+            asyncio.get_running_loop().add_reader(self._listener, self._accept_waiting)
+
+    def _accept_waiting(self) -> None:
+        for _ in range(_BACKLOG):
+            try:
+                task = asyncio.create_task(self._adopt(self._listener.accept()[0]))
+            except (BlockingIOError, ConnectionAbortedError):
+                return
+            except OSError as error:  # out of descriptors: the rest wait in the backlog
+                log.warning("cannot accept a connection: %s", error.strerror)
+                asyncio.get_running_loop().remove_reader(self._listener)
+                asyncio.get_running_loop().call_later(1, self._listen)
+                return
+            self._adopting.add(task)
+            task.add_done_callback(self._adopting.discard)
+
+    async def _adopt(self, accepted: socket.socket) -> None:
+        try:
+            accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await asyncio.get_running_loop().connect_accepted_socket(
+                lambda: HttpProtocol(self.config, self.server_state, {}), accepted
+            )
+        except OSError:  # the client has gone already
+            accepted.close()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to the command, which has more than one server to stop."""
@@ -64,11 +112,10 @@ async def serving(app: Any, listener: socket.socket) -> AsyncIterator[Server]:
         proxy_headers=False,
         server_header=False,
         date_header=False,
-        backlog=_BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE_S,
     )
-    server = Server(config)
-    running = asyncio.create_task(server.serve([listener]))
+    server = Server(config, listener)
+    running = asyncio.create_task(server.serve())
     while not server.started and not running.done():  # noqa: ASYNC110 (uvicorn has no event for it)
         await asyncio.sleep(0.001)
     try:

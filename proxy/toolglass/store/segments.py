@@ -5,13 +5,11 @@ would itself grow with each turn, so it is folded into a tree whose branches end
 appending a message then adds one path of the tree. A body's reference is its depth and its top hashes.
 """
 
-import re
 from collections.abc import Iterator
 from hashlib import sha256
 from zlib import crc32
 
 HASH_SIZE = 16
-_BOUNDARY = re.compile(rb'"(?:role|call_id|(tools|messages|input))"')
 _MIN_LEAF = 384  # below this, a row costs more than sharing saves
 _MAX_JOINED = 2048
 _REQUEST_LEAF = 16 * 2**10  # bounds what is stored again when a single message keeps growing
@@ -19,18 +17,30 @@ _REPLY_LEAF = 2**20
 _FAN_OUT = 8
 
 
+def _positions(body: bytes, mark: bytes) -> list[int]:
+    found, at = [], body.find(mark)
+    while at >= 0:
+        found.append(at)
+        at = body.find(mark, at + 1)
+    return found
+
+
 def _cuts(body: bytes) -> Iterator[int]:
     """Each cut depends only on the bytes just before it, so an edit early on moves few of them."""
+    starts = _positions(body, b'"role"')
+    if b'"messages"' not in body:  # calls and results are then items with no role
+        starts = sorted(starts + _positions(body, b'"call_id"'))
     previous = last_cut = 0
-    for found in _BOUNDARY.finditer(body):
-        at = found.start()
+    for at in starts:
         if (
             at - previous >= _MIN_LEAF
             or at - last_cut >= _MAX_JOINED
-            or (at - last_cut >= _MIN_LEAF and (found[1] or crc32(body[previous:at]) % 4 == 0))
+            or (at - last_cut >= _MIN_LEAF and crc32(body[previous:at]) % 4 == 0)
         ):
             yield (last_cut := at)
         previous = at
+    if (tools := body.find(b'"tools"', previous)) >= 0:
+        yield tools
     yield len(body)
 
 
