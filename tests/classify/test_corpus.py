@@ -1,0 +1,59 @@
+import pytest
+
+from tests.support import wire
+from toolglass.classify import classify
+from toolglass.classify.flags import FLAGS
+from toolglass_adapters import dialects
+
+KNOWN_FLAGS = {flag.name for flag in FLAGS}
+LABELLED = [
+    record["id"]
+    for record in wire.RECORDS.values()
+    if record.get("expect")
+    and record["path"] == wire.CHAT
+    and record["expect"].get("dialect", "hermes") in dialects.BY_NAME
+]
+
+
+@pytest.mark.parametrize("record_id", LABELLED)
+def test_each_labelled_exchange_gets_its_verdict(record_id):
+    expect, verdict = wire.RECORDS[record_id]["expect"], classify(wire.recorded(record_id))
+    assert verdict.outcome == expect["outcome"]
+    assert set(expect.get("flags", [])) & KNOWN_FLAGS <= set(verdict.flags)
+    assert not (expect.get("no_flags") and verdict.flags)
+    assert verdict.dialect == expect.get("dialect", verdict.dialect)
+    calls = [
+        {"name": checked.call.name, "arguments": checked.call.arguments} for checked in verdict.evidence.calls
+    ]
+    assert calls == expect.get("calls", calls)
+
+
+def test_no_reply_is_put_down_to_the_wrong_stack():
+    named = {record_id: classify(wire.recorded(record_id)).evidence.stack_name for record_id in LABELLED}
+    wrong = {key: name for key, name in named.items() if name not in (None, wire.RECORDS[key]["stack"])}
+    assert wrong == {}
+    assert set(named.values()) >= {"ollama", "llama.cpp", "vllm", "sglang"}
+
+
+@pytest.mark.parametrize(
+    ("record_id", "blame", "advice"),
+    [
+        ("ollama-gate", "stack", ".Tools"),
+        ("llamacpp-nojinja-gate", "stack", "--jinja"),
+        ("gate-vllm-auto", "stack", "--enable-auto-tool-choice"),
+        ("gate-openrouter-404", "stack", "supports tools"),
+        ("llamacpp-smollm2-tools-dropped", "stack", "--chat-template-file"),
+        ("ollama-unknown-tool-swallowed", "stack", "logprobs"),
+        ("ollama-cutoff-second-call", "stack", "max_tokens"),
+        ("llamacpp-history-broken-args", "harness", "history"),
+        ("ollama-parser-error", "undetermined", "PARSER"),
+        ("ollama-bad-args", "undetermined", ""),
+        ("bad-hermes-json", "model", ""),
+        ("ollama-prose-with-tools", None, ""),
+        ("ollama-valid-call", None, ""),
+    ],
+)
+def test_blame_and_fix(record_id, blame, advice):
+    diagnosis = classify(wire.recorded(record_id)).diagnosis
+    assert (diagnosis.blame, bool(diagnosis.reason)) == (blame, blame is not None)
+    assert advice in (diagnosis.fix or "")

@@ -1,0 +1,64 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import inspect
+
+from tests.support.running import cli, cli_process, record, sql
+from toolglass.config import Settings
+from toolglass.store import schema
+from toolglass.store.opening import migrated
+
+# The public interface: a column may be added here, and never removed.
+VIEWS = {
+    "v_exchanges": "id started_at run episode_id case_id turn attempt upstream stack stack_version protocol "
+    "channel model path streamed status outcome blame reason fix dialect tools_offered finish_reason "
+    "prompt_tokens completion_tokens first_byte_ms duration_ms last_message content error body_state",
+    "v_turns": "exchange_id episode_id in_fidelity hit_fidelity in_delivered hit_delivered",
+    "v_rates": "report_id group_key rate mean low high pooled hits n episodes rule method",
+    "v_calls": "exchange_id position name arguments source valid problem",
+    "v_flags": "exchange_id flag detail",
+    "v_episodes": "id name run model channel turns produced usable linked_by reward",
+    "v_scores": "exchange_id case_id expects_call correct failed_stage",
+}
+
+
+def view_columns(db):
+    with migrated(Settings(db=str(db))) as database, database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+        inspector = inspect(connection)
+        return {view: [c["name"] for c in inspector.get_columns(view)] for view in inspector.get_view_names()}
+
+
+def test_both_engines_get_the_schema_and_the_same_views(sqlite_db, postgres):
+    found = view_columns(sqlite_db)
+    assert found == view_columns(postgres.new_database())
+    for view, names in VIEWS.items():
+        assert set(names.split()) <= set(found[view])
+
+
+def test_sqlite_is_in_wal_mode(sqlite_db):
+    record(sqlite_db)
+    assert sql(sqlite_db, "PRAGMA journal_mode") == [{"journal_mode": "wal"}]
+
+
+def test_simultaneous_upgrades_migrate_once(db):
+    with ThreadPoolExecutor() as pool:
+        ran = list(pool.map(lambda _: cli_process("db", "upgrade", "--db", db), range(3)))
+    assert [one.status for one in ran] == [0, 0, 0], ran
+    assert sum("was set up" in one.out for one in ran) == 1
+
+
+@pytest.mark.parametrize("command", [["report"], ["db", "upgrade"], ["import", "empty.jsonl"]])
+def test_a_newer_database_is_refused(db, tmp_path, command):
+    (tmp_path / "empty.jsonl").touch()
+    with migrated(Settings(db=str(db))) as database, database.writing() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    assert cli(*command, "--db", db).fails_with("newer Toolglass", "9999")
+
+
+@pytest.mark.parametrize("command", [["report"], ["sql", "SELECT 1"], ["show", "last"], ["db", "reclassify"]])
+def test_reading_never_creates_a_database(tmp_path, command):
+    assert cli(*command).fails_with("toolglass.db", "does not exist")
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,138 @@
+import errno
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support import wire
+from tests.support.running import sql
+from toolglass.classify import classify
+from toolglass.config import Settings
+from toolglass.errors import DatabaseUnreachableError
+from toolglass.relay.recording import REQUEST, RESPONSE, Recording
+from toolglass.store import database as database_module
+from toolglass.store.opening import migrated
+from toolglass.store.recorder import Recorder
+from toolglass.store.spool import MAGIC, Spool
+
+SAMPLE = wire.exchange()
+
+
+def started(spool, **fields):
+    recording = Recording(spool, 2**30)
+    recording.note(path=wire.CHAT, **{"status": 200, **fields})
+    recording.add(REQUEST, SAMPLE.request_body)
+    recording.flush()
+    return recording
+
+
+def finished(spool, **fields):
+    recording = started(spool, **fields)
+    recording.add(RESPONSE, SAMPLE.response_body)
+    recording.finish("complete")
+
+
+def spooled(folder, count):
+    spool = Spool(folder)
+    for _ in range(count):
+        finished(spool)
+    spool.rotate()
+    [path] = folder.iterdir()
+    return path
+
+
+def drain(db, folder, judge=classify):
+    with migrated(Settings(db=str(db))) as database, Recorder(database, folder, judge) as recorder:
+        recorder.drain()
+    return [row["outcome"] for row in sql(db, "SELECT outcome FROM v_exchanges ORDER BY started_at")]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "spool"
+
+
+def test_a_file_stays_until_its_last_exchange_has_ended(sqlite_db, folder):
+    spool = Spool(folder)
+    slow = started(spool)
+    finished(spool)
+    spool.rotate()
+    assert (drain(sqlite_db, folder), len(list(folder.iterdir()))) == (["valid_call"], 1)
+    slow.finish("client_abort")
+    assert (drain(sqlite_db, folder), list(folder.iterdir())) == (["client_abort", "valid_call"], [])
+
+
+@pytest.mark.parametrize("missing", [1, 50, 400])
+def test_a_torn_tail_leaves_that_exchange_cut_off(sqlite_db, folder, missing):
+    path = spooled(folder, 2)
+    path.write_bytes(path.read_bytes()[:-missing])
+    assert (drain(sqlite_db, folder), list(folder.iterdir())) == (["valid_call", "transport_error"], [])
+
+
+@pytest.mark.parametrize("at", [8, 15, 200])
+def test_damage_costs_one_exchange_and_the_file_is_kept(sqlite_db, folder, at, caplog):
+    path = spooled(folder, 3)
+    data = bytearray(path.read_bytes())
+    data[at] ^= 0x40
+    path.write_bytes(data)
+    assert drain(sqlite_db, folder) == ["valid_call"] * 2
+    assert [kept.suffix for kept in folder.iterdir()] == [".damaged"]
+    assert "kept as" in caplog.text
+
+
+def test_a_newer_spool_is_left_alone(sqlite_db, folder, caplog):
+    path = spooled(folder, 1)
+    path.write_bytes(MAGIC + b"\x63 something else")
+    assert (drain(sqlite_db, folder), path.exists()) == ([], True)
+    assert "newer Toolglass" in caplog.text
+
+
+def test_more_than_one_batch_is_drained(sqlite_db, folder):
+    spooled(folder, 2100)
+    assert len(drain(sqlite_db, folder)) == 2100
+
+
+def test_an_exchange_that_trips_the_classifier_is_kept(sqlite_db, folder):
+    def judge(exchange):
+        raise RuntimeError
+
+    spooled(folder, 1)
+    assert drain(sqlite_db, folder, judge) == ["passthrough"]
+    assert sql(sqlite_db, "SELECT body_state FROM v_exchanges") == [{"body_state": "exact"}]
+
+
+def test_a_row_that_the_database_refuses_blocks_no_other(postgres, folder):
+    spool = Spool(folder)
+    for status in (200, 2**40, 200):
+        finished(spool, status=status)
+    spool.rotate()
+    assert drain(postgres.new_database(), folder) == ["valid_call"] * 2
+    assert [kept.suffix for kept in folder.iterdir()] == [".damaged"]
+
+
+def test_a_locked_database_only_delays(sqlite_db, folder, monkeypatch):
+    monkeypatch.setattr(database_module, "_BUSY_S", 0.01)
+    spooled(folder, 3)
+    with migrated(Settings(db=str(sqlite_db))) as database, Recorder(database, folder) as recorder:
+        with closing(sqlite3.connect(sqlite_db)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(DatabaseUnreachableError, match="locked"):
+                recorder.drain()
+        assert recorder.drain() == 3
+
+
+def test_a_full_disk_is_counted_and_never_raised(sqlite_db, folder, monkeypatch, caplog):
+    spool, write = Spool(folder), os.write
+
+    def write_half(fd, data):
+        write(fd, data[: len(data) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", write_half)
+        finished(spool)
+    finished(spool)
+    spool.rotate()
+    assert (spool.lost, drain(sqlite_db, folder), list(folder.iterdir())) == (1, ["valid_call"], [])
+    assert "No space left" in caplog.text
