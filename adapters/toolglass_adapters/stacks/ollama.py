@@ -1,6 +1,7 @@
 """Ollama."""
 
 from toolglass_adapters.exchange import Headers
+from toolglass_adapters.jsonio import as_object
 from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint
 from toolglass_adapters.turn import Reply
 
@@ -9,7 +10,11 @@ _CHECK_PARSER = "Check that the Modelfile's `PARSER` and `TEMPLATE` belong to th
 
 
 def _recognise(_headers: Headers, reply: Reply) -> str | None:
-    return "" if reply.envelope.get("system_fingerprint") == "fp_ollama" else None
+    error = as_object(reply.envelope.get("error"))
+    own_error = (
+        error.get("type") == "api_error" and [error.get(key, 0) for key in ("param", "code")] == [None] * 2
+    )
+    return "" if own_error or reply.envelope.get("system_fingerprint") == "fp_ollama" else None
 
 
 OLLAMA = Stack(

@@ -61,18 +61,22 @@ def dependents(keys: Keys) -> set[int]:
 def _retried(node: Node, earlier: Earlier) -> Node | None:
     """The failed attempt that this one repeats."""
     keys = node.keys
-    if not (keys.timed or keys.marked_retry or keys.thread):
+    if not (keys.timed or keys.retry_count or keys.thread):
         return None
     failures = earlier(keys.request, node)
     if not failures:
         return None
     repeats = earlier(keys.thread or keys.history, node)
     taken = {other.placement.parent_id for other in repeats if other.placement.attempt > 1}
+    if keys.retry_count:  # an SDK retries within seconds, and counts its attempts
+        failures = sorted(
+            failures, key=lambda other: (other.keys.retry_count != keys.retry_count - 1, -other.at_us)
+        )
     for failure in failures:
         waited = node.at_us - failure.at_us - failure.keys.duration_us
         # A little slack, since the harness can retry a hang-up before the relay has noticed it.
         close = -50_000 <= waited <= RETRY_WINDOW_US and failure.order >= repeats[0].order
-        if close and failure.id not in taken and (keys.marked_retry or failure.keys.retryable == "always"):
+        if close and failure.id not in taken and (keys.retry_count or failure.keys.retryable == "always"):
             return failure
     return None
 

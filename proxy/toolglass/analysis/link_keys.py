@@ -13,7 +13,7 @@ from toolglass_adapters.jsonio import dumps
 from toolglass_adapters.turn import Message
 
 _WORD = re.compile(r"\w+")
-_ID_IN_TEXT = re.compile(r"""['"]id['"]: ?['"]([^'"\s]{4,128})['"]""")
+_ID_IN_TEXT = re.compile(r"""['"]id['"]: ?['"]([^'"\s]{1,128})['"]""")
 _SKETCH_CHARS = 2000
 _REPLY_WORDS, _ECHO_WORDS = 4, 16
 _NO_TURN: tuple[int, int, tuple[int, ...]] = (0, 0, ())
@@ -40,7 +40,8 @@ class Keys(NamedTuple):
     """All that a retry has in common with the attempt before it."""
     retryable: str = ""
     """`always`, `if_marked` (only for a request that says it is a retry), or empty."""
-    marked_retry: bool = False
+    retry_count: int = 0
+    """As OpenAI's and Anthropic's SDKs send it."""
     timed: bool = True
     duration_us: int = 0
 
@@ -142,6 +143,7 @@ def link_keys(verdict: Verdict) -> Keys | None:
         text, calls = "".join(part.text for part in turn), [call for part in turn for call in part.calls]
         echo = _turn_keys(scope, Message("assistant", text, calls), _ECHO_WORDS)
     setup = _named(exchange.upstream, request.model, exchange.channel)
+    retries = header(exchange.request_headers, "x-stainless-retry-count") or ""
     return Keys(
         thread if labelled else 0,
         setup,
@@ -151,7 +153,7 @@ def link_keys(verdict: Verdict) -> Keys | None:
         *echo,
         request=(history ^ _named(setup, exchange.case, request.seed, *request.tools)) or 1,
         retryable=_retryable(verdict),
-        marked_retry=(header(exchange.request_headers, "x-stainless-retry-count") or "0") != "0",
+        retry_count=int(retries) if retries.isdecimal() and len(retries) < 6 else 0,
         timed=exchange.timed,
         duration_us=int((exchange.duration_ms or 0) * 1000),
     )

@@ -23,6 +23,7 @@ class Tally(NamedTuple):
     kind: Kind
     exchanges: int
     calls: int
+    episode_name: str | None
 
 
 @dataclass(slots=True)
@@ -100,18 +101,19 @@ class Report:
         return notes
 
 
-def _warning(name: str, rate: Rate, tallies: dict[str, list[int]]) -> str:
+def _warning(name: str, rate: Rate, tallies: dict[str, list[int]], rows: list[Tally]) -> str:
     episode = heaviest(tallies, rate)
+    label = next(row.episode_name for row in rows if row.episode_id == episode) or episode
     return (
         f"Mean {name} ({rate.mean:.0%}) is far from the pooled value ({rate.pooled:.0%}): episode "
-        f"{episode} alone holds {tallies[episode][1]:,} of the {rate.n:,} turns."
+        f"{label} alone holds {tallies[episode][1]:,} of the {rate.n:,} turns."
     )
 
 
 def _summarise(group: Group, tallies: list[Tally], rule: str, ci: str) -> None:
     outcomes = Counter[str]()
     per_episode: dict[str, dict[str, list[int]]] = {rate: defaultdict(lambda: [0, 0]) for rate in RATES}
-    for _, episode_id, kind, exchanges, calls in tallies:
+    for _, episode_id, kind, exchanges, calls, _ in tallies:
         outcomes[kind.outcome] += exchanges
         hits = hits_of(kind, rule)
         for name, hit in hits.items():
@@ -128,7 +130,7 @@ def _summarise(group: Group, tallies: list[Tally], rule: str, ci: str) -> None:
     group.rates = {name: rate_of(per_episode[name], group.episodes, ci) for name in RATES}
     for name in ("fidelity", "call_validity"):
         if (rate := group.rates[name]) and abs(rate.mean - rate.pooled) > _FAR_APART:
-            group.warnings.append(_warning(name.replace("_", " "), rate, per_episode[name]))
+            group.warnings.append(_warning(name.replace("_", " "), rate, per_episode[name], tallies))
             break
 
 

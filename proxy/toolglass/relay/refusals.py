@@ -39,6 +39,8 @@ def _likely_cause(error: BaseException) -> str:
         return f"connecting failed ({one_line(error.strerror or str(error.os_error), 100)})"
     if isinstance(error, aiohttp.ClientResponseError):
         return "its answer is not HTTP; if the server speaks TLS, use https://"
+    if isinstance(error, aiohttp.http.HttpProcessingError):
+        return "its chunked encoding is invalid"
     if isinstance(error, aiohttp.ClientError | ConnectionError):
         return "it closed the connection; the server may have crashed or restarted"
     return f"relaying raised {type(error).__name__}"

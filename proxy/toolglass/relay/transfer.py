@@ -12,6 +12,7 @@ from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, Recording
 from toolglass.relay.refusals import RefusalError, RelayError, broken_reply, no_answer
 from toolglass.relay.routing import Route, Router
+from toolglass.relay.upstream import is_whole, next_chunk
 from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.credentials import mask_headers, mask_query
 from toolglass_adapters.exchange import header
@@ -27,16 +28,6 @@ class Shared:
     router: Router
     channel: str
     max_body: int
-
-
-async def _next_chunk(response: aiohttp.ClientResponse) -> bytes:
-    try:
-        return await response.content.readany()
-    except Exception:
-        # aiohttp raises before it hands over what arrived ahead of the break, and has no public way to it.
-        if unread := response.content._read_nowait(-1):
-            return unread
-        raise
 
 
 class Transfer:
@@ -136,23 +127,24 @@ class Transfer:
         recording, content, send = self._recording, response.content, self._harness.send
         reply_headers = headers.for_harness(response.status, response.raw_headers)
         self._note_reply(response.status, reply_headers)
-        if content.at_eof():
+        if is_whole(content):
             recording.finish("complete")
-        await self._harness.start_reply(response.status, reply_headers, body_is_ready=content.is_eof())
-        chunk = await _next_chunk(response)
+        ready = content.is_eof() and content.exception() is None
+        await self._harness.start_reply(response.status, reply_headers, body_is_ready=ready)
+        chunk = await next_chunk(response)
         recording.note(first_byte_ms=recording.elapsed_ms())
         markers = self._protocol.end_markers if self._protocol else ()
         remaining, tail = response.content_length or -1, b""
         while True:
             recording.add(RESPONSE, chunk)
             remaining -= len(chunk)
-            if not chunk or not remaining or content.at_eof():
+            if not chunk or not remaining or is_whole(content):
                 break
             tail = tail[-_MARKER_OVERLAP:] + chunk
             for marker in markers:
                 if marker in tail:
                     recording.flush()
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            chunk = await _next_chunk(response)
+            chunk = await next_chunk(response)
         recording.finish("complete")
         await self._harness.end_reply(chunk)

@@ -71,10 +71,12 @@ def _tallies(
     connection: Connection, by: list[ColumnElement[Any]], where: ColumnElement[bool]
 ) -> Iterator[Tally]:
     keys = [E.episode_id, *by, E.outcome, E.retried, *(E[name] for name in Standing._fields)]
-    query = _grouped(keys, func.count(), func.sum(E.call_count)).where(where, E.counted == 1)
+    query = _grouped(keys, func.count(), func.sum(E.call_count), func.max(E.episode_name)).where(
+        where, E.counted == 1
+    )
     end = 1 + len(by)
     for row in map(tuple, connection.execute(query)):
-        yield Tally(row[1:end], row[0], _kind(*row[end:-2]), row[-2], row[-1])
+        yield Tally(row[1:end], row[0], _kind(*row[end:-3]), *row[-3:])
 
 
 class _Breakdown:

@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo serve test lint live bench docs constraints
+
+demo: .venv/runtime
+	$(BIN)/toolglass demo
+
+serve: .venv/runtime
+	$(BIN)/toolglass serve $(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(ARGS)
+
+test: .venv/dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+live: .venv/dev
+	$(BIN)/pytest tests/live --capture=no $(ARGS)
+
+# One environment holds Toolglass and mitmproxy, so both run on one interpreter. mitmproxy needs 3.12.
+bench: .venv-bench/ready
+	PATH="$(CURDIR)/.venv-bench/bin:$$PATH" python tests/bench/relay_cost.py $(ARGS)
+
+docs: .venv/runtime
+	$(BIN)/python docs/make_tables.py
+
+constraints:
+	rm -rf .venv-pins && $(PYTHON) -m venv .venv-pins
+	.venv-pins/bin/pip install --quiet --editable '.[dev]'
+	.venv-pins/bin/pip freeze --exclude-editable > constraints.txt
+	rm -rf .venv-pins
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Toolglass needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Toolglass into .venv"
+	@$(BIN)/python $(INSTALL) --editable .
+	@touch $@
+
+.venv/dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Toolglass and its test tools into .venv"
+	@$(BIN)/python $(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/runtime
+
+.venv-bench/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --editable . 'mitmproxy>=12'
+	@touch $@

@@ -1,0 +1,60 @@
+"""Rewrites the tables of verdicts.md that come from the code. A test checks that they are current."""
+
+import re
+from pathlib import Path
+
+from toolglass.classify.flags import FLAGS
+from toolglass.classify.outcomes import OUTCOMES
+from toolglass_adapters.dialects import DIALECTS
+from toolglass_adapters.stacks import KNOWN_ERRORS, STACKS
+
+PAGE = Path(__file__).with_name("verdicts.md")
+
+
+def table(columns, rows):
+    lines = [columns, ["---"] * len(columns), *rows]
+    return "".join("| " + " | ".join(cell or "" for cell in line) + " |\n" for line in lines)
+
+
+def code(text):
+    return text and f"`{text}`"
+
+
+def fixes():
+    for known in KNOWN_ERRORS.values():
+        sign = known.signature
+        stack = "any" if known.stack.name == "generic" else known.stack.title
+        yield stack, f"`{sign.outcome}`, because {sign.because}", sign.blame, sign.fix
+    for stack in STACKS:
+        yield from ((stack.title, code(cause), "", fix) for cause, fix in stack.fixes.items())
+
+
+TABLES = {
+    "outcomes": table(["Outcome", "Meaning"], [(code(one.name), one.meaning) for one in OUTCOMES]),
+    "flags": table(["Flag", "Sign"], [(code(flag.name), flag.meaning) for flag in FLAGS]),
+    "stacks": table(
+        ["Stack", "`stack`", "Known from"],
+        [
+            (
+                one.title,
+                code(one.name),
+                "a live server" if one.seen_live else "its source, docs and bug reports",
+            )
+            for one in STACKS
+        ],
+    ),
+    "fixes": table(["Stack", "Fault", "Blame", "Fix"], sorted(fixes(), key=lambda row: row[0].lower())),
+    "dialects": table(
+        ["`dialect`", "Format", "Parser on vLLM", "Parser on SGLang"],
+        [(code(one.name), one.title, code(one.vllm), code(one.sglang)) for one in DIALECTS],
+    ),
+}
+
+
+def current():
+    block = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.S)
+    return block.sub(lambda found: f"{found[1]}\n{TABLES[found[2]]}\n{found[3]}", PAGE.read_text())
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current())
