@@ -19,7 +19,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-live: .venv/dev
+live: .venv/harnesses
 	$(BIN)/pytest tests/live --capture=no $(ARGS)
 
 # One environment holds Toolglass and mitmproxy, so both run on one interpreter. mitmproxy needs 3.12.
@@ -31,7 +31,7 @@ docs: .venv/runtime
 
 constraints:
 	rm -rf .venv-pins && $(PYTHON) -m venv .venv-pins
-	.venv-pins/bin/pip install --quiet --editable '.[dev]'
+	.venv-pins/bin/pip install --quiet --editable '.[dev,harnesses]'
 	.venv-pins/bin/pip freeze --exclude-editable > constraints.txt
 	rm -rf .venv-pins
 
@@ -48,6 +48,11 @@ $(BIN)/python:
 	@echo "Installing Toolglass and its test tools into .venv"
 	@$(BIN)/python $(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/runtime
+
+.venv/harnesses: .venv/dev
+	@echo "Installing the agent frameworks into .venv"
+	@$(BIN)/python $(INSTALL) --editable '.[harnesses]'
+	@touch $@
 
 .venv-bench/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-bench

@@ -16,6 +16,17 @@ for name in list(os.environ):
     if name.startswith("TOOLGLASS_") and not name.startswith("TOOLGLASS_LIVE_"):
         del os.environ[name]
 
+# No harness may report home.
+os.environ.update(
+    LANGSMITH_TRACING="false",
+    LANGCHAIN_TRACING_V2="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_OFFLINE="1",
+    OTEL_SDK_DISABLED="true",
+    DO_NOT_TRACK="1",
+)
+
 
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):

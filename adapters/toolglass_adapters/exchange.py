@@ -33,6 +33,14 @@ class Exchange:
     episode: str | None = None
     case: str | None = None
     channel: str = "native"
+    traits: list[str] = field(default_factory=list)
+    """What the channel did to this exchange, from `toolglass.channels.Trait`."""
+    sent_request_body: bytes = b""
+    """What went upstream, where the channel rewrote the request."""
+    delivered_response_body: bytes = b""
+    """What the harness got, where the channel may have changed the reply."""
+    base_url: str | None = None
+    """The relay's address as the harness used it, with its labels but for the channel."""
     upstream: str | None = None
     upstream_url: str | None = None
     stack: str | None = None
@@ -44,7 +52,7 @@ class Exchange:
     """False when `started_us` only keeps the order of a file that gave no times."""
 
 
-BODIES = ("request_body", "response_body")
+BODIES = ("request_body", "response_body", "sent_request_body", "delivered_response_body")
 """The fields of `Exchange` that hold bytes, in the order that the spool and the store rely on."""
 
 

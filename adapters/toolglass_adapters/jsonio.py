@@ -1,27 +1,40 @@
 """JSON as it occurs on the wire: read strictly, and never trusted to have the expected shape."""
 
 import json
+import math
+import re
 from typing import Any, NoReturn, TypeAlias
 
 import orjson
 
 JsonObject: TypeAlias = dict[str, Any]
+_HUGE_INTEGER = re.compile(r"[0-9]{19}")
 
 
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
 
 
-def loads(data: bytes | str) -> Any:
-    """Parse JSON, or raise ValueError. Lone surrogates are legal JSON, though orjson refuses them."""
+def _finite(text: str) -> float:
+    return value if math.isfinite(value := float(text)) else _refuse(text)
+
+
+def loads_exact(text: str) -> Any:
+    """Slower than `loads`, but keeps integers of any size, which orjson turns into floats."""
     try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        text = data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data
-    try:
-        return json.loads(text, parse_constant=_refuse)
+        return json.loads(text, parse_constant=_refuse, parse_float=_finite)
     except RecursionError:
         raise ValueError("nested too deeply") from None
+
+
+def loads(data: bytes | str) -> Any:
+    """Parse JSON, or raise ValueError. Text, which is how a call's arguments come, is read exactly."""
+    if isinstance(data, bytes) or not _HUGE_INTEGER.search(data):
+        try:
+            return orjson.loads(data)
+        except orjson.JSONDecodeError:  # it also refuses lone surrogates, which are legal
+            pass
+    return loads_exact(data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data)
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:

@@ -15,6 +15,8 @@ class Tool:
     name: str
     description: str = ""
     schema: JsonObject | None = None
+    freeform: bool = False
+    """Built in, or taking plain text, so that there is no JSON Schema to break."""
 
     @property
     def takes_parameters(self) -> bool:
@@ -64,6 +66,8 @@ class Message:
     calls: list[Call] = field(default_factory=list)
     call_id: str = ""
     """For a tool result, the call that it answers."""
+    media: int = 0
+    """A checksum of the parts that are not text, such as images."""
 
 
 @dataclass(slots=True)

@@ -2,16 +2,19 @@
 
 import io
 import os
+import re
 import ssl
 import tomllib
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from toolglass.channels import CHANNELS
+from toolglass.channels import BUILT_IN, Channel
+from toolglass.channels.definition import CallFormat, Constraint
 from toolglass.errors import ToolglassError
 from toolglass_adapters.formats.records import encoding_of
 
@@ -52,6 +55,48 @@ class Upstream(BaseModel):
             raise ToolglassError(f"ca_file {self.ca_file} cannot be used: {error}") from error
 
 
+def _with_tools(template: str) -> str:
+    if "{tools}" not in template:
+        raise ValueError("the template must contain {tools}")
+    return template
+
+
+class CustomChannel(BaseModel):
+    """A built-in channel with changes. What is None stays as the base has it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    base: Literal["native", "rescue", "hint", "text", "constrained"]
+    hint_template: Annotated[str, AfterValidator(_with_tools)] | None = None
+    hint_place: Literal["system", "user"] | None = None
+    call_format: CallFormat | None = None
+    constraint: Constraint | None = None
+    restore: bool | None = None
+    set: dict[str, JsonValue] = {}
+    remove: tuple[str, ...] = ()
+
+    def _misfit(self) -> tuple[str, str] | None:
+        base = BUILT_IN[self.base]
+        for key in ("hint_template", "hint_place", "call_format"):
+            if getattr(self, key) and not base.lists_tools:
+                return key, f"{self.base} has no hint; start from hint, text or constrained"
+        if self.constraint and not base.constraint:
+            return "constraint", "only a channel that starts from constrained has one"
+        if self.call_format == "hermes" and base.constraint:
+            return "call_format", "a constrained reply is always json"
+        for key in ("set", "remove"):
+            if fixed := {"model", "messages", "input", "stream"}.intersection(getattr(self, key)):
+                return key, f"{min(fixed)} must stay as the harness sent it"
+        return None
+
+    def built(self, name: str) -> Channel:
+        if name in BUILT_IN or not re.fullmatch(r"[\w.\-]{1,60}", name, re.ASCII):
+            raise ToolglassError(f"channels.{name}: give it a name of its own, of letters, digits, . _ and -")
+        if misfit := self._misfit():
+            raise ToolglassError(f"channels.{name}.{misfit[0]}: {misfit[1]}")
+        return replace(BUILT_IN[self.base], name=name, **self.model_dump(exclude={"base"}, exclude_none=True))
+
+
 Port = Annotated[int, Field(ge=0, le=65535)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -68,6 +113,9 @@ class Settings(BaseSettings):
     """A URL, or the name of one of `upstreams`. It takes the requests that nothing else claims."""
     upstreams: dict[str, Upstream] = {}
     channel: str = "native"
+    channels: dict[str, CustomChannel] = {}
+    model_channels: dict[str, str] = {}
+    """The channel for the models that match each shell-style pattern."""
     connect_timeout: Seconds = 10
     read_timeout: Seconds | None = None
     max_body_mb: Annotated[float, Field(gt=0, le=1024)] = 128
@@ -77,8 +125,16 @@ class Settings(BaseSettings):
         """Raise now what would otherwise fail after start-up has begun."""
         for upstream in self.named_upstreams().values():
             upstream.tls()
-        if self.channel not in CHANNELS:
-            raise ToolglassError(f"there is no channel {self.channel!r}; choose from {', '.join(CHANNELS)}")
+        known = self.all_channels()
+        named = {"channel": self.channel} | {
+            f"model_channels.{key}": v for key, v in self.model_channels.items()
+        }
+        for key, name in named.items():
+            if name not in known:
+                raise ToolglassError(f"{key}: there is no channel {name!r}; choose from {', '.join(known)}")
+
+    def all_channels(self) -> dict[str, Channel]:
+        return BUILT_IN | {name: custom.built(name) for name, custom in self.channels.items()}
 
     def named_upstreams(self) -> dict[str, Upstream]:
         """All upstreams by name, the default one first. One given as a bare URL is named by its address."""

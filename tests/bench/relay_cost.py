@@ -1,4 +1,4 @@
-"""The relay's CPU beside mitmdump's, with recording on: python tests/bench/relay_cost.py
+"""The relay's CPU beside mitmdump's, with recording on: python tests/bench/relay_cost.py [s a channels c]
 
 Other load on a machine moves these figures by up to 2x, so the two take turns in short rounds, and the
 result is the median of the rounds' ratios.
@@ -7,6 +7,7 @@ result is the median of the rounds' ratios.
 import resource
 import sys
 import tempfile
+from dataclasses import replace
 from statistics import median
 
 import proxies
@@ -53,8 +54,13 @@ def main():
         proxies.toolglass(upstream, scratch) as toolglass,
         proxies.mitmdump(upstream, scratch) as mitmdump,
     ):
-        for workload in sys.argv[1:] or ("s", "a", "c"):
-            uvloop.run(many_streams(toolglass) if workload == "c" else compare(toolglass, mitmdump, workload))
+        for part in sys.argv[1:] or ("s", "a", "channels", "c"):
+            if part == "channels":
+                for channel in ("text", "constrained"):
+                    label = b"x-toolglass-channel: %s\r\n" % channel.encode()
+                    uvloop.run(compare(toolglass, replace(toolglass, name=channel, headers=label), "a"))
+            else:
+                uvloop.run(many_streams(toolglass) if part == "c" else compare(toolglass, mitmdump, part))
 
 
 if __name__ == "__main__":

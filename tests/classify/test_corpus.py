@@ -44,7 +44,7 @@ def test_no_reply_is_put_down_to_the_wrong_stack():
         ("gate-openrouter-404", "stack", "supports tools"),
         ("llamacpp-smollm2-tools-dropped", "stack", "--chat-template-file"),
         ("ollama-unknown-tool-swallowed", "stack", "logprobs"),
-        ("ollama-cutoff-second-call", "stack", "max_tokens"),
+        ("bad-length-masked", "stack", "max_tokens"),
         ("llamacpp-history-broken-args", "harness", "history"),
         ("ollama-parser-error", "undetermined", "PARSER"),
         ("ollama-bad-args", "undetermined", ""),

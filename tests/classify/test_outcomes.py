@@ -21,6 +21,7 @@ from toolglass.classify.outcomes import NAMES
 
 HERMES = '<tool_call>\n{"name": "ping", "arguments": {"host": "db1"}}\n</tool_call>'
 PROSE = stream(assistant("Hello"))
+FREEFORM = {"type": "custom", "custom": {"name": "sh"}}
 
 CASES = [
     ("proxy_refused", exchange(ending="refused", own_reply=True, status=400)),
@@ -48,7 +49,23 @@ CASES = [
     ("gated", exchange(reply=error("tools is not supported in this model"), status=404)),
     ("rejected", exchange(reply=error("This model does not support tool choice"), status=400)),
     ("rejected", exchange(reply=error("parallel tool calls are not supported"), status=400)),
+    ("rejected", exchange(reply=error("strict tools are not supported"), status=400)),
+    ("rejected", exchange(reply=error("It does not support tool use with json_schema"), status=400)),
     ("rejected", exchange(reply=b"", status=429)),
+    ("prose", exchange(reply=assistant("Qwen ends its reasoning with </think>"))),
+    (
+        "valid_call",
+        exchange(
+            request(tools=[FREEFORM]), assistant(None, {"id": "c", "custom": {"name": "sh", "input": "ls"}})
+        ),
+    ),
+    (
+        "valid_call",
+        exchange(
+            request(tools=[tool("ping", host={"type": "string", "nullable": True})]),
+            assistant(None, call(arguments='{"host": null}')),
+        ),
+    ),
     ("server_error", exchange(reply=b"<h1>Bad gateway</h1>", status=502)),
     ("server_error", exchange(reply=error("overloaded"))),
     ("server_error", exchange(reply=PROSE[:-2])),
@@ -87,8 +104,9 @@ def test_the_first_choice_decides():
     assert classify(exchange(request(n=2), [second, *PROSE])).outcome == "prose"
 
 
-def test_calls_with_neither_index_nor_id_stay_apart():
-    whole = {"function": {"name": "ping", "arguments": '{"host": "a"}'}}
+@pytest.mark.parametrize("shared", [{}, {"index": 0, "id": "same"}])
+def test_whole_calls_stay_apart_with_nothing_to_tell_them_by(shared):
+    whole = {**shared, "function": {"name": "ping", "arguments": '{"host": "a"}'}}
     verdict = classify(exchange(reply=[event({"tool_calls": [whole]})] * 2 + PROSE[-2:]))
     assert [checked.call.arguments for checked in verdict.evidence.calls] == [{"host": "a"}] * 2
 
@@ -126,6 +144,33 @@ def test_tools_dropped_needs_a_count_that_nothing_else_explains():
     assert dropped(long, 40) == "unchecked"  # cached tokens left out
     turns = request(user("word " * 700), assistant("word " * 700), user("And now?"), tools=many)
     assert dropped(turns, 1500, system_fingerprint="fp_ollama") == "unchecked"  # old turns dropped
+
+
+def test_a_call_in_text_shows_that_the_tools_were_seen():
+    assert classify(exchange(reply=completion(assistant(HERMES), usage=(20, 20)))).flags == {}
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        exchange(request(tool_choice="none"), assistant(HERMES)),
+        exchange(reply=completion(assistant(HERMES[:40]), "content_filter")),
+        exchange(reply=[event({"content": HERMES[:40]}), PROSE[-1]]),
+        exchange(request(stop=["Observation:"]), completion(assistant(""), usage=(300, 4))),
+        exchange(request(max_tokens=20)),
+        exchange(reply=b"<h1>Blocked</h1>", status=403),
+    ],
+)
+def test_nobody_is_accused_where_the_wire_does_not_say(recorded):
+    assert classify(recorded).diagnosis.blame == "undetermined"
+
+
+def test_a_call_left_as_text_gets_its_stacks_parser_flag_and_a_way_round():
+    fix = classify(
+        exchange(reply=assistant(HERMES), stack="vllm", base_url="http://proxy:1/run/r")
+    ).diagnosis.fix
+    assert "`--enable-auto-tool-choice --tool-call-parser hermes`" in fix
+    assert "`http://proxy:1/run/r/channel/rescue/v1`" in fix
 
 
 def test_a_stream_without_token_counts_is_not_called_healthy():

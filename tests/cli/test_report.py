@@ -124,7 +124,7 @@ def test_filters_and_saving(db):
         2,
     ]
     assert turns("--run", "new", "--run", "old", "--by", "") == 3
-    assert "No exchanges match" in cli("report", "--db", db, "--run", "none").out
+    assert "No exchanges match" in cli("report", "--db", db, "--run", "\udcff").out
     saved = report(db, "--by", "run", "--save")["groups"][0]["fidelity"]
     query = "SELECT mean, low, high, n, rule, method FROM v_rates WHERE run = 'new' AND rate = 'fidelity'"
     assert sql(db, query) == [

@@ -126,10 +126,11 @@ def test_bad_chunking_breaks_the_harness_connection(proxy, upstream):
         proxy.chat(timeout=5)
 
 
-def test_a_request_is_never_sent_twice(proxy, upstream):
+@pytest.mark.parametrize("method", ["POST", "DELETE"])
+def test_a_request_is_never_sent_twice(proxy, upstream, method):
     proxy.chat()
     upstream.script = lambda peer, seen: peer.hang_up()
-    response = proxy.chat()
+    response = proxy.client.request(method, wire.CHAT)
     assert (response.status_code, len(upstream.requests)) == (502, 2)
     assert "closed the connection" in response.json()["error"]["message"]
 

@@ -187,10 +187,18 @@ def test_an_upload_starts_upstream_before_it_has_all_arrived(proxy, upstream):
 )
 def test_an_offer_to_upgrade_or_continue_does_not_lose_the_body(proxy, upstream, extra):
     with proxy.connect() as connection:
-        for _ in range(2):
-            connection.sendall(b"POST /x HTTP/1.1\r\nHost: x\r\n%sContent-Length: 5\r\n\r\nhello" % extra)
+        for headers in (b"", extra, extra):
+            connection.sendall(b"POST /x HTTP/1.1\r\nHost: x\r\n%sContent-Length: 5\r\n\r\nhello" % headers)
             assert b"HTTP/1.1 200" in read_until(connection, b"}}")
-    assert [(seen.body, len(seen.headers)) for seen in upstream.requests] == [(b"hello", 2)] * 2
+    assert [(seen.body, len(seen.headers)) for seen in upstream.requests] == [(b"hello", 2)] * 3
+
+
+def test_an_http_1_0_client_gets_no_chunks_and_any_status_crosses(proxy, upstream):
+    upstream.script = lambda peer, seen: peer.stream([b"one", b"two"], status=999)
+    with proxy.connect() as connection, connection.makefile("rb") as reply:
+        connection.sendall(b"GET /x HTTP/1.0\r\n\r\n")
+        assert reply.read().endswith(b"\r\n\r\nonetwo")
+    assert proxy.client.get("/x").status_code == 999
 
 
 def test_connections_are_not_capped(proxy, upstream):

@@ -100,6 +100,10 @@ def test_retries_are_attempts_of_one_turn(db):
         [failing(500), exchange(request(model="other"))],
         [failing(500), exchange(request(seed=2))],
         [failing(500), exchange(run="other")],
+        [
+            exchange(request(user([{"type": "image_url", "image_url": {"url": url}}])), error("boom"), 500)
+            for url in "ab"
+        ],
         [failing(500, at_s=0, duration_ms=5000), exchange(at_s=1)],
         [failing(500), exchange(timed=False)],
     ],

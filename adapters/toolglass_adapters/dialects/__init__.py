@@ -2,6 +2,16 @@
 
 from toolglass_adapters.dialects.base import Dialect
 from toolglass_adapters.dialects.registry import BY_NAME, DIALECTS
-from toolglass_adapters.dialects.scan import Reading, Scanner, Span, read_text, without_reasoning
+from toolglass_adapters.dialects.scan import Reading, Scanner, Span, beside, read_text, without_reasoning
 
-__all__ = ["BY_NAME", "DIALECTS", "Dialect", "Reading", "Scanner", "Span", "read_text", "without_reasoning"]
+__all__ = [
+    "BY_NAME",
+    "DIALECTS",
+    "Dialect",
+    "Reading",
+    "Scanner",
+    "Span",
+    "beside",
+    "read_text",
+    "without_reasoning",
+]

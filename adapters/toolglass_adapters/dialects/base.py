@@ -39,6 +39,10 @@ class Dialect:
     marked: bool = True
     """Whether it has markers of its own. Unmarked shapes do not identify a model family."""
 
+    @property
+    def parsers(self) -> dict[str, str | None]:
+        return {"vllm": self.vllm, "sglang": self.sglang}
+
 
 def parsed(name: str, arguments: JsonObject) -> Call:
     return Call(name, arguments, dumps(arguments).decode())

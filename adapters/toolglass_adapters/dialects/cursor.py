@@ -5,6 +5,7 @@ says so in `starved`, so readers need no streaming logic of their own.
 """
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -12,6 +13,7 @@ import regex
 
 from toolglass_adapters.jsonio import loads
 
+_LOOK_AHEAD = 256
 # Whatever may stand between two brackets of a JSON value.
 _JSON_RUN = re.compile(r'(?:[\s,:0-9eE.+\-]++|true|false|null|"(?:[^"\\\n]++|\\.)*+")*+')
 _JSON_CUT = re.compile(r'(?:"(?:[^"\\\n]++|\\.)*+\\?|[a-z]{0,4})\Z')
@@ -39,6 +41,13 @@ class Cursor:
         if not self.final and unfinished(pattern).match(self.text, self.pos, partial=True):
             self.starved = True
         return compiled(pattern).match(self.text, self.pos)
+
+    def sees(self, literals: Sequence[str]) -> bool:
+        """Whether one of these comes next, white space aside."""
+        rest = self.text[self.pos : self.pos + _LOOK_AHEAD].lstrip()
+        at_end = self.pos + _LOOK_AHEAD >= len(self.text)
+        self.starved |= at_end and any(literal.startswith(rest) for literal in literals)
+        return rest.startswith(tuple(literals))
 
     def take(self, pattern: str) -> regex.Match[str] | None:
         if found := self.peek(pattern):

@@ -16,6 +16,9 @@ _NAMED_WITH_ARGUMENTS = rf"""{_NAMED.pattern}{GAP},{GAP}["'](?:{"|".join(_ARGUME
 OBJECT_OR_ARRAY = rf"(?:\[{GAP})?\{{"
 CALL_LIKE = rf"""{OBJECT_OR_ARRAY}{GAP}["'](?:{"|".join(_NAME_KEYS + _ARGUMENT_KEYS + _OTHER_KEYS)})["']"""
 """How an unmarked call starts. Other JSON is passed over without being parsed."""
+_TYPE_OR_ID = rf"""["'](?:type|id)["']:{GAP}["'][\w\-]{{1,64}}["'],{GAP}"""
+_OPENAI_WRAPPING = rf"""(?:{_TYPE_OR_ID}|["']function["']:{GAP}\{{{GAP}){{0,3}}"""
+_CALL_HEAD = OBJECT_OR_ARRAY + GAP + _OPENAI_WRAPPING + _NAMED_WITH_ARGUMENTS
 
 
 def _name(item: JsonObject) -> str:
@@ -114,10 +117,12 @@ def _convention(value: object) -> str:
 def _read_unmarked_value(cursor: Cursor, tools: Tools) -> list[Call]:
     cursor.take(GAP)
     start = cursor.pos
-    head = cursor.peek(rf"[^\n]{{0,40}}?{GAP}(?:\{{{GAP})?{_NAMED_WITH_ARGUMENTS}")
     try:
         value = cursor.json()
     except ValueError as error:
+        start_again = Cursor(cursor.text, start, cursor.final)
+        head = start_again.peek(_CALL_HEAD)
+        cursor.starved |= start_again.starved
         if head is None or head[1] not in tools:
             return []
         call = broken(head[1], cursor.text[start : cursor.pos], f"the call is not JSON: {error}")
@@ -138,8 +143,9 @@ def read_unmarked(cursor: Cursor, tools: Tools) -> list[Call]:
     while calls and calls[-1].arguments is not None and cursor.peek(rf"{GAP}[;,]?{GAP}{CALL_LIKE}"):
         before = cursor.pos
         cursor.take(rf"{GAP}[;,]?")
-        if not (more := _read_unmarked_value(cursor, tools)):
-            cursor.pos = before  # the one step back: the value is read again, once, as prose
+        more = _read_unmarked_value(cursor, tools)
+        if not more or more[-1].arguments is None:
+            cursor.pos = before  # the one step back: the value is read again, once, on its own
             break
         calls += more
     return calls

@@ -100,8 +100,7 @@ def read_calls(cursor: Cursor, _tools: Tools) -> list[Call]:
 
 def read_whole_reply(cursor: Cursor, tools: Tools) -> list[Call]:
     """Without a marker, calls must be all that the reply says, and not just any line of Python."""
-    head = cursor.peek(rf"{GAP}(\[{GAP})?({NAME})\(")
-    if head is None or not (head[1] or head[2] in tools):
+    if not cursor.peek(rf"{GAP}\[{GAP}{NAME}\(") and not cursor.sees([f"{name}(" for name in tools]):
         return []
     calls = read_calls(cursor, tools)
     if not cursor.at_end():

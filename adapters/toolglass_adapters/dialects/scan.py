@@ -1,5 +1,6 @@
 """Finds the calls in a model's text, in one pass from left to right."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from re import escape
 
@@ -20,9 +21,10 @@ _REASONING = {
 }
 _REASONING_OPENS = rf"{GAP}({'|'.join(map(escape, _REASONING))})"
 _LONE_CLOSER = "</think>"  # templates may put the opener in the prompt
+_NOT_MENTIONED = r"(?<![`'\"(])(?<!\w )" + _LONE_CLOSER
 
 _FORMS = [(dialect, form) for dialect in DIALECTS for form in dialect.forms]
-_OPENERS = "|".join([*(f"(?:{form.marker}{form.payload})" for _, form in _FORMS), _LONE_CLOSER])
+_OPENERS = "|".join([*(f"(?:{form.marker}{form.payload})" for _, form in _FORMS), _NOT_MENTIONED])
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +63,7 @@ class Scanner:
     def _step(self, cursor: Cursor) -> bool:
         if self._stage == "start":
             opened = cursor.take(_REASONING_OPENS)
-            if cursor.starved:
+            if cursor.starved and not opened:
                 return False
             self._stage, self._closer = ("reasoning", _REASONING[opened[1]]) if opened else ("answer", "")
             self.pos = cursor.pos
@@ -137,6 +139,16 @@ class Reading:
     """Where the calls stand in the content. Empty for calls found in reasoning."""
 
 
+def beside(native: Sequence[Call], found: list[Call]) -> list[Call]:
+    """Beside native calls, reasoning is only musing, and text that repeats one is no second call."""
+    made = [(call.name, call.arguments) for call in native]
+    return [
+        call
+        for call in found
+        if not (made and (call.source == "reasoning" or (call.name, call.arguments) in made))
+    ]
+
+
 def _scan(text: str, tools: Tools) -> Scanner:
     scanner = Scanner(tools)
     scanner.advance(text, final=True)
@@ -153,7 +165,7 @@ def without_reasoning(content: str) -> str:
     """The content after any inline reasoning."""
     if opened := compiled(_REASONING_OPENS).match(content):
         return content.partition(_REASONING[opened[1]])[2]
-    return content.split(_LONE_CLOSER, 1)[-1]
+    return compiled(_NOT_MENTIONED).split(content, 1)[-1] if _LONE_CLOSER in content else content
 
 
 def read_text(content: str, reasoning: str, tools: Tools) -> Reading:

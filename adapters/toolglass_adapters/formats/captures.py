@@ -42,6 +42,8 @@ def body_fields(exchange: Exchange) -> JsonObject:
     found = {}
     for name in BODIES:
         key, body = "request_raw" if name == "request_body" else name, getattr(exchange, name)
+        if not body and name not in BODIES[:2]:
+            continue
         try:
             found[key] = body.decode()
         except UnicodeDecodeError:
@@ -123,6 +125,9 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         episode=label(record, "episode"),
         case=label(record, "case"),
         channel=label(record, "channel") or "native",
+        traits=[str(trait) for trait in traits] if isinstance(traits := record.get("traits"), list) else [],
+        sent_request_body=_body(record, "sent_request_body"),
+        delivered_response_body=_body(record, "delivered_response_body"),
         upstream=label(record, "upstream"),
         stack=label(record, "stack"),
         stack_version=label(record, "stack_version"),

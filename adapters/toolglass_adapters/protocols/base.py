@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from zlib import crc32
 
 from toolglass_adapters.jsonio import JsonObject, as_object, as_objects, as_text, dumps
+from toolglass_adapters.protocols.editing import Editor
+from toolglass_adapters.protocols.restoring import NewRestorer, StreamFilter
 from toolglass_adapters.turn import Reply, Request, Tool
 
 
@@ -11,12 +14,17 @@ from toolglass_adapters.turn import Reply, Request, Tool
 class Protocol:
     name: str
     path_suffix: str
+    base_path: str
+    """What its clients expect at the end of a base URL."""
     end_markers: tuple[bytes, ...]
     """Bytes that tell a client that a stream is over."""
     read_request: Callable[[JsonObject], Request]
     read_reply: Callable[[bytes], Reply]
     error_body: Callable[[str, str], JsonObject]
     """Toolglass's own error, from a code and a message, in the shape that this protocol's clients read."""
+    editor: Callable[[JsonObject], Editor]
+    restore_whole: Callable[[JsonObject, NewRestorer], bool]
+    restore_stream: Callable[[NewRestorer], StreamFilter]
 
 
 def text_of(content: object) -> str:
@@ -24,6 +32,11 @@ def text_of(content: object) -> str:
     if isinstance(content, str):
         return content
     return "".join([as_text(part.get("text")) for part in as_objects(content)])
+
+
+def media_of(content: object) -> int:
+    others = [part for part in as_objects(content) if "text" not in part]
+    return crc32(dumps([{**part, "cache_control": None} for part in others], sort_keys=True)) if others else 0
 
 
 def function_tool(spec: JsonObject, schema_key: str = "parameters") -> Tool:

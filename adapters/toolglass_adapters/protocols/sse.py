@@ -1,8 +1,12 @@
 """Server-sent events. Lines end only at CR and LF: U+2028 and U+0085 are legal inside JSON strings."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
+from toolglass_adapters.jsonio import JsonObject, dumps
+
+_BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
 
 
@@ -28,3 +32,27 @@ def events(body: bytes) -> Iterator[tuple[bytes, bytes]]:
             yield b"error", line[6:].strip()
     if data:
         yield name, b"\n".join(data).strip()
+
+
+class Framer:
+    """Cuts a stream into whole events as it arrives. Their bytes, joined, are the stream's."""
+
+    def __init__(self, ending: re.Pattern[bytes] = _BLANK_LINE) -> None:
+        self._ending, self._buffer = ending, bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        searched, start, found = max(0, len(self._buffer) - 3), 0, []
+        self._buffer += data
+        for end in [match.end() for match in self._ending.finditer(self._buffer, searched)]:
+            found.append(bytes(self._buffer[start:end]))
+            start = end
+        del self._buffer[:start]
+        return found
+
+    def rest(self) -> bytes:
+        rest, self._buffer = bytes(self._buffer), bytearray()
+        return rest
+
+
+def encode(data: JsonObject, name: str = "") -> bytes:
+    return (f"event: {name}\n".encode() if name else b"") + b"data: " + dumps(data) + b"\n\n"

@@ -44,6 +44,8 @@ class Stack:
     signatures: tuple[Signature, ...] = ()
     fixes: Mapping[str, str] = field(default_factory=dict)
     """By outcome or flag."""
+    parser_flags: str | None = None
+    """How to start it with the tool-call parser `{}`."""
     version_endpoints: tuple[VersionEndpoint, ...] = ()
     cuts_prompts: bool = False
     """Whether it shortens a prompt that does not fit, and says nothing."""

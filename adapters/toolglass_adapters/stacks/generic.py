@@ -11,9 +11,11 @@ GENERIC = Stack(
         Signature(
             "no_tools",
             "gated",
-            rf"(?i)(?:does not|doesn't|do not|found that) support {_TOOL_USE}\b(?![ _]choice)"
-            rf"|(?<!parallel[ _])(?<!with )\b{_TOOL_USE}['\"`]? (?:is|are) (?:currently )?not "
-            r"(?:supported|enabled)",
+            # The refusal must be of tools as such, not of strict ones, or of tools with some other option.
+            rf"(?i)(?:(?:does not|doesn't|do not|found that) support {_TOOL_USE}"
+            rf"|(?:^|[:.\"'`] ?){_TOOL_USE}['\"`]? (?:is|are) (?:currently )?not (?:supported|enabled))"
+            r"(?=\s*(?:[.,;:\"'\[]|$)"
+            r"| (?:in|for|by|on|with) (?:this|the|that) (?:\w+ )?(?:model|server|endpoint))",
             "it does not support tools with this model",
             "stack",
             "Use a model or provider that supports tools.",

@@ -18,6 +18,7 @@ SGLANG = Stack(
     name="sglang",
     title="SGLang",
     recognise=_recognise,
+    parser_flags="--tool-call-parser {}",
     version_endpoints=(
         VersionEndpoint("/server_info", "version"),
         VersionEndpoint("/get_server_info", "version"),

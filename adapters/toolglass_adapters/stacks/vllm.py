@@ -21,6 +21,7 @@ VLLM = Stack(
     name="vllm",
     title="vLLM",
     recognise=_recognise,
+    parser_flags="--enable-auto-tool-choice --tool-call-parser {}",
     version_endpoints=(VersionEndpoint("/version", "version"),),
     signatures=(
         Signature(

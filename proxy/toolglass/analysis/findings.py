@@ -17,7 +17,7 @@ _HAPPENED = {
     "server_parse_failure": "the server failed on {share}",
     "server_error": "the server failed on {share}",
     "text_call": "a valid call came back as text in {share}",
-    "length_masked": "the server hid that the token limit cut the reply in {share}",
+    "length_masked": "the token limit was reached and the server did not say so in {share}",
     "malformed_call": "a call did not parse in {share}",
     "unknown_tool": "a call named a tool that was not offered in {share}",
     "invalid_arguments": "a call broke its tool's schema in {share}",
@@ -57,6 +57,8 @@ class Fault:
     count: int
     total: int
     """All the set-up's counted exchanges."""
+    produced: int
+    """Those of them that count as produced."""
     example_id: str
     reason: str
     fix: str | None
@@ -103,7 +105,7 @@ def _finding(fault: Fault, rule: str) -> Finding:
     happened = _HAPPENED.get(code, code + " in {share}").format(share=_share(fault))
     message = f"{setup}: {happened}" + (f" because {known.signature.because}." if known else ".")
     ignored = rule == "paper" and code == "tools_dropped"
-    if fault.count == fault.total and code in _UNDEFINED and not ignored:
+    if fault.count == fault.total and code in _UNDEFINED and not (ignored or fault.produced):
         message += " " + _UNDEFINED[code]
     return Finding(
         code=code,

@@ -66,7 +66,7 @@ def _named(*names: object) -> int:
 def _normalised(message: Message) -> bytes:
     """Role, trimmed text and parsed arguments: what survives a harness's re-serialising."""
     text = without_reasoning(message.text) if message.role == "assistant" and message.text else message.text
-    said = _encoded(f"\1{message.role}\0{text.strip()}")
+    said = _encoded(f"\1{message.role}\0{message.media}\0{text.strip()}")
     if message.calls:
         said += dumps([[call.name, call.arguments or {}] for call in message.calls], sort_keys=True)
     return said
@@ -126,7 +126,7 @@ def _turn_keys(scope: bytes, turn: Message, sketch_size: int) -> tuple[int, int,
 def link_keys(verdict: Verdict) -> Keys | None:
     """None for traffic that belongs to no episode."""
     evidence = verdict.evidence
-    exchange, request, reply = evidence.exchange, evidence.request, evidence.reply
+    exchange, request, reply = evidence.exchange, evidence.request, evidence.delivered
     if verdict.outcome == "passthrough":
         return None
     thread = _named(exchange.run, exchange.episode)

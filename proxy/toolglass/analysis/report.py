@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from toolglass.analysis import channels
 from toolglass.analysis.findings import Finding
 from toolglass.analysis.rates import RATES, Kind, Rate, heaviest, hits_of, is_produced, rate_of
+from toolglass.channels import BUILT_IN
 from toolglass.classify.outcomes import NAMES
 from toolglass.text import count
 from toolglass_adapters.jsonio import JsonObject
@@ -66,9 +68,32 @@ class Report:
             "ci": self.ci,
             "groups": [group.as_json() for group in self.groups],
             "findings": [asdict(finding) for finding in self.findings],
+            "channels": [
+                {
+                    **one.key,
+                    "rate": channels.RATE,
+                    "best": one.best,
+                    "behind": one.behind,
+                    "verdict": one.verdict,
+                }
+                for one in self.comparisons()
+            ],
             "left_out": self.left_out,
             "notes": self.notes(),
         }
+
+    def comparisons(self) -> list[channels.Comparison]:
+        """For each set-up that was tried on several channels."""
+        others = [name for name in self.by if name != "channel"]
+        rates: dict[GroupKey, dict[str, Rate]] = defaultdict(dict)
+        for group in self.groups:
+            if (channel := group.key.get("channel")) and (rate := group.rates[channels.RATE]):
+                rates[tuple(group.key[name] for name in others)][channel] = rate
+        return [
+            channels.compare_channels(dict(zip(others, key, strict=True)), found)
+            for key, found in rates.items()
+            if len(found) > 1
+        ]
 
     def notes(self) -> list[str]:
         """What a reader has to know in order not to over-read the numbers."""
@@ -134,12 +159,18 @@ def _summarise(group: Group, tallies: list[Tally], rule: str, ci: str) -> None:
             break
 
 
+def _place_in_order(dimension: str, value: str | None) -> tuple[int, str]:
+    """Built-in channels go from the least intervention to the most, and missing values last."""
+    known = list(BUILT_IN) if dimension == "channel" else []
+    return known.index(value) if value in known else len(known) + (value is None), value or ""
+
+
 def groups_of(tallies: Iterable[Tally], by: list[str], rule: str, ci: str) -> dict[GroupKey, Group]:
     rows: dict[GroupKey, list[Tally]] = defaultdict(list)
     for tally in tallies:
         rows[tally.group].append(tally)
     groups = {}
-    for key in sorted(rows, key=lambda key: [(part is None, part or "") for part in key]):
+    for key in sorted(rows, key=lambda key: list(map(_place_in_order, by, key))):
         groups[key] = Group(dict(zip(by, key, strict=True)))
         _summarise(groups[key], rows[key], rule, ci)
     return groups

@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+from toolglass.channels import Trait
 from toolglass.classify.evidence import Evidence
 from toolglass.text import one_line
 from toolglass_adapters import dialects
 from toolglass_adapters.stacks import Blame
 
+_USUAL_BASE_URL = "http://127.0.0.1:8400"
 _RAISE_LIMIT = "Raise `max_tokens`, or the server's context size if no limit was sent."
+_CHECK_STOPS = "Check that none of the request's `stop` strings can occur inside a call."
 _FIXES = {
     "tools_dropped": "Serve the model with a chat template that renders tools.",
     "output_swallowed": "Check that the server's tool-call parser fits this model.",
@@ -47,8 +50,8 @@ def _stack_error(evidence: Evidence, outcome: str) -> Diagnosis:
     status = evidence.status
     if evidence.error is not None:
         said = f": {one_line(evidence.error, 200)}" if evidence.error else ""
-        blame: Blame = "harness" if status in (401, 403) else "undetermined"
-        fix = "Check the harness's API key." if status in (401, 403) else None
+        blame: Blame = "harness" if status == 401 else "undetermined"
+        fix = "Check the harness's API key." if status == 401 else None
         if status == 404 and not evidence.reply.error:
             fix = "Check the path: a `base_url` for this API usually ends in `/v1`."
         return Diagnosis(outcome, blame, _sentence(f"the server {action} (HTTP {status}){said}"), fix)
@@ -72,20 +75,31 @@ def _bad_call(evidence: Evidence, outcome: str) -> Diagnosis:
     reason = f"{subject} {verb}: {checked.problem}"
     # Only text shows what the model wrote, and only if nothing cut it short. A native call has been
     # through the stack's parser, which can cause any of these faults.
-    cut = outcome == "malformed_call" and evidence.request.has_stop_strings
+    stops = outcome == "malformed_call" and evidence.sent.has_stop_strings
+    cut = stops or (outcome == "malformed_call" and evidence.reply.finish not in ("stop", "calls"))
     as_written = checked.call.source != "native" and not cut
-    fix = "Check that none of the request's `stop` strings can occur inside a call." if cut else None
+    fix = _CHECK_STOPS if stops else None
     return _diagnosis(evidence, outcome, "model" if as_written else "undetermined", reason, fix)
 
 
 def _text_call(evidence: Evidence) -> Diagnosis:
+    if evidence.has(Trait.LISTS_TOOLS):  # the hint asked for it
+        return Diagnosis()
+    if evidence.request.choice == "none":
+        reason = "the model wrote a call although `tool_choice` is none, and the server left it as text"
+        return _diagnosis(
+            evidence, "text_call", "undetermined", reason, "Send no `tools` when none may be called."
+        )
     call = next(checked.call for checked in evidence.calls if checked.call.source != "native")
     dialect = dialects.BY_NAME[call.dialect or ""]
-    reason = (
-        f"a valid call in {dialect.title} format came back as text, which most harnesses take for an answer"
-    )
+    effect = "the channel restored" if evidence.has(Trait.RESTORES) else "most harnesses take for an answer"
+    reason = f"a valid call in {dialect.title} format came back as text, which {effect}"
+    stack, fix = evidence.stack, None
+    if stack and stack.parser_flags and (parser := dialect.parsers.get(stack.name)):
+        flags = stack.parser_flags.format(parser)
+        fix = f"{stack.title} returned a {dialect.title}-format call as text: start it with `{flags}`."
     # Without markers, the model may as well have strayed from the format that the parser reads.
-    return _diagnosis(evidence, "text_call", "stack" if dialect.marked else "undetermined", reason)
+    return _diagnosis(evidence, "text_call", "stack" if dialect.marked else "undetermined", reason, fix)
 
 
 def _no_call(evidence: Evidence, outcome: str) -> Diagnosis:
@@ -128,13 +142,48 @@ def _of_outcome(evidence: Evidence, outcome: str) -> Diagnosis:
 _FLAG_REASONS: dict[str, tuple[Blame, str]] = {
     "tools_dropped": ("stack", "the server left the tools out of the prompt"),
     "output_swallowed": ("stack", "the server discarded the model's output"),
-    "length_masked": ("stack", "the server hid that the token limit cut the reply"),
+    "length_masked": ("stack", "the token limit was reached and the server did not say so"),
 }
 
 
+def _of_flag(evidence: Evidence, outcome: str, flag: str, detail: str) -> Diagnosis:
+    blame, reason = _FLAG_REASONS[flag]
+    fix = None
+    if flag == "output_swallowed" and outcome == "truncated":
+        fix = _RAISE_LIMIT
+    elif flag == "output_swallowed" and evidence.sent.has_stop_strings:
+        blame, fix = "undetermined", _CHECK_STOPS  # the output may have been one of them
+    elif flag == "length_masked" and outcome in ("valid_call", "text_call", "prose"):
+        blame = "undetermined"  # the reply may have ended just there by itself
+    return _diagnosis(evidence, flag, blame, f"{reason}: {detail}", fix)
+
+
+def _of_flags_or_outcome(evidence: Evidence, outcome: str, flags: dict[str, str]) -> Diagnosis:
+    flag = next((flag for flag in _FLAG_REASONS if flag in flags), None)
+    return _of_flag(evidence, outcome, flag, flags[flag]) if flag else _of_outcome(evidence, outcome)
+
+
+def _way_round(evidence: Evidence, outcome: str, flags: dict[str, str]) -> str | None:
+    """The channel that avoids this fault, if the exchange is not already on one that does."""
+    if evidence.has(Trait.DROPS_TOOLS) or evidence.protocol is None:
+        return None
+    exchange = evidence.exchange
+    base, api = exchange.base_url or _USUAL_BASE_URL, evidence.protocol.base_path
+    if outcome == "text_call" and "tools_dropped" not in flags and evidence.request.choice != "none":
+        restoring = f"Or have Toolglass restore such calls: set `base_url` to `{base}/channel/rescue{api}`."
+        return None if evidence.has(Trait.RESTORES) else restoring
+    swallowed = "output_swallowed" in flags and outcome != "truncated"
+    if outcome in ("gated", "server_parse_failure") or "tools_dropped" in flags or swallowed:
+        return (
+            f"Or have Toolglass offer the tools as text: set `base_url` to `{base}/channel/text{api}` "
+            "(a very small model may need `constrained` in place of `text`)."
+        )
+    return None
+
+
 def diagnose(evidence: Evidence, outcome: str, flags: dict[str, str]) -> Diagnosis:
-    for flag, (blame, reason) in _FLAG_REASONS.items():
-        if flag in flags:
-            fix = _RAISE_LIMIT if (flag, outcome) == ("output_swallowed", "truncated") else None
-            return _diagnosis(evidence, flag, blame, f"{reason}: {flags[flag]}", fix)
-    return _of_outcome(evidence, outcome)
+    diagnosis = _of_flags_or_outcome(evidence, outcome, flags)
+    if diagnosis.cause and (way_round := _way_round(evidence, outcome, flags)):
+        fix = f"{diagnosis.fix} {way_round}" if diagnosis.fix else "H" + way_round.removeprefix("Or h")
+        return diagnosis._replace(fix=fix)
+    return diagnosis

@@ -24,13 +24,27 @@ class CheckedCall:
 @lru_cache(maxsize=512)
 def _validator(schema: bytes) -> jsonschema_rs.Validator | None:
     """None for a schema that is invalid or refers to another document, which is never fetched."""
-    whole = _without_surrogates(loads(schema))
+    whole = _with_nullable(_without_surrogates(loads(schema)))
     for candidate in (whole, {key: value for key, value in whole.items() if key != "$schema"}):
         try:
             return jsonschema_rs.validator_for(candidate, offline=True, validate_formats=False)
         except (ValueError, jsonschema_rs.ReferencingError):
             continue
     return None
+
+
+def _with_nullable(schema: Any) -> Any:
+    """OpenAPI's `nullable`, which harnesses write into their schemas, tells the model that null is fine."""
+    if isinstance(schema, list):
+        return [_with_nullable(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    found = {
+        key: value if key in ("const", "enum") else _with_nullable(value) for key, value in schema.items()
+    }
+    if found.get("nullable") is True and isinstance(found.get("type"), str) and found["type"] != "null":
+        found["type"] = [found["type"], "null"]
+    return found
 
 
 def _without_surrogates(value: Any) -> Any:
@@ -66,6 +80,10 @@ def check_call(call: Call, tools: Mapping[str, Tool]) -> CheckedCall:
     tool = tools.get(call.name)
     if not call.name:
         return CheckedCall(call, "malformed_call", call.problem or "it names no tool")
+    if tool and tool.freeform:
+        return CheckedCall(
+            call if call.arguments is not None else replace(call, arguments={"input": call.raw})
+        )
     left_empty = call.arguments is None and call.source == "native" and not call.raw
     if left_empty and (tool is None or not tool.takes_parameters):
         call = replace(call, arguments={}, problem=None)

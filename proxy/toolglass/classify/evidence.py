@@ -1,12 +1,14 @@
 """Reads an exchange into the facts that outcomes, flags and blame are judged on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from toolglass.channels import Trait
+from toolglass.channels.restore import final_answer
 from toolglass.classify.calls import CheckedCall, check_call
 from toolglass.text import one_line
 from toolglass_adapters import stacks
 from toolglass_adapters.codings import UndecodableError, decode_body
-from toolglass_adapters.dialects import read_text, without_reasoning
+from toolglass_adapters.dialects import beside, read_text, without_reasoning
 from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.jsonio import as_object, as_text, load_object
 from toolglass_adapters.protocols import Protocol, protocol_for
@@ -22,7 +24,13 @@ class Evidence:
     unreadable: str | None = None
     """Why a generation exchange could not be analysed."""
     request: Request = field(default_factory=Request)
+    """As the harness sent it."""
+    sent: Request = field(default_factory=Request)
+    """As it went upstream."""
     reply: Reply = field(default_factory=Reply)
+    """As the stack sent it."""
+    delivered: Reply = field(default_factory=Reply)
+    """As the harness got it."""
     answer: str = ""
     """The content without inline reasoning, trimmed."""
     calls: list[CheckedCall] = field(default_factory=list)
@@ -37,6 +45,9 @@ class Evidence:
     @property
     def stack(self) -> stacks.Stack | None:
         return stacks.BY_NAME.get(self.stack_name or "")
+
+    def has(self, trait: Trait) -> bool:
+        return trait in self.exchange.traits
 
     @property
     def status(self) -> int:
@@ -58,16 +69,13 @@ class Evidence:
 def _read_calls(evidence: Evidence) -> None:
     request, reply = evidence.request, evidence.reply
     calls = list(reply.calls)
-    if evidence.measured and (reply.content or (reply.reasoning and not calls)):
+    answer = final_answer(reply.content) if evidence.has(Trait.CONSTRAINS) else None
+    if answer is not None:
+        evidence.answer = answer.strip()
+    elif evidence.measured and (reply.content or (reply.reasoning and not calls)):
         reading = read_text(reply.content, reply.reasoning, request.tools)
         evidence.answer = reading.answer.strip()
-        # Beside native calls, reasoning is only musing, and text that repeats one is no second call.
-        echoes = [(call.name, call.arguments) for call in calls]
-        calls += [
-            call
-            for call in reading.calls
-            if not (echoes and (call.source == "reasoning" or (call.name, call.arguments) in echoes))
-        ]
+        calls += beside(reply.calls, reading.calls)
     elif reply.content:
         evidence.answer = without_reasoning(reply.content).strip()
     evidence.calls = [check_call(call, request.tools) for call in calls]
@@ -84,7 +92,7 @@ def _read_error(evidence: Evidence, body: bytes) -> None:
         # Some stacks put the meaning in a code, beside a message that varies.
         code = as_text(as_object(reply.envelope.get("error")).get("code"))
         described = f"{evidence.error} [{code}]" if code else evidence.error
-        evidence.known_error = stacks.known_error(described, evidence.status, evidence.request)
+        evidence.known_error = stacks.known_error(described, evidence.status, evidence.sent)
 
 
 def _identify_stack(evidence: Evidence) -> None:
@@ -96,20 +104,31 @@ def _identify_stack(evidence: Evidence) -> None:
     evidence.stack_version = exchange.stack_version or (version if name == evidence.stack_name else None)
 
 
+def _read_bodies(evidence: Evidence, protocol: Protocol) -> None:
+    exchange = evidence.exchange
+    asked = load_object(decode_body(exchange.request_body, exchange.request_headers))
+    evidence.request = evidence.sent = protocol.read_request(asked or {})
+    if exchange.sent_request_body:
+        evidence.sent = protocol.read_request(load_object(exchange.sent_request_body) or {})
+    elif evidence.has(Trait.DROPS_TOOLS):  # imported without the rewritten body
+        evidence.sent = replace(evidence.request, tools={})
+    if exchange.own_reply:  # it says nothing about the stack
+        return
+    body = decode_body(exchange.response_body, exchange.response_headers)
+    evidence.reply = evidence.delivered = protocol.read_reply(body)
+    if exchange.delivered_response_body not in (b"", body):
+        evidence.delivered = protocol.read_reply(exchange.delivered_response_body)
+    _read_calls(evidence)
+    _read_error(evidence, body)
+
+
 def gather(exchange: Exchange, gold_wants_call: bool | None = None) -> Evidence:
     evidence = Evidence(exchange, gold_wants_call, protocol_for(exchange.method, exchange.path))
     if evidence.protocol and exchange.oversize:
         evidence.unreadable = "a body is over the size limit (`max_body_mb`)"
     elif evidence.protocol:
         try:
-            sent = load_object(decode_body(exchange.request_body, exchange.request_headers))
-            evidence.request = evidence.protocol.read_request(sent or {})
-            # Toolglass's own error replies say nothing about the stack.
-            if not exchange.own_reply:
-                body = decode_body(exchange.response_body, exchange.response_headers)
-                evidence.reply = evidence.protocol.read_reply(body)
-                _read_calls(evidence)
-                _read_error(evidence, body)
+            _read_bodies(evidence, evidence.protocol)
         except UndecodableError as error:
             evidence.unreadable = f"a body could not be decoded: {error}"
     _identify_stack(evidence)

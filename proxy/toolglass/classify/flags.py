@@ -7,6 +7,7 @@ from typing import Final
 from toolglass.classify import prompt_size
 from toolglass.classify.evidence import Evidence
 from toolglass.classify.outcomes import PRODUCED
+from toolglass_adapters.turn import Call, Request
 
 UNCHECKED: Final = "unchecked"
 """The wire does not say. No flag is then no proof of health, and reports count these."""
@@ -21,13 +22,19 @@ class Flag:
     check: Callable[[Evidence, str], str | None]
 
 
+def _shows_the_tools_were_seen(call: Call, request: Request) -> bool:
+    """The stack parsed it as an offered tool, or the model had nowhere else to get the name."""
+    if call.name not in request.tools:
+        return False
+    earlier = (message.text + " ".join(made.name for made in message.calls) for message in request.messages)
+    return call.source == "native" or not any(call.name in text for text in earlier)
+
+
 def _tools_dropped(evidence: Evidence, outcome: str) -> str | None:
-    request, tokens = evidence.request, evidence.reply.prompt_tokens
+    request, tokens = evidence.sent, evidence.reply.prompt_tokens
     if outcome not in _FINISHED or not request.tools or request.choice == "none":
         return None
-    if any(
-        checked.call.source == "native" and checked.call.name in request.tools for checked in evidence.calls
-    ):
+    if any(_shows_the_tools_were_seen(checked.call, request) for checked in evidence.calls):
         return None
     if not tokens:
         return UNCHECKED
@@ -64,7 +71,7 @@ def _output_swallowed(evidence: Evidence, outcome: str) -> str | None:
 
 
 def _length_masked(evidence: Evidence, outcome: str) -> str | None:
-    reply, limit = evidence.reply, evidence.request.max_tokens
+    reply, limit = evidence.reply, evidence.sent.max_tokens
     if outcome not in _FINISHED or not limit or reply.finish == "length":
         return None
     if reply.completion_tokens is None or reply.choices > 1:  # stacks differ on what they sum over choices

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from toolglass.channels import Trait
 from toolglass.classify.blame import Diagnosis, diagnose
+from toolglass.classify.calls import check_call
 from toolglass.classify.evidence import Evidence, gather
 from toolglass.classify.flags import flags_of
 from toolglass.classify.outcomes import OUTSIDE_RATES, PRODUCED, outcome_of
@@ -45,10 +47,14 @@ class Verdict:
 
 def _standing(evidence: Evidence, outcome: str, flags: dict[str, str]) -> Standing:
     wants_call = evidence.wants_call
-    native = [checked for checked in evidence.calls if checked.call.source == "native"]
+    if evidence.delivered is evidence.reply:
+        native = [checked for checked in evidence.calls if checked.call.source == "native"]
+    else:
+        native = [check_call(call, evidence.request.tools) for call in evidence.delivered.calls]
+    saw_tools = "tools_dropped" not in flags or evidence.has(Trait.LISTS_TOOLS)
     return Standing(
         counted=evidence.measured and outcome not in OUTSIDE_RATES,
-        produced=outcome in PRODUCED and "tools_dropped" not in flags,
+        produced=outcome in PRODUCED and saw_tools,
         rightful=outcome == "prose"
         and (evidence.request.follows_result if wants_call is None else not wants_call),
         attempted=outcome in PRODUCED and bool(evidence.calls),

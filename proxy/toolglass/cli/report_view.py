@@ -1,8 +1,9 @@
 """Lays a report out: for an 80-column terminal, as Markdown, and as rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
 
+from toolglass.analysis import channels
 from toolglass.analysis.findings import Finding, stack_title
 from toolglass.analysis.rates import RATES, Rate
 from toolglass.analysis.report import Group, Report
@@ -10,7 +11,7 @@ from toolglass.classify.outcomes import NAMES
 from toolglass.cli.options import Format
 from toolglass.cli.output import as_json, markdown, print_rows, say, wrapped
 from toolglass.clock import SHORT_ID
-from toolglass.text import count
+from toolglass.text import clip, count
 
 _LABEL, _CELL = 12, 17
 _COUNTS = ("episodes", "turns", "attempts", "produced", "calls", "undecided_prose")
@@ -46,8 +47,8 @@ def _pooled_cell(rate: Rate | None) -> str:
     return f"{_points(rate.pooled)}% {rate.hits}/{rate.n}" if rate else ""
 
 
-def _title(group: Group) -> str:
-    key = dict(group.key)
+def _title(group: Group, without: str = "") -> str:
+    key = {name: value for name, value in group.key.items() if name != without}
     words = [key.pop("model") or "unnamed model"] if "model" in key else []
     if "stack" in key:
         stack = stack_title(key.pop("stack")) or "an unidentified stack"
@@ -103,6 +104,28 @@ def _print_finding(number: int, finding: Finding) -> None:
     say(f"{indent}Blame: {finding.blame}. See: toolglass show {finding.example_id[-SHORT_ID:]}", "dim")
 
 
+def _side_by_side(report: Report) -> Iterator[tuple[str, dict[str, str], str]]:
+    """Each compared set-up's title, its cells by channel, and the verdict."""
+    for comparison in report.comparisons():
+        groups = [group for group in report.groups if comparison.key.items() <= group.key.items()]
+        cells = {group.key["channel"] or "": _mean_cell(group, channels.RATE) for group in groups}
+        yield _title(groups[0], without="channel"), cells, comparison.verdict
+
+
+def _print_channels(report: Report) -> None:
+    for number, (title, cells, verdict) in enumerate(_side_by_side(report)):
+        if not number:
+            say(f"Channels side by side: {channels.RATE}", "bold")
+        say(wrapped(title, rest="  "), "bold")
+        names = list(cells)
+        for start in range(0, len(names), len(RATES)):
+            shown = names[start : start + len(RATES)]
+            say(_row("", (clip(name, _CELL - 1) for name in shown)), "dim")
+            say(_row("", map(cells.__getitem__, shown)))
+        _line("", verdict)
+        say()
+
+
 def _method(report: Report) -> str:
     interval = {"beta": "pseudo-episode Beta", "bootstrap": "percentile bootstrap"}[report.ci]
     rule = "" if report.rule == "default" else f" Counted by the {report.rule} rule."
@@ -115,6 +138,7 @@ def _print_for_terminal(report: Report) -> None:
     for group in report.groups:
         _print_group(group)
         say()
+    _print_channels(report)
     if report.groups:
         say("Findings" if report.findings else "No faults were found.", "bold")
         for number, finding in enumerate(report.findings, 1):
@@ -137,6 +161,8 @@ def _print_markdown(report: Report) -> None:
     print_rows(
         ["group", "episodes", *(name.replace("_", " ") for name in RATES), "outcomes"], rows, Format.MD
     )
+    for title, _, verdict in _side_by_side(report):
+        print("\n" + markdown(f"{title}, by {channels.RATE}: {verdict}"))
     if report.findings:
         print()
     for number, finding in enumerate(report.findings, 1):

@@ -10,6 +10,8 @@ from toolglass.cli.options import Format
 class Body(StrEnum):
     REQUEST = "request"
     RESPONSE = "response"
+    SENT = "sent"
+    DELIVERED = "delivered"
 
 
 def show(
@@ -17,7 +19,12 @@ def show(
         str, typer.Argument(metavar="ID", help="An exchange's id, the start or end of one, or `last`.")
     ],
     db: options.Db = None,
-    body: Annotated[Body | None, typer.Option(help="Print only this body, byte for byte.")] = None,
+    body: Annotated[
+        Body | None,
+        typer.Option(
+            help="Print only this body, byte for byte. `sent` and `delivered` are after the channel."
+        ),
+    ] = None,
     full: Annotated[bool, typer.Option("--full", help="Print every message whole.")] = False,
     output: options.FormatOption = Format.TABLE,
     config: options.Config = None,

@@ -3,10 +3,11 @@
 import sys
 import textwrap
 
+from toolglass.analysis.changes import reply_changes, request_changes
 from toolglass.analysis.findings import Setup
-from toolglass.classify.evidence import gather
+from toolglass.classify.evidence import Evidence, gather
 from toolglass.cli.options import Format
-from toolglass.cli.output import as_json, plain, print_rows, say, wrapped
+from toolglass.cli.output import as_json, plain, print_rows, say, width, wrapped
 from toolglass.errors import ToolglassError
 from toolglass.store.detail import Detail
 from toolglass.text import clip, count
@@ -17,6 +18,7 @@ from toolglass_adapters.turn import Reply, Request
 _LABEL = 12
 _MESSAGE_CHARS = 600
 _LAST_MESSAGES = 8
+_CHANGED_LINES = 60
 
 
 def print_body(detail: Detail, name: str) -> None:
@@ -24,7 +26,13 @@ def print_body(detail: Detail, name: str) -> None:
         raise ToolglassError(
             f"this exchange's bodies are not stored: its body_state is {detail.row['body_state']}"
         )
-    body: bytes = getattr(detail.exchange, f"{name}_body")
+    exchange = detail.exchange
+    body = {
+        "request": exchange.request_body,
+        "sent": exchange.sent_request_body or exchange.request_body,
+        "response": exchange.response_body,
+        "delivered": exchange.delivered_response_body or exchange.response_body,
+    }[name]
     if sys.stdout.isatty():
         say(body.decode(errors="backslashreplace"))
     else:
@@ -85,6 +93,20 @@ def _print_reply(reply: Reply, detail: Detail, full: bool) -> None:
     _line("finish", detail.row["finish_reason"])
 
 
+def _print_changes(evidence: Evidence, full: bool) -> None:
+    for title, lines in (("the request", request_changes(evidence)), ("the reply", reply_changes(evidence))):
+        if lines:
+            say()
+            say(f"What channel {evidence.exchange.channel} changed in {title}", "bold")
+        for line in lines if full else lines[:_CHANGED_LINES]:
+            say(
+                "  " + (line if full else clip(line, 2 * width())),
+                {"+": "green", "-": "red"}.get(line[0], "dim"),
+            )
+        if len(lines) > _CHANGED_LINES and not full:
+            say(f"  ({count(len(lines) - _CHANGED_LINES, 'more line')}; --full shows all)", "dim")
+
+
 def _as_json(detail: Detail) -> JsonObject:
     exchange = detail.exchange
     return {
@@ -93,6 +115,7 @@ def _as_json(detail: Detail) -> JsonObject:
         "flags": detail.flags,
         "query": exchange.query,
         "ending": exchange.ending,
+        "traits": exchange.traits,
         "request_headers": exchange.request_headers,
         "response_headers": exchange.response_headers,
         **body_fields(exchange),
@@ -112,3 +135,4 @@ def print_detail(detail: Detail, output: Format, full: bool) -> None:
             _print_request(evidence.request, full)
         say()
         _print_reply(evidence.reply, detail, full)
+        _print_changes(evidence, full)

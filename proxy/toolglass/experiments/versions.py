@@ -12,6 +12,7 @@ from toolglass_adapters.jsonio import as_text, load_object
 from toolglass_adapters.stacks import STACKS
 
 _FRESH_S = 300
+_RETRY_S = 5
 _TIMEOUT_S = 1.5
 _MAX_ANSWER = 2**20
 
@@ -51,7 +52,7 @@ class VersionedJudge:
     def _identity(self, verdict: Verdict, address: str) -> _Identity:
         evidence, now = verdict.evidence, time.monotonic()
         stack, known = evidence.stack_name, self._known[address]
-        if evidence.exchange.own_reply:
+        if evidence.exchange.own_reply and known.stack:
             known.fresh_until = 0  # an upstream that was down may come back as another version
         elif evidence.stack_version:
             known = _Identity(stack, evidence.stack_version, now + _FRESH_S)
@@ -59,7 +60,7 @@ class VersionedJudge:
             found = (
                 look_up(self._upstreams[address], stack) if self._may_ask else (stack or known.stack, None)
             )
-            known = _Identity(*found, now + _FRESH_S)
+            known = _Identity(*found, now + (_RETRY_S if evidence.exchange.own_reply else _FRESH_S))
         self._known[address] = known
         return known
 

@@ -6,7 +6,7 @@ from typing import Self
 from toolglass.config import Settings
 from toolglass.relay.harness import Harness, Message, Receive, Send
 from toolglass.relay.recording import Recording
-from toolglass.relay.routing import Router
+from toolglass.relay.routing import Channels, Router
 from toolglass.relay.transfer import Shared, Transfer
 from toolglass.relay.upstream import open_session
 from toolglass.store.spool import Spool
@@ -23,7 +23,7 @@ class Relay:
 
     async def __aenter__(self) -> Self:
         max_body = int(self._settings.max_body_mb * 2**20)
-        self._shared = Shared(open_session(self._settings), self._router, self._settings.channel, max_body)
+        self._shared = Shared(open_session(self._settings), self._router, Channels(self._settings), max_body)
         self._rotating = asyncio.create_task(self._rotate())
         return self
 

@@ -5,13 +5,21 @@ An app finds its `Connection` at `scope["state"]["connection"]`.
 
 import asyncio
 import re
+import socket
+import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from uvicorn.protocols.http import h11_impl, httptools_impl
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-_UPGRADE = re.compile(rb"\r\nupgrade:", re.I)
+_RESET = struct.pack("ii", 1, 0)
+_NEEDS_H11 = re.compile(rb"\r\n[Uu][Pp][Gg][Rr][Aa][Dd][Ee]:| HTTP/1\.0\r\n")
+
+# uvicorn knows statuses up to 599, and HTTP allows three digits.
+httptools_impl.STATUS_LINE.update({status: b"HTTP/1.1 %d \r\n" % status for status in range(600, 1000)})
+h11_impl.STATUS_PHRASES.update(dict.fromkeys(range(600, 1000), b""))
 
 
 class _JoinedWrite:
@@ -52,8 +60,14 @@ class Connection:
 
     def break_off(self) -> None:
         """Close in mid-reply, after what was written. With no closing chunk, the client sees a failure."""
-        self._protocol.cycle.disconnected = True
-        self._protocol.transport.close()
+        cycle, transport = self._protocol.cycle, self._protocol.transport
+        cycle.disconnected = True
+        if (
+            cycle.scope["http_version"] == "1.0" and not transport.is_closing()
+        ):  # there, closing is a clean end
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET)
+            transport.abort()
+        transport.close()
 
 
 def _attach(protocol: HttpToolsProtocol | H11Protocol) -> None:
@@ -84,10 +98,16 @@ class HttpProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
         _detach(self)
 
+    def _between_requests(self) -> bool:
+        if self.cycle is None:
+            return not self.headers
+        return self.cycle.response_complete and self.cycle.scope is self.scope
+
     def data_received(self, data: bytes) -> None:
-        # httptools drops the body of a request that offers an upgrade, as Java's client does with h2c.
-        # Such a client makes the offer on a connection's first request, and that connection goes to h11.
-        if self.cycle is None and not self.headers and _UPGRADE.search(data.partition(b"\r\n\r\n")[0]):
+        # httptools drops the body of a request that offers an upgrade, as Java's client does with h2c, and
+        # uvicorn's side of it sends chunks even to HTTP/1.0. Such a connection goes to h11.
+        if self._between_requests() and _NEEDS_H11.search(data.partition(b"\r\n\r\n")[0]):
+            self._unset_keepalive_if_required()
             self.connections.discard(self)
             successor = _H11(self.config, self.server_state, {})
             self.transport.set_protocol(successor)

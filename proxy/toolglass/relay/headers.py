@@ -14,6 +14,14 @@ _HOP_BY_HOP = frozenset(
 )
 # Host is the upstream's own, and the server here has already answered Expect.
 _NOT_UPSTREAM = _HOP_BY_HOP | {b"host", b"expect", *labels.HEADERS}
+DESCRIBE_BODY = (
+    b"content-length",
+    b"content-encoding",
+    b"content-md5",
+    b"content-digest",
+    b"digest",
+    b"etag",
+)
 
 
 def _end_to_end(headers: RawHeaders, dropped: frozenset[bytes]) -> RawHeaders:
@@ -42,3 +50,9 @@ def for_harness(status: int, headers: Iterable[tuple[bytes, bytes]]) -> RawHeade
     # These have no body, and the server here would wait for the length that they declare.
     dropped = _HOP_BY_HOP | {b"content-length"} if status in (204, 304) else _HOP_BY_HOP
     return _end_to_end([(name.lower(), value) for name, value in headers], dropped)
+
+
+def for_new_body(headers: RawHeaders, body: bytes | None = None) -> RawHeaders:
+    """Without what described the old body. A stream's new length is not known."""
+    kept = [pair for pair in headers if pair[0] not in DESCRIBE_BODY]
+    return kept if body is None else [*kept, (b"content-length", b"%d" % len(body))]

@@ -1,11 +1,13 @@
 """Takes Toolglass's labels out of a request's path and headers. Pure."""
 
+import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 from toolglass_adapters.formats.records import MAX_LABEL
 
 NAMES = ("channel", "run", "episode", "case", "upstream")
+_PLAIN_URL = re.compile(r"[\w.\-:\[\]]{1,200}(?:/[\w.\-%/]{1,500})?", re.ASCII)  # it is quoted in fixes
 HEADERS = {f"x-toolglass-{name}".encode(): name for name in NAMES}
 
 
@@ -15,6 +17,8 @@ class Labelled:
     """What goes upstream, still percent-encoded as it came."""
     labels: dict[str, str]
     problem: str | None = None
+    base_url: str = ""
+    """What came before `path`, without the channel, for advice on trying another."""
 
 
 def _take(found: Labelled, name: str, value: str) -> None:
@@ -26,7 +30,7 @@ def _take(found: Labelled, name: str, value: str) -> None:
 
 def take_labels(raw_path: str, headers: list[tuple[bytes, bytes]]) -> Labelled:
     """A header wins over the path, since the path is set once for a client and headers for each request."""
-    found = Labelled(raw_path, {})
+    found, host = Labelled(raw_path, {}), ""
     while True:
         name, _, rest = found.path[1:].partition("/")
         if name not in NAMES or not rest:
@@ -37,8 +41,13 @@ def take_labels(raw_path: str, headers: list[tuple[bytes, bytes]]) -> Labelled:
         found.path = slash + rest or "/"
         if found.path.startswith("//"):  # a base URL that was pasted with its trailing slash
             found.path = found.path[1:]
+        if name != "channel":
+            found.base_url += f"/{name}/{value}"
         _take(found, name, unquote(value, errors="surrogateescape"))
     for key, raw in headers:
         if key in HEADERS:
             _take(found, HEADERS[key], raw.decode(errors="surrogateescape"))
+        elif key == b"host":
+            host = raw.decode("latin-1")
+    found.base_url = f"http://{host}{found.base_url}" if _PLAIN_URL.fullmatch(host + found.base_url) else ""
     return found

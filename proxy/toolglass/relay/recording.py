@@ -4,10 +4,12 @@ import time
 from typing import Any
 
 from toolglass.clock import new_id, now_us
+from toolglass.relay.headers import RawHeaders, decoded
 from toolglass.store.spool import Entry, Spool
+from toolglass_adapters.credentials import mask_headers
 from toolglass_adapters.exchange import BODIES, Ending
 
-REQUEST, RESPONSE = BODIES.index("request_body"), BODIES.index("response_body")
+REQUEST, RESPONSE, SENT, DELIVERED = range(len(BODIES))
 _HELD_BYTES = 2**20
 
 
@@ -30,6 +32,9 @@ class Recording:
     def note(self, **fields: Any) -> None:
         """Fields of `Exchange`."""
         self._fields.update(fields)
+
+    def note_reply(self, status: int, headers: RawHeaders) -> None:
+        self.note(status=status, response_headers=mask_headers(decoded(headers)))
 
     def add(self, body: int, data: bytes) -> None:
         size = self._sizes[body] = self._sizes[body] + len(data)

@@ -1,4 +1,4 @@
-"""Chooses a request's upstream. Only configured ones can be chosen."""
+"""Chooses a request's upstream and channel. Only configured ones can be chosen."""
 
 from base64 import b64encode
 from collections.abc import Mapping
@@ -8,7 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from yarl import URL
 
-from toolglass.config import Upstream
+from toolglass.channels import Channel
+from toolglass.config import Settings, Upstream
 from toolglass.relay.refusals import RefusalError
 from toolglass.text import clip
 
@@ -69,3 +70,21 @@ class Router:
                 "unknown_model", f"no upstream serves {clip(model, 200)!r}; they serve {known}"
             )
         return self._default
+
+
+class Channels:
+    def __init__(self, settings: Settings) -> None:
+        self._channels, self._by_model = settings.all_channels(), settings.model_channels
+        self.default, self.needs_model = settings.channel, bool(settings.model_channels)
+
+    def choose(self, label: str | None, model: str | None) -> Channel:
+        """By label, then by model name, then the default."""
+        if label is None and model is not None:
+            label = next(
+                (name for pattern, name in self._by_model.items() if fnmatchcase(model, pattern)), None
+            )
+        channel = self._channels.get(label or self.default)
+        if channel is None:
+            known = ", ".join(self._channels)
+            raise RefusalError("unknown_channel", f"there is no channel {label!r}; choose from {known}")
+        return channel

@@ -1,32 +1,36 @@
-"""One exchange on its way through the relay."""
+"""One exchange on its way through the relay: where it goes, in what form, and what if it cannot."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import aiohttp
 from multidict import CIMultiDict
 
-from toolglass.channels import CHANNELS
+from toolglass.channels import Channel
+from toolglass.channels.rewrite import Plan, plan
 from toolglass.relay import headers
+from toolglass.relay.forwarding import Forwarding
 from toolglass.relay.harness import Harness
 from toolglass.relay.labels import take_labels
-from toolglass.relay.recording import RESPONSE, Recording
+from toolglass.relay.recording import RESPONSE, SENT, Recording
 from toolglass.relay.refusals import RefusalError, RelayError, broken_reply, no_answer
-from toolglass.relay.routing import Route, Router
-from toolglass.relay.upstream import is_whole, next_chunk
+from toolglass.relay.routing import Channels, Route, Router
 from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.credentials import mask_headers, mask_query
 from toolglass_adapters.exchange import header
 from toolglass_adapters.jsonio import as_text, dumps, load_object
 from toolglass_adapters.protocols import CHAT, protocol_for
+from toolglass_adapters.protocols.editing import RewriteError
 
-_MARKER_OVERLAP = 32
+_AS_IT_CAME = Plan()
+_OTHER_GENERATION_APIS = ("/responses", "/messages", "/api/chat")
 
 
 @dataclass(frozen=True, slots=True)
 class Shared:
     session: aiohttp.ClientSession
     router: Router
-    channel: str
+    channels: Channels
     max_body: int
 
 
@@ -39,8 +43,8 @@ class Transfer:
         self._target = take_labels(headers.as_text(scope["raw_path"]), scope["headers"])
         self._headers = headers.for_upstream(scope["headers"])
         self._protocol = protocol_for(self._method, self._target.path)
+        self._body = b""
         labels = self._target.labels
-        self._channel = labels.get("channel", shared.channel)
         recording.note(
             method=self._method,
             path=self._target.path,
@@ -49,55 +53,84 @@ class Transfer:
             run=labels.get("run"),
             episode=labels.get("episode"),
             case=labels.get("case"),
-            channel=self._channel,
+            channel=labels.get("channel", shared.channels.default),
+            base_url=self._target.base_url,
         )
 
     async def run(self) -> None:
+        shared, protocol = self._shared, self._protocol
         # A stack cannot start on half a JSON body, so waiting for all of it costs nothing. Uploads stream.
-        whole = self._protocol is not None or self._shared.router.needs_model
-        body = await self._harness.read(self._shared.max_body if whole else 0)
+        whole = protocol is not None or shared.router.needs_model
+        self._body = await self._harness.read(shared.max_body if whole else 0)
         try:
-            route = self._route(body)
-            response = await self._ask(route, body)
+            route, channel = self._choose()
+            planned = self._plan(channel) if channel.rewrites or channel.restore else _AS_IT_CAME
+            response = await self._ask(route, planned)
         except RelayError as error:
             await self._answer_with(error)
             return
         try:
-            await self._forward(response)
+            forwarding = Forwarding(response, self._harness, self._recording, protocol)
+            if protocol and planned.new_restorer:
+                await forwarding.restored(protocol, planned.new_restorer, shared.max_body)
+            else:
+                await forwarding.untouched()
         except Exception as error:
             self._recording.finish("transport_error", broken_reply(route.address, error))
             self._harness.break_off()  # a clean end would pass for a whole answer
         finally:
             response.close()  # keeps the connection only if the reply was read to its end
 
-    def _model(self, body: bytes) -> str | None:
+    @cached_property
+    def _model(self) -> str | None:
         try:
-            return as_text((load_object(decode_body(body, self._headers)) or {}).get("model")) or None
+            return as_text((load_object(decode_body(self._body, self._headers)) or {}).get("model")) or None
         except UndecodableError:
             return None
 
-    def _route(self, body: bytes) -> Route:
-        router, label = self._shared.router, self._target.labels.get("upstream")
+    def _choose(self) -> tuple[Route, Channel]:
+        router, channels, labels = self._shared.router, self._shared.channels, self._target.labels
         if self._target.problem:
             raise RefusalError("bad_label", self._target.problem)
-        if self._channel not in CHANNELS:
-            known = ", ".join(CHANNELS)
-            raise RefusalError(
-                "unknown_channel", f"there is no channel {self._channel!r}; choose from {known}"
-            )
-        return router.choose(label, self._model(body) if router.needs_model and label is None else None)
+        channel = channels.choose(labels.get("channel"), self._model if channels.needs_model else None)
+        route = router.choose(labels.get("upstream"), self._model if router.needs_model else None)
+        self._recording.note(channel=channel.name, upstream=route.name, upstream_url=route.address)
+        return route, channel
 
-    async def _ask(self, route: Route, body: bytes) -> aiohttp.ClientResponse:
-        harness, sent_headers = self._harness, self._headers
-        self._recording.note(upstream=route.name, upstream_url=route.address)
+    def _plan(self, channel: Channel) -> Plan:
+        try:
+            if self._protocol is None:
+                if self._method == "POST" and self._target.path.rstrip("/").endswith(_OTHER_GENERATION_APIS):
+                    raise RewriteError("channels work on Chat Completions only")
+                return _AS_IT_CAME
+            if self._harness.more_body:
+                raise RewriteError("its body is larger than `max_body_mb`")
+            planned = plan(
+                channel, self._protocol, decode_body(self._body, self._headers, self._shared.max_body)
+            )
+        except (RewriteError, UndecodableError) as error:
+            raise RefusalError("cannot_rewrite", f"channel {channel.name} cannot take it: {error}") from error
+        self._recording.note(traits=planned.traits)
+        self._recording.add(SENT, planned.body or b"")
+        return planned
+
+    async def _ask(self, route: Route, planned: Plan) -> aiohttp.ClientResponse:
+        harness, body, sent_headers = self._harness, planned.body or self._body, CIMultiDict(self._headers)
+        if planned.body:
+            for name in headers.DESCRIBE_BODY:
+                sent_headers.popall(name.decode(), None)
+        if planned.new_restorer:
+            sent_headers["accept-encoding"] = (
+                "identity"  # a compressed stream could not be passed on as it comes
+            )
+        if route.authorization and header(self._headers, "authorization") is None:
+            sent_headers["authorization"] = route.authorization
         self._recording.flush()
-        if route.authorization and header(sent_headers, "authorization") is None:
-            sent_headers = [*sent_headers, ("authorization", route.authorization)]
         try:
             return await self._shared.session.request(
                 self._method,
                 route.url(self._target.path, self._query),
-                headers=CIMultiDict(sent_headers),
+                headers=sent_headers,
                 data=harness.upload(body) if harness.more_body else body or None,
                 ssl=route.tls,
                 allow_redirects=False,
@@ -105,46 +138,16 @@ class Transfer:
         except Exception as error:
             raise no_answer(route.address, error) from error
 
-    def _note_reply(self, status: int, reply_headers: headers.RawHeaders) -> None:
-        self._recording.note(status=status, response_headers=mask_headers(headers.decoded(reply_headers)))
-
     async def _answer_with(self, error: RelayError) -> None:
         refused = isinstance(error, RefusalError)
         if refused:
             await self._harness.read(self._shared.max_body)
         message = f"Toolglass refused the request: {error.message}" if refused else error.message
         body = dumps((self._protocol or CHAT).error_body(error.code, message))
-        reply_headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        self._note_reply(error.status, reply_headers)
+        reply_headers = headers.for_new_body([(b"content-type", b"application/json")], body)
+        self._recording.note_reply(error.status, reply_headers)
         self._recording.note(own_reply=True)
         self._recording.add(RESPONSE, body)
         self._recording.finish("refused" if refused else "transport_error", message)
         await self._harness.start_reply(error.status, reply_headers, body_is_ready=True)
         await self._harness.end_reply(body)
-
-    async def _forward(self, response: aiohttp.ClientResponse) -> None:
-        """The record is always written before the piece that completes the reply is passed on."""
-        recording, content, send = self._recording, response.content, self._harness.send
-        reply_headers = headers.for_harness(response.status, response.raw_headers)
-        self._note_reply(response.status, reply_headers)
-        if is_whole(content):
-            recording.finish("complete")
-        ready = content.is_eof() and content.exception() is None
-        await self._harness.start_reply(response.status, reply_headers, body_is_ready=ready)
-        chunk = await next_chunk(response)
-        recording.note(first_byte_ms=recording.elapsed_ms())
-        markers = self._protocol.end_markers if self._protocol else ()
-        remaining, tail = response.content_length or -1, b""
-        while True:
-            recording.add(RESPONSE, chunk)
-            remaining -= len(chunk)
-            if not chunk or not remaining or is_whole(content):
-                break
-            tail = tail[-_MARKER_OVERLAP:] + chunk
-            for marker in markers:
-                if marker in tail:
-                    recording.flush()
-            await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            chunk = await next_chunk(response)
-        recording.finish("complete")
-        await self._harness.end_reply(chunk)

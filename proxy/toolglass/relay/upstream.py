@@ -14,7 +14,7 @@ from multidict import CIMultiDict
 from toolglass.config import Settings
 
 # Shorter than the five seconds after which llama.cpp and vLLM close an idle connection. A request that
-# meets a closing connection fails, and the relay never sends a POST twice.
+# meets a closing connection fails, and the relay never sends one twice.
 _KEEP_ALIVE_S = 3
 _MAX_HEADER = 2**16
 _NO_CONTENT_TYPE = CIMultiDict({"Content-Type": None})
@@ -40,7 +40,7 @@ class _Handler(ResponseHandler):
 def open_session(settings: Settings) -> aiohttp.ClientSession:
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S)
     connector._factory = partial(_Handler, loop=asyncio.get_running_loop())  # type: ignore[assignment]
-    return aiohttp.ClientSession(
+    session = aiohttp.ClientSession(
         connector=connector,
         timeout=aiohttp.ClientTimeout(sock_connect=settings.connect_timeout, sock_read=settings.read_timeout),
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -50,6 +50,8 @@ def open_session(settings: Settings) -> aiohttp.ClientSession:
         max_line_size=_MAX_HEADER,
         max_field_size=_MAX_HEADER,
     )
+    session._retry_connection = False
+    return session
 
 
 async def next_chunk(response: aiohttp.ClientResponse) -> bytes:

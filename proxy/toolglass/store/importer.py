@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from toolglass.channels import BUILT_IN
 from toolglass.clock import now_us
 from toolglass.errors import ToolglassError
 from toolglass.store.database import Database
@@ -90,6 +91,8 @@ def import_file(
     try:
         for exchange in _exchanges(file, bad_record):
             exchange.run = run or exchange.run
+            if not exchange.traits and exchange.channel in BUILT_IN:
+                exchange.traits = BUILT_IN[exchange.channel].traits
             batch.append(judged(exchange))
             size += len(exchange.request_body) + len(exchange.response_body)
             if len(batch) >= _BATCH_EXCHANGES or size > _BATCH_BYTES:

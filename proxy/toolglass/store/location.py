@@ -1,5 +1,6 @@
 """What `--db` names, worked out without opening it."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -20,6 +21,10 @@ class Location:
     url: str | None = field(default=None, repr=False)
 
 
+def _absolute(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises for an unknown user)
+
+
 def locate(db: str) -> Location:
     found = _SCHEME.match(db)
     scheme = found[1].partition("+")[0].lower() if found else None
@@ -38,13 +43,13 @@ def locate(db: str) -> Location:
     name = db.removeprefix("sqlite:///")
     if name in ("", ":memory:") or name.startswith("sqlite:"):
         raise ToolglassError("a SQLite database must be a file, such as toolglass.db")
-    return Location(name, path=Path(name).expanduser().absolute())
+    return Location(name, path=_absolute(name))
 
 
 def spool_dir(settings: Settings) -> Path:
     """By default beside a SQLite file. For PostgreSQL, in the working directory, named for the database."""
     if settings.spool_dir:
-        return settings.spool_dir.expanduser().absolute()
+        return _absolute(settings.spool_dir)
     location = locate(settings.db)
     if location.path:
         return Path(f"{location.path}.spool")

@@ -19,6 +19,7 @@ from toolglass.store import schema
 from toolglass.store.bulk import insert_rows, select_in
 from toolglass.store.database import Database
 from toolglass.store.schema import exchanges, flags
+from toolglass.text import storable
 from toolglass_adapters.jsonio import dumps
 
 E = exchanges.c
@@ -45,7 +46,7 @@ class Filters:
 
     def condition(self) -> ColumnElement[bool]:
         chosen = ((E.run, self.runs), (E.model, self.models), (E.channel, self.channels))
-        conditions = [column.in_(values) for column, values in chosen if values]
+        conditions = [column.in_(list(map(storable, values))) for column, values in chosen if values]
         if self.since_us is not None:
             since = E.started_at >= cast(literal(clock.iso(self.since_us)), schema.TIME)
             return and_(since, *conditions)
@@ -85,7 +86,7 @@ class _Breakdown:
     def __init__(self, groups: dict[GroupKey, Group]) -> None:
         self._groups = groups
         self.left_out = Counter[str]()
-        self._totals = Counter[Setup]()
+        self._totals, self._produced = Counter[Setup](), Counter[Setup]()
         self._faults: dict[tuple[Setup, str, str], list[tuple[int, str]]] = defaultdict(list)
 
     def read(self, connection: Connection, by: list[ColumnElement[Any]], where: ColumnElement[bool]) -> None:
@@ -95,18 +96,20 @@ class _Breakdown:
             E.cause,
             E.blame,
             E.unchecked,
+            E.produced,
             E.produced * (1 - E.rightful - E.retried),
         ]
         named = [fact.label(f"fact_{index}") for index, fact in enumerate(facts)]
         query = _grouped([*by, *_SETUP], *named, func.count(), func.max(E.id)).group_by(*named)
         for row in map(tuple, connection.execute(query.where(where))):
             key, setup = row[: len(by)], Setup(*row[len(by) : len(by) + len(_SETUP)])
-            counted, outcome, cause, blame, unchecked, in_fidelity, count, example = row[-8:]
+            counted, outcome, cause, blame, unchecked, produced, in_fidelity, count, example = row[-9:]
             if not counted:
                 self.left_out[outcome if outcome in OUTSIDE_RATES else "no_tools"] += count
                 continue
             group = self._groups[key]
             self._totals[setup] += count
+            self._produced[setup] += count * produced
             if cause:
                 self._faults[setup, cause, blame].append((count, example))
             if setup.stack_version and setup.stack_version not in group.stack_versions:
@@ -122,7 +125,14 @@ class _Breakdown:
         texts = {row[0]: row[1:] for row in select_in(connection, sql, examples.values())}
         for key, found in self._faults.items():
             count = sum(number for number, _ in found)
-            yield Fault(*key, count, self._totals[key[0]], examples[key], *texts[examples[key]])
+            yield Fault(
+                *key,
+                count,
+                self._totals[key[0]],
+                self._produced[key[0]],
+                examples[key],
+                *texts[examples[key]],
+            )
 
 
 def build_report(database: Database, filters: Filters, by: list[str], rule: str, ci: str) -> Report:

@@ -88,6 +88,8 @@ details = Table(
     Column("content", Text),
     Column("error", Text),
     Column("link_keys", Text),
+    Column("sent_request_body", LargeBinary),
+    Column("delivered_response_body", LargeBinary),
 )
 
 calls = Table(

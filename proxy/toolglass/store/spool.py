@@ -18,7 +18,6 @@ from zlib import crc32
 
 from toolglass.clock import new_id, now_us
 from toolglass.errors import ToolglassError
-from toolglass_adapters.exchange import BODIES
 from toolglass_adapters.jsonio import JsonObject, dumps
 
 MAGIC = b"TGSPOOL"
@@ -28,8 +27,7 @@ RECORD_MARK = b"\xf5TG\x1e"
 HEADER = struct.Struct("<4sII24s?")
 """Mark, payload length, CRC-32 of all that follows it, exchange id, and whether this is its last record."""
 SIZES = struct.Struct("<5I")
-"""A payload starts with the sizes of its parts: the fields as JSON, and then up to four bodies."""
-_NO_BODIES = (0,) * (4 - len(BODIES))
+"""A payload starts with the sizes of its parts: the fields as JSON, and then each of `Exchange`'s bodies."""
 CHECKED_FROM = 12
 
 _ROTATE_BYTES = 16 * 2**20
@@ -42,7 +40,7 @@ def encode_record(
     exchange_id: str, fields: JsonObject, bodies: Sequence[bytes | bytearray], last: bool
 ) -> bytes:
     parts: tuple[bytes | bytearray, ...] = (dumps(fields), *bodies)
-    sizes = SIZES.pack(*map(len, parts), *_NO_BODIES)
+    sizes = SIZES.pack(*map(len, parts))
     checked = b"".join((exchange_id.encode(), b"\1" if last else b"\0", sizes, *parts))
     length = len(checked) + CHECKED_FROM - HEADER.size
     return struct.pack("<4sII", RECORD_MARK, length, crc32(checked)) + checked

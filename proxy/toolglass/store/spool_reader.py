@@ -25,7 +25,7 @@ def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
         sizes = SIZES.unpack_from(record, HEADER.size)
         pos = HEADER.size + SIZES.size + sizes[0]
         fields.update(loads(record[pos - sizes[0] : pos]))
-        for name, size in zip(BODIES, sizes[1:], strict=False):
+        for name, size in zip(BODIES, sizes[1:], strict=True):
             if size:
                 bodies.setdefault(name, []).append(record[pos : pos + size])
                 pos += size

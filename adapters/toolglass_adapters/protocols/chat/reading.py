@@ -1,14 +1,14 @@
-"""OpenAI's Chat Completions, whole and streamed."""
+"""Reads Chat Completions requests and replies into the neutral model."""
 
 from dataclasses import dataclass, field
 
 from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 from toolglass_adapters.protocols import sse
-from toolglass_adapters.protocols.base import Protocol, error_in, function_tool, text_of
-from toolglass_adapters.turn import Call, Finish, Message, Reply, Request, native_call
+from toolglass_adapters.protocols.base import error_in, function_tool, media_of, text_of
+from toolglass_adapters.turn import Call, Finish, Message, Reply, Request, Tool, native_call
 
 _ROLES = {"developer": "system", "function": "tool"}
-_FINISHES: dict[str, Finish] = {
+FINISHES: dict[str, Finish] = {
     "length": "length",
     "max_tokens": "length",
     "model_length": "length",
@@ -16,7 +16,7 @@ _FINISHES: dict[str, Finish] = {
     "function_call": "calls",
     "content_filter": "filtered",
 }
-_FAILED_FINISHES = ("error", "abort")
+FAILED_FINISHES = ("error", "abort")
 
 
 def _call_entries(message: JsonObject) -> list[JsonObject]:
@@ -26,24 +26,40 @@ def _call_entries(message: JsonObject) -> list[JsonObject]:
     return [{"function": legacy}] if legacy and isinstance(legacy, dict) else []
 
 
+def _parts(entry: JsonObject) -> tuple[str, str, object]:
+    """A call's id, name and arguments, or a piece of each."""
+    function = as_object(entry.get("function") or entry.get("custom"))
+    return (
+        as_text(entry.get("id")),
+        as_text(function.get("name")),
+        function.get("arguments", function.get("input")),
+    )
+
+
 def _call(entry: JsonObject) -> Call:
-    function = as_object(entry.get("function"))
-    return native_call(as_text(function.get("name")), function.get("arguments"), as_text(entry.get("id")))
+    call_id, name, arguments = _parts(entry)
+    return native_call(name, arguments, call_id)
+
+
+def _tool(entry: JsonObject) -> Tool:
+    if entry.get("type") == "custom":
+        return Tool(as_text(as_object(entry.get("custom")).get("name")), freeform=True)
+    return function_tool(as_object(entry.get("function")) or entry)
 
 
 def read_message(message: JsonObject) -> Message:
-    role = as_text(message.get("role"))
+    role, content = as_text(message.get("role")), message.get("content")
     return Message(
         _ROLES.get(role, role),
-        text_of(message.get("content")),
+        text_of(content),
         [_call(entry) for entry in _call_entries(message)] if role == "assistant" else [],
         as_text(message.get("tool_call_id")),
+        media_of(content) if isinstance(content, list) else 0,
     )
 
 
 def read_request(body: JsonObject) -> Request:
-    specs = [as_object(tool.get("function")) or tool for tool in as_objects(body.get("tools"))]
-    tools = map(function_tool, specs or as_objects(body.get("functions")))
+    tools = map(_tool, as_objects(body.get("tools") or body.get("functions")))
     request = Request(
         model=as_text(body.get("model")) or None,
         messages=[read_message(message) for message in as_objects(body.get("messages"))],
@@ -80,8 +96,8 @@ class _Draft:
         """Some stacks give every call index 0, and some repeat the id and name on every piece."""
         if not name or not self.name:
             return True
-        if call_id and self.id:
-            return call_id == self.id
+        if call_id and self.id and call_id != self.id:
+            return False
         opens = isinstance(arguments, dict) or as_text(arguments).lstrip().startswith("{")
         if not opens and name == self.name:
             return True
@@ -107,6 +123,38 @@ class _Draft:
         return call
 
 
+class CallAssembler:
+    """Joins the native calls of one choice, from its message or from its deltas."""
+
+    def __init__(self, streamed: bool) -> None:
+        self._streamed = streamed
+        self._drafts: list[_Draft] = []
+        self._by_index: dict[int | None, _Draft] = {}
+
+    @property
+    def next_index(self) -> int:
+        return max([len(self._drafts), *(index + 1 for index in self._by_index if index is not None)])
+
+    def add(self, delta: JsonObject) -> None:
+        for entry in _call_entries(delta):
+            piece = _parts(entry)
+            index, draft = as_count(entry.get("index")), None
+            if self._streamed and self._drafts:
+                draft = self._drafts[-1] if index is None else self._by_index.get(index)
+            if draft is None or not draft.continues_with(*piece):
+                draft = self._by_index[index] = _Draft(piece[0], shares_index=draft is not None)
+                self._drafts.append(draft)
+            draft.add(*piece)
+
+    def calls(self) -> list[Call]:
+        return [draft.call() for draft in self._drafts]
+
+
+def reasoning_of(delta: JsonObject) -> str:
+    found = delta.get("reasoning_content") or delta.get("reasoning")
+    return text_of(found) if found else ""
+
+
 class _Assembler:
     """Folds the chunks of a stream, or the one object of a whole reply, into a `Reply`."""
 
@@ -114,8 +162,7 @@ class _Assembler:
         self.reply = Reply(streamed=streamed)
         self._content: list[str] = []
         self._reasoning: list[str] = []
-        self._drafts: list[_Draft] = []
-        self._by_index: dict[int | None, _Draft] = {}
+        self._calls = CallAssembler(streamed)
         self._other_choices: set[int] = set()
 
     def add(self, chunk: JsonObject) -> None:
@@ -145,29 +192,16 @@ class _Assembler:
         if isinstance(delta, dict):
             if content := delta.get("content") or delta.get("refusal"):
                 self._content.append(text_of(content))
-            if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-                self._reasoning.append(text_of(reasoning))
-            for entry in _call_entries(delta):
-                self._add_call(entry)
+            if reasoning := reasoning_of(delta):
+                self._reasoning.append(reasoning)
+            self._calls.add(delta)
         if logprobs := choice.get("logprobs"):
             reply.logprobs += as_objects(as_object(logprobs).get("content"))
         if reason := as_text(choice.get("finish_reason")):
-            reply.finish_reason, reply.finish = reason, _FINISHES.get(reason, "stop")
+            reply.finish_reason, reply.finish = reason, FINISHES.get(reason, "stop")
             reply.closing = choice
-            if reason in _FAILED_FINISHES:
+            if reason in FAILED_FINISHES:
                 reply.error = reply.error or error_in(choice) or f"the finish reason is {reason!r}"
-
-    def _add_call(self, entry: JsonObject) -> None:
-        function = as_object(entry.get("function"))
-        piece = as_text(entry.get("id")), as_text(function.get("name")), function.get("arguments")
-        index = as_count(entry.get("index"))
-        draft = self._by_index.get(index) if self.reply.streamed else None
-        if draft is None and index is None and self._drafts and self.reply.streamed:
-            draft = self._drafts[-1]
-        if draft is None or not draft.continues_with(*piece):
-            draft = self._by_index[index] = _Draft(piece[0], shares_index=draft is not None)
-            self._drafts.append(draft)
-        draft.add(*piece)
 
     def _add_usage(self, chunk: JsonObject) -> None:
         reply = self.reply
@@ -185,7 +219,7 @@ class _Assembler:
     def finish(self) -> Reply:
         reply = self.reply
         reply.content, reply.reasoning = "".join(self._content), "".join(self._reasoning)
-        reply.calls = [draft.call() for draft in self._drafts]
+        reply.calls = self._calls.calls()
         reply.choices += len(self._other_choices)
         return reply
 
@@ -206,10 +240,3 @@ def read_reply(body: bytes) -> Reply:
         elif found := load_object(data):
             assembler.add(found)
     return assembler.finish()
-
-
-def error_body(code: str, message: str) -> JsonObject:
-    return {"error": {"message": message, "type": "toolglass_error", "param": None, "code": code}}
-
-
-CHAT = Protocol("chat", "/chat/completions", (b"[DONE]",), read_request, read_reply, error_body)

@@ -1,0 +1,52 @@
+"""Rewrites a Chat Completions request."""
+
+from collections.abc import Iterator
+
+from toolglass_adapters.jsonio import JsonObject, as_object, as_text
+from toolglass_adapters.protocols.chat.reading import read_message
+from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
+
+
+def without(message: JsonObject, *keys: str) -> JsonObject:
+    return {key: value for key, value in message.items() if key not in keys}
+
+
+class ChatEditor(Editor):
+    def check(self, drops_tools: bool) -> None:
+        if self.body.get("functions"):
+            raise RewriteError("it uses the retired `functions` field; send `tools`")
+        tools = self.body.get("tools") or []
+        if not isinstance(tools, list):
+            raise RewriteError("`tools` is not a list")
+        if drops_tools and not all(
+            as_text(as_object(as_object(t).get("function")).get("name")) for t in tools
+        ):
+            raise RewriteError("only named function tools can be described in text")
+        kind = as_object(self.body.get("tool_choice")).get("type")
+        if drops_tools and kind not in (None, "function"):
+            raise RewriteError(f"a `tool_choice` of type {kind!r} has no wording in text")
+
+    def as_text(self, wording: Wording) -> Iterator[tuple[JsonObject, bool]]:
+        callers = Callers()
+        for message in self.messages:
+            role, content = message.get("role"), message.get("content")
+            if role in ("tool", "function"):
+                name = callers.name_for(
+                    message.get("tool_call_id"), message.get("name") or message.get("tool_name")
+                )
+                kept = without(message, "tool_call_id", "name", "tool_name")
+                yield {**kept, "role": "user", "content": self.worded_result(wording, name, content)}, True
+            elif role == "assistant" and (calls := read_message(message).calls):
+                callers.add(calls)
+                kept = without(message, "tool_calls", "function_call")
+                yield {**kept, "content": self.joined(content, wording.calls(calls), separator="\n")}, True
+            else:
+                yield message, False
+
+    def constrain(self, schema: JsonObject) -> None:
+        if as_object(self.body.get("response_format")).get("type") not in (None, "text"):
+            raise RewriteError("it has a `response_format` of its own")
+        self.body["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": "reply", "schema": schema},
+        }

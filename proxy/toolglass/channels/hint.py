@@ -1,0 +1,62 @@
+"""The words in which tools, calls and results are put to a model."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from toolglass.channels.definition import CallFormat, Channel
+from toolglass_adapters.jsonio import dumps
+from toolglass_adapters.protocols.editing import Wording
+from toolglass_adapters.turn import Call, Request, Tool
+
+PLACEHOLDER = re.compile(r"\{(tools|call_format)\}")
+
+# Close to the wording that most open models were trained on. Plainer English did worse on real ones.
+_LIST = "You are provided with function signatures within <tools></tools> XML tags:\n<tools>\n{tools}\n</tools>\n\n"
+_CALL = "For each tool call, return a json object with function name and arguments"
+_TAGGED = " within <tool_call></tool_call> XML tags"
+_ANSWER = '\nOnce you have the result, return {"answer": "<text>"}'
+_ONE_AT_A_TIME = "Make at most one call in a reply."
+
+
+def _written(call_format: CallFormat, name: str, arguments: str) -> str:
+    call = f'{{"name": {name}, "arguments": {arguments}}}'
+    return f"<tool_call>\n{call}\n</tool_call>" if call_format == "hermes" else call
+
+
+def _listed(tools: Iterable[Tool]) -> str:
+    """Minified JSON: nothing of a schema is lost, and it is the form that models were trained on."""
+    described = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
+    return "\n".join(dumps({key: value for key, value in one.items() if value}).decode() for one in described)
+
+
+def _template(channel: Channel) -> str:
+    tagged, may_answer = channel.call_format == "hermes", channel.constraint == "schemas"
+    return _LIST + _CALL + _TAGGED * tagged + ":\n{call_format}" + _ANSWER * may_answer
+
+
+def hint(channel: Channel, request: Request) -> str:
+    """It depends on nothing that changes during an episode, so the stack's prefix cache keeps working."""
+    values = {
+        "tools": _listed(request.tools.values()),
+        "call_format": _written(channel.call_format, '"<tool name>"', "<arguments as a JSON object>"),
+    }
+    text = PLACEHOLDER.sub(lambda found: values[found[1]], channel.hint_template or _template(channel))
+    return f"{text}\n{_ONE_AT_A_TIME}" if channel.drops_tools and not request.parallel else text
+
+
+def instruction(request: Request) -> str | None:
+    """What `tool_choice` asked for."""
+    if request.chosen_tool:
+        return f"You must call the tool {request.chosen_tool} now."
+    return {"required": "You must call a tool now.", "none": "Do not call a tool now."}.get(request.choice)
+
+
+def wording(channel: Channel) -> Wording:
+    def written(call: Call) -> str:
+        arguments = (
+            call.raw or "{}" if call.arguments is None else json.dumps(call.arguments, ensure_ascii=False)
+        )
+        return _written(channel.call_format, json.dumps(call.name, ensure_ascii=False), arguments)
+
+    return Wording(lambda calls: "\n".join(map(written, calls)), lambda name: (f"Result of {name}:\n", ""))

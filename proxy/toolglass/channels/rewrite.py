@@ -1,0 +1,73 @@
+"""Applies a channel to a request."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from toolglass.channels import hint
+from toolglass.channels.constraint import reply_schema
+from toolglass.channels.definition import Channel, Trait
+from toolglass.channels.restore import AnswerRestorer, CallRestorer
+from toolglass_adapters.jsonio import JsonObject, dumps, loads_exact
+from toolglass_adapters.protocols import Protocol
+from toolglass_adapters.protocols.editing import Editor, RewriteError
+from toolglass_adapters.protocols.restoring import NewRestorer
+from toolglass_adapters.turn import Request
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    body: bytes | None = None
+    """None when the request goes as it came."""
+    new_restorer: NewRestorer | None = None
+    traits: list[str] = field(default_factory=list)
+
+
+def _parsed(body: bytes) -> JsonObject:
+    try:
+        found = loads_exact(body.decode("utf-8-sig"))
+    except ValueError as error:
+        raise RewriteError(f"its body is not JSON ({error})") from error
+    if not isinstance(found, dict):
+        raise RewriteError("its body is not a JSON object")
+    return found
+
+
+def _edit(channel: Channel, editor: Editor, request: Request) -> None:
+    if channel.drops_tools:
+        editor.drop_tools(hint.wording(channel))
+    if channel.lists_tools and request.tools:
+        editor.add_hint(hint.hint(channel, request), channel.hint_place)
+        if channel.drops_tools and (instruction := hint.instruction(request)):
+            editor.add_instruction(instruction)
+        if channel.constraint:
+            editor.constrain(reply_schema(channel.constraint, request))
+    for key in channel.remove:
+        editor.body.pop(key, None)
+    editor.body.update(channel.set)
+
+
+def _restorer(channel: Channel, request: Request) -> NewRestorer | None:
+    # A harness that said `none` is not ready for a call, so whatever the model wrote stays text.
+    calls = partial(CallRestorer, request.tools, takes_calls=request.choice != "none")
+    if not channel.restore or not request.tools:
+        return None
+    return (lambda: AnswerRestorer(calls())) if channel.constraint else calls
+
+
+def plan(channel: Channel, protocol: Protocol, body: bytes) -> Plan:
+    """Raises RewriteError rather than let a request go upstream under a channel that was not applied."""
+    parsed = _parsed(body)
+    request, editor = protocol.read_request(parsed), protocol.editor(parsed)
+    editor.check(channel.drops_tools)
+    has_history = any(message.calls or message.role == "tool" for message in request.messages)
+    if request.tools:
+        rewrites, traits = channel.rewrites, channel.traits
+    else:
+        rewrites = has_history and bool(channel.drops_tools or channel.set or channel.remove)
+        traits = [Trait.DROPS_TOOLS.value] * (rewrites and channel.drops_tools)
+    try:
+        if rewrites:
+            _edit(channel, editor, request)
+        return Plan(dumps(parsed) if rewrites else None, _restorer(channel, request), traits)
+    except RecursionError:
+        raise RewriteError("it is nested too deeply") from None

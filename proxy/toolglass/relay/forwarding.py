@@ -1,0 +1,121 @@
+"""Passes the upstream's reply to the harness. The record is always written before the piece that ends it."""
+
+import aiohttp
+
+from toolglass.relay import headers
+from toolglass.relay.harness import Harness
+from toolglass.relay.recording import DELIVERED, RESPONSE, Recording
+from toolglass.relay.upstream import is_whole, next_chunk
+from toolglass_adapters.codings import UndecodableError, decode_body
+from toolglass_adapters.jsonio import dumps, loads_exact
+from toolglass_adapters.protocols import Protocol
+from toolglass_adapters.protocols.restoring import NewRestorer, StreamFilter
+
+_MARKER_OVERLAP = 32
+_STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
+
+
+def _restored(protocol: Protocol, body: bytes, new_restorer: NewRestorer) -> bytes | None:
+    """None when a reply that has all arrived needs no change."""
+    try:
+        parsed = loads_exact(body.decode("utf-8-sig"))
+    except ValueError:  # a stream that was compressed, or not declared as one
+        stream = protocol.restore_stream(new_restorer)
+        restored = stream.feed(body) + stream.close()
+        return restored if restored != body else None
+    return (
+        dumps(parsed) if isinstance(parsed, dict) and protocol.restore_whole(parsed, new_restorer) else None
+    )
+
+
+class Forwarding:
+    def __init__(
+        self,
+        response: aiohttp.ClientResponse,
+        harness: Harness,
+        recording: Recording,
+        protocol: Protocol | None,
+    ) -> None:
+        self._response, self._harness, self._recording, self._protocol = (
+            response,
+            harness,
+            recording,
+            protocol,
+        )
+        self._headers = headers.for_harness(response.status, response.raw_headers)
+        recording.note_reply(response.status, self._headers)
+
+    async def _first_chunk(self) -> bytes:
+        chunk = await next_chunk(self._response)
+        self._recording.note(first_byte_ms=self._recording.elapsed_ms())
+        return chunk
+
+    async def untouched(self, already_read: bytes = b"") -> None:
+        response, content = self._response, self._response.content
+        if is_whole(content) and not already_read:
+            self._recording.finish("complete")
+        ready = content.is_eof() and content.exception() is None
+        await self._harness.start_reply(response.status, self._headers, body_is_ready=ready)
+        await self._pump(already_read or await self._first_chunk(), None)
+
+    async def _pump(self, chunk: bytes, stream: StreamFilter | None) -> None:
+        response, recording, send = self._response, self._recording, self._harness.send
+        markers = self._protocol.end_markers if self._protocol else ()
+        remaining, tail = response.content_length or -1, b""
+        while True:
+            recording.add(RESPONSE, chunk)
+            remaining -= len(chunk)
+            last = not chunk or not remaining or is_whole(response.content)
+            if stream:
+                chunk = stream.feed(chunk) + (stream.close() if last else b"")
+                recording.add(DELIVERED, chunk)
+            if last:
+                break
+            tail = tail[-_MARKER_OVERLAP:] + chunk
+            for marker in markers:
+                if marker in tail:
+                    recording.flush()
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            chunk = await next_chunk(response)
+        recording.finish("complete")
+        await self._harness.end_reply(chunk)
+
+    async def restored(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
+        response = self._response
+        if response.status != 200:
+            await self.untouched()
+        elif response.content_type in _STREAM_TYPES and "content-encoding" not in response.headers:
+            await self._restored_stream(protocol.restore_stream(new_restorer))
+        else:
+            await self._restored_whole(protocol, new_restorer, limit)
+
+    async def _restored_stream(self, stream: StreamFilter) -> None:
+        await self._harness.start_reply(200, headers.for_new_body(self._headers), body_is_ready=False)
+        try:
+            await self._pump(await self._first_chunk(), stream)
+        except Exception:
+            self._recording.add(DELIVERED, held := stream.close())
+            await self._harness.send({"type": "http.response.body", "body": held, "more_body": True})
+            raise
+
+    async def _restored_whole(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
+        response, body, restored = self._response, bytearray(), None
+        try:
+            body += await self._first_chunk()
+            while len(body) <= limit and (chunk := await next_chunk(response)):
+                body += chunk
+            if is_whole(response.content):
+                decoded = decode_body(bytes(body), headers.decoded(self._headers), limit)
+                restored = _restored(protocol, decoded, new_restorer)
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError, UndecodableError):
+            pass  # what came is passed on as it is, and a broken reply breaks again there
+        if restored is None:
+            await self.untouched(bytes(body))
+            return
+        self._recording.add(RESPONSE, bytes(body))
+        self._recording.add(DELIVERED, restored)
+        self._recording.finish("complete")
+        await self._harness.start_reply(
+            200, headers.for_new_body(self._headers, restored), body_is_ready=True
+        )
+        await self._harness.end_reply(restored)
