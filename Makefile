@@ -25,6 +25,7 @@ live: .venv/harnesses
 # One environment holds Toolglass and mitmproxy, so both run on one interpreter. mitmproxy needs 3.12.
 bench: .venv-bench/ready
 	PATH="$(CURDIR)/.venv-bench/bin:$$PATH" python tests/bench/relay_cost.py $(ARGS)
+	.venv-bench/bin/python tests/bench/scoring_cost.py
 
 docs: .venv/runtime
 	$(BIN)/python docs/make_tables.py

@@ -34,14 +34,29 @@ def required(record: JsonObject, key: str) -> Any:
     return record[key]
 
 
+def is_label(text: str) -> bool:
+    return 0 < len(text) <= MAX_LABEL and text.isprintable()
+
+
 def label(record: JsonObject, key: str) -> str | None:
     """A short name, which may be written as a number."""
     value = record.get(key)
+    value = value.strip() if isinstance(value, str) else value
     if value is None or value == "":
         return None
-    if isinstance(value, dict | list) or len(str(value)) > MAX_LABEL or not str(value).isprintable():
+    if isinstance(value, dict | list) or not is_label(str(value)):
         raise RecordError(f"{key} must be printable text of at most {MAX_LABEL} characters")
     return str(value)
+
+
+def required_label(record: JsonObject, key: str) -> str:
+    if (found := label(record, key)) is None:
+        raise RecordError(f"the key {key!r} is missing")
+    return found
+
+
+def lower_keys(record: JsonObject) -> JsonObject:
+    return {key.strip().lower(): value for key, value in record.items()}
 
 
 def _record(value: object) -> JsonObject | RecordError:

@@ -75,7 +75,12 @@ def _retried(node: Node, earlier: Earlier) -> Node | None:
     for failure in failures:
         waited = node.at_us - failure.at_us - failure.keys.duration_us
         # A little slack, since the harness can retry a hang-up before the relay has noticed it.
-        close = -50_000 <= waited <= RETRY_WINDOW_US and failure.order >= repeats[0].order
+        # Within a labelled episode it is a retry however late it comes, as when a run is resumed.
+        close = (
+            waited >= -50_000
+            and (keys.thread or waited <= RETRY_WINDOW_US)
+            and failure.order >= repeats[0].order
+        )
         if close and failure.id not in taken and (keys.retry_count or failure.keys.retryable == "always"):
             return failure
     return None

@@ -1,22 +1,32 @@
 """Reduces an exchange to the hashes that link it into an episode. They hold no text of the conversation."""
 
 import re
-from functools import lru_cache
+from functools import lru_cache, reduce
 from hashlib import sha256
+from operator import xor
 from typing import NamedTuple
 from zlib import crc32
 
 from toolglass.classify import Verdict
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.exchange import header
+from toolglass_adapters.formats.bfcl import sendable
 from toolglass_adapters.jsonio import dumps
-from toolglass_adapters.turn import Message
+from toolglass_adapters.turn import Message, Request
 
 _WORD = re.compile(r"\w+")
 _ID_IN_TEXT = re.compile(r"""['"]id['"]: ?['"]([^'"\s]{1,128})['"]""")
 _SKETCH_CHARS = 2000
 _REPLY_WORDS, _ECHO_WORDS = 4, 16
 _NO_TURN: tuple[int, int, tuple[int, ...]] = (0, 0, ())
+
+
+class Conversation(NamedTuple):
+    """What a request says, whoever sent it. A suite's case is recognised by it."""
+
+    system: int
+    dialogue: int
+    tools: int
 
 
 class Keys(NamedTuple):
@@ -44,6 +54,13 @@ class Keys(NamedTuple):
     """As OpenAI's and Anthropic's SDKs send it."""
     timed: bool = True
     duration_us: int = 0
+    system: int = 0
+    dialogue: int = 0
+    tools: int = 0
+
+    @property
+    def conversation(self) -> Conversation:
+        return Conversation(self.system, self.dialogue, self.tools)
 
 
 def _number(digest: bytes) -> int:
@@ -70,6 +87,27 @@ def _normalised(message: Message) -> bytes:
     if message.calls:
         said += dumps([[call.name, call.arguments or {}] for call in message.calls], sort_keys=True)
     return said
+
+
+class _Hashes:
+    """Running hashes of the system messages and of all the others."""
+
+    def __init__(self) -> None:
+        self._system, self._dialogue = sha256(b"system"), sha256()
+
+    def after(self, messages: list[Message]) -> tuple[int, int]:
+        for message in messages:
+            (self._system if message.role == "system" else self._dialogue).update(_normalised(message))
+        return _number(self._system.digest()), _number(self._dialogue.digest())
+
+
+@lru_cache(maxsize=256)
+def _tools_key(*names: str) -> int:
+    return _named(*sorted(map(sendable, names))) if names else 0
+
+
+def conversation_of(request: Request) -> Conversation:
+    return Conversation(*_Hashes().after(request.messages), _tools_key(*request.tools))
 
 
 def _sketch(message: Message, size: int) -> tuple[int, ...]:
@@ -132,10 +170,10 @@ def link_keys(verdict: Verdict) -> Keys | None:
     thread = _named(exchange.run, exchange.episode)
     scope, labelled = thread.to_bytes(8), exchange.episode is not None
     start, end = (0, 0) if labelled else _echo_bounds(request.messages)
-    digest = sha256(scope + b"".join(map(_normalised, request.messages[:start])))
-    before = _number(digest.digest()) if end else 0
-    digest.update(b"".join(map(_normalised, request.messages[start:])))
-    history = _number(digest.digest())
+    hashes = _Hashes()
+    before = (reduce(xor, hashes.after(request.messages[:start]), thread) or 1) if end else 0
+    system, dialogue = hashes.after(request.messages[start:])
+    history, tools = (system ^ dialogue ^ thread) or 1, _tools_key(*request.tools)
     said = echo = _NO_TURN
     if not labelled and (reply.content or reply.calls):
         said = _turn_keys(scope, Message("assistant", reply.content, reply.calls), _REPLY_WORDS)
@@ -151,9 +189,12 @@ def link_keys(verdict: Verdict) -> Keys | None:
         *said,
         before,
         *echo,
-        request=(history ^ _named(setup, exchange.case, request.seed, *request.tools)) or 1,
+        request=(history ^ _named(setup, exchange.case, request.seed, tools)) or 1,
         retryable=_retryable(verdict),
         retry_count=int(retries) if retries.isdecimal() and len(retries) < 6 else 0,
         timed=exchange.timed,
         duration_us=int((exchange.duration_ms or 0) * 1000),
+        system=system,
+        dialogue=dialogue,
+        tools=tools,
     )

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from toolglass.analysis import channels
+from toolglass.analysis.accuracy import Accuracy, Success
 from toolglass.analysis.findings import Finding
 from toolglass.analysis.rates import RATES, Kind, Rate, heaviest, hits_of, is_produced, rate_of
 from toolglass.channels import BUILT_IN
@@ -44,11 +45,32 @@ class Group:
     stack_versions: list[str] = field(default_factory=list)
     rates: dict[str, Rate | None] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    accuracy: Accuracy | None = None
+    success: Success | None = None
+
+    def all_rates(self) -> dict[str, JsonObject | None]:
+        """The four, and those of gold and rewards if the group has any."""
+        rates: dict[str, Any] = dict(self.rates)
+        if self.accuracy:
+            rates.update(tcr=self.accuracy.tcr, ocr=self.accuracy.ocr, bta=self.accuracy.bta)
+        if self.success:
+            rates["success"] = self.success
+        return {name: asdict(rate) if rate else None for name, rate in rates.items()}
 
     def as_json(self) -> JsonObject:
         fields = asdict(self)
-        key, rates = fields.pop("key"), fields.pop("rates")
-        return {**key, **fields, "calls_per_episode": self.calls / self.episodes, **rates}
+        key, accuracy = fields.pop("key"), fields.pop("accuracy") or {}
+        del fields["rates"]
+        gold = {name: accuracy.get(name) for name in ("tcr", "ocr", "bta", "sieve", "restraint")}
+        counts = {name: accuracy.get(name, 0) for name in ("cases", "unanswered")}
+        return {
+            **key,
+            **fields,
+            "calls_per_episode": self.calls / self.episodes,
+            **counts,
+            **gold,
+            **self.all_rates(),
+        }
 
 
 @dataclass(slots=True)

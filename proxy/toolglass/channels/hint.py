@@ -12,7 +12,10 @@ from toolglass_adapters.turn import Call, Request, Tool
 PLACEHOLDER = re.compile(r"\{(tools|call_format)\}")
 
 # Close to the wording that most open models were trained on. Plainer English did worse on real ones.
-_LIST = "You are provided with function signatures within <tools></tools> XML tags:\n<tools>\n{tools}\n</tools>\n\n"
+_LIST = (
+    "You are provided with function signatures within <tools></tools> XML tags:\n"
+    "<tools>\n{tools}\n</tools>\n\n"
+)
 _CALL = "For each tool call, return a json object with function name and arguments"
 _TAGGED = " within <tool_call></tool_call> XML tags"
 _ANSWER = '\nOnce you have the result, return {"answer": "<text>"}'

@@ -83,7 +83,7 @@ def _bad_call(evidence: Evidence, outcome: str) -> Diagnosis:
 
 
 def _text_call(evidence: Evidence) -> Diagnosis:
-    if evidence.has(Trait.LISTS_TOOLS):  # the hint asked for it
+    if evidence.has(Trait.LISTS_TOOLS) or not evidence.request.tools:  # text is what was asked for
         return Diagnosis()
     if evidence.request.choice == "none":
         reason = "the model wrote a call although `tool_choice` is none, and the server left it as text"
@@ -106,12 +106,17 @@ def _no_call(evidence: Evidence, outcome: str) -> Diagnosis:
     if outcome == "truncated":
         where = "inside a call" if evidence.calls else "before any call"
         return _diagnosis(evidence, outcome, "undetermined", f"the token limit ended the reply {where}")
-    if outcome == "empty":
-        only = "only reasoning" if evidence.reply.reasoning or evidence.reply.content.strip() else "nothing"
-        return _diagnosis(evidence, outcome, "undetermined", f"the reply finished with {only} in it")
-    if evidence.wants_call:
-        return _diagnosis(evidence, outcome, "undetermined", "a call was wanted, and the reply is prose")
-    return Diagnosis()
+    only = "only reasoning" if evidence.reply.reasoning or evidence.reply.content.strip() else "nothing"
+    return _diagnosis(evidence, outcome, "undetermined", f"the reply finished with {only} in it")
+
+
+def of_prose(call_wanted: bool, tools_unchecked: bool) -> Diagnosis:
+    """The model is blamed only where the token counts show that it saw the tools."""
+    if not call_wanted:
+        return Diagnosis()
+    return Diagnosis(
+        "prose", "undetermined" if tools_unchecked else "model", "A call was wanted, and the reply is prose."
+    )
 
 
 def _of_outcome(evidence: Evidence, outcome: str) -> Diagnosis:
@@ -133,7 +138,7 @@ def _of_outcome(evidence: Evidence, outcome: str) -> Diagnosis:
             return _bad_call(evidence, outcome)
         case "text_call":
             return _text_call(evidence)
-        case "truncated" | "empty" | "prose":
+        case "truncated" | "empty":
             return _no_call(evidence, outcome)
     return Diagnosis()
 
@@ -158,11 +163,6 @@ def _of_flag(evidence: Evidence, outcome: str, flag: str, detail: str) -> Diagno
     return _diagnosis(evidence, flag, blame, f"{reason}: {detail}", fix)
 
 
-def _of_flags_or_outcome(evidence: Evidence, outcome: str, flags: dict[str, str]) -> Diagnosis:
-    flag = next((flag for flag in _FLAG_REASONS if flag in flags), None)
-    return _of_flag(evidence, outcome, flag, flags[flag]) if flag else _of_outcome(evidence, outcome)
-
-
 def _way_round(evidence: Evidence, outcome: str, flags: dict[str, str]) -> str | None:
     """The channel that avoids this fault, if the exchange is not already on one that does."""
     if evidence.has(Trait.DROPS_TOOLS) or evidence.protocol is None:
@@ -181,8 +181,13 @@ def _way_round(evidence: Evidence, outcome: str, flags: dict[str, str]) -> str |
     return None
 
 
-def diagnose(evidence: Evidence, outcome: str, flags: dict[str, str]) -> Diagnosis:
-    diagnosis = _of_flags_or_outcome(evidence, outcome, flags)
+def diagnose(evidence: Evidence, outcome: str, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
+    if flag := next((flag for flag in _FLAG_REASONS if flag in flags), None):
+        diagnosis = _of_flag(evidence, outcome, flag, flags[flag])
+    elif outcome == "prose":
+        diagnosis = of_prose(bool(evidence.wants_call), "tools_dropped" in unchecked)
+    else:
+        diagnosis = _of_outcome(evidence, outcome)
     if diagnosis.cause and (way_round := _way_round(evidence, outcome, flags)):
         fix = f"{diagnosis.fix} {way_round}" if diagnosis.fix else "H" + way_round.removeprefix("Or h")
         return diagnosis._replace(fix=fix)

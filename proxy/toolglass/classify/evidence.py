@@ -10,6 +10,7 @@ from toolglass_adapters import stacks
 from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.dialects import beside, read_text, without_reasoning
 from toolglass_adapters.exchange import Exchange
+from toolglass_adapters.gold import Gold
 from toolglass_adapters.jsonio import as_object, as_text, load_object
 from toolglass_adapters.protocols import Protocol, protocol_for
 from toolglass_adapters.turn import Reply, Request
@@ -18,8 +19,7 @@ from toolglass_adapters.turn import Reply, Request
 @dataclass(slots=True)
 class Evidence:
     exchange: Exchange
-    gold_wants_call: bool | None = None
-    """None when the turn has no gold."""
+    gold: Gold | None = None
     protocol: Protocol | None = None
     unreadable: str | None = None
     """Why a generation exchange could not be analysed."""
@@ -56,29 +56,31 @@ class Evidence:
     @property
     def measured(self) -> bool:
         """Whether the turn is about tools at all."""
-        return bool(self.request.tools) or self.gold_wants_call is not None
+        return bool(self.request.tools) or self.gold is not None
 
     @property
     def wants_call(self) -> bool | None:
         """What gold, or else `tool_choice`, says about calling. None when neither does."""
-        if self.gold_wants_call is not None:
-            return self.gold_wants_call
+        if self.gold:
+            return bool(self.gold.calls)
         return {"required": True, "none": False}.get(self.request.choice)
 
 
 def _read_calls(evidence: Evidence) -> None:
-    request, reply = evidence.request, evidence.reply
+    reply = evidence.reply
+    # A harness that offers none may have put its case's tools into the prompt itself.
+    tools = evidence.request.tools or (evidence.gold.offered if evidence.gold else {})
     calls = list(reply.calls)
     answer = final_answer(reply.content) if evidence.has(Trait.CONSTRAINS) else None
     if answer is not None:
         evidence.answer = answer.strip()
     elif evidence.measured and (reply.content or (reply.reasoning and not calls)):
-        reading = read_text(reply.content, reply.reasoning, request.tools)
+        reading = read_text(reply.content, reply.reasoning, tools)
         evidence.answer = reading.answer.strip()
         calls += beside(reply.calls, reading.calls)
     elif reply.content:
         evidence.answer = without_reasoning(reply.content).strip()
-    evidence.calls = [check_call(call, request.tools) for call in calls]
+    evidence.calls = [check_call(call, tools) for call in calls]
     evidence.faults = {checked.fault for checked in evidence.calls if checked.fault}
 
 
@@ -122,8 +124,8 @@ def _read_bodies(evidence: Evidence, protocol: Protocol) -> None:
     _read_error(evidence, body)
 
 
-def gather(exchange: Exchange, gold_wants_call: bool | None = None) -> Evidence:
-    evidence = Evidence(exchange, gold_wants_call, protocol_for(exchange.method, exchange.path))
+def gather(exchange: Exchange, gold: Gold | None = None) -> Evidence:
+    evidence = Evidence(exchange, gold, protocol_for(exchange.method, exchange.path))
     if evidence.protocol and exchange.oversize:
         evidence.unreadable = "a body is over the size limit (`max_body_mb`)"
     elif evidence.protocol:

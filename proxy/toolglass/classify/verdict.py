@@ -10,8 +10,9 @@ from toolglass.classify.evidence import Evidence, gather
 from toolglass.classify.flags import flags_of
 from toolglass.classify.outcomes import OUTSIDE_RATES, PRODUCED, outcome_of
 from toolglass_adapters.exchange import Exchange
+from toolglass_adapters.gold import Gold
 
-VERSION = 1
+VERSION = 2
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 
@@ -66,12 +67,12 @@ def _standing(evidence: Evidence, outcome: str, flags: dict[str, str]) -> Standi
 def _judge(evidence: Evidence) -> Verdict:
     outcome = outcome_of(evidence)
     flags, unchecked = flags_of(evidence, outcome)
-    diagnosis = diagnose(evidence, outcome, flags)
+    diagnosis = diagnose(evidence, outcome, flags, unchecked)
     return Verdict(evidence, outcome, flags, unchecked, diagnosis, _standing(evidence, outcome, flags))
 
 
-def classify(exchange: Exchange, gold_wants_call: bool | None = None) -> Verdict:
-    return _judge(gather(exchange, gold_wants_call))
+def classify(exchange: Exchange, gold: Gold | None = None) -> Verdict:
+    return _judge(gather(exchange, gold))
 
 
 def unanalysed(exchange: Exchange, why: str) -> Verdict:

@@ -27,8 +27,8 @@ def reclassify(db: options.Db = None, run: options.Runs = None, config: options.
     from toolglass.cli.progress import progress
     from toolglass.config import load_settings
     from toolglass.store import reclassify as store
+    from toolglass.store.filters import Filters
     from toolglass.store.opening import existing
-    from toolglass.store.reporting import Filters
     from toolglass.store.schema import exchanges
     from toolglass.store.stored import matching_ids
     from toolglass.text import count
@@ -43,3 +43,19 @@ def reclassify(db: options.Db = None, run: options.Runs = None, config: options.
         print(f"  {before} -> {after}: {number:,}")
     if kept:
         print(f"{count(kept, 'exchange')} without exact bodies kept the old verdict.")
+
+
+@app.command()
+def rescore(db: options.Db = None, config: options.Config = None) -> None:
+    """Score the turns that have gold again, from their stored calls. No model is needed."""
+    from toolglass.cli.progress import progress
+    from toolglass.config import load_settings
+    from toolglass.store import gold
+    from toolglass.store.opening import existing
+    from toolglass.text import count
+
+    with existing(load_settings(config, db=db), writable=True) as database:
+        ids = gold.scored_ids(database)
+        with progress("Scoring", len(ids)) as advance:
+            gold.rescore(database, ids, advance)
+    print(f"Scored {count(len(ids), 'turn')}.")

@@ -23,8 +23,9 @@ def demo(
     from toolglass.clock import now_us
     from toolglass.config import Settings
     from toolglass.experiments.demo import RUN, play, recordings
+    from toolglass.store.filters import Filters
     from toolglass.store.opening import migrated
-    from toolglass.store.reporting import Filters, build_report
+    from toolglass.store.reporting import build_report
 
     recorded, filters = recordings(), Filters(runs=[RUN], since_us=now_us())
     tell = print if output is Format.TABLE else note

@@ -5,30 +5,22 @@ import typer
 
 from toolglass.cli import options
 
-_NAMED_LINES = 20
-
 
 def _import_one(path: Path, run: str | None, db: str | None, config: Path | None) -> bool:
     """False if some of the file could not be read."""
-    from toolglass.cli.progress import note, progress
+    from toolglass.cli.progress import Complaints, note, progress
     from toolglass.config import load_settings
-    from toolglass.store.importer import import_file, open_text
+    from toolglass.store.files import open_text
+    from toolglass.store.importer import import_file
     from toolglass.store.opening import migrated
     from toolglass.text import count
-
-    named = 0
-
-    def complain(line: int, problem: str) -> None:
-        nonlocal named
-        if (named := named + 1) <= _NAMED_LINES:
-            note(f"{path}, line {line}: {problem}")
 
     with (
         open_text(path) as file,
         migrated(load_settings(config, db=db)) as database,
         progress(f"Importing {path.name}", path.stat().st_size) as advance,
     ):
-        result = import_file(database, file, run, complain, advance)
+        result = import_file(database, file, run, Complaints(path), advance)
     parts = [f"imported {count(result.added, 'exchange')}"]
     if result.already_stored:
         parts.append(f"{result.already_stored:,} already stored")

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from toolglass.cli import db, demo, import_, report, serve, show, sql
+from toolglass.cli import db, demo, import_, label, report, run, serve, show, sql
 from toolglass.errors import ToolglassError
 from toolglass.text import one_line, printable
 
@@ -18,6 +18,8 @@ app.command()(demo.demo)
 app.command()(report.report)
 app.command()(show.show)
 app.command()(sql.sql)
+app.command()(run.run)
+app.command()(label.label)
 app.command("import")(import_.import_)
 app.add_typer(db.app, name="db")
 

@@ -37,6 +37,12 @@ Upstreams = Annotated[
     list[str] | None,
     typer.Option("--upstream", metavar="[NAME=]URL", help="The serving stack. Repeatable, with names."),
 ]
+Answers = Annotated[
+    Path | None,
+    typer.Option(
+        "--answers", metavar="FILE", help="BFCL's answers.  [default: in possible_answer/ beside the suite]"
+    ),
+]
 Runs = Annotated[list[str] | None, typer.Option("--run", metavar="NAME", help="Only this run. Repeatable.")]
 Models = Annotated[
     list[str] | None, typer.Option("--model", metavar="NAME", help="Only this model. Repeatable.")

@@ -97,18 +97,21 @@ def _print_json(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     print("[]" if separator.startswith("[") else "\n]")
 
 
-def _print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def _print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], whole: bool) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for column in columns:
         table.add_column(Text(printable(column)), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(clip(_cell(value), _CELL_CHARS)) for value in row))
+        table.add_row(*(Text(_cell(value) if whole else clip(_cell(value), _CELL_CHARS)) for value in row))
     # Squeezed columns would be folded past reading, or dropped.
     narrowest = 12 * len(columns)
     Console(width=max(Console().width, narrowest) if sys.stdout.isatty() else 10_000).print(table)
 
 
-def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], output: Format) -> None:
+def print_rows(
+    columns: Sequence[str], rows: Iterable[Sequence[Any]], output: Format, *, whole: bool = False
+) -> None:
+    """Unless `whole`, long cells of a table are clipped."""
     rows = ([plain(value) for value in row] for row in rows)
     if output is Format.JSON:
         _print_json(columns, rows)
@@ -121,4 +124,14 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], output: Fo
         for row in rows:
             print("| " + " | ".join(map(markdown, row)) + " |")
     else:
-        _print_table(columns, rows)
+        _print_table(columns, rows, whole)
+
+
+def print_counts(counts: dict[str, int], output: Format) -> None:
+    if output is Format.JSON:
+        print(as_json(counts))
+    elif output is Format.TABLE:
+        for name, number in counts.items():
+            print(f"{number:>9,}  {name.replace('_', ' ')}")
+    else:
+        print_rows(list(counts), [list(counts.values())], output)

@@ -11,10 +11,25 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from toolglass.text import printable
 
 _LOG_EVERY_S = 5
+_NAMED_LINES = 20
 
 
 def note(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+class Complaints:
+    """Names the bad lines of a file as they are found, up to a screenful."""
+
+    def __init__(self, path: object) -> None:
+        self._path, self.count = path, 0
+
+    def __call__(self, line: int, problem: str) -> None:
+        self.count += 1
+        if self.count <= _NAMED_LINES:
+            note(f"{self._path}, line {line}: {problem}")
+        elif self.count == _NAMED_LINES + 1:
+            note(f"{self._path}: further lines are counted, but not named")
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from toolglass.cli.options import Format
 class Rule(StrEnum):
     DEFAULT = "default"
     PAPER = "paper"
+    BFCL = "bfcl"
 
 
 class Method(StrEnum):
@@ -24,18 +25,21 @@ def report(
         typer.Option(
             metavar="KEYS",
             help="Group by these, separated by commas: stack, stack_version, model, channel, run, upstream, "
-            "protocol, episode, case.",
+            "protocol, episode, case, suite, tool, tag:NAME.",
         ),
     ] = "stack,model,channel",
     run: options.Runs = None,
     model: options.Models = None,
     since: options.Since = None,
     rule: Annotated[
-        Rule, typer.Option(help="`paper` counts as Tang and Zheng's analysis does.")
+        Rule, typer.Option(help="`paper` counts as Tang and Zheng do; `bfcl` scores gold as BFCL does.")
     ] = Rule.DEFAULT,
     ci: Annotated[
         Method | None, typer.Option(help="The 95% interval.  [default: beta; bootstrap under --rule paper]")
     ] = None,
+    sieve: Annotated[
+        bool, typer.Option("--sieve", help="Show the stage at which turns with gold go wrong.")
+    ] = False,
     save: Annotated[bool, typer.Option("--save", help="Keep the rates, for the view v_rates.")] = False,
     output: options.FormatOption = Format.TABLE,
     config: options.Config = None,
@@ -43,9 +47,11 @@ def report(
     """Show outcomes, rates with their intervals, and what went wrong."""
     from toolglass.cli.progress import note
     from toolglass.cli.report_view import print_report
+    from toolglass.cli.sieve_view import print_sieve
     from toolglass.config import load_settings
+    from toolglass.store.filters import Filters
     from toolglass.store.opening import existing
-    from toolglass.store.reporting import Filters, build_report, save_report
+    from toolglass.store.reporting import build_report, save_report
 
     filters = Filters(runs=run or (), models=model or (), since_us=options.since_us(since))
     keys = list(dict.fromkeys(by.replace(",", " ").split()))
@@ -54,4 +60,4 @@ def report(
         built = build_report(database, filters, keys, rule.value, method.value)
         if save:
             note(f"Saved in v_rates as report {save_report(database, built, filters)}.")
-    print_report(built, output)
+    (print_sieve if sieve and output is not Format.JSON else print_report)(built, output)

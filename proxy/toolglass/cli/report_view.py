@@ -1,75 +1,24 @@
 """Lays a report out: for an 80-column terminal, as Markdown, and as rows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, fields
+from dataclasses import fields
+from typing import Any
 
 from toolglass.analysis import channels
-from toolglass.analysis.findings import Finding, stack_title
+from toolglass.analysis.accuracy import Balanced, CaseRate, Success
+from toolglass.analysis.findings import Finding
 from toolglass.analysis.rates import RATES, Rate
 from toolglass.analysis.report import Group, Report
 from toolglass.classify.outcomes import NAMES
 from toolglass.cli.options import Format
 from toolglass.cli.output import as_json, markdown, print_rows, say, wrapped
+from toolglass.cli.report_words import gold_lines, listed, mean_cell, pooled_cell, size_of, title_of
 from toolglass.clock import SHORT_ID
-from toolglass.text import clip, count
+from toolglass.text import clip
 
 _LABEL, _CELL = 12, 17
 _COUNTS = ("episodes", "turns", "attempts", "produced", "calls", "undecided_prose")
 _BLAME_STYLES = {"stack": "red", "model": "yellow", "harness": "cyan"}
-
-
-def _points(value: float) -> str:
-    """Only a perfect rate reads 100, and only an empty one 0."""
-    rounded = round(100 * value)
-    if rounded in (0, 100) and 1e-9 < value < 1 - 1e-9:
-        return f"{min(max(100 * value, 0.1), 99.9):.1f}"
-    return str(rounded)
-
-
-def _why_undefined(group: Group) -> str:
-    refused = group.outcomes.get("gated", 0) + group.outcomes.get("rejected", 0)
-    dropped = group.flags.get("tools_dropped", 0)
-    if group.produced or not (refused or dropped):
-        return "undefined"
-    return f"{'refused' if refused >= dropped else 'dropped'} {max(refused, dropped)}/{group.attempts}"
-
-
-def _mean_cell(group: Group, name: str) -> str:
-    rate = group.rates[name]
-    if rate is None:
-        return _why_undefined(group) if name == "fidelity" else "-"
-    if not group.produced:  # a bare 0% here would be read as the model's
-        return f"{rate.hits} of {rate.n}"
-    return f"{_points(rate.mean)}% [{_points(rate.low)}-{_points(rate.high)}]"
-
-
-def _pooled_cell(rate: Rate | None) -> str:
-    return f"{_points(rate.pooled)}% {rate.hits}/{rate.n}" if rate else ""
-
-
-def _title(group: Group, without: str = "") -> str:
-    key = {name: value for name, value in group.key.items() if name != without}
-    words = [key.pop("model") or "unnamed model"] if "model" in key else []
-    if "stack" in key:
-        stack = stack_title(key.pop("stack")) or "an unidentified stack"
-        key.pop("stack_version", None)
-        words.append(" ".join([stack, *filter(None, [" and ".join(group.stack_versions)])]))
-    named = [" on ".join(words)] if words else []
-    return ", ".join(named + [f"{name} {value or '(none)'}" for name, value in key.items()]) or "All traffic"
-
-
-def _size(group: Group) -> str:
-    parts = [count(group.episodes, "episode"), count(group.turns, "turn")]
-    if group.attempts != group.turns:
-        parts.append(count(group.attempts, "attempt"))
-    parts.append(f"{group.calls / group.episodes:.1f} calls per episode")
-    if group.undecided_prose:
-        parts.append(f"{group.undecided_prose:,} undecided prose")
-    return ", ".join(parts)
-
-
-def _listed(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {n:,}" for name, n in sorted(counts.items(), key=lambda item: -item[1]))
 
 
 def _row(label: str, cells: Iterable[str]) -> str:
@@ -81,14 +30,16 @@ def _line(label: str, text: str, style: str = "") -> None:
 
 
 def _print_group(group: Group) -> None:
-    say(wrapped(_title(group), rest="  "), "bold")
-    say(_row("mean", (_mean_cell(group, name) for name in RATES)))
+    say(wrapped(title_of(group), rest="  "), "bold")
+    say(_row("mean", (mean_cell(group, name) for name in RATES)))
     if group.produced:
-        say(_row("pooled", (_pooled_cell(group.rates[name]) for name in RATES)), "dim")
-    _line("from", _size(group), "dim")
-    _line("outcomes", _listed(group.outcomes))
+        say(_row("pooled", (pooled_cell(group.rates[name]) for name in RATES)), "dim")
+    _line("from", size_of(group), "dim")
+    _line("outcomes", listed(group.outcomes))
     if group.flags:
-        _line("flags", _listed(group.flags), "red")
+        _line("flags", listed(group.flags), "red")
+    for label, text in gold_lines(group):
+        _line(label, text)
     for warning in group.warnings:
         _line("warning", warning, "yellow")
 
@@ -108,8 +59,8 @@ def _side_by_side(report: Report) -> Iterator[tuple[str, dict[str, str], str]]:
     """Each compared set-up's title, its cells by channel, and the verdict."""
     for comparison in report.comparisons():
         groups = [group for group in report.groups if comparison.key.items() <= group.key.items()]
-        cells = {group.key["channel"] or "": _mean_cell(group, channels.RATE) for group in groups}
-        yield _title(groups[0], without="channel"), cells, comparison.verdict
+        cells = {group.key["channel"] or "": mean_cell(group, channels.RATE) for group in groups}
+        yield title_of(groups[0], without="channel"), cells, comparison.verdict
 
 
 def _print_channels(report: Report) -> None:
@@ -129,7 +80,8 @@ def _print_channels(report: Report) -> None:
 def _method(report: Report) -> str:
     interval = {"beta": "pseudo-episode Beta", "bootstrap": "percentile bootstrap"}[report.ci]
     rule = "" if report.rule == "default" else f" Counted by the {report.rule} rule."
-    return f"Means are over episodes, with 95% intervals ({interval}).{rule}"
+    cases = " (TCR, OCR and BTA over cases)" * any(group.accuracy for group in report.groups)
+    return f"Means are over episodes{cases}, with 95% intervals ({interval}).{rule}"
 
 
 def _print_for_terminal(report: Report) -> None:
@@ -145,22 +97,25 @@ def _print_for_terminal(report: Report) -> None:
             _print_finding(number, finding)
         say()
         say(wrapped(_method(report)), "dim")
-    for note in report.notes():
-        say(wrapped(note))
+    for caution in report.notes():
+        say(wrapped(caution))
 
 
 def _print_markdown(report: Report) -> None:
     def cell(group: Group, name: str) -> str:
-        rate, mean = group.rates[name], _mean_cell(group, name).replace("[", "(").replace("]", ")")
+        rate, mean = group.rates[name], mean_cell(group, name).replace("[", "(").replace("]", ")")
         return f"{mean}, {rate.hits}/{rate.n}" if rate and group.produced else mean
 
     rows = [
-        [_title(group), group.episodes, *(cell(group, name) for name in RATES), _listed(group.outcomes)]
+        [title_of(group), group.episodes, *(cell(group, name) for name in RATES), listed(group.outcomes)]
         for group in report.groups
     ]
     print_rows(
         ["group", "episodes", *(name.replace("_", " ") for name in RATES), "outcomes"], rows, Format.MD
     )
+    for group in report.groups:
+        if lines := "; ".join(f"{label} {text}" for label, text in gold_lines(group)):
+            print("\n" + markdown(f"{title_of(group)}: {lines}"))
     for title, _, verdict in _side_by_side(report):
         print("\n" + markdown(f"{title}, by {channels.RATE}: {verdict}"))
     if report.findings:
@@ -168,22 +123,25 @@ def _print_markdown(report: Report) -> None:
     for number, finding in enumerate(report.findings, 1):
         # A fix is Toolglass's own wording, and already Markdown.
         print(f"{number}. {markdown(finding.message)}" + (f" **Fix:** {finding.fix}" if finding.fix else ""))
-    warnings = [f"{_title(group)}: {warning}" for group in report.groups for warning in group.warnings]
-    for note in (_method(report), *warnings, *report.notes()):
-        print("\n" + markdown(note))
+    warnings = [f"{title_of(group)}: {warning}" for group in report.groups for warning in group.warnings]
+    for caution in (_method(report), *warnings, *report.notes()):
+        print("\n" + markdown(caution))
 
 
 def _print_csv(report: Report) -> None:
-    parts = [part.name for part in fields(Rate)]
-    columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name in RATES for part in parts), *NAMES]
+    shapes: dict[str, Any] = dict.fromkeys(RATES, Rate)
+    shapes |= {"tcr": CaseRate, "ocr": CaseRate, "bta": Balanced, "success": Success}
+    parts = [(name, part.name) for name, shape in shapes.items() for part in fields(shape)]
+    columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name, part in parts), *NAMES]
     rows = (
         [
             *group.key.values(),
             *(getattr(group, name) for name in _COUNTS),
-            *(asdict(rate)[part] if rate else None for rate in group.rates.values() for part in parts),
+            *((rates.get(name) or {}).get(part) for name, part in parts),
             *(group.outcomes.get(name, 0) for name in NAMES),
         ]
         for group in report.groups
+        for rates in [group.all_rates()]
     )
     print_rows(columns, rows, Format.CSV)
 

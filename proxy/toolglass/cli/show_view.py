@@ -12,7 +12,7 @@ from toolglass.errors import ToolglassError
 from toolglass.store.detail import Detail
 from toolglass.text import clip, count
 from toolglass_adapters.formats.captures import body_fields
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.jsonio import JsonObject, loads
 from toolglass_adapters.turn import Reply, Request
 
 _LABEL = 12
@@ -93,6 +93,34 @@ def _print_reply(reply: Reply, detail: Detail, full: bool) -> None:
     _line("finish", detail.row["finish_reason"])
 
 
+def _gold_text(call: JsonObject) -> list[str]:
+    def line(name: str, values: list[object]) -> str:
+        mark = "?" if name in call["optional"] else ""
+        return f"  {name}{mark} = " + " | ".join(as_json(value, None) for value in values)
+
+    return [call["name"], *(line(name, values) for name, values in call["allowed"].items())]
+
+
+def _actual_text(call: JsonObject) -> list[str]:
+    if call["arguments"] is None:
+        return [call["name"], "  (does not parse)"]
+    return [
+        call["name"],
+        *(f"  {name} = {as_json(value, None)}" for name, value in loads(call["arguments"]).items()),
+    ]
+
+
+def _print_score(score: JsonObject, calls: list[JsonObject]) -> None:
+    verdict = {1: "right", 0: f"wrong at {score['failed_stage']}"}.get(
+        score["correct"], "not scored: not served"
+    )
+    say()
+    _line("case", f"{score['case_id']} of {score['suite']}: {verdict}", "bold")
+    gold = [line for call in loads(score["gold"]) for line in _gold_text(call)] or ["(no call)"]
+    actual = [line for call in calls for line in _actual_text(call)] or ["(no call)"]
+    print_rows(["gold", "actual"], [["\n".join(gold), "\n".join(actual)]], Format.TABLE, whole=True)
+
+
 def _print_changes(evidence: Evidence, full: bool) -> None:
     for title, lines in (("the request", request_changes(evidence)), ("the reply", reply_changes(evidence))):
         if lines:
@@ -113,6 +141,7 @@ def _as_json(detail: Detail) -> JsonObject:
         **detail.row,
         "calls": detail.calls,
         "flags": detail.flags,
+        "score": detail.score and {**detail.score, "gold": loads(detail.score["gold"])},
         "query": exchange.query,
         "ending": exchange.ending,
         "traits": exchange.traits,
@@ -135,4 +164,6 @@ def print_detail(detail: Detail, output: Format, full: bool) -> None:
             _print_request(evidence.request, full)
         say()
         _print_reply(evidence.reply, detail, full)
+        if detail.score:
+            _print_score(detail.score, detail.calls)
         _print_changes(evidence, full)

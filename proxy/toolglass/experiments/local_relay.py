@@ -39,12 +39,13 @@ async def local_relay(settings: Settings, database: Database) -> AsyncIterator[h
         stop = asyncio.Event()
         draining = asyncio.create_task(_keep_draining(recorder, stop))
         limits = httpx.Limits(max_connections=None)
+        usual = {"host": f"127.0.0.1:{settings.port}"}  # fixes quote it, and this relay will be gone by then
         try:
             async with (
                 relay,
                 serving(relay, listener),
                 httpx.AsyncClient(
-                    base_url=url_of(listener), timeout=None, limits=limits, trust_env=False
+                    base_url=url_of(listener), timeout=None, limits=limits, headers=usual, trust_env=False
                 ) as client,
             ):
                 yield client

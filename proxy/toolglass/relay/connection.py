@@ -15,7 +15,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _RESET = struct.pack("ii", 1, 0)
-_NEEDS_H11 = re.compile(rb"\r\n[Uu][Pp][Gg][Rr][Aa][Dd][Ee]:| HTTP/1\.0\r\n")
+_NEEDS_H11 = re.compile(rb"\r\n[Uu][Pp][Gg][Rr][Aa][Dd][Ee]:| HTTP/1\.0(?:\r|$)")
 
 # uvicorn knows statuses up to 599, and HTTP allows three digits.
 httptools_impl.STATUS_LINE.update({status: b"HTTP/1.1 %d \r\n" % status for status in range(600, 1000)})

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from toolglass_adapters.formats.records import MAX_LABEL
+from toolglass_adapters.formats.records import MAX_LABEL, is_label
 
 NAMES = ("channel", "run", "episode", "case", "upstream")
 _PLAIN_URL = re.compile(r"[\w.\-:\[\]]{1,200}(?:/[\w.\-%/]{1,500})?", re.ASCII)  # it is quoted in fixes
@@ -22,7 +22,7 @@ class Labelled:
 
 
 def _take(found: Labelled, name: str, value: str) -> None:
-    if 0 < len(value) <= MAX_LABEL and value.isprintable():
+    if is_label(value):
         found.labels[name] = value
     else:
         found.problem = f"the {name} label must be 1 to {MAX_LABEL} printable UTF-8 characters"

@@ -26,10 +26,20 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, 
     execute_many(connection, f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
 
 
-def select_in(connection: Connection, sql: str, values: Collection[Any], *after: Any) -> Iterator[Any]:
-    """Rows of a query whose `{}` stands for a list of any length. `after` are the parameters behind it."""
+def _execute_in(connection: Connection, sql: str, values: Collection[Any], *after: Any) -> Iterator[Any]:
     listed = list(values)
     for start in range(0, len(listed), _VALUES_A_QUERY):
         part = listed[start : start + _VALUES_A_QUERY]
         statement = for_driver(connection, sql.format(",".join("?" * len(part))))
-        yield from connection.exec_driver_sql(statement, (*part, *after)).all()
+        yield connection.exec_driver_sql(statement, (*part, *after))
+
+
+def select_in(connection: Connection, sql: str, values: Collection[Any], *after: Any) -> Iterator[Any]:
+    """Rows of a query whose `{}` stands for a list of any length. `after` are the parameters behind it."""
+    for result in _execute_in(connection, sql, values, *after):
+        yield from result.all()
+
+
+def delete_in(connection: Connection, sql: str, values: Collection[Any]) -> None:
+    for result in _execute_in(connection, sql, values):
+        result.close()

@@ -16,6 +16,7 @@ class Detail:
     """Its row of `v_exchanges`."""
     calls: list[JsonObject]
     flags: list[JsonObject]
+    score: JsonObject | None
     exchange: Exchange
 
 
@@ -31,5 +32,6 @@ def load_detail(database: Database, given_id: str) -> Detail:
             _rows(connection, "SELECT * FROM v_exchanges WHERE id = :id", found)[0],
             _rows(connection, "SELECT * FROM v_calls WHERE exchange_id = :id ORDER BY position", found),
             _rows(connection, "SELECT * FROM v_flags WHERE exchange_id = :id ORDER BY flag", found),
+            next(iter(_rows(connection, "SELECT * FROM v_scores WHERE exchange_id = :id", found)), None),
             load_exchanges(connection, [found])[0],
         )

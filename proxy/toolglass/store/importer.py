@@ -1,22 +1,17 @@
 """Reads files of recorded exchanges into the database."""
 
-import gzip
 import hashlib
-import io
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from toolglass.channels import BUILT_IN
 from toolglass.clock import now_us
-from toolglass.errors import ToolglassError
 from toolglass.store.database import Database
+from toolglass.store.files import Complain, TextFile
 from toolglass.store.writer import Judged, judged, store
 from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.formats.captures import read_capture
-from toolglass_adapters.formats.records import RecordError, encoding_of, json_records
+from toolglass_adapters.formats.records import RecordError, json_records
 
 _BATCH_EXCHANGES = 500
 _BATCH_BYTES = 16 * 2**20
@@ -29,33 +24,7 @@ class Imported:
     bad: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class TextFile:
-    lines: io.TextIOWrapper
-    digest: bytes
-    position: Callable[[], int]
-    """How many of the file's bytes have been read."""
-
-
-@contextmanager
-def open_text(path: Path) -> Iterator[TextFile]:
-    """A user's text file, gzipped or not, in whatever encoding its byte order mark gives."""
-    try:
-        with path.open("rb") as opened:
-            raw = opened if opened.seekable() else io.BytesIO(opened.read())
-            digest = hashlib.file_digest(raw, "sha256").digest()
-            raw.seek(0)
-            data = gzip.GzipFile(fileobj=raw) if raw.read(2) == b"\x1f\x8b" else raw
-            raw.seek(0)
-            encoding = encoding_of(data.read(4))
-            data.seek(0)
-            with io.TextIOWrapper(data, encoding, errors="surrogateescape") as lines:
-                yield TextFile(lines, digest, raw.tell)
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
-        raise ToolglassError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _exchanges(file: TextFile, complain: Callable[[int, str], None]) -> Iterator[Exchange]:
+def _exchanges(file: TextFile, complain: Complain) -> Iterator[Exchange]:
     started = now_us()
     for position, (line, record) in enumerate(json_records(file.lines)):
         identity = hashlib.sha256(b"%s %d %d" % (file.digest, line, position)).hexdigest()[:24]
@@ -71,7 +40,7 @@ def import_file(
     database: Database,
     file: TextFile,
     run: str | None,
-    complain: Callable[[int, str], None],
+    complain: Complain,
     progress: Callable[[int], None],
 ) -> Imported:
     """Bad records go to `complain` with their line, and the good ones are kept."""

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from toolglass.config import Settings
 from toolglass.errors import ToolglassError
@@ -15,8 +14,11 @@ from toolglass.store.spool import SUFFIX
 log = logging.getLogger(__name__)
 
 
-def _record_leftovers(settings: Settings, directory: Path) -> None:
+def _record_leftovers(settings: Settings) -> None:
     """A `serve` that was killed, or could not reach the database, leaves exchanges in its spool."""
+    directory = spool_dir(settings)
+    if not any(directory.glob(f"*{SUFFIX}")):
+        return
     from toolglass.store.recorder import Recorder
 
     try:
@@ -31,8 +33,7 @@ def existing(settings: Settings, *, writable: bool = False) -> Iterator[Database
     """Never creates or migrates a database."""
     with Database(locate(settings.db), read_only=not writable) as database:
         require_current(database)
-        if any(spool_dir(settings).glob(f"*{SUFFIX}")):
-            _record_leftovers(settings, spool_dir(settings))
+        _record_leftovers(settings)
         yield database
 
 
@@ -41,4 +42,5 @@ def migrated(settings: Settings) -> Iterator[Database]:
     """Creates the database if need be, and brings it up to date."""
     with Database(locate(settings.db), create=True) as database:
         upgrade(database)
+        _record_leftovers(settings)
         yield database

@@ -1,50 +1,12 @@
-"""Gives stored exchanges their verdicts again, from their exact bytes."""
+"""Gives stored exchanges their verdicts and scores again, from their exact bytes."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from sqlalchemy import Connection, Table
-
-from toolglass.store import schema
-from toolglass.store.bulk import execute_many, select_in
 from toolglass.store.database import Database
-from toolglass.store.linker import Linker
+from toolglass.store.gold import Labelled, judged_with_gold, score_turns, stored_gold
 from toolglass.store.stored import in_batches
-from toolglass.store.writer import Judged, insert_findings, judged, placement_values
-
-_BEFORE = "SELECT id, outcome, link_keys FROM exchanges JOIN details ON exchange_id = id WHERE id IN ({})"
-
-
-def _update(connection: Connection, table: Table, batch: Sequence[Judged]) -> None:
-    by_names: dict[tuple[str, ...], list[tuple[object, ...]]] = {}
-    for item in batch:
-        names = tuple(name for name in item.values if name in table.columns)
-        by_names.setdefault(names, []).append((*(item.values[name] for name in names), item.exchange.id))
-    for names, rows in by_names.items():
-        assignments = ", ".join(f"{name} = ?" for name in names)
-        key = table.primary_key.columns.keys()[0]
-        execute_many(connection, f"UPDATE {table.name} SET {assignments} WHERE {key} = ?", rows)
-
-
-def rewrite_verdicts(connection: Connection, batch: Sequence[Judged]) -> Counter[tuple[str, str]]:
-    """Returns how many went from which outcome to which other."""
-    ids = [item.exchange.id for item in batch]
-    before = {row.id: row for row in select_in(connection, _BEFORE, ids)}
-    batch = [item for item in batch if item.exchange.id in before]
-    rekeyed = [item for item in batch if item.values["link_keys"] != before[item.exchange.id].link_keys]
-    linker = Linker(connection)
-    linker.remove([item.exchange.id for item in rekeyed])
-    linker.place([item.node for item in rekeyed if item.node])
-    for item in rekeyed:
-        item.values.update(placement_values(item))
-    _update(connection, schema.exchanges, batch)
-    _update(connection, schema.details, batch)
-    for table in (schema.calls, schema.flags):
-        connection.execute(table.delete().where(table.c.exchange_id.in_(ids)))
-    insert_findings(connection, batch)
-    linker.save()
-    changes = ((before[item.exchange.id].outcome, item.values["outcome"]) for item in batch)
-    return Counter(change for change in changes if change[0] != change[1])
+from toolglass.store.verdicts import rewrite_verdicts
 
 
 def reclassify(
@@ -52,9 +14,13 @@ def reclassify(
 ) -> Counter[tuple[str, str]]:
     """Commits as it goes, so a live recorder is never kept waiting for long."""
     changes, done = Counter[tuple[str, str]](), 0
+    known: dict[str, Labelled] = {}
     for exchanges in in_batches(database, ids):
-        batch = [judged(exchange) for exchange in exchanges]
+        with database.reading() as connection:
+            gold = stored_gold(connection, [exchange.id for exchange in exchanges], known)
+        batch = [judged_with_gold(exchange, gold.get(exchange.id)) for exchange in exchanges]
         with database.writing() as connection:
             changes += rewrite_verdicts(connection, batch)
+            score_turns(connection, gold)
         progress(done := done + len(batch))
     return changes

@@ -1,66 +1,28 @@
 """The queries behind a report. The database counts, and `analysis` does the rest."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict
 from functools import cache
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, cast, func, literal, select, true
+from sqlalchemy import Connection, func, select
 
 from toolglass import clock
+from toolglass.analysis.accuracy import Scored, accuracy_of, success_of
 from toolglass.analysis.findings import Fault, Setup, findings_of
 from toolglass.analysis.rates import Kind
 from toolglass.analysis.report import Group, GroupKey, Report, Tally, groups_of
 from toolglass.classify import Standing
 from toolglass.classify.outcomes import OUTSIDE_RATES
-from toolglass.errors import ToolglassError
 from toolglass.store import schema
 from toolglass.store.bulk import insert_rows, select_in
 from toolglass.store.database import Database
-from toolglass.store.schema import exchanges, flags
-from toolglass.text import storable
+from toolglass.store.filters import Filters, Grouping
+from toolglass.store.schema import exchanges, flags, rewards, scores
 from toolglass_adapters.jsonio import dumps
 
 E = exchanges.c
-DIMENSIONS = {
-    "stack": E.stack,
-    "stack_version": E.stack_version,
-    "model": E.model,
-    "channel": E.channel,
-    "run": E.run,
-    "upstream": E.upstream,
-    "protocol": E.protocol,
-    "episode": func.coalesce(E.episode_name, E.episode_id),
-    "case": E.case_id,
-}
 _SETUP = (E.stack, E.stack_version, E.model, E.channel)
-
-
-@dataclass(frozen=True, slots=True)
-class Filters:
-    runs: Sequence[str] = ()
-    models: Sequence[str] = ()
-    channels: Sequence[str] = ()
-    since_us: int | None = None
-
-    def condition(self) -> ColumnElement[bool]:
-        chosen = ((E.run, self.runs), (E.model, self.models), (E.channel, self.channels))
-        conditions = [column.in_(list(map(storable, values))) for column, values in chosen if values]
-        if self.since_us is not None:
-            since = E.started_at >= cast(literal(clock.iso(self.since_us)), schema.TIME)
-            return and_(since, *conditions)
-        return and_(true(), *conditions)
-
-
-def _dimensions(by: Sequence[str]) -> list[ColumnElement[Any]]:
-    if unknown := [name for name in by if name not in DIMENSIONS]:
-        raise ToolglassError(f"cannot group by {unknown[0]!r}; choose from {', '.join(DIMENSIONS)}")
-    return [DIMENSIONS[name] for name in by]
-
-
-def _grouped(keys: Sequence[ColumnElement[Any]], *totals: ColumnElement[Any]) -> Any:
-    return select(*(key.label(None) for key in keys), *totals).select_from(exchanges).group_by(*keys)
 
 
 @cache
@@ -68,16 +30,46 @@ def _kind(outcome: str, retried: int, *standing: int) -> Kind:
     return Kind(outcome, not retried, Standing(*map(bool, standing)))
 
 
-def _tallies(
-    connection: Connection, by: list[ColumnElement[Any]], where: ColumnElement[bool]
-) -> Iterator[Tally]:
-    keys = [E.episode_id, *by, E.outcome, E.retried, *(E[name] for name in Standing._fields)]
-    query = _grouped(keys, func.count(), func.sum(E.call_count), func.max(E.episode_name)).where(
-        where, E.counted == 1
-    )
-    end = 1 + len(by)
-    for row in map(tuple, connection.execute(query)):
-        yield Tally(row[1:end], row[0], _kind(*row[end:-3]), *row[-3:])
+def _tallies(connection: Connection, grouping: Grouping) -> Iterator[Tally]:
+    keys = [E.episode_id, E.outcome, E.retried, *(E[name] for name in Standing._fields)]
+    query = grouping.query(keys, func.count(), func.sum(E.call_count), func.max(E.episode_name))
+    size = grouping.size
+    for row in map(tuple, connection.execute(query.where(E.counted == 1))):
+        yield Tally(row[:size], row[size], _kind(*row[size + 1 : -3]), *row[-3:])
+
+
+def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey, Group]) -> None:
+    query = grouping.query([flags.c.flag], func.count()).join(flags, flags.c.exchange_id == E.id)
+    for *key, flag, count in connection.execute(query.where(E.counted == 1).order_by(flags.c.flag)):
+        groups[tuple(key)].flags[flag] = count
+
+
+def _scored(connection: Connection, grouping: Grouping, rule: str) -> dict[GroupKey, list[Scored]]:
+    suffix, found = "_bfcl" if rule == "bfcl" else "", defaultdict(list)
+    if connection.scalar(select(scores.c.exchange_id).limit(1)):
+        keys = [
+            scores.c[name]
+            for name in ("case_key", "expects_call", "correct" + suffix, "failed_stage" + suffix)
+        ]
+        query = grouping.query(keys, func.count(), with_gold=True)
+        for *key, case, expects, correct, stage, turns in connection.execute(
+            query.where(E.counted == 1, E.retried == 0, scores.c.case_key.is_not(None))
+        ):
+            found[tuple(key)].append(
+                Scored(case, expects, None if correct is None else bool(correct), stage, turns)
+            )
+    return found
+
+
+def _rewards(connection: Connection, grouping: Grouping) -> dict[GroupKey, dict[str, list[float]]]:
+    """By task. An episode with no task is one of its own."""
+    found: dict[GroupKey, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    if connection.scalar(select(rewards.c.episode_id).limit(1)):
+        query = grouping.query([E.episode_id, rewards.c.task, rewards.c.reward])
+        joined = query.join(rewards, rewards.c.episode_id == E.episode_id).where(E.counted == 1)
+        for *key, episode_id, task, reward in connection.execute(joined):
+            found[tuple(key)][task or episode_id].append(reward)
+    return found
 
 
 class _Breakdown:
@@ -89,21 +81,15 @@ class _Breakdown:
         self._totals, self._produced = Counter[Setup](), Counter[Setup]()
         self._faults: dict[tuple[Setup, str, str], list[tuple[int, str]]] = defaultdict(list)
 
-    def read(self, connection: Connection, by: list[ColumnElement[Any]], where: ColumnElement[bool]) -> None:
-        facts = [
-            E.counted,
-            E.outcome,
-            E.cause,
-            E.blame,
-            E.unchecked,
-            E.produced,
-            E.produced * (1 - E.rightful - E.retried),
-        ]
-        named = [fact.label(f"fact_{index}") for index, fact in enumerate(facts)]
-        query = _grouped([*by, *_SETUP], *named, func.count(), func.max(E.id)).group_by(*named)
-        for row in map(tuple, connection.execute(query.where(where))):
-            key, setup = row[: len(by)], Setup(*row[len(by) : len(by) + len(_SETUP)])
-            counted, outcome, cause, blame, unchecked, produced, in_fidelity, count, example = row[-9:]
+    def read(self, connection: Connection, grouping: Grouping) -> None:
+        in_fidelity = E.produced * (1 - E.rightful - E.retried)
+        facts = [E.counted, E.outcome, E.cause, E.blame, E.unchecked, E.produced, in_fidelity]
+        size = grouping.size
+        for row in map(
+            tuple, connection.execute(grouping.query([*_SETUP, *facts], func.count(), func.max(E.id)))
+        ):
+            key, setup = row[:size], Setup(*row[size : size + len(_SETUP)])
+            counted, outcome, cause, blame, unchecked, produced, due, count, example = row[-9:]
             if not counted:
                 self.left_out[outcome if outcome in OUTSIDE_RATES else "no_tools"] += count
                 continue
@@ -116,7 +102,7 @@ class _Breakdown:
                 group.stack_versions = sorted([*group.stack_versions, setup.stack_version])
             for name in unchecked.split(",") if unchecked else ():
                 group.unchecked[name] = group.unchecked.get(name, 0) + count
-            if outcome == "prose" and in_fidelity == 1 and not cause:
+            if outcome == "prose" and due == 1 and not cause:
                 group.undecided_prose += count
 
     def faults(self, connection: Connection) -> Iterator[Fault]:
@@ -136,16 +122,16 @@ class _Breakdown:
 
 
 def build_report(database: Database, filters: Filters, by: list[str], rule: str, ci: str) -> Report:
-    dimensions, where = _dimensions(by), filters.condition()
+    grouping = Grouping(by, filters)
     with database.reading() as connection:
-        groups = groups_of(_tallies(connection, dimensions, where), by, rule, ci)
+        groups = groups_of(_tallies(connection, grouping), by, rule, ci)
         breakdown = _Breakdown(groups)
-        breakdown.read(connection, dimensions, where)
-        flagged = _grouped([*dimensions, flags.c.flag], func.count()).join(flags, flags.c.exchange_id == E.id)
-        for *key, flag, count in connection.execute(
-            flagged.where(where, E.counted == 1).order_by(flags.c.flag)
-        ):
-            groups[tuple(key)].flags[flag] = count
+        breakdown.read(connection, grouping)
+        _add_flags(connection, grouping, groups)
+        for key, scored in _scored(connection, grouping, rule).items():
+            groups[key].accuracy = accuracy_of(scored, ci)
+        for key, by_task in _rewards(connection, grouping).items():
+            groups[key].success = success_of(by_task, ci)
         findings = findings_of(breakdown.faults(connection), rule)
     return Report(by, rule, ci, list(groups.values()), findings, dict(breakdown.left_out))
 
@@ -158,10 +144,15 @@ def save_report(database: Database, report: Report, filters: Filters) -> str:
     rows: list[tuple[object, ...]] = []
     for group in report.groups:
         named = [group.key.get(name) for name in ("run", "stack", "model", "channel")]
-        for name, rate in group.rates.items():
-            numbers: tuple[float | None, ...] = (None, None, None, None, 0, 0, 0)
-            if rate:
-                numbers = (rate.mean, rate.low, rate.high, rate.pooled, rate.hits, rate.n, rate.episodes)
+        for name, rate in group.all_rates().items():
+            found = rate or {}
+            units = found.get("episodes") or found.get("cases") or found.get("tasks") or 0
+            numbers = (
+                *map(found.get, ("mean", "low", "high", "pooled")),
+                found.get("hits", 0),
+                found.get("n", 0),
+                units,
+            )
             described = (clock.iso(now), used, dumps(group.key).decode(), *named, name)
             rows.append((report_id, len(rows), *described, *numbers, report.rule, report.ci))
     with database.writing() as connection:

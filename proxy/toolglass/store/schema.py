@@ -139,6 +139,28 @@ scores = Table(
     Column("expects_call", SmallInteger, nullable=False),
     Column("correct", SmallInteger),
     Column("failed_stage", Text),
+    Column("case_key", ID),
+    Column("correct_bfcl", SmallInteger),
+    Column("failed_stage_bfcl", Text),
+)
+
+cases = Table(
+    "cases",
+    metadata,
+    Column("case_key", ID, primary_key=True),
+    Column("suite", Text, nullable=False),
+    Column("case_id", Text, nullable=False),
+    Column("tool", Text),
+    Column("calls", Text, nullable=False),  # JSON, for people
+    Column("gold", Text, nullable=False),  # JSON: the whole `Gold`
+)
+
+case_tags = Table(
+    "case_tags",
+    metadata,
+    Column("case_key", ID, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
 )
 
 rewards = Table(
@@ -146,6 +168,7 @@ rewards = Table(
     metadata,
     Column("episode_id", ID, primary_key=True),
     Column("reward", Double, nullable=False),
+    Column("task", Text),
 )
 
 saved_rates = Table(

@@ -1,0 +1,91 @@
+"""Suite files: Toolglass's own, BFCL's and When2Call's, told apart by their keys."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from toolglass_adapters.formats import bfcl
+from toolglass_adapters.formats.records import RecordError, lower_keys, required, required_label
+from toolglass_adapters.gold import Case, Gold, GoldCall
+from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_text, dumps, load_object
+
+
+def _tool(spec: Any, defined: dict[str, JsonObject]) -> JsonObject:
+    if isinstance(spec, str):
+        if spec not in defined:
+            raise RecordError(f"the tool {spec!r} is not defined on an earlier line")
+        return defined[spec]
+    tool = spec if "function" in as_object(spec) else {"type": "function", "function": spec}
+    if not as_text(as_object(tool["function"]).get("name")):
+        raise RecordError("a tool has no name")
+    return as_object(tool)
+
+
+def _gold_call(found: Any) -> GoldCall:
+    call = lower_keys(as_object(found))
+    arguments, allowed, optional = (
+        call.get("arguments") or {},
+        call.get("allowed") or {},
+        call.get("optional") or [],
+    )
+    if isinstance(arguments, str):
+        arguments = load_object(arguments)
+    if not as_text(call.get("name")) or not isinstance(arguments, dict):
+        raise RecordError("each gold call needs a name and an arguments object")
+    if not isinstance(allowed, dict) or not all(isinstance(values, list) for values in allowed.values()):
+        raise RecordError("allowed must give a list of values for each argument")
+    values = {key: [value] for key, value in arguments.items()}
+    values.update({key: values.get(key, []) + others for key, others in allowed.items()})
+    if not isinstance(optional, list) or not all(isinstance(key, str) and key in values for key in optional):
+        raise RecordError("optional must list arguments that have a value in arguments or allowed")
+    return GoldCall(call["name"], values, optional)
+
+
+def _own_case(record: JsonObject, defined: dict[str, JsonObject]) -> Case:
+    calls, tools = lower_keys(as_object(required(record, "gold"))).get("calls"), record.get("tools") or []
+    tags, turn = record.get("tags") or {}, as_count(record.get("turn", 1))
+    if not isinstance(calls, list):
+        raise RecordError('gold must be {"calls": [...]}, with an empty list when no call is right')
+    if not isinstance(tools, list) or not isinstance(tags, dict) or not turn:
+        raise RecordError("tools must be a list, tags an object, and turn a whole number from 1")
+    gold = Gold([_gold_call(call) for call in calls], [_tool(spec, defined) for spec in tools])
+    named = {key: value if isinstance(value, str) else dumps(value).decode() for key, value in tags.items()}
+    return Case(required_label(record, "id"), required(record, "messages"), gold, named, turn)
+
+
+def _checked(case: Case) -> Case:
+    messages: Any = case.messages
+    if not messages or not isinstance(messages, list) or not all("role" in as_object(m) for m in messages):
+        raise RecordError("messages must be a list of objects that each have a role")
+    for call in case.gold.calls:
+        if call.name not in case.gold.offered:
+            raise RecordError(f"the gold of {case.id} calls {call.name}, which the case does not offer")
+    return case
+
+
+def read_cases(
+    records: Iterable[tuple[int, JsonObject | RecordError]], answer_for: Callable[[str], JsonObject | None]
+) -> Iterator[tuple[int, Case | RecordError]]:
+    """Each case with its line, or what is wrong with it. `answer_for` is asked only about BFCL's."""
+    defined: dict[str, JsonObject] = {}
+    lines: dict[str, int] = {}
+    for line, found in records:
+        try:
+            if isinstance(found, RecordError):
+                raise found
+            record = lower_keys(found)
+            if "tool" in record and "id" not in record:
+                tool = _tool(record["tool"], defined)
+                defined[tool["function"]["name"]] = tool
+                continue
+            if "correct_answer" in record:
+                case = bfcl.read_when2call(record)
+            elif "question" in record:
+                case = bfcl.read_bfcl(record, answer_for(required_label(record, "id")))
+            else:
+                case = _own_case(record, defined)
+            if _checked(case).id in lines:
+                raise RecordError(f"the id {case.id} is a duplicate of the one on line {lines[case.id]}")
+            lines[case.id] = line
+            yield line, case
+        except RecordError as error:
+            yield line, error

@@ -1,0 +1,94 @@
+"""A report's numbers and groups in words, for every layout."""
+
+from collections.abc import Iterator
+
+from toolglass.analysis.accuracy import Accuracy, Balanced, CaseRate, Success
+from toolglass.analysis.findings import stack_title
+from toolglass.analysis.rates import Rate
+from toolglass.analysis.report import Group
+from toolglass.text import count
+
+
+def points(value: float) -> str:
+    """Only a perfect rate reads 100, and only an empty one 0."""
+    rounded = round(100 * value)
+    if rounded in (0, 100) and 1e-9 < value < 1 - 1e-9:
+        return f"{min(max(100 * value, 0.1), 99.9):.1f}"
+    return str(rounded)
+
+
+def _with_interval(rate: Rate | CaseRate | Balanced | Success) -> str:
+    return f"{points(rate.mean)}% [{points(rate.low)}-{points(rate.high)}]"
+
+
+def _why_undefined(group: Group) -> str:
+    refused = group.outcomes.get("gated", 0) + group.outcomes.get("rejected", 0)
+    dropped = group.flags.get("tools_dropped", 0)
+    if group.produced or not (refused or dropped):
+        return "undefined"
+    return f"{'refused' if refused >= dropped else 'dropped'} {max(refused, dropped)}/{group.attempts}"
+
+
+def mean_cell(group: Group, name: str) -> str:
+    rate = group.rates[name]
+    if rate is None:
+        return _why_undefined(group) if name == "fidelity" else "-"
+    if not group.produced:  # a bare 0% here would be read as the model's
+        return f"{rate.hits} of {rate.n}"
+    return _with_interval(rate)
+
+
+def pooled_cell(rate: Rate | None) -> str:
+    return f"{points(rate.pooled)}% {rate.hits}/{rate.n}" if rate else ""
+
+
+def title_of(group: Group, without: str = "") -> str:
+    key = {name: value for name, value in group.key.items() if name != without}
+    words = [key.pop("model") or "unnamed model"] if "model" in key else []
+    if "stack" in key:
+        stack = stack_title(key.pop("stack")) or "an unidentified stack"
+        key.pop("stack_version", None)
+        words.append(" ".join([stack, *filter(None, [" and ".join(group.stack_versions)])]))
+    named = [" on ".join(words)] if words else []
+    return ", ".join(named + [f"{name} {value or '(none)'}" for name, value in key.items()]) or "All traffic"
+
+
+def size_of(group: Group) -> str:
+    parts = [count(group.episodes, "episode"), count(group.turns, "turn")]
+    if group.attempts != group.turns:
+        parts.append(count(group.attempts, "attempt"))
+    parts.append(f"{group.calls / group.episodes:.1f} calls per episode")
+    if group.undecided_prose:
+        parts.append(f"{group.undecided_prose:,} undecided prose")
+    return ", ".join(parts)
+
+
+def listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {n:,}" for name, n in sorted(counts.items(), key=lambda item: -item[1]))
+
+
+def _accuracy_lines(accuracy: Accuracy) -> Iterator[tuple[str, str]]:
+    for name, rate, what in (("TCR", accuracy.tcr, "right calls"), ("OCR", accuracy.ocr, "unwanted calls")):
+        if rate:
+            counts = f"{rate.hits:,}/{rate.n:,} over {count(rate.cases, 'case')}"
+            yield name, f"{_with_interval(rate)}, {what} {counts}"
+    yield "BTA", _with_interval(accuracy.bta) if accuracy.bta else "undefined: it needs both TCR and OCR"
+    rates = (("TCR", accuracy.tcr), ("OCR", accuracy.ocr), ("BTA", accuracy.bta))
+    worst = [
+        f"{name} {points(one.worst)}%" for name, one in rates if one and abs(one.worst - one.mean) > 1e-9
+    ]
+    if accuracy.unanswered or worst:
+        share = f"{accuracy.unanswered:,} of {count(accuracy.cases, 'case')}"
+        at_worst = f". At worst: {', '.join(worst)}" if worst else ""
+        yield "unscored", f"{share}, where the model's answer is not known{at_worst}"
+
+
+def gold_lines(group: Group) -> Iterator[tuple[str, str]]:
+    """Each with its label."""
+    if group.accuracy:
+        yield from _accuracy_lines(group.accuracy)
+    if success := group.success:
+        counts = f"{success.hits:,}/{success.n:,} over {count(success.tasks, 'task')}"
+        yield "success", f"{_with_interval(success)}, {counts}"
+        if len(success.pass_k) > 1:
+            yield "pass^k", ", ".join(f"{k}: {value:.3f}" for k, value in success.pass_k.items())

@@ -1,0 +1,81 @@
+"""Which exchanges a command looks at, and what it groups them by."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, and_, cast, func, literal, select, true
+
+from toolglass import clock
+from toolglass.errors import ToolglassError
+from toolglass.store import schema
+from toolglass.store.schema import case_tags, cases, exchanges, scores
+from toolglass.text import storable
+
+E = exchanges.c
+_DIMENSIONS = {
+    "stack": E.stack,
+    "stack_version": E.stack_version,
+    "model": E.model,
+    "channel": E.channel,
+    "run": E.run,
+    "upstream": E.upstream,
+    "protocol": E.protocol,
+    "episode": func.coalesce(E.episode_name, E.episode_id),
+}
+_GOLD_DIMENSIONS = {
+    "case": func.coalesce(scores.c.case_id, E.case_id),
+    "suite": cases.c.suite,
+    "tool": cases.c.tool,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    runs: Sequence[str] = ()
+    models: Sequence[str] = ()
+    channels: Sequence[str] = ()
+    since_us: int | None = None
+
+    def condition(self) -> ColumnElement[bool]:
+        chosen = ((E.run, self.runs), (E.model, self.models), (E.channel, self.channels))
+        conditions: list[ColumnElement[bool]] = [
+            column.in_(list(map(storable, values))) for column, values in chosen if values
+        ]
+        if self.since_us is not None:
+            conditions.append(E.started_at >= cast(literal(clock.iso(self.since_us)), schema.TIME))
+        return and_(true(), *conditions)
+
+
+class Grouping:
+    """Builds the queries of one report, each with the group's key as its first columns."""
+
+    def __init__(self, by: Sequence[str], filters: Filters) -> None:
+        self.size, self._where = len(by), filters.condition()
+        self._columns: list[ColumnElement[Any]] = []
+        self._with_gold: FromClause = exchanges.outerjoin(scores, scores.c.exchange_id == E.id)
+        if {"suite", "tool"}.intersection(by):
+            self._with_gold = self._with_gold.outerjoin(cases, cases.c.case_key == scores.c.case_key)
+        for name in by:
+            self._columns.append(self._column(name))
+        self._source = exchanges if _DIMENSIONS.keys() >= set(by) else self._with_gold
+
+    def _column(self, name: str) -> ColumnElement[Any]:
+        if name.startswith("tag:"):
+            tag = case_tags.alias()
+            named = and_(
+                tag.c.case_key == scores.c.case_key, tag.c.name == storable(name.removeprefix("tag:"))
+            )
+            self._with_gold = self._with_gold.outerjoin(tag, named)
+            return tag.c.value
+        known = _DIMENSIONS | _GOLD_DIMENSIONS
+        if name not in known:
+            raise ToolglassError(f"cannot group by {name!r}; choose from {', '.join(known)} or tag:NAME")
+        return known[name]
+
+    def query(
+        self, keys: Sequence[ColumnElement[Any]], *totals: ColumnElement[Any], with_gold: bool = False
+    ) -> Any:
+        labelled = [key.label(f"key_{index}") for index, key in enumerate((*self._columns, *keys))]
+        source = self._with_gold if with_gold else self._source
+        return select(*labelled, *totals).select_from(source).where(self._where).group_by(*labelled)

@@ -1,0 +1,163 @@
+"""Attaches gold to stored exchanges, and scores them. No model is needed, and mostly no body."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, select
+
+from toolglass.analysis.scoring import Score, Turn, score
+from toolglass.classify import classify
+from toolglass.classify.blame import of_prose
+from toolglass.classify.outcomes import OUTSIDE_RATES
+from toolglass.store import schema
+from toolglass.store.bulk import delete_in, execute_many, insert_rows, select_in
+from toolglass.store.database import Database
+from toolglass.store.stored import load_exchanges
+from toolglass.store.verdicts import rewrite_verdicts
+from toolglass.store.writer import Judged, judged
+from toolglass.text import clip, storable
+from toolglass_adapters.exchange import Exchange
+from toolglass_adapters.gold import Case, Gold
+from toolglass_adapters.jsonio import dumps, loads
+
+_BATCH = 3600
+_BODIES_AT_ONCE = 200
+_FACTS = """
+    SELECT id, outcome, produced, hidden, tools_offered, body_state, rightful, cause, unchecked
+    FROM exchanges WHERE id IN ({})
+"""
+_CALLS = (
+    "SELECT exchange_id, name, arguments FROM calls WHERE exchange_id IN ({}) ORDER BY exchange_id, position"
+)
+
+
+class Labelled(NamedTuple):
+    case_key: str
+    case_id: str
+    gold: Gold
+
+
+def save_cases(connection: Connection, cases: Iterable[Case]) -> None:
+    new = {case.key: case for case in cases}
+    for (known,) in select_in(connection, "SELECT case_key FROM cases WHERE case_key IN ({})", new):
+        del new[known]
+    rows, tags = [], {}
+    for key, case in new.items():
+        gold = case.gold.as_json()
+        tool = storable(" + ".join(sorted({call.name for call in case.gold.calls}))) or None
+        rows.append(
+            (key, storable(case.suite), case.id, tool, dumps(gold["calls"]).decode(), dumps(gold).decode())
+        )
+        tags.update({(key, storable(clip(name, 200))): storable(value) for name, value in case.tags.items()})
+    insert_rows(connection, schema.cases, rows)
+    insert_rows(connection, schema.case_tags, [(*key, value) for key, value in tags.items()])
+
+
+def stored_gold(
+    connection: Connection, ids: Sequence[str], known: dict[str, Labelled]
+) -> dict[str, Labelled]:
+    """The gold of those exchanges that have any. `known` keeps the cases read so far, by key."""
+    keys = dict(
+        map(
+            tuple,
+            select_in(connection, "SELECT exchange_id, case_key FROM scores WHERE exchange_id IN ({})", ids),
+        )
+    )
+    sql = "SELECT case_key, case_id, gold FROM cases WHERE case_key IN ({})"
+    for key, case_id, gold in select_in(connection, sql, set(keys.values()) - known.keys()):
+        known[key] = Labelled(key, case_id, Gold.from_json(loads(gold)))
+    return {exchange_id: known[key] for exchange_id, key in keys.items()}
+
+
+def judged_with_gold(exchange: Exchange, labelled: Labelled | None) -> Judged:
+    return judged(exchange, partial(classify, gold=labelled.gold if labelled else None))
+
+
+def _stored(result: Score) -> tuple[int | None, str | None]:
+    return None if result.correct is None else int(result.correct), result.failed_stage
+
+
+def score_turns(
+    connection: Connection, gold: Mapping[str, Labelled], facts: Sequence[Any] | None = None
+) -> None:
+    calls: dict[str, list[tuple[str, Any]]] = defaultdict(list)
+    for exchange_id, name, arguments in select_in(connection, _CALLS, gold):
+        calls[exchange_id].append((name, arguments and loads(arguments)))
+    rows = []
+    for exchange_id, outcome, produced, hidden, *_ in facts or select_in(connection, _FACTS, gold):
+        if outcome not in OUTSIDE_RATES:
+            (key, case_id, right), turn = (
+                gold[exchange_id],
+                Turn(outcome, produced, hidden, calls[exchange_id]),
+            )
+            default, bfcl = _stored(score(turn, right, "default")), _stored(score(turn, right, "bfcl"))
+            rows.append((exchange_id, case_id, int(bool(right.calls)), *default, key, *bfcl))
+    delete_in(connection, "DELETE FROM scores WHERE exchange_id IN ({})", gold)
+    insert_rows(connection, schema.scores, rows)
+
+
+def _settle_prose(connection: Connection, gold: Mapping[str, Labelled], facts: Sequence[Any]) -> None:
+    """Gold says whether prose was right. That is all it changes in a verdict, where tools were offered."""
+    standings, verdicts, texts = [], [], []
+    for row in facts:
+        if row.outcome != "prose":
+            continue
+        wanted = bool(gold[row.id].gold.calls)
+        if row.rightful == wanted:
+            standings.append((int(not wanted), row.id))
+        found = of_prose(wanted, "tools_dropped" in (row.unchecked or ""))
+        if row.cause in (None, "prose") and (row.cause or found.cause):
+            verdicts.append((found.cause, found.blame, row.id))
+            texts.append((found.reason, found.fix, row.id))
+    execute_many(connection, "UPDATE exchanges SET rightful = ? WHERE id = ?", standings)
+    execute_many(connection, "UPDATE exchanges SET cause = ?, blame = ? WHERE id = ?", verdicts)
+    execute_many(connection, "UPDATE details SET reason = ?, fix = ? WHERE exchange_id = ?", texts)
+
+
+def _attach(connection: Connection, gold: Mapping[str, Labelled]) -> None:
+    facts = list(select_in(connection, _FACTS, gold))
+    _settle_prose(connection, gold, facts)
+    # Where no tools were offered, nobody has looked for calls in the text yet.
+    unsearched = [row.id for row in facts if not row.tools_offered and row.body_state == "exact"]
+    for start in range(0, len(unsearched), _BODIES_AT_ONCE):
+        exchanges = load_exchanges(connection, unsearched[start : start + _BODIES_AT_ONCE])
+        rewrite_verdicts(
+            connection, [judged_with_gold(exchange, gold[exchange.id]) for exchange in exchanges]
+        )
+    score_turns(connection, gold, None if unsearched else facts)
+
+
+def attach_gold(
+    database: Database, cases: Mapping[str, Case], progress: Callable[[int], None] = lambda _done: None
+) -> None:
+    """`cases` is by exchange id. Gold that an exchange had before is replaced."""
+    ids = sorted(cases)
+    with database.writing() as connection:
+        save_cases(connection, cases.values())
+    for start in range(0, len(ids), _BATCH):
+        batch = {
+            one: Labelled(cases[one].key, cases[one].id, cases[one].gold)
+            for one in ids[start : start + _BATCH]
+        }
+        with database.writing() as connection:
+            _attach(connection, batch)
+        progress(start + len(batch))
+
+
+def scored_ids(database: Database) -> list[str]:
+    with database.reading() as connection:
+        return list(
+            connection.scalars(select(schema.scores.c.exchange_id).order_by(schema.scores.c.exchange_id))
+        )
+
+
+def rescore(
+    database: Database, ids: Sequence[str], progress: Callable[[int], None] = lambda _done: None
+) -> None:
+    known: dict[str, Labelled] = {}
+    for start in range(0, len(ids), _BATCH):
+        with database.writing() as connection:
+            score_turns(connection, stored_gold(connection, ids[start : start + _BATCH], known))
+        progress(min(len(ids), start + _BATCH))

@@ -1,0 +1,51 @@
+"""The queries behind `label`: what is there to attach gold and rewards to."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import case, func, select
+
+from toolglass.analysis.labelling import Episode, Recorded
+from toolglass.analysis.link_keys import Keys
+from toolglass.classify.outcomes import OUTSIDE_RATES
+from toolglass.store import schema
+from toolglass.store.bulk import delete_in, insert_rows
+from toolglass.store.database import Database
+from toolglass.store.filters import Filters
+from toolglass.store.schema import details, exchanges
+from toolglass_adapters.jsonio import loads
+
+E = exchanges.c
+
+
+def recorded_turns(database: Database, filters: Filters) -> list[Recorded]:
+    keys = select(details.c.link_keys).where(details.c.exchange_id == E.id).scalar_subquery()
+    query = select(E.id, E.episode_id, E.turn, E.case_id, case((E.case_id.is_(None), keys)))
+    with database.reading() as connection:
+        rows = connection.execute(query.where(filters.condition(), E.outcome.not_in(OUTSIDE_RATES)))
+        return [
+            Recorded(
+                exchange_id, episode_id, turn, case_id, Keys(*loads(found)).conversation if found else None
+            )
+            for exchange_id, episode_id, turn, case_id, found in rows
+        ]
+
+
+def recorded_episodes(database: Database, filters: Filters) -> list[Episode]:
+    """In starting order."""
+    query = (
+        select(E.episode_id, func.max(E.episode_name), func.max(E.run), func.max(E.case_id))
+        .where(filters.condition(), E.outcome.not_in(OUTSIDE_RATES))
+        .group_by(E.episode_id)
+        .order_by(func.min(E.started_at))
+    )
+    with database.reading() as connection:
+        return [Episode(*row) for row in connection.execute(query)]
+
+
+def save_rewards(database: Database, rewards: Mapping[str, tuple[float, str | None]]) -> None:
+    """Each episode's reward and task. They replace what it had."""
+    with database.writing() as connection:
+        delete_in(connection, "DELETE FROM rewards WHERE episode_id IN ({})", rewards)
+        insert_rows(
+            connection, schema.rewards, [(episode_id, *found) for episode_id, found in rewards.items()]
+        )
