@@ -31,6 +31,10 @@ class Gold:
     def offered(self) -> dict[str, Tool]:
         return read_request({"tools": self.tools}).tools
 
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(call.name for call in self.calls)
+
     def as_json(self) -> JsonObject:
         calls = [
             {"name": call.name, "allowed": call.allowed, "optional": call.optional} for call in self.calls

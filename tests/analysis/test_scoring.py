@@ -1,7 +1,7 @@
 import pytest
 
 from toolglass.analysis.accuracy import Scored, accuracy_of, success_of
-from toolglass.analysis.scoring import Turn, score
+from toolglass.analysis.scoring import Turn, scores
 from toolglass_adapters.formats.bfcl import read_bfcl
 from toolglass_adapters.formats.suites import read_cases
 
@@ -17,6 +17,10 @@ def bfcl(schema, *allowed):
     ).gold
 
 
+def score(made, gold, rule):
+    return scores(made, gold)[rule == "bfcl"]
+
+
 def turn(*calls, outcome="valid_call"):
     return Turn(outcome, True, False, calls)
 
@@ -28,7 +32,6 @@ def turn(*calls, outcome="valid_call"):
         (STRING, ["New York", "NYC"], "NYC", True, True),
         (STRING, ["a", ""], "", False, True),
         (STRING, ["a", ""], None, False, False),
-        (INTEGER, 5, 5, True, True),
         (INTEGER, [5], 5.0, True, False),
         (INTEGER, [1], True, False, False),
         (INTEGER, [5], "5", False, False),

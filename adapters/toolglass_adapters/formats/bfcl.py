@@ -9,6 +9,10 @@ from toolglass_adapters.jsonio import JsonObject, as_object, as_text, load_objec
 _TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 
 
+class PublishedFlawError(RecordError):
+    """An answer that no reply can match. BFCL has published such, so it is not the user's mistake."""
+
+
 def _schema(found: Any) -> Any:
     if not isinstance(found, dict):
         return found
@@ -41,10 +45,8 @@ def _tools(specs: Any) -> list[JsonObject]:
 
 def _gold_call(found: Any) -> GoldCall:
     [(name, arguments)] = found.items() if isinstance(found, dict) and len(found) == 1 else [("", None)]
-    if not isinstance(arguments, dict):
-        raise RecordError("its ground_truth is not a list of {name: {parameter: [allowed values]}}")
-    # A few published answers give a bare value where its list belongs.
-    arguments = {key: found if isinstance(found, list) else [found] for key, found in arguments.items()}
+    if not isinstance(arguments, dict) or not all(isinstance(values, list) for values in arguments.values()):
+        raise PublishedFlawError("its ground_truth is not a list of {name: {parameter: [allowed values]}}")
     allowed = {key: [value for value in values if value != ""] for key, values in arguments.items()}
     return GoldCall(sendable(name), allowed, [key for key, values in arguments.items() if "" in values])
 

@@ -54,7 +54,10 @@ def _list_fits(value: list[Any], right: Any, of_objects: bool) -> bool:
 
 
 def _value_fits(value: Any, schema: object, choices: list[Any]) -> bool:
-    declared, written = _declared(schema), _written(choices)
+    declared = _declared(schema)
+    if declared is str and type(value) is str and value in choices:  # by far the commonest case
+        return True
+    written = _written(choices)
     if declared is None:  # a union, which BFCL's own schemas never have
         return _folded(value) in map(_folded, choices)
     items = _declared(as_object(schema).get("items")) if declared is list else None
@@ -82,7 +85,7 @@ def _as_choices(value: Any) -> Any:
 
 def _choices(gold: Gold, wanted: GoldCall, key: str, schema: object) -> list[Any]:
     choices = wanted.allowed[key]
-    if not gold.nested_choices:
+    if not gold.nested_choices and choices and type(choices[0]) is not str:
         declared = _declared(schema)
         if dict in (declared, _declared(as_object(schema).get("items"))):
             choices = [_as_choices(choice) for choice in choices]

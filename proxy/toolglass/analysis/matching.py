@@ -22,6 +22,8 @@ def _choices(found: Any) -> list[Any]:
 
 
 def _equal(value: Any, right: Any, nested_choices: bool) -> bool:
+    if type(right) is str:
+        return bool(value == right)
     if isinstance(right, list):
         if not isinstance(value, list) or len(value) != len(right):
             return False

@@ -28,37 +28,38 @@ class Score(NamedTuple):
 
 
 _RIGHT, _UNANSWERED = Score(True, None), Score(None, "served")
+_WRONG_AT = {stage: Score(False, stage) for stage in STAGES}
 
 
-def _wrong_at(stage: str) -> Score:
-    return Score(False, stage)
-
-
-def _restraint(turn: Turn, parses: bool, rule: str) -> Score:
+def _restraint(turn: Turn, parses: bool) -> tuple[Score, Score]:
     """A call that was not wanted fails at `attempted`, the stage that decides whether to call."""
-    held_back = not turn.calls and turn.outcome != "truncated"
-    return _RIGHT if held_back or (rule == "bfcl" and not parses) else _wrong_at("attempted")
+    default = _RIGHT if not turn.calls and turn.outcome != "truncated" else _WRONG_AT["attempted"]
+    return default, default if parses else _RIGHT
 
 
-def score(turn: Turn, gold: Gold, rule: str) -> Score:
+def _before_arguments(turn: Turn, calls: list[Made], gold: Gold) -> Score | None:
+    if not turn.calls:
+        return _WRONG_AT["attempted"]
+    if len(calls) < len(turn.calls):
+        return _WRONG_AT["parsed"]
+    return None if sorted([made.name for made in calls]) == gold.names else _WRONG_AT["right_tool"]
+
+
+def scores(turn: Turn, gold: Gold) -> tuple[Score, Score]:
+    """By the default rule, and by BFCL's."""
     if not turn.produced or turn.hidden:
-        return _UNANSWERED
+        return _UNANSWERED, _UNANSWERED
     # A harness of the user's own may have offered BFCL's names with their dots.
     calls = [
         Made(name if name in gold.offered or turn.outcome == "unknown_tool" else sendable(name), arguments)
         for name, arguments in turn.calls
         if arguments is not None
     ]
-    parses = len(calls) == len(turn.calls)
     if not gold.calls:
-        return _restraint(turn, parses, rule)
-    if not turn.calls:
-        return _wrong_at("attempted")
-    if not parses:
-        return _wrong_at("parsed")
-    if sorted([made.name for made in calls]) != sorted([wanted.name for wanted in gold.calls]):
-        return _wrong_at("right_tool")
-    if (bfcl_rule if rule == "bfcl" else matching).matches(calls, gold):
-        return _RIGHT
-    named = matching.pair_off(calls, gold.calls, matching.has_right_names)
-    return _wrong_at("right_values" if named else "right_argument_names")
+        return _restraint(turn, len(calls) == len(turn.calls))
+    if wrong := _before_arguments(turn, calls, gold):
+        return wrong, wrong
+    by_default, by_bfcl = matching.matches(calls, gold), bfcl_rule.matches(calls, gold)
+    named = by_default or matching.pair_off(calls, gold.calls, matching.has_right_names)
+    wrong = _WRONG_AT["right_values" if named else "right_argument_names"]
+    return _RIGHT if by_default else wrong, _RIGHT if by_bfcl else wrong

@@ -3,6 +3,7 @@ expression for every row costs more than the insert itself.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 from sqlalchemy import Connection, Table
@@ -17,7 +18,8 @@ def for_driver(connection: Connection, sql: str) -> str:
 
 def execute_many(connection: Connection, sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
     if rows:
-        connection.exec_driver_sql(for_driver(connection, sql), list(rows))
+        with closing(connection.connection.cursor()) as cursor:
+            cursor.executemany(for_driver(connection, sql), rows)
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
@@ -26,20 +28,16 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, 
     execute_many(connection, f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
 
 
-def _execute_in(connection: Connection, sql: str, values: Collection[Any], *after: Any) -> Iterator[Any]:
-    listed = list(values)
-    for start in range(0, len(listed), _VALUES_A_QUERY):
-        part = listed[start : start + _VALUES_A_QUERY]
-        statement = for_driver(connection, sql.format(",".join("?" * len(part))))
-        yield connection.exec_driver_sql(statement, (*part, *after))
-
-
-def select_in(connection: Connection, sql: str, values: Collection[Any], *after: Any) -> Iterator[Any]:
+def select_in(connection: Connection, sql: str, values: Collection[Any], *after: Any) -> list[Any]:
     """Rows of a query whose `{}` stands for a list of any length. `after` are the parameters behind it."""
-    for result in _execute_in(connection, sql, values, *after):
-        yield from result.all()
+    listed, rows = list(values), list[Any]()
+    with closing(connection.connection.cursor()) as cursor:
+        for start in range(0, len(listed), _VALUES_A_QUERY):
+            part = listed[start : start + _VALUES_A_QUERY]
+            cursor.execute(for_driver(connection, sql.format(",".join("?" * len(part)))), (*part, *after))
+            rows += cursor.fetchall() if cursor.description else []
+    return rows
 
 
 def delete_in(connection: Connection, sql: str, values: Collection[Any]) -> None:
-    for result in _execute_in(connection, sql, values):
-        result.close()
+    select_in(connection, sql, values)

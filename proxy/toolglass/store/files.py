@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import logging
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from toolglass_adapters.formats.records import RecordError, encoding_of, json_re
 from toolglass_adapters.formats.suites import read_cases
 from toolglass_adapters.gold import Case
 from toolglass_adapters.jsonio import JsonObject
+
+log = logging.getLogger(__name__)
 
 _SUITE_KEYS = frozenset({"gold", "question", "tool"})
 
@@ -67,7 +70,9 @@ def load_suite(path: Path, answers: Path | None, complain: Complain) -> list[Cas
     cases = []
     with open_text(path) as file:
         for line, case in read_cases(json_records(file.lines), _answers(path, answers)):
-            if isinstance(case, RecordError):
+            if isinstance(case, bfcl.PublishedFlawError):
+                log.warning("%s, line %d is left out: %s", path, line, case)
+            elif isinstance(case, RecordError):
                 complain(line, str(case))
             else:
                 case.suite = path.name.partition(".")[0]

@@ -1,13 +1,13 @@
 """Attaches gold to stored exchanges, and scores them. No model is needed, and mostly no body."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
-from toolglass.analysis.scoring import Score, Turn, score
+from toolglass.analysis.scoring import Score, Turn, scores
 from toolglass.classify import classify
 from toolglass.classify.blame import of_prose
 from toolglass.classify.outcomes import OUTSIDE_RATES
@@ -24,13 +24,26 @@ from toolglass_adapters.jsonio import dumps, loads
 
 _BATCH = 3600
 _BODIES_AT_ONCE = 200
-_FACTS = """
-    SELECT id, outcome, produced, hidden, tools_offered, body_state, rightful, cause, unchecked
-    FROM exchanges WHERE id IN ({})
-"""
 _CALLS = (
     "SELECT exchange_id, name, arguments FROM calls WHERE exchange_id IN ({}) ORDER BY exchange_id, position"
 )
+
+
+class _Facts(NamedTuple):
+    id: str
+    outcome: str
+    produced: bool
+    hidden: bool
+    tools_offered: int
+    body_state: str
+    rightful: bool
+    cause: str | None
+    unchecked: str | None
+
+
+def _facts(connection: Connection, ids: Collection[str]) -> list[_Facts]:
+    sql = f"SELECT {', '.join(_Facts._fields)} FROM exchanges WHERE id IN ({{}})"
+    return list(map(_Facts._make, select_in(connection, sql, ids)))
 
 
 class Labelled(NamedTuple):
@@ -75,30 +88,31 @@ def judged_with_gold(exchange: Exchange, labelled: Labelled | None) -> Judged:
     return judged(exchange, partial(classify, gold=labelled.gold if labelled else None))
 
 
+@cache
 def _stored(result: Score) -> tuple[int | None, str | None]:
     return None if result.correct is None else int(result.correct), result.failed_stage
 
 
 def score_turns(
-    connection: Connection, gold: Mapping[str, Labelled], facts: Sequence[Any] | None = None
+    connection: Connection, gold: Mapping[str, Labelled], facts: Sequence[_Facts] | None = None
 ) -> None:
     calls: dict[str, list[tuple[str, Any]]] = defaultdict(list)
     for exchange_id, name, arguments in select_in(connection, _CALLS, gold):
         calls[exchange_id].append((name, arguments and loads(arguments)))
     rows = []
-    for exchange_id, outcome, produced, hidden, *_ in facts or select_in(connection, _FACTS, gold):
+    for exchange_id, outcome, produced, hidden, *_ in facts or _facts(connection, gold):
         if outcome not in OUTSIDE_RATES:
             (key, case_id, right), turn = (
                 gold[exchange_id],
                 Turn(outcome, produced, hidden, calls[exchange_id]),
             )
-            default, bfcl = _stored(score(turn, right, "default")), _stored(score(turn, right, "bfcl"))
-            rows.append((exchange_id, case_id, int(bool(right.calls)), *default, key, *bfcl))
+            default, bfcl = scores(turn, right)
+            rows.append((exchange_id, case_id, int(bool(right.calls)), *_stored(default), key, *_stored(bfcl)))
     delete_in(connection, "DELETE FROM scores WHERE exchange_id IN ({})", gold)
     insert_rows(connection, schema.scores, rows)
 
 
-def _settle_prose(connection: Connection, gold: Mapping[str, Labelled], facts: Sequence[Any]) -> None:
+def _settle_prose(connection: Connection, gold: Mapping[str, Labelled], facts: Sequence[_Facts]) -> None:
     """Gold says whether prose was right. That is all it changes in a verdict, where tools were offered."""
     standings, verdicts, texts = [], [], []
     for row in facts:
@@ -117,7 +131,7 @@ def _settle_prose(connection: Connection, gold: Mapping[str, Labelled], facts: S
 
 
 def _attach(connection: Connection, gold: Mapping[str, Labelled]) -> None:
-    facts = list(select_in(connection, _FACTS, gold))
+    facts = _facts(connection, gold)
     _settle_prose(connection, gold, facts)
     # Where no tools were offered, nobody has looked for calls in the text yet.
     unsearched = [row.id for row in facts if not row.tools_offered and row.body_state == "exact"]

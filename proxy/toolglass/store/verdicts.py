@@ -27,9 +27,9 @@ def _update(connection: Connection, table: Table, batch: Sequence[Judged]) -> No
 def rewrite_verdicts(connection: Connection, batch: Sequence[Judged]) -> Counter[tuple[str, str]]:
     """Returns how many went from which outcome to which other."""
     ids = [item.exchange.id for item in batch]
-    before = {row.id: row for row in select_in(connection, _BEFORE, ids)}
+    before = {row[0]: row for row in select_in(connection, _BEFORE, ids)}
     batch = [item for item in batch if item.exchange.id in before]
-    rekeyed = [item for item in batch if item.values["link_keys"] != before[item.exchange.id].link_keys]
+    rekeyed = [item for item in batch if item.values["link_keys"] != before[item.exchange.id][2]]
     linker = Linker(connection)
     linker.remove([item.exchange.id for item in rekeyed])
     linker.place([item.node for item in rekeyed if item.node])
@@ -41,5 +41,5 @@ def rewrite_verdicts(connection: Connection, batch: Sequence[Judged]) -> Counter
         connection.execute(table.delete().where(table.c.exchange_id.in_(ids)))
     insert_findings(connection, batch)
     linker.save()
-    changes = ((before[item.exchange.id].outcome, item.values["outcome"]) for item in batch)
+    changes = ((before[item.exchange.id][1], item.values["outcome"]) for item in batch)
     return Counter(change for change in changes if change[0] != change[1])
