@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo serve test lint live bench docs constraints
+.PHONY: demo serve test test-harnesses lint live bench docs constraints
 
 demo: .venv/runtime
 	$(BIN)/toolglass demo
@@ -12,6 +12,9 @@ serve: .venv/runtime
 
 test: .venv/dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+test-harnesses: .venv/harnesses
+	$(BIN)/pytest tests/harnesses $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

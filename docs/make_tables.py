@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from toolglass.classify.blame import FIXES
 from toolglass.classify.flags import FLAGS
 from toolglass.classify.outcomes import OUTCOMES
 from toolglass_adapters.dialects import DIALECTS
@@ -25,6 +26,7 @@ def fixes():
         sign = known.signature
         stack = "any" if known.stack.name == "generic" else known.stack.title
         yield stack, f"`{sign.outcome}`, because {sign.because}", sign.blame, sign.fix
+    yield from (("any", code(cause), "", fix) for cause, fix in FIXES.items())
     for stack in STACKS:
         yield from ((stack.title, code(cause), "", fix) for cause, fix in stack.fixes.items())
 
@@ -45,8 +47,8 @@ TABLES = {
     ),
     "fixes": table(["Stack", "Fault", "Blame", "Fix"], sorted(fixes(), key=lambda row: row[0].lower())),
     "dialects": table(
-        ["`dialect`", "Format", "Parser on vLLM", "Parser on SGLang"],
-        [(code(one.name), one.title, code(one.vllm), code(one.sglang)) for one in DIALECTS],
+        ["`dialect`", "Format", "Parser on vLLM", "Parser on SGLang", "Note"],
+        [(code(one.name), one.title, code(one.vllm), code(one.sglang), one.note) for one in DIALECTS],
     ),
 }
 

@@ -1,7 +1,10 @@
 """One HTTP exchange as it was recorded, before anything is read into it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+
+_BASE_URL = re.compile(r"http://[\w.\-:\[\]]{1,200}(?:/[\w.\-%/]{1,500})?", re.ASCII)
 
 Headers: TypeAlias = list[tuple[str, str]]
 
@@ -47,13 +50,20 @@ class Exchange:
     """The stack, where it is known from something other than this reply."""
     stack_version: str | None = None
     oversize: bool = False
-    """A body passed the size limit: it was relayed, but is not held here."""
+    """A body is not held here: it passed the size limit, or a file left it out."""
+    reconstructed: bool = False
+    """It was made from a transcript, so its bytes show nothing about a stack."""
     timed: bool = True
     """False when `started_us` only keeps the order of a file that gave no times."""
 
 
 BODIES = ("request_body", "response_body", "sent_request_body", "delivered_response_body")
 """The fields of `Exchange` that hold bytes, in the order that the spool and the store rely on."""
+
+
+def is_base_url(text: str) -> bool:
+    """Whether it is plain enough to be quoted in a fix."""
+    return _BASE_URL.fullmatch(text) is not None
 
 
 def header(headers: Headers, name: str) -> str | None:

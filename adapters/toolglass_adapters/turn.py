@@ -37,6 +37,8 @@ class Call:
     problem: str | None = None
     irregular: str | None = None
     """What about the call's form breaks clients, although it can be read."""
+    built_in: bool = False
+    """A tool that the server runs itself, under a name of its own."""
 
 
 def native_call(name: str, arguments: object, call_id: str = "") -> Call:
@@ -83,6 +85,9 @@ class Request:
     stream: bool = False
     seed: int | None = None
     has_stop_strings: bool = False
+    temperature: float | None = None
+    previous_id: str = ""
+    """The stored reply that this request continues."""
 
     @property
     def follows_result(self) -> bool:
@@ -104,6 +109,9 @@ class Reply:
     """The stack's own word for `finish`."""
     end_marker: bool = False
     error: str | None = None
+    error_code: str = ""
+    id: str = ""
+    """Only where a later request can refer to it."""
     prompt_tokens: int | None = None
     """Cached tokens included."""
     completion_tokens: int | None = None

@@ -69,7 +69,7 @@ def test_results_keep_their_parts_and_find_their_tools_without_ids():
     assert [part.get("text", part) for part in messages[2]["content"]] == [
         "Result of ping:\n",
         IMAGE,
-        "Result of uptime:\n3",
+        "\n\nResult of uptime:\n3",
     ]
 
 

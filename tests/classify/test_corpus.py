@@ -2,24 +2,15 @@ import pytest
 
 from tests.support import wire
 from toolglass.classify import classify
-from toolglass.classify.flags import FLAGS
-from toolglass_adapters import dialects
 
-KNOWN_FLAGS = {flag.name for flag in FLAGS}
-LABELLED = [
-    record["id"]
-    for record in wire.RECORDS.values()
-    if record.get("expect")
-    and record["path"] == wire.CHAT
-    and record["expect"].get("dialect", "hermes") in dialects.BY_NAME
-]
+LABELLED = [record["id"] for record in wire.RECORDS.values() if record.get("expect")]
 
 
 @pytest.mark.parametrize("record_id", LABELLED)
 def test_each_labelled_exchange_gets_its_verdict(record_id):
     expect, verdict = wire.RECORDS[record_id]["expect"], classify(wire.recorded(record_id))
     assert verdict.outcome == expect["outcome"]
-    assert set(expect.get("flags", [])) & KNOWN_FLAGS <= set(verdict.flags)
+    assert set(expect.get("flags", [])) <= set(verdict.flags)
     assert not (expect.get("no_flags") and verdict.flags)
     assert verdict.dialect == expect.get("dialect", verdict.dialect)
     calls = [
@@ -30,9 +21,11 @@ def test_each_labelled_exchange_gets_its_verdict(record_id):
 
 def test_no_reply_is_put_down_to_the_wrong_stack():
     named = {record_id: classify(wire.recorded(record_id)).evidence.stack_name for record_id in LABELLED}
-    wrong = {key: name for key, name in named.items() if name not in (None, wire.RECORDS[key]["stack"])}
+    wrong = {
+        key: name for key, name in named.items() if wire.RECORDS[key]["stack"] not in (name, "other") and name
+    }
     assert wrong == {}
-    assert set(named.values()) >= {"ollama", "llama.cpp", "vllm", "sglang"}
+    assert set(named.values()) >= {"ollama", "llama.cpp", "vllm", "sglang", "openrouter", "lmstudio"}
 
 
 @pytest.mark.parametrize(

@@ -179,8 +179,13 @@ FUNCTION = {
 
 def test_a_corrupt_published_answer_is_named_and_left_out(tmp_path, caplog):
     path = write_lines(tmp_path / "q.json", [{"id": n, "question": "Go", "function": FUNCTION} for n in "ab"])
-    answers = [{"id": "a", "ground_truth": [{"deck": [[], ""]}]}, {"id": "b", "ground_truth": [{"net.ping": {}}]}]
-    assert [one.id for one in load_suite(path, write_lines(tmp_path / "a.json", answers), pytest.fail)] == ["b"]
+    answers = [
+        {"id": "a", "ground_truth": [{"deck": [[], ""]}]},
+        {"id": "b", "ground_truth": [{"net.ping": {}}]},
+    ]
+    assert [one.id for one in load_suite(path, write_lines(tmp_path / "a.json", answers), pytest.fail)] == [
+        "b"
+    ]
     assert "line 1 is left out" in caplog.text
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.running import record, sql
 from tests.support.wire import assistant, call, error, exchange, request, result, user
+from toolglass.store import linker
 
 SYSTEM = {"role": "system", "content": "Be brief."}
 PLACES = """
@@ -147,3 +148,53 @@ def test_the_order_of_arrival_changes_nothing(db, tmp_path, seed):
     record(db, *(made[at : at + seed + 1] for at in range(0, len(made), seed + 1)))
     assert sql(db, PLACES) == sql(tmp_path / "ordered.db", PLACES)
     assert len(sql(db, "SELECT id FROM v_episodes")) == 4
+
+
+def in_session(made, **headers):
+    for one in made:
+        one.request_headers = [(name.replace("_", "-"), value) for name, value in headers.items()]
+    return made
+
+
+def test_a_harnesses_own_session_keeps_identical_episodes_apart(sqlite_db):
+    main = in_session(loop("a", 0, 2, ids=False), x_claude_code_session_id="s")
+    helper = in_session(
+        loop("b", 0.1, 2, ids=False), x_claude_code_session_id="s", x_claude_code_agent_id="h"
+    )
+    helper[1].started_us = main[1].started_us - 1
+    assert places(sqlite_db, main + helper) == [(0, 1, 1), (1, 1, 1), (1, 2, 1), (0, 2, 1)]
+    assert sql(sqlite_db, "SELECT ambiguous FROM v_episodes") == [{"ambiguous": 0}] * 2
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_a_session_bridges_compaction_but_may_hold_several_tasks(sqlite_db, backwards):
+    compacted = exchange(request(user("A summary"), assistant("Understood."), user("Go on")), at_s=5)
+    made = in_session(
+        [*loop("a", 0, 2), compacted, exchange(request(user("New task")), at_s=6)], session_id="s"
+    )
+    record(sqlite_db, *([one] for one in (made[::-1] if backwards else made)))
+    assert places(sqlite_db, []) == [(0, 1, 1), (0, 2, 1), (0, 3, 1), (1, 1, 1)]
+    assert [(row["linked_by"], row["ambiguous"]) for row in sql(sqlite_db, PLACES)][2] == ("session", 1)
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_previous_response_id_links(db, backwards):
+    def turn(own, previous=None):
+        sent = {
+            "input": "Again",
+            "tools": [{"type": "function", "name": "f"}],
+            "previous_response_id": previous,
+        }
+        return exchange(sent, {"id": own, "status": "completed", "output": []}, path="/v1/responses")
+
+    made = [turn("a1"), turn("b1"), turn("b2", "b1"), turn("a2", "a1"), turn("a3", "a2"), turn("c", "unseen")]
+    record(db, *([one] for one in (made[::-1] if backwards else made)))
+    assert places(db, []) == [(0, 1, 1), (1, 1, 1), (1, 2, 1), (0, 2, 1), (0, 3, 1), (2, 1, 1)]
+
+
+def test_linking_reads_through_indexes_only(sqlite_db):
+    record(sqlite_db, loop("a", 0))
+    for query in (linker._EARLIER, linker._LATER, linker._USED, linker._NODES):
+        steps = sql(sqlite_db, "EXPLAIN QUERY PLAN " + query.replace("{}", "1, 2").replace("?", "1"))
+        assert steps
+        assert not [step for step in steps if step["detail"].startswith("SCAN")]

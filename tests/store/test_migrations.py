@@ -8,6 +8,9 @@ from sqlalchemy import inspect
 from tests.support.running import cli, cli_process, record, sql
 from toolglass.config import Settings
 from toolglass.store import schema
+from toolglass.store.database import Database
+from toolglass.store.location import locate
+from toolglass.store.migrate import revisions, upgrade
 from toolglass.store.opening import migrated
 
 # The public interface: a column may be added here, and never removed.
@@ -62,3 +65,12 @@ def test_a_newer_database_is_refused(db, tmp_path, command):
 def test_reading_never_creates_a_database(tmp_path, command):
     assert cli(*command).fails_with("toolglass.db", "does not exist")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("revision", revisions()[:-1])
+def test_every_earlier_schema_upgrades(db, revision):
+    with Database(locate(str(db)), create=True) as database:
+        upgrade(database, revision)
+    assert cli("report", "--db", db).fails_with("older Toolglass", "db upgrade")
+    assert f"from schema {revision}" in cli("db", "upgrade", "--db", db).out
+    assert set(view_columns(db)) >= set(VIEWS)

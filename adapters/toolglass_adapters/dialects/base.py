@@ -38,6 +38,8 @@ class Dialect:
     sglang: str | None = None
     marked: bool = True
     """Whether it has markers of its own. Unmarked shapes do not identify a model family."""
+    note: str | None = None
+    """Where relatives of the dialect need other parsers."""
 
     @property
     def parsers(self) -> dict[str, str | None]:

@@ -35,6 +35,20 @@ def _items(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 
+def _unwrapped(value: object) -> JsonObject:
+    return as_object(as_object(value).get("function")) or as_object(value)
+
+
+def _defines_a_tool(value: object) -> bool:
+    """It has a description, or a schema where the values belong."""
+    item = _unwrapped(value)
+    schema = as_object(item.get("parameters"))
+    described = "description" in item and "parameters" in item
+    return "arguments" not in item and (
+        described or (schema.get("type") == "object" and "properties" in schema)
+    )
+
+
 def _call(value: object) -> Call:
     item = as_object(value)
     if function := as_object(item.get("function")):  # OpenAI's own shape, whose arguments are JSON text
@@ -56,7 +70,7 @@ def read_calls(cursor: Cursor, _tools: Tools) -> list[Call]:
     cursor.take(GAP)
     start = cursor.pos
     try:
-        return [_call(item) for item in _items(cursor.json())]
+        return [_call(item) for item in _items(cursor.json()) if not _defines_a_tool(item)]
     except ValueError as error:
         raw = cursor.text[start : cursor.pos]
         named = _NAMED.search(raw)
@@ -101,11 +115,8 @@ def wrapped(marker: str, closer: str = "") -> Form:
 
 
 def _is_call_shaped(value: object) -> bool:
-    item = as_object(as_object(value).get("function")) or as_object(value)
-    # A description, or a schema where the values belong, makes it a tool's definition.
-    schema = as_object(item.get("parameters"))
-    defines = "description" in item or (schema.get("type") == "object" and "properties" in schema)
-    return bool(_name(item)) and _argument_key(item) is not None and ("arguments" in item or not defines)
+    item = _unwrapped(value)
+    return bool(_name(item)) and _argument_key(item) is not None and not _defines_a_tool(item)
 
 
 def _convention(value: object) -> str:
@@ -158,3 +169,17 @@ def read_fenced(cursor: Cursor, tools: Tools) -> list[Call]:
     if calls:
         cursor.take(GAP + "```")
     return calls
+
+
+def read_keyed(cursor: Cursor, _tools: Tools) -> list[Call]:
+    """Calls whose one key is the tool's name."""
+    cursor.take(GAP)
+    start = cursor.pos
+    try:
+        items = [as_object(item) for item in _items(cursor.json())]
+    except ValueError as error:
+        return [broken("", cursor.text[start : cursor.pos], f"the call is not JSON: {error}")]
+    return [
+        _call({"name": next(iter(item)), "arguments": next(iter(item.values()))} if len(item) == 1 else item)
+        for item in items
+    ]

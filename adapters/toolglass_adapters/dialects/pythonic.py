@@ -108,3 +108,15 @@ def read_whole_reply(cursor: Cursor, tools: Tools) -> list[Call]:
     if any(call.name in tools for call in calls) or all(call.arguments for call in calls):
         return calls
     return []
+
+
+def read_printed(cursor: Cursor, tools: Tools) -> list[Call]:
+    """Calls that may each be wrapped in `print(…)`, and be methods of `default_api`."""
+    calls: list[Call] = []
+    while cursor.peek(GAP + CALL_START):
+        printed = cursor.take(rf"{GAP}print\((?={GAP}{NAME}\()")
+        head = cursor.take(rf"{GAP}(?:default_api\.)?({NAME})\(")
+        calls += [_read_call(cursor, head[1])] if head else read_calls(cursor, tools)
+        if printed:
+            cursor.take(rf"{GAP}\)")
+    return calls

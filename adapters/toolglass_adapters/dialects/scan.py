@@ -1,13 +1,14 @@
 """Finds the calls in a model's text, in one pass from left to right."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from re import escape
 
 from toolglass_adapters.dialects import pythonic
 from toolglass_adapters.dialects.base import GAP, Dialect, Reader, Tools
-from toolglass_adapters.dialects.cursor import Cursor, compiled, unfinished
-from toolglass_adapters.dialects.registry import DIALECTS, PYTHONIC
+from toolglass_adapters.dialects.cursor import Cursor, compiled
+from toolglass_adapters.dialects.registry import DIALECTS, OPENING_MARKS, OPENING_WORDS, PYTHONIC
 from toolglass_adapters.turn import Call
 
 _REASONING = {
@@ -25,6 +26,8 @@ _NOT_MENTIONED = r"(?<![`'\"(])(?<!\w )" + _LONE_CLOSER
 
 _FORMS = [(dialect, form) for dialect in DIALECTS for form in dialect.forms]
 _OPENERS = "|".join([*(f"(?:{form.marker}{form.payload})" for _, form in _FORMS), _NOT_MENTIONED])
+_WORD_STARTS = "|".join(word[:size] for word in OPENING_WORDS for size in range(1, len(word)))
+_MAY_OPEN = re.compile(rf"[{escape(OPENING_MARKS)}]|{'|'.join(OPENING_WORDS)}|(?:{_WORD_STARTS})\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,16 +95,14 @@ class Scanner:
 
     def _search(self, cursor: Cursor) -> bool:
         text = cursor.text
-        found = compiled(_OPENERS).search(text, self.pos)
-        if not cursor.final:
-            maybe = unfinished(_OPENERS).search(text, self.pos, partial=True)
-            if maybe and (found is None or maybe.start() <= found.start()):
-                self.pos = maybe.start()
+        found = None
+        while found is None:
+            candidate = _MAY_OPEN.search(text, self.pos)
+            self.pos = cursor.pos = candidate.start() if candidate else len(text)
+            found = cursor.peek(_OPENERS) if candidate else None
+            if cursor.starved or not candidate:
                 return False
-        if found is None:
-            self.pos = len(text)
-            return False
-        self.pos = cursor.pos = found.start()
+            self.pos += found is None
         if found[0] == _LONE_CLOSER:
             if self.answer_start:
                 self.pos = found.end()

@@ -2,16 +2,18 @@
 
 import base64
 import binascii
+import re
+from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
-from urllib.parse import urlsplit
 
 from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.credentials import mask_headers, mask_query
-from toolglass_adapters.exchange import BODIES, Ending, Exchange, Headers
+from toolglass_adapters.exchange import BODIES, Ending, Exchange, Headers, is_base_url
 from toolglass_adapters.formats.records import RecordError, label, required
-from toolglass_adapters.jsonio import JsonObject, dumps
+from toolglass_adapters.jsonio import JsonObject, as_text, dumps
 
+_ORIGIN = re.compile(r"^https?://[^/]*")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST_US = 16**13 - 1  # ids start with thirteen hex digits of time
 
@@ -94,10 +96,8 @@ def _milliseconds(record: JsonObject, key: str) -> float | None:
 
 def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exchange:
     """The fallbacks serve a record that has no `exchange_id` or `started_at` of its own."""
-    try:
-        target = urlsplit(str(required(record, "path")))
-    except ValueError as error:
-        raise RecordError(f"path is not a URL path: {error}") from error
+    path, _, query = _ORIGIN.sub("", str(required(record, "path"))).partition("?")
+    own = "ending" in record  # it is an export, whose bodies are as they were on the wire
     ending: Any = record.get("ending") or "complete"
     if ending not in get_args(Ending):
         raise RecordError(f"ending {ending!r} is not one of {', '.join(get_args(Ending))}")
@@ -111,14 +111,20 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         started_us=started_us,
         timed=timed and record.get("timed") is not False,
         method=(label(record, "method") or "POST").upper(),
-        path=target.path,
-        query=mask_query(target.query),
-        request_headers=_matching(_headers(record, "request_headers"), request),
+        path=path,
+        query=mask_query(query),
+        request_headers=_matching(_headers(record, "request_headers"), b"" if own else request),
         request_body=request,
         status=_status(record, ending),
-        response_headers=_matching(_headers(record, "response_headers"), response),
+        response_headers=_matching(_headers(record, "response_headers"), b"" if own else response),
         response_body=response,
         ending=ending,
+        error=as_text(record.get("error")) or None if own else None,
+        own_reply=record.get("own_reply") is True,
+        oversize=record.get("oversize") is True,
+        reconstructed=record.get("reconstructed") is True,
+        base_url=base if is_base_url(base := as_text(record.get("base_url"))) else None,
+        upstream_url=label(record, "upstream_url"),
         first_byte_ms=_milliseconds(record, "first_byte_ms"),
         duration_ms=_milliseconds(record, "duration_ms"),
         run=label(record, "run"),
@@ -132,3 +138,16 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         stack=label(record, "stack"),
         stack_version=label(record, "stack_version"),
     )
+
+
+def as_capture(exchange: Exchange) -> JsonObject:
+    """All that `read_capture` needs to give the same exchange again."""
+    started = _EPOCH + timedelta(microseconds=exchange.started_us)
+    apart = ("id", "started_us", "path", "query", *BODIES)
+    return {
+        "exchange_id": exchange.id,
+        "started_at": started.isoformat(timespec="microseconds"),
+        "path": exchange.path + (f"?{exchange.query}" if exchange.query else ""),
+        **{one.name: getattr(exchange, one.name) for one in fields(exchange) if one.name not in apart},
+        **body_fields(exchange),
+    }

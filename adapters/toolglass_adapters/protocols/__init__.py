@@ -2,10 +2,13 @@
 
 from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.chat import CHAT
+from toolglass_adapters.protocols.messages import MESSAGES
+from toolglass_adapters.protocols.ollama import OLLAMA
+from toolglass_adapters.protocols.responses import RESPONSES
 
-__all__ = ["CHAT", "PROTOCOLS", "Protocol", "protocol_for"]
+__all__ = ["CHAT", "PROTOCOLS", "Protocol", "error_shape_for", "protocol_for"]
 
-PROTOCOLS = (CHAT,)
+PROTOCOLS = (CHAT, RESPONSES, MESSAGES, OLLAMA)
 
 
 def protocol_for(method: str, path: str) -> Protocol | None:
@@ -16,3 +19,8 @@ def protocol_for(method: str, path: str) -> Protocol | None:
             if path.endswith(protocol.path_suffix):
                 return protocol
     return None
+
+
+def error_shape_for(path: str) -> Protocol:
+    """Whose clients are likely to be asking, for a path that is no generation endpoint."""
+    return OLLAMA if path.startswith("/api/") else MESSAGES if MESSAGES.path_suffix in path else CHAT

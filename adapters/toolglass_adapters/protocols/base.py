@@ -6,7 +6,7 @@ from zlib import crc32
 
 from toolglass_adapters.jsonio import JsonObject, as_object, as_objects, as_text, dumps
 from toolglass_adapters.protocols.editing import Editor
-from toolglass_adapters.protocols.restoring import NewRestorer, StreamFilter
+from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
 from toolglass_adapters.turn import Reply, Request, Tool
 
 
@@ -24,7 +24,7 @@ class Protocol:
     """Toolglass's own error, from a code and a message, in the shape that this protocol's clients read."""
     editor: Callable[[JsonObject], Editor]
     restore_whole: Callable[[JsonObject, NewRestorer], bool]
-    restore_stream: Callable[[NewRestorer], StreamFilter]
+    restore_stream: Callable[[NewRestorer], FramedStream]
 
 
 def text_of(content: object) -> str:
@@ -35,8 +35,13 @@ def text_of(content: object) -> str:
 
 
 def media_of(content: object) -> int:
-    others = [part for part in as_objects(content) if "text" not in part]
-    return crc32(dumps([{**part, "cache_control": None} for part in others], sort_keys=True)) if others else 0
+    parts = content if isinstance(content, list) else []
+    others = [
+        {**part, "cache_control": None} if isinstance(part, dict) else part
+        for part in parts
+        if "text" not in as_object(part) and "refusal" not in as_object(part)
+    ]
+    return crc32(dumps(others, sort_keys=True)) if others else 0
 
 
 def function_tool(spec: JsonObject, schema_key: str = "parameters") -> Tool:
@@ -58,3 +63,14 @@ def error_in(body: JsonObject) -> str | None:
     if isinstance(error, str):
         return error
     return as_text(as_object(error).get("message")) or dumps(error).decode()
+
+
+def note_error(reply: Reply, body: JsonObject) -> None:
+    """The first error counts. Some stacks put its meaning in a code, beside a message that varies."""
+    if reply.error is None and (message := error_in(body)):
+        reply.error, reply.error_code = message, as_text((as_object(body.get("error")) or body).get("code"))
+
+
+def temperature_of(body: JsonObject) -> float | None:
+    value = body.get("temperature")
+    return value if isinstance(value, int | float) else None

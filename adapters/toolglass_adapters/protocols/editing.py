@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.jsonio import JsonObject, as_object
 from toolglass_adapters.turn import Call
 
 Content: TypeAlias = str | list[Any]
@@ -42,9 +42,9 @@ class Callers:
             return self._names[call_id]
         if not waiting and stated and isinstance(stated, str):
             return stated
-        if found := waiting or self._unanswered:
-            self._unanswered.remove(found[0])
-            return found[0].name
+        if call := next(iter(waiting or self._unanswered), None):
+            self._unanswered.remove(call)
+            return call.name
         return "an earlier tool"
 
 
@@ -59,8 +59,19 @@ class Editor(ABC):
         self.body = body
 
     @abstractmethod
+    def is_function(self, tool: JsonObject) -> bool:
+        """Whether a tool is one that the harness runs, with a name and a schema."""
+
     def check(self, drops_tools: bool) -> None:
-        """Raise RewriteError for what this protocol's editor cannot carry over."""
+        """Raise RewriteError for what cannot be carried over."""
+        tools = self.body.get("tools") or []
+        if not isinstance(tools, list):
+            raise RewriteError("`tools` is not a list")
+        if drops_tools and not all(self.is_function(as_object(tool)) for tool in tools):
+            raise RewriteError("only named function tools can be described in text")
+        kind = as_object(self.body.get("tool_choice")).get("type")
+        if drops_tools and kind not in (None, "function", "auto", "any", "tool", "none"):
+            raise RewriteError(f"a `tool_choice` of type {kind!r} has no wording in text")
 
     @abstractmethod
     def as_text(self, wording: Wording) -> Iterable[tuple[JsonObject, bool]]:
@@ -86,7 +97,8 @@ class Editor(ABC):
             return separator.join(map(str, present))
         parts: list[Any] = []
         for content in present:
-            parts += content if isinstance(content, list) else [{"type": self.text_part, "text": content}]
+            text = f"{separator if parts else ''}{content}" if isinstance(content, str) else None
+            parts += content if isinstance(content, list) else [{"type": self.text_part, "text": text}]
         return parts
 
     def worded_result(self, wording: Wording, name: str, content: object) -> Content:

@@ -1,9 +1,12 @@
 """What a protocol needs in order to put calls that were written as text back into a reply."""
 
 import typing
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.protocols.sse import Framer
 from toolglass_adapters.turn import Call
 
 
@@ -23,9 +26,32 @@ class Restorer(typing.Protocol):
 NewRestorer: TypeAlias = Callable[[], Restorer]
 
 
-class StreamFilter(typing.Protocol):
+class FramedStream(ABC):
+    """Filters a stream event by event. Events that need no change keep their bytes."""
+
+    def __init__(self, framer: Framer) -> None:
+        self._framer = framer
+
+    @abstractmethod
+    def _event(self, raw: bytes) -> bytes:
+        """What to pass on for one event."""
+
+    @abstractmethod
+    def _give_up(self) -> bytes:
+        """Whatever is held back, as text, because the reply will not finish."""
+
     def feed(self, data: bytes) -> bytes:
-        """The bytes to pass on for these. Events that need no change keep their bytes."""
+        return b"".join([self._event(raw) for raw in self._framer.feed(data)])
 
     def close(self) -> bytes:
-        """The bytes to pass on when the stream has ended, well or badly."""
+        """The stream has ended, well or badly. Its last event may lack its ending, or be cut short."""
+        rest = self._framer.rest()
+        passed = self._event(rest)
+        return self._give_up() + passed if passed == rest else passed + self._give_up()
+
+
+def with_text(blocks: list[JsonObject], text: str) -> list[JsonObject]:
+    """The first text block gets all the text that is left, and text blocks with none go."""
+    first = next((block for block in blocks if "text" in block), None) if text else None
+    kept = (block for block in blocks if "text" not in block or block is first)
+    return [{**block, "text": text} if block is first else block for block in kept]

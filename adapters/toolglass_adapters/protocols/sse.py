@@ -4,7 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
-from toolglass_adapters.jsonio import JsonObject, dumps
+from toolglass_adapters.jsonio import JsonObject, as_text, dumps, load_object
 
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
@@ -34,14 +34,36 @@ def events(body: bytes) -> Iterator[tuple[bytes, bytes]]:
         yield name, b"\n".join(data).strip()
 
 
+def error_event(data: bytes) -> JsonObject:
+    """An `error` event's data, which may be the error itself, or plain text."""
+    found = load_object(data) or {"message": data.decode(errors="replace")}
+    return found if "error" in found else {"error": found}
+
+
+def typed_events(body: bytes) -> Iterator[tuple[str, JsonObject]]:
+    """For protocols whose events have a type. Those that are not JSON are passed over."""
+    for name, data in events(body):
+        if name == b"error":
+            yield "error", error_event(data)
+        elif found := load_object(data):
+            yield (
+                "error"
+                if found.get("error")
+                else as_text(found.get("type")) or name.decode(errors="replace"),
+                found,
+            )
+
+
 class Framer:
     """Cuts a stream into whole events as it arrives. Their bytes, joined, are the stream's."""
 
-    def __init__(self, ending: re.Pattern[bytes] = _BLANK_LINE) -> None:
-        self._ending, self._buffer = ending, bytearray()
+    def __init__(self, ending: re.Pattern[bytes] = _BLANK_LINE, overlap: int = 3) -> None:
+        self._ending, self._overlap, self._buffer = ending, overlap, bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
-        searched, start, found = max(0, len(self._buffer) - 3), 0, []
+        if not self._buffer and (only := self._ending.search(data)) and only.end() == len(data):
+            return [data]
+        searched, start, found = max(0, len(self._buffer) - self._overlap), 0, []
         self._buffer += data
         for end in [match.end() for match in self._ending.finditer(self._buffer, searched)]:
             found.append(bytes(self._buffer[start:end]))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from toolglass_adapters.exchange import Headers
 from toolglass_adapters.stacks.base import Blame, Signature, Stack
 from toolglass_adapters.stacks.generic import GENERIC
+from toolglass_adapters.stacks.hosted import GROQ, LM_STUDIO, OPENAI, OPENROUTER
 from toolglass_adapters.stacks.llamacpp import LLAMACPP
 from toolglass_adapters.stacks.ollama import OLLAMA
 from toolglass_adapters.stacks.sglang import SGLANG
@@ -17,7 +18,7 @@ from toolglass_adapters.turn import Reply, Request
 
 __all__ = ["BY_NAME", "KNOWN_ERRORS", "STACKS", "Blame", "KnownError", "Stack", "known_error", "recognise"]
 
-STACKS = (OLLAMA, LLAMACPP, VLLM, SGLANG)
+STACKS = (OLLAMA, LLAMACPP, VLLM, SGLANG, LM_STUDIO, OPENROUTER, GROQ, OPENAI)
 BY_NAME = {stack.name: stack for stack in STACKS}
 
 _MESSAGE_HEAD = 2000  # the rest is quoted output or a stack trace
@@ -54,6 +55,7 @@ def known_error(message: str, status: int, request: Request) -> KnownError | Non
     met = {
         None: True,
         "server_fault": not 400 <= status < 500,
+        "broken_call": any(call.arguments is None for earlier in request.messages for call in earlier.calls),
         "earlier_calls": any(earlier.calls for earlier in request.messages),
     }
     head = message[:_MESSAGE_HEAD]

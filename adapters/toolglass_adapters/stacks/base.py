@@ -24,8 +24,8 @@ class Signature:
     fix: str | None = None
     identifies: bool = True
     """Whether only this stack says it."""
-    needs: Literal["server_fault", "earlier_calls"] | None = None
-    """For messages with two meanings: not a 4xx, or a request whose history holds calls."""
+    needs: Literal["server_fault", "earlier_calls", "broken_call"] | None = None
+    """For messages with two meanings: not a 4xx, or a history that holds calls, or a broken one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,26 @@ GENERIC = Stack(
             identifies=False,
         ),
         Signature(
+            "broken_history",
+            "rejected",
+            r"Expecting (?:value|',' delimiter|':' delimiter|property name)"
+            r"|Unterminated string|Extra data: line",
+            "an earlier call in the request has arguments that are not JSON",
+            "harness",
+            "Drop or repair the broken call in the history: every retry that holds it fails again.",
+            identifies=False,
+            needs="broken_call",
+        ),
+        Signature(
+            "unknown_model",
+            "rejected",
+            r"\[model_not_found\]|[Tt]he model `[^`]{1,200}` does not exist",
+            "it has no model of that name",
+            "harness",
+            "Check the name against the server's `/v1/models`.",
+            identifies=False,
+        ),
+        Signature(
             "template",
             "rejected",
             r"(?i)roles must alternate|system role not supported",

@@ -96,6 +96,10 @@ LLAMACPP = Stack(
     ),
     fixes={
         "tools_dropped": _TEMPLATE,
+        "prompt_truncated": "Start llama-server with a larger `-c`, or fewer slots (`-np`).",
+        "tool_choice_ignored": "llama.cpp takes a named `tool_choice` for `auto`. "
+        'Send "required", and offer only that tool.',
+        "call_in_reasoning": "Start llama-server with `--reasoning-format none`, or upgrade it.",
         "text_call": "llama.cpp derives its parser from the chat template. Start llama-server with `--jinja` "
         "and this model's own template, and without `--skip-chat-parsing`.",
     },

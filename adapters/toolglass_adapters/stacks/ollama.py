@@ -14,7 +14,8 @@ def _recognise(_headers: Headers, reply: Reply) -> str | None:
     own_error = (
         error.get("type") == "api_error" and [error.get(key, 0) for key in ("param", "code")] == [None] * 2
     )
-    return "" if own_error or reply.envelope.get("system_fingerprint") == "fp_ollama" else None
+    own_api = "done" in reply.envelope and "created_at" in reply.envelope
+    return "" if own_error or own_api or reply.envelope.get("system_fingerprint") == "fp_ollama" else None
 
 
 OLLAMA = Stack(
@@ -106,6 +107,10 @@ OLLAMA = Stack(
         "tools_dropped": "Make the Modelfile's `TEMPLATE` render `.Tools` on every turn.",
         "output_swallowed": "Ollama discards a call that is broken, cut off or names an unknown tool. Send "
         "the request with `logprobs: true` to see what the model wrote.",
+        "tool_choice_ignored": "Ollama ignores `tool_choice`. Offer only the tools that may be called.",
+        "parallel_ignored": "Ollama ignores `parallel_tool_calls`. Let the harness run only the first call.",
+        "n_ignored": "Ollama ignores `n`. Send separate requests.",
+        "irregular_call": "Upgrade Ollama: older releases left out the index, or gave every call index 0.",
         "prompt_truncated": _LARGER_CONTEXT,
         "text_call": "Use a Modelfile `TEMPLATE` that writes calls the way this model does: Ollama derives "
         "its parser from the template.",

@@ -48,6 +48,9 @@ SGLANG = Stack(
         ),
     ),
     fixes={
+        "call_in_reasoning": "Check that `--reasoning-parser` fits this model, or start SGLang without it.",
+        "prompt_truncated": "Start SGLang without `--allow-auto-truncate`, and with "
+        "a larger `--context-length`.",
         "tools_dropped": "Start SGLang with `--chat-template FILE`, using a template with tool support.",
         "server_parse_failure": _UNKNOWN_TOOLS,
         "output_swallowed": _UNKNOWN_TOOLS,

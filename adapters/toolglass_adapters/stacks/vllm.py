@@ -59,6 +59,8 @@ VLLM = Stack(
         ),
     ),
     fixes={
+        "call_in_reasoning": "Check that `--reasoning-parser` fits this model, or start vLLM without it.",
+        "length_masked": "vLLM can report `tool_calls` for a reply that was cut. Raise `max_tokens`.",
         "tools_dropped": "Start vLLM with `--chat-template FILE`, using a template with tool support.",
     },
 )

@@ -48,14 +48,16 @@ def filed_under(keys: Keys) -> set[int]:
     retry = keys.request if keys.retryable else 0
     if keys.thread:
         return {keys.thread, retry} - {0}
-    return {keys.history, keys.call, retry, -keys.prefix, -keys.echo_call} - {0}
+    wanted = (keys.prefix, keys.echo_call, keys.previous, keys.session if keys.prefix else 0)
+    return {keys.history, keys.call, keys.response, keys.session, retry, *(-key for key in wanted)} - {0}
 
 
 def dependents(keys: Keys) -> set[int]:
     """The keys under which to find later exchanges whose placement this one can change."""
     if keys.thread:
         return {keys.thread}
-    return {-keys.history, -keys.call, -keys.prefix, keys.history if keys.retryable else 0} - {0}
+    offered = (keys.history, keys.call, keys.response, keys.session, keys.prefix)
+    return {keys.history if keys.retryable else 0, *(-key for key in offered)} - {0}
 
 
 def _retried(node: Node, earlier: Earlier) -> Node | None:
@@ -89,6 +91,10 @@ def _retried(node: Node, earlier: Earlier) -> Node | None:
 def _candidates(node: Node, earlier: Earlier) -> Iterator[tuple[str, list[Node]]]:
     """Possible parents by each rule, the most trusted rule first."""
     keys = node.keys
+    if keys.previous:
+        yield "response_id", list(earlier(keys.previous, node)[-1:])
+    if not keys.prefix:
+        return
     issuers = earlier(keys.echo_call, node) if keys.echo_call else []
     # Ids recur across episodes, so the rest of the history has to agree.
     yield "call_id", [other for other in issuers if other.keys.history == keys.prefix]
@@ -98,6 +104,11 @@ def _candidates(node: Node, earlier: Earlier) -> Iterator[tuple[str, list[Node]]
     # The harness edited its history. An id that was issued once, with the same reply, still bridges that.
     if len(issuers) == 1 and issuers[0].keys.reply == keys.echo:
         yield "call_id", list(issuers)
+    if keys.session:  # a compacted history. Side requests, such as for a title, offer other tools
+        yield (
+            "session",
+            [other for other in earlier(keys.session, node) if other.keys.tools == keys.tools][-1:],
+        )
 
 
 def _break_tie(node: Node, tied: list[Node], earlier: Earlier) -> Node:
@@ -123,13 +134,15 @@ def place(node: Node, earlier: Earlier) -> Placement:
         last = max(earlier(keys.thread, node), key=lambda o: (o.placement.turn, o.order), default=None)
         turn, parent_id = (last.placement.turn + 1, last.id) if last else (1, None)
         return Placement(labelled_episode_id(keys), turn, 1, parent_id, "label")
-    if not keys.prefix:
+    if not keys.prefix and not keys.previous:
         return Placement(node.id)
     for rule, found in _candidates(node, earlier):
         if found:
             parent = found[0] if len(found) == 1 else _break_tie(node, found, earlier)
             before = parent.placement
-            return Placement(before.episode_id, before.turn + 1, 1, parent.id, rule, len(found) > 1)
+            return Placement(
+                before.episode_id, before.turn + 1, 1, parent.id, rule, len(found) > 1 or rule == "session"
+            )
     return Placement(node.id, linked_by="mid_conversation")
 
 

@@ -16,6 +16,9 @@ _HAPPENED = {
     "output_swallowed": "the server discarded the model's output in {share}",
     "server_parse_failure": "the server failed on {share}",
     "server_error": "the server failed on {share}",
+    "prompt_truncated": "the server silently shortened the prompt in {share}",
+    "grammar_forced": "the server's grammar replaced the model's tool or value in {share}",
+    "call_in_reasoning": "the reasoning parser took the call in {share}",
     "text_call": "a valid call came back as text in {share}",
     "length_masked": "the token limit was reached and the server did not say so in {share}",
     "malformed_call": "a call did not parse in {share}",
@@ -24,6 +27,11 @@ _HAPPENED = {
     "truncated": "the token limit cut off the reply to {share}",
     "empty": "the reply to {share} was empty",
     "prose": "a call was wanted and prose came back in {share}",
+    "tool_choice_ignored": "the server ignored tool_choice in {share}",
+    "repeated_call": "the same call was made again, after the same result, in {share}",
+    "irregular_call": "a call came in a form that breaks clients in {share}",
+    "parallel_ignored": "the server sent several calls although that was turned off in {share}",
+    "n_ignored": "the server ignored n in {share}",
     "client_abort": "the harness hung up on {share}",
 }
 _SEVERITY = {code: rank for rank, code in enumerate(_HAPPENED)}

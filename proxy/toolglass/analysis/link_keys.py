@@ -16,6 +16,12 @@ from toolglass_adapters.turn import Message, Request
 
 _WORD = re.compile(r"\w+")
 _ID_IN_TEXT = re.compile(r"""['"]id['"]: ?['"]([^'"\s]{1,128})['"]""")
+_SESSION_HEADERS = {
+    *("session-id", "thread-id", "session_id", "thread_id"),  # Codex CLI
+    *("x-claude-code-session-id", "x-claude-code-agent-id"),
+    *("x-session-id", "x-session-affinity"),  # opencode
+    "x-litellm-session-id",  # OpenHands
+}
 _SKETCH_CHARS = 2000
 _REPLY_WORDS, _ECHO_WORDS = 4, 16
 _NO_TURN: tuple[int, int, tuple[int, ...]] = (0, 0, ())
@@ -57,6 +63,11 @@ class Keys(NamedTuple):
     system: int = 0
     dialogue: int = 0
     tools: int = 0
+    session: int = 0
+    """The harness's own session, with the thread or agent inside it."""
+    response: int = 0
+    previous: int = 0
+    """The `response` that this request continues."""
 
     @property
     def conversation(self) -> Conversation:
@@ -167,13 +178,18 @@ def link_keys(verdict: Verdict) -> Keys | None:
     exchange, request, reply = evidence.exchange, evidence.request, evidence.delivered
     if verdict.outcome == "passthrough":
         return None
-    thread = _named(exchange.run, exchange.episode)
-    scope, labelled = thread.to_bytes(8), exchange.episode is not None
+    labelled = exchange.episode is not None
+    session = (
+        [] if labelled else sorted([v for name, v in exchange.request_headers if name in _SESSION_HEADERS])
+    )
+    thread = _named(exchange.run, exchange.episode, *session)
+    scope = thread.to_bytes(8)
+    previous = _key(scope + b"response" + _encoded(request.previous_id)) if request.previous_id else 0
     start, end = (0, 0) if labelled else _echo_bounds(request.messages)
     hashes = _Hashes()
-    before = (reduce(xor, hashes.after(request.messages[:start]), thread) or 1) if end else 0
+    before = (reduce(xor, hashes.after(request.messages[:start]), thread ^ previous) or 1) if end else 0
     system, dialogue = hashes.after(request.messages[start:])
-    history, tools = (system ^ dialogue ^ thread) or 1, _tools_key(*request.tools)
+    history, tools = (system ^ dialogue ^ thread ^ previous) or 1, _tools_key(*request.tools)
     said = echo = _NO_TURN
     if not labelled and (reply.content or reply.calls):
         said = _turn_keys(scope, Message("assistant", reply.content, reply.calls), _REPLY_WORDS)
@@ -197,4 +213,7 @@ def link_keys(verdict: Verdict) -> Keys | None:
         system=system,
         dialogue=dialogue,
         tools=tools,
+        session=thread if session else 0,
+        response=_key(scope + b"response" + _encoded(reply.id)) if reply.id else 0,
+        previous=previous,
     )

@@ -11,11 +11,21 @@ from toolglass_adapters.stacks import Blame
 _USUAL_BASE_URL = "http://127.0.0.1:8400"
 _RAISE_LIMIT = "Raise `max_tokens`, or the server's context size if no limit was sent."
 _CHECK_STOPS = "Check that none of the request's `stop` strings can occur inside a call."
-_FIXES = {
+FIXES = {
     "tools_dropped": "Serve the model with a chat template that renders tools.",
     "output_swallowed": "Check that the server's tool-call parser fits this model.",
     "length_masked": "Raise `max_tokens`, and do not rely on this server's finish reason to show a cut.",
     "truncated": _RAISE_LIMIT,
+    "prompt_truncated": "Raise the server's context size, or shorten the history.",
+    "grammar_forced": "The call is valid, but not what the model meant. "
+    "Check that it has the tool and the range of values that it needs.",
+    "call_in_reasoning": "Check that the server's reasoning parser fits this model.",
+    "tool_choice_ignored": "Do not rely on `tool_choice` with this server. "
+    "Offer only the tools that may be called.",
+    "parallel_ignored": "Let the harness run only the first call.",
+    "n_ignored": "Send separate requests.",
+    "irregular_call": "Upgrade the server, or use a client that tolerates this.",
+    "repeated_call": "Give the harness a turn limit, and check that tool results reach the prompt.",
 }
 
 
@@ -36,7 +46,7 @@ def _diagnosis(
     evidence: Evidence, cause: str, blame: Blame, reason: str, fix: str | None = None
 ) -> Diagnosis:
     specific = evidence.stack.fixes.get(cause) if evidence.stack else None
-    return Diagnosis(cause, blame, _sentence(reason), fix or specific or _FIXES.get(cause))
+    return Diagnosis(cause, blame, _sentence(reason), fix or specific or FIXES.get(cause))
 
 
 def _stack_error(evidence: Evidence, outcome: str) -> Diagnosis:
@@ -98,6 +108,7 @@ def _text_call(evidence: Evidence) -> Diagnosis:
     if stack and stack.parser_flags and (parser := dialect.parsers.get(stack.name)):
         flags = stack.parser_flags.format(parser)
         fix = f"{stack.title} returned a {dialect.title}-format call as text: start it with `{flags}`."
+        fix += f" {dialect.note}" if dialect.note else ""
     # Without markers, the model may as well have strayed from the format that the parser reads.
     return _diagnosis(evidence, "text_call", "stack" if dialect.marked else "undetermined", reason, fix)
 
@@ -148,7 +159,17 @@ _FLAG_REASONS: dict[str, tuple[Blame, str]] = {
     "tools_dropped": ("stack", "the server left the tools out of the prompt"),
     "output_swallowed": ("stack", "the server discarded the model's output"),
     "length_masked": ("stack", "the token limit was reached and the server did not say so"),
+    "prompt_truncated": ("stack", "the server shortened the prompt and did not say so"),
+    "grammar_forced": ("stack", "the server's grammar replaced what the model chose"),
+    "call_in_reasoning": ("stack", "the server's reasoning parser took the model's call"),
+    "tool_choice_ignored": ("stack", "the server ignored the request's tool choice"),
+    "parallel_ignored": ("stack", "the server ignored a field of the request"),
+    "n_ignored": ("stack", "the server ignored a field of the request"),
+    "irregular_call": ("stack", "the server sent a call in a form that breaks clients"),
+    "repeated_call": ("undetermined", "the episode is going round in a loop"),
 }
+_MILD = frozenset({"parallel_ignored", "n_ignored", "irregular_call", "repeated_call"})
+"""These give way to an outcome that is itself a fault."""
 
 
 def _of_flag(evidence: Evidence, outcome: str, flag: str, detail: str) -> Diagnosis:
@@ -182,12 +203,15 @@ def _way_round(evidence: Evidence, outcome: str, flags: dict[str, str]) -> str |
 
 
 def diagnose(evidence: Evidence, outcome: str, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
-    if flag := next((flag for flag in _FLAG_REASONS if flag in flags), None):
-        diagnosis = _of_flag(evidence, outcome, flag, flags[flag])
-    elif outcome == "prose":
+    flag = next((flag for flag in _FLAG_REASONS if flag in flags), None)
+    if outcome == "prose":
         diagnosis = of_prose(bool(evidence.wants_call), "tools_dropped" in unchecked)
     else:
         diagnosis = _of_outcome(evidence, outcome)
+    if flag and not (flag in _MILD and diagnosis.cause and outcome != "prose"):
+        diagnosis = _of_flag(evidence, outcome, flag, flags[flag])
+    if evidence.exchange.reconstructed:  # a transcript does not show what the stack did
+        return diagnosis._replace(blame="undetermined") if diagnosis.blame == "stack" else diagnosis
     if diagnosis.cause and (way_round := _way_round(evidence, outcome, flags)):
         fix = f"{diagnosis.fix} {way_round}" if diagnosis.fix else "H" + way_round.removeprefix("Or h")
         return diagnosis._replace(fix=fix)

@@ -80,7 +80,7 @@ def check_call(call: Call, tools: Mapping[str, Tool]) -> CheckedCall:
     tool = tools.get(call.name)
     if not call.name:
         return CheckedCall(call, "malformed_call", call.problem or "it names no tool")
-    if tool and tool.freeform:
+    if call.built_in or (tool and tool.freeform):
         return CheckedCall(
             call if call.arguments is not None else replace(call, arguments={"input": call.raw})
         )

@@ -11,7 +11,7 @@ from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.dialects import beside, read_text, without_reasoning
 from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.gold import Gold
-from toolglass_adapters.jsonio import as_object, as_text, load_object
+from toolglass_adapters.jsonio import as_text, load_object
 from toolglass_adapters.protocols import Protocol, protocol_for
 from toolglass_adapters.turn import Reply, Request
 
@@ -91,9 +91,7 @@ def _read_error(evidence: Evidence, body: bytes) -> None:
         said = as_text(reply.envelope.get("message")) or as_text(reply.envelope.get("detail"))
         evidence.error = said or one_line(body[:4000].decode(errors="replace"), 1000)
     if evidence.error:
-        # Some stacks put the meaning in a code, beside a message that varies.
-        code = as_text(as_object(reply.envelope.get("error")).get("code"))
-        described = f"{evidence.error} [{code}]" if code else evidence.error
+        described = f"{evidence.error} [{reply.error_code}]" if reply.error_code else evidence.error
         evidence.known_error = stacks.known_error(described, evidence.status, evidence.sent)
 
 
@@ -127,7 +125,7 @@ def _read_bodies(evidence: Evidence, protocol: Protocol) -> None:
 def gather(exchange: Exchange, gold: Gold | None = None) -> Evidence:
     evidence = Evidence(exchange, gold, protocol_for(exchange.method, exchange.path))
     if evidence.protocol and exchange.oversize:
-        evidence.unreadable = "a body is over the size limit (`max_body_mb`)"
+        evidence.unreadable = "a body was over the size limit (`max_body_mb`), or is not in the imported file"
     elif evidence.protocol:
         try:
             _read_bodies(evidence, evidence.protocol)

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
-from toolglass.classify import prompt_size
+from toolglass.classify import behaviour_flags, prompt_size
 from toolglass.classify.evidence import Evidence
-from toolglass.classify.outcomes import PRODUCED
+from toolglass.classify.outcomes import FINISHED
 from toolglass_adapters.turn import Call, Request
 
 UNCHECKED: Final = "unchecked"
 """The wire does not say. No flag is then no proof of health, and reports count these."""
 
-_FINISHED = PRODUCED | {"empty"}
+_COUNTED_UP_TO = 8000  # characters; past this, words are counted only when the tokens look few
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +32,11 @@ def _shows_the_tools_were_seen(call: Call, request: Request) -> bool:
 
 def _tools_dropped(evidence: Evidence, outcome: str) -> str | None:
     request, tokens = evidence.sent, evidence.reply.prompt_tokens
-    if outcome not in _FINISHED or not request.tools or request.choice == "none":
+    if outcome not in FINISHED or not request.tools or request.choice == "none" or request.previous_id:
         return None
     if any(_shows_the_tools_were_seen(checked.call, request) for checked in evidence.calls):
         return None
-    if not tokens:
+    if not tokens or all(tool.freeform for tool in request.tools.values()):
         return UNCHECKED
     messages = prompt_size.messages_at_least(request.messages)
     tools = prompt_size.tools_at_least(request.tools.values())
@@ -51,6 +51,24 @@ def _tools_dropped(evidence: Evidence, outcome: str) -> str | None:
         if tokens >= prompt_size.messages_at_least(kept) + tools:
             return UNCHECKED
     return f"the prompt had {tokens} tokens, and the messages and tools need at least {messages + tools}"
+
+
+def _prompt_truncated(evidence: Evidence, outcome: str) -> str | None:
+    messages, tokens = evidence.sent.messages, evidence.reply.prompt_tokens
+    if outcome not in FINISHED:
+        return None
+    if not tokens:
+        return UNCHECKED
+    size, at_limit = sum([len(message.text) for message in messages]), prompt_size.at_context_limit(tokens)
+    if tokens >= size or (size > _COUNTED_UP_TO and tokens * 6 > size and not at_limit):
+        return None
+    floor = prompt_size.messages_at_least(messages)
+    if tokens >= 0.95 * floor:
+        return None
+    # A count that leaves out the cached part is small too, so the count alone is not enough.
+    if at_limit or (evidence.stack and evidence.stack.cuts_prompts and tokens >= 128):
+        return f"the prompt had {tokens} tokens, and the messages need at least {floor}"
+    return UNCHECKED
 
 
 def _output_swallowed(evidence: Evidence, outcome: str) -> str | None:
@@ -72,7 +90,7 @@ def _output_swallowed(evidence: Evidence, outcome: str) -> str | None:
 
 def _length_masked(evidence: Evidence, outcome: str) -> str | None:
     reply, limit = evidence.reply, evidence.sent.max_tokens
-    if outcome not in _FINISHED or not limit or reply.finish == "length":
+    if outcome not in FINISHED or not limit or reply.finish == "length":
         return None
     if reply.completion_tokens is None or reply.choices > 1:  # stacks differ on what they sum over choices
         return UNCHECKED
@@ -85,19 +103,51 @@ FLAGS = (
     Flag("tools_dropped", "The prompt has too few tokens to hold the tools.", _tools_dropped),
     Flag("output_swallowed", "More than two tokens were generated and nothing came back.", _output_swallowed),
     Flag("length_masked", "The token limit was reached, but the finish reason hides it.", _length_masked),
+    Flag("prompt_truncated", "The prompt has too few tokens to hold the messages.", _prompt_truncated),
+    Flag("tool_choice_ignored", "The reply contradicts `tool_choice`.", behaviour_flags.tool_choice_ignored),
+    Flag(
+        "parallel_ignored",
+        "Several calls came although that was turned off.",
+        behaviour_flags.parallel_ignored,
+    ),
+    Flag("n_ignored", "Fewer choices came than `n` asked for.", behaviour_flags.n_ignored),
+    Flag(
+        "broken_history",
+        "The stack choked on an earlier call in the request.",
+        behaviour_flags.broken_history,
+    ),
+    Flag("call_in_reasoning", "The reasoning parser took the call.", behaviour_flags.call_in_reasoning),
+    Flag(
+        "irregular_call",
+        "A valid call that breaks clients: no id, a reused id or index, or arguments as an object.",
+        behaviour_flags.irregular_call,
+    ),
+    Flag(
+        "grammar_forced",
+        "The stack's grammar replaced the model's tool or value. Seen only with `top_logprobs`.",
+        behaviour_flags.grammar_forced,
+    ),
+    Flag(
+        "repeated_call",
+        "A call is made a third time in a row, after the same result twice.",
+        behaviour_flags.repeated_call,
+    ),
 )
+_WITHOUT_THE_WIRE = tuple(flag for flag in FLAGS if flag.name == "repeated_call")
 
 
 def flags_of(evidence: Evidence, outcome: str) -> tuple[dict[str, str], list[str]]:
     """The raised flags with their evidence, and the names of the checks that could not be made."""
     raised: dict[str, str] = {}
     unchecked: list[str] = []
-    for flag in FLAGS:
+    for flag in _WITHOUT_THE_WIRE if evidence.exchange.reconstructed else FLAGS:
         detail = flag.check(evidence, outcome)
         if detail is UNCHECKED:
             unchecked.append(flag.name)
         elif detail:
             raised[flag.name] = detail
+    if evidence.exchange.reconstructed and not evidence.calls:
+        unchecked.append("tools_dropped")
     if not all(checked.schema_checked for checked in evidence.calls):
         unchecked.append("invalid_arguments")
     return raised, unchecked

@@ -121,6 +121,7 @@ OUTSIDE_RATES = frozenset({"proxy_refused", "passthrough"})
 USABLE = frozenset({"valid_call", "text_call"})
 PRODUCED = frozenset({"truncated", *NAMES[NAMES.index("malformed_call") :]})
 """The outcomes that show something of what the model wrote."""
+FINISHED = PRODUCED | {"empty"}
 
 
 def outcome_of(evidence: Evidence) -> str:

@@ -50,6 +50,7 @@ def tools_at_least(tools: Iterable[Tool]) -> int:
     return _TOOL_LIST + sum(
         _PER_TOOL + _pieces(f"{tool.name} {tool.description}") + _parameters_at_least(tool.schema or {})
         for tool in tools
+        if not tool.freeform
     )
 
 

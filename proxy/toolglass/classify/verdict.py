@@ -12,7 +12,7 @@ from toolglass.classify.outcomes import OUTSIDE_RATES, PRODUCED, outcome_of
 from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.gold import Gold
 
-VERSION = 2
+VERSION = 3
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 

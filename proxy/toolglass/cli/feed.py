@@ -3,10 +3,12 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 
 from toolglass.clock import SHORT_ID
 from toolglass.store.writer import Judged
 from toolglass.text import count, one_line
+from toolglass_adapters.jsonio import JsonObject
 
 _LINES_AT_ONCE = 40
 _LINES_A_SECOND = 4
@@ -17,15 +19,17 @@ def _time(at_s: float) -> str:
     return time.strftime("%H:%M:%S", time.localtime(at_s))
 
 
-def _line(item: Judged) -> str:
-    exchange, values = item.exchange, item.values
-    subject = values["model"] or f"{exchange.method} {exchange.path}"
-    took = "" if exchange.duration_ms is None else f"{exchange.duration_ms / 1000:.1f}s"
-    verdict = [values["outcome"], *(f"+{flag}" for _, flag, _ in item.flags)]
-    if values["blame"]:
-        verdict.append(f"(blame: {values['blame']})")
+def line_of(row: JsonObject) -> str:
+    """From a row of `v_exchanges` with its `flags`."""
+    started = row["started_at"]
+    at_s = (datetime.fromisoformat(started) if isinstance(started, str) else started).timestamp()
+    subject = row["model"] or f"{row['method']} {row['path']}"
+    took = "" if row["duration_ms"] is None else f"{row['duration_ms'] / 1000:.1f}s"
+    verdict = [row["outcome"], *(f"+{flag}" for flag in row["flags"])]
+    if row["blame"]:
+        verdict.append(f"(blame: {row['blame']})")
     return (
-        f"{_time(exchange.started_us / 1e6)} {exchange.id[-SHORT_ID:]} {exchange.status or '---'} {took:>6} "
+        f"{_time(at_s)} {row['id'][-SHORT_ID:]} {row['status'] or '---'} {took:>6} "
         f"{one_line(subject, 40):<14} {' '.join(verdict)}"
     )
 
@@ -42,7 +46,7 @@ class Feed:
         self._updated = now
         if not self._unsaid and len(stored) <= self._allowance:
             self._allowance -= len(stored)
-            return [_line(item) for item in stored]
+            return [line_of({**item.values, "flags": [flag for _, flag, _ in item.flags]}) for item in stored]
         if not self._unsaid:
             self._unsaid_since = now
         self._unsaid.update(item.values["outcome"] for item in stored)

@@ -6,37 +6,42 @@ import typer
 from toolglass.cli import options
 
 
-def _import_one(path: Path, run: str | None, db: str | None, config: Path | None) -> bool:
-    """False if some of the file could not be read."""
-    from toolglass.cli.progress import Complaints, note, progress
-    from toolglass.config import load_settings
-    from toolglass.store.files import open_text
-    from toolglass.store.importer import import_file
-    from toolglass.store.opening import migrated
-    from toolglass.text import count
-
-    with (
-        open_text(path) as file,
-        migrated(load_settings(config, db=db)) as database,
-        progress(f"Importing {path.name}", path.stat().st_size) as advance,
-    ):
-        result = import_file(database, file, run, Complaints(path), advance)
-    parts = [f"imported {count(result.added, 'exchange')}"]
-    if result.already_stored:
-        parts.append(f"{result.already_stored:,} already stored")
-    if result.bad:
-        parts.append(f"skipped {count(result.bad, 'bad record')}")
-    note(f"{path}: {', '.join(parts)}.")
-    return not result.bad
-
-
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Capture files.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Captures, HAR files or trajectories.")
+    ],
     db: options.Db = None,
     run: Annotated[str | None, typer.Option(metavar="NAME", help="Put the exchanges in this run.")] = None,
+    tools: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For trajectories that list none.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For trajectories that name none.")
+    ] = None,
     config: options.Config = None,
 ) -> None:
     """Add recorded exchanges from files. Importing a file twice adds nothing."""
-    whole = [_import_one(path, run, db, config) for path in files]
-    if not all(whole):
+    from toolglass.cli.progress import Complaints, note, progress
+    from toolglass.config import load_settings
+    from toolglass.store.files import load_tools, open_text
+    from toolglass.store.importer import Defaults, Import
+    from toolglass.store.opening import migrated
+    from toolglass.text import count
+
+    settings, offered, bad = load_settings(config, db=db), load_tools(tools) if tools else [], 0
+    for path in files:
+        defaults, complaints = Defaults(path.name.partition(".")[0], run, model, offered), Complaints(path)
+        with open_text(path) as file, migrated(settings) as database:
+            job = Import(database, file, defaults, complaints)
+            with progress(f"Importing {path.name}", path.stat().st_size) as advance:
+                job.run(advance)
+        others = (
+            (job.already_stored, f"{job.already_stored:,} already stored"),
+            (job.passed_over, f"passed over {job.passed_over:,} that asked no model"),
+            (complaints.count, f"skipped {count(complaints.count, 'bad record')}"),
+        )
+        said = [f"imported {count(job.added, 'exchange')}", *(text for number, text in others if number)]
+        note(f"{path}: {', '.join(said)}.")
+        bad += complaints.count
+    if bad:
         raise typer.Exit(2)

@@ -9,19 +9,21 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from toolglass.cli import db, demo, import_, label, report, run, serve, show, sql
+from toolglass.cli import db, demo, export, import_, label, report, run, serve, show, sql, tail
 from toolglass.errors import ToolglassError
 from toolglass.text import one_line, printable
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(serve.serve)
 app.command()(demo.demo)
+app.command()(tail.tail)
 app.command()(report.report)
 app.command()(show.show)
 app.command()(sql.sql)
 app.command()(run.run)
 app.command()(label.label)
 app.command("import")(import_.import_)
+app.command()(export.export)
 app.add_typer(db.app, name="db")
 
 

@@ -2,13 +2,16 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from toolglass.text import printable
+
+T = TypeVar("T")
 
 _LOG_EVERY_S = 5
 _NAMED_LINES = 20
@@ -37,7 +40,13 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Gives a function that takes how much is done."""
     if sys.stderr.isatty():
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-        with Progress(*columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True) as bar:
+        with Progress(
+            *columns,
+            TimeRemainingColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        ) as bar:
             task = bar.add_task(printable(title), total=total or None)
             yield lambda done: bar.update(task, completed=done)
         return
@@ -50,3 +59,12 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
             note(f"{title}: {done / total:.0%}")
 
     yield log
+
+
+def counted(title: str, total: int, batches: Iterable[list[T]]) -> Iterator[list[T]]:
+    """Passes the batches on, showing how many of their items are done."""
+    done = 0
+    with progress(title, total) as advance:
+        for batch in batches:
+            yield batch
+            advance(done := done + len(batch))

@@ -9,7 +9,7 @@ from toolglass.relay.upstream import is_whole, next_chunk
 from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.jsonio import dumps, loads_exact
 from toolglass_adapters.protocols import Protocol
-from toolglass_adapters.protocols.restoring import NewRestorer, StreamFilter
+from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
 
 _MARKER_OVERLAP = 32
 _STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
@@ -58,7 +58,7 @@ class Forwarding:
         await self._harness.start_reply(response.status, self._headers, body_is_ready=ready)
         await self._pump(already_read or await self._first_chunk(), None)
 
-    async def _pump(self, chunk: bytes, stream: StreamFilter | None) -> None:
+    async def _pump(self, chunk: bytes, stream: FramedStream | None) -> None:
         response, recording, send = self._response, self._recording, self._harness.send
         markers = self._protocol.end_markers if self._protocol else ()
         remaining, tail = response.content_length or -1, b""
@@ -89,7 +89,7 @@ class Forwarding:
         else:
             await self._restored_whole(protocol, new_restorer, limit)
 
-    async def _restored_stream(self, stream: StreamFilter) -> None:
+    async def _restored_stream(self, stream: FramedStream) -> None:
         await self._harness.start_reply(200, headers.for_new_body(self._headers), body_is_ready=False)
         try:
             await self._pump(await self._first_chunk(), stream)

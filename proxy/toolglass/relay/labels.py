@@ -1,13 +1,12 @@
 """Takes Toolglass's labels out of a request's path and headers. Pure."""
 
-import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from toolglass_adapters.exchange import is_base_url
 from toolglass_adapters.formats.records import MAX_LABEL, is_label
 
 NAMES = ("channel", "run", "episode", "case", "upstream")
-_PLAIN_URL = re.compile(r"[\w.\-:\[\]]{1,200}(?:/[\w.\-%/]{1,500})?", re.ASCII)  # it is quoted in fixes
 HEADERS = {f"x-toolglass-{name}".encode(): name for name in NAMES}
 
 
@@ -49,5 +48,6 @@ def take_labels(raw_path: str, headers: list[tuple[bytes, bytes]]) -> Labelled:
             _take(found, HEADERS[key], raw.decode(errors="surrogateescape"))
         elif key == b"host":
             host = raw.decode("latin-1")
-    found.base_url = f"http://{host}{found.base_url}" if _PLAIN_URL.fullmatch(host + found.base_url) else ""
+    base_url = f"http://{host}{found.base_url}"
+    found.base_url = base_url if is_base_url(base_url) else ""
     return found

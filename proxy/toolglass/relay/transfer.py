@@ -19,11 +19,10 @@ from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.credentials import mask_headers, mask_query
 from toolglass_adapters.exchange import header
 from toolglass_adapters.jsonio import as_text, dumps, load_object
-from toolglass_adapters.protocols import CHAT, protocol_for
+from toolglass_adapters.protocols import error_shape_for, protocol_for
 from toolglass_adapters.protocols.editing import RewriteError
 
 _AS_IT_CAME = Plan()
-_OTHER_GENERATION_APIS = ("/responses", "/messages", "/api/chat")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,8 +99,6 @@ class Transfer:
     def _plan(self, channel: Channel) -> Plan:
         try:
             if self._protocol is None:
-                if self._method == "POST" and self._target.path.rstrip("/").endswith(_OTHER_GENERATION_APIS):
-                    raise RewriteError("channels work on Chat Completions only")
                 return _AS_IT_CAME
             if self._harness.more_body:
                 raise RewriteError("its body is larger than `max_body_mb`")
@@ -143,7 +140,7 @@ class Transfer:
         if refused:
             await self._harness.read(self._shared.max_body)
         message = f"Toolglass refused the request: {error.message}" if refused else error.message
-        body = dumps((self._protocol or CHAT).error_body(error.code, message))
+        body = dumps((self._protocol or error_shape_for(self._target.path)).error_body(error.code, message))
         reply_headers = headers.for_new_body([(b"content-type", b"application/json")], body)
         self._recording.note_reply(error.status, reply_headers)
         self._recording.note(own_reply=True)

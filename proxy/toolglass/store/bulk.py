@@ -2,7 +2,7 @@
 expression for every row costs more than the insert itself.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from typing import Any
 

@@ -17,7 +17,7 @@ from toolglass_adapters.formats import bfcl, rewards
 from toolglass_adapters.formats.records import RecordError, encoding_of, json_records
 from toolglass_adapters.formats.suites import read_cases
 from toolglass_adapters.gold import Case
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.jsonio import JsonObject, as_object, as_objects
 
 log = logging.getLogger(__name__)
 
@@ -100,3 +100,16 @@ def load_rewards(path: Path, complain: Complain) -> list[tuple[int, rewards.Rewa
     for problem in problems:
         complain(*problem)
     return found
+
+
+def load_tools(path: Path) -> list[JsonObject]:
+    """A list of tools, or an object that has one under `tools`."""
+    tools: list[JsonObject] = []
+    with open_text(path) as file:
+        for line, record in json_records(file.lines):
+            if isinstance(record, RecordError):
+                raise ToolglassError(f"{path}, line {line}: {record}")
+            tools += as_objects(record["tools"]) if "tools" in record else [record]
+    if not tools or not all(as_object(tool.get("function") or tool).get("name") for tool in tools):
+        raise ToolglassError(f"{path} is not a list of tools that each have a name")
+    return tools

@@ -107,7 +107,9 @@ def score_turns(
                 Turn(outcome, produced, hidden, calls[exchange_id]),
             )
             default, bfcl = scores(turn, right)
-            rows.append((exchange_id, case_id, int(bool(right.calls)), *_stored(default), key, *_stored(bfcl)))
+            rows.append(
+                (exchange_id, case_id, int(bool(right.calls)), *_stored(default), key, *_stored(bfcl))
+            )
     delete_in(connection, "DELETE FROM scores WHERE exchange_id IN ({})", gold)
     insert_rows(connection, schema.scores, rows)
 

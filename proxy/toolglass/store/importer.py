@@ -1,74 +1,119 @@
-"""Reads files of recorded exchanges into the database."""
+"""Reads files of recorded exchanges into the database, recognising each record's format."""
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from toolglass.analysis.episodes import labelled_episode_id
 from toolglass.channels import BUILT_IN
 from toolglass.clock import now_us
 from toolglass.store.database import Database
 from toolglass.store.files import Complain, TextFile
+from toolglass.store.labels import save_rewards
 from toolglass.store.writer import Judged, judged, store
 from toolglass_adapters.exchange import Exchange
+from toolglass_adapters.formats import har, trajectories
 from toolglass_adapters.formats.captures import read_capture
 from toolglass_adapters.formats.records import RecordError, json_records
+from toolglass_adapters.formats.rewards import read_reward
+from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.protocols import protocol_for
 
 _BATCH_EXCHANGES = 500
 _BATCH_BYTES = 16 * 2**20
 
 
-@dataclass(slots=True)
-class Imported:
-    added: int = 0
-    already_stored: int = 0
-    bad: int = 0
+@dataclass(frozen=True, slots=True)
+class Defaults:
+    name: str
+    """The file's, which is the run of trajectories that have none: their episode names recur across files."""
+    run: str | None = None
+    model: str | None = None
+    tools: list[JsonObject] = field(default_factory=list)
 
 
-def _exchanges(file: TextFile, complain: Complain) -> Iterator[Exchange]:
-    started = now_us()
-    for position, (line, record) in enumerate(json_records(file.lines)):
-        identity = hashlib.sha256(b"%s %d %d" % (file.digest, line, position)).hexdigest()[:24]
-        try:
-            if isinstance(record, RecordError):
-                raise record
-            yield read_capture(record, identity, started + position)
-        except RecordError as error:
-            complain(line, str(error))
-
-
-def import_file(
-    database: Database,
-    file: TextFile,
-    run: str | None,
-    complain: Complain,
-    progress: Callable[[int], None],
-) -> Imported:
+class Import:
     """Bad records go to `complain` with their line, and the good ones are kept."""
-    result, size = Imported(), 0
-    batch: list[Judged] = []
 
-    def bad_record(line: int, problem: str) -> None:
-        result.bad += 1
-        complain(line, problem)
+    def __init__(self, database: Database, file: TextFile, defaults: Defaults, complain: Complain) -> None:
+        self._database, self._file, self._defaults, self._complain = database, file, defaults, complain
+        self.added = self.already_stored = self.passed_over = 0
+        self._started, self._made = now_us(), 0
+        self._batch: list[Judged] = []
+        self._episodes: set[tuple[str | None, str]] = set()
+        self._rewards: dict[str, tuple[float, str | None]] = {}
 
-    def commit() -> None:
-        added = len(store(database, batch))
-        result.added += added
-        result.already_stored += len(batch) - added
-        batch.clear()
+    def _exchange(self, capture: JsonObject, *place: int) -> Exchange:
+        identity = hashlib.sha256(self._file.digest + repr(place).encode()).hexdigest()[:24]
+        self._made += 1
+        exchange = read_capture(capture, identity, self._started + self._made)
+        exchange.run = self._defaults.run or exchange.run
+        if "traits" not in capture and exchange.channel in BUILT_IN:
+            exchange.traits = BUILT_IN[exchange.channel].traits
+        return exchange
 
-    try:
-        for exchange in _exchanges(file, bad_record):
-            exchange.run = run or exchange.run
-            if not exchange.traits and exchange.channel in BUILT_IN:
-                exchange.traits = BUILT_IN[exchange.channel].traits
-            batch.append(judged(exchange))
-            size += len(exchange.request_body) + len(exchange.response_body)
-            if len(batch) >= _BATCH_EXCHANGES or size > _BATCH_BYTES:
-                commit()
-                size = 0
-                progress(file.position())
-    finally:
-        if batch:  # also when the file breaks off
-            commit()
-    return result
+    def _archive(self, record: JsonObject, line: int, position: int) -> Iterator[Judged]:
+        for number, entry in enumerate(har.entries(record), 1):
+            try:
+                exchange = self._exchange(har.as_capture(entry), position, number)
+            except RecordError as error:
+                self._complain(line, f"entry {number}: {error}")
+                continue
+            if protocol_for(exchange.method, exchange.path):
+                yield judged(exchange)
+            else:
+                self.passed_over += 1
+
+    def _trajectory(self, record: JsonObject, line: int, position: int) -> Iterator[Judged]:
+        captures = trajectories.as_captures(record, self._defaults.tools, self._defaults.model)
+        exchanges = [self._exchange(capture, position, turn) for turn, capture in enumerate(captures)]
+        if not exchanges:
+            raise RecordError("it has no assistant message")
+        run, name = exchanges[0].run or self._defaults.name, trajectories.name_of(record)
+        if name is None or (run, name) in self._episodes:
+            name = f"{name or self._file.digest.hex()[:8]}@{position + 1}"
+        self._episodes.add((run, name))
+        for exchange in exchanges:
+            exchange.run, exchange.episode = run, name
+            yield (item := judged(exchange))
+        if record.get("reward") is not None and item.node:
+            reward = read_reward({"episode": "this", "reward": record["reward"]})
+            self._rewards[labelled_episode_id(item.node.keys)] = reward.value, trajectories.task_of(record)
+
+    def _read(self) -> Iterator[Judged]:
+        for position, (line, record) in enumerate(json_records(self._file.lines)):
+            try:
+                if isinstance(record, RecordError):
+                    raise record
+                if har.is_har(record):
+                    yield from self._archive(record, line, position)
+                elif "path" not in record and trajectories.messages_of(record) is not None:
+                    yield from self._trajectory(record, line, position)
+                elif "role" in record:
+                    raise RecordError('it is a lone message; write a conversation as {"messages": [...]}')
+                else:
+                    yield judged(self._exchange(record, position))
+            except RecordError as error:
+                self._complain(line, str(error))
+
+    def _commit(self) -> None:
+        batch, self._batch = self._batch, []
+        new = store(self._database, batch)
+        self.added += len(new)
+        self.already_stored += len(batch) - len(new)
+        if new and self._rewards:  # a second import must not undo a later `label`
+            save_rewards(self._database, self._rewards)
+        self._rewards = {}
+
+    def run(self, progress: Callable[[int], None]) -> None:
+        size = 0
+        try:
+            for item in self._read():
+                if len(self._batch) >= _BATCH_EXCHANGES or size > _BATCH_BYTES:
+                    self._commit()
+                    size = 0
+                    progress(self._file.position())
+                self._batch.append(item)
+                size += len(item.exchange.request_body) + len(item.exchange.response_body)
+        finally:  # also when the file breaks off
+            self._commit()

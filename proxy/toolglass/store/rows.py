@@ -74,7 +74,9 @@ def verdict_values(verdict: Verdict) -> Values:
         "stack": _name(evidence.stack_name),
         "stack_version": _name(evidence.stack_version),
         "model": _name(request.model),
-        "streamed": int(reply.streamed if reply.is_api else request.stream),
+        "streamed": int(
+            (reply.streamed and reply.is_api) or (request.stream and (reply.end_marker or not reply.is_api))
+        ),
         "outcome": verdict.outcome,
         "cause": diagnosis.cause,
         "blame": diagnosis.blame,

@@ -68,6 +68,8 @@ exchanges = Table(
     Column("linked_by", Text),
     Column("ambiguous", SmallInteger),
     Column("retried", SmallInteger, nullable=False),
+    Column("arrival", BigInteger),  # counts up as rows are stored
+    Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
     Index("exchanges_episode_id", "episode_id"),
 )

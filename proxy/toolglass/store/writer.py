@@ -69,9 +69,10 @@ def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
     linker = Linker(connection)
     linker.place([item.node for item in batch if item.node])
     found: dict[bytes, bytes] = {}
-    for item in batch:
+    last = connection.exec_driver_sql("SELECT max(arrival) FROM exchanges").scalar() or 0
+    for arrival, item in enumerate(batch, last + 1):
         exchange = item.exchange
-        item.values.update(rows.recorded_values(exchange), **placement_values(item))
+        item.values.update(rows.recorded_values(exchange), arrival=arrival, **placement_values(item))
         for name in BODIES:
             body = getattr(exchange, name)
             item.values[name] = segments.split(body, found, is_request="request" in name) if body else None

@@ -12,19 +12,13 @@ def without(message: JsonObject, *keys: str) -> JsonObject:
 
 
 class ChatEditor(Editor):
+    def is_function(self, tool: JsonObject) -> bool:
+        return bool(as_text(as_object(tool.get("function")).get("name")))
+
     def check(self, drops_tools: bool) -> None:
         if self.body.get("functions"):
             raise RewriteError("it uses the retired `functions` field; send `tools`")
-        tools = self.body.get("tools") or []
-        if not isinstance(tools, list):
-            raise RewriteError("`tools` is not a list")
-        if drops_tools and not all(
-            as_text(as_object(as_object(t).get("function")).get("name")) for t in tools
-        ):
-            raise RewriteError("only named function tools can be described in text")
-        kind = as_object(self.body.get("tool_choice")).get("type")
-        if drops_tools and kind not in (None, "function"):
-            raise RewriteError(f"a `tool_choice` of type {kind!r} has no wording in text")
+        super().check(drops_tools)
 
     def as_text(self, wording: Wording) -> Iterator[tuple[JsonObject, bool]]:
         callers = Callers()

@@ -4,9 +4,17 @@ from dataclasses import dataclass, field
 
 from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 from toolglass_adapters.protocols import sse
-from toolglass_adapters.protocols.base import error_in, function_tool, media_of, text_of
+from toolglass_adapters.protocols.base import (
+    error_in,
+    function_tool,
+    media_of,
+    note_error,
+    temperature_of,
+    text_of,
+)
 from toolglass_adapters.turn import Call, Finish, Message, Reply, Request, Tool, native_call
 
+_NEEDS_NO_ID = "function_call"  # the retired field has none
 _ROLES = {"developer": "system", "function": "tool"}
 FINISHES: dict[str, Finish] = {
     "length": "length",
@@ -23,7 +31,7 @@ def _call_entries(message: JsonObject) -> list[JsonObject]:
     if entries := message.get("tool_calls"):
         return as_objects([entries] if isinstance(entries, dict) else entries)
     legacy = message.get("function_call")
-    return [{"function": legacy}] if legacy and isinstance(legacy, dict) else []
+    return [{"function": legacy, "id": _NEEDS_NO_ID}] if legacy and isinstance(legacy, dict) else []
 
 
 def _parts(entry: JsonObject) -> tuple[str, str, object]:
@@ -38,7 +46,7 @@ def _parts(entry: JsonObject) -> tuple[str, str, object]:
 
 def _call(entry: JsonObject) -> Call:
     call_id, name, arguments = _parts(entry)
-    return native_call(name, arguments, call_id)
+    return native_call(name, arguments, call_id * (call_id != _NEEDS_NO_ID))
 
 
 def _tool(entry: JsonObject) -> Tool:
@@ -54,7 +62,7 @@ def read_message(message: JsonObject) -> Message:
         text_of(content),
         [_call(entry) for entry in _call_entries(message)] if role == "assistant" else [],
         as_text(message.get("tool_call_id")),
-        media_of(content) if isinstance(content, list) else 0,
+        media_of(media) if isinstance(media := message.get("images") or content, list) else 0,
     )
 
 
@@ -70,6 +78,7 @@ def read_request(body: JsonObject) -> Request:
         stream=body.get("stream") is True,
         seed=as_count(body.get("seed")),
         has_stop_strings=bool(body.get("stop")),
+        temperature=temperature_of(body),
     )
     choice = body.get("tool_choice") or body.get("function_call")
     if isinstance(choice, dict):
@@ -113,7 +122,7 @@ class _Draft:
             self.whole = arguments
 
     def call(self) -> Call:
-        call = native_call(self.name, "".join(self.pieces) or self.whole, self.id)
+        call = native_call(self.name, "".join(self.pieces) or self.whole, self.id * (self.id != _NEEDS_NO_ID))
         if isinstance(self.whole, dict):
             call.irregular = "its arguments are an object where the protocol wants a string"
         elif self.shares_index:
@@ -171,7 +180,7 @@ class _Assembler:
             reply.envelope = chunk
         choices = chunk.get("choices")
         if "error" in chunk or choices is None:
-            reply.error = reply.error or error_in(chunk)
+            note_error(reply, chunk)
         if "usage" in chunk or "timings" in chunk:
             self._add_usage(chunk)
         if not isinstance(choices, list):
@@ -234,9 +243,7 @@ def read_reply(body: bytes) -> Reply:
         if data == b"[DONE]":
             reply.end_marker = True
         elif name == b"error":
-            chunk = load_object(data) or {}
-            message = error_in(chunk) or as_text(chunk.get("message")) or data.decode(errors="replace")
-            reply.error = reply.error or message
+            note_error(reply, sse.error_event(data))
         elif found := load_object(data):
             assembler.add(found)
     return assembler.finish()

@@ -4,7 +4,7 @@ from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_object
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import error_in
 from toolglass_adapters.protocols.chat.reading import FAILED_FINISHES, FINISHES, CallAssembler, reasoning_of
-from toolglass_adapters.protocols.restoring import NewRestorer
+from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
 from toolglass_adapters.turn import Call
 
 _ENVELOPE_KEYS = ("id", "object", "created", "model", "system_fingerprint")
@@ -57,21 +57,16 @@ class _Choice:
         return bool(calls)
 
 
-class ChatStream:
+class ChatStream(FramedStream):
     def __init__(self, new_restorer: NewRestorer) -> None:
-        self._new_restorer, self._framer = new_restorer, sse.Framer()
+        super().__init__(sse.Framer())
+        self._new_restorer = new_restorer
         self._open: dict[int, _Choice] = {}
         self._closed: set[int] = set()
         self._last: JsonObject = {}
 
-    def feed(self, data: bytes) -> bytes:
-        return b"".join([self._event(raw) for raw in self._framer.feed(data)])
-
-    def close(self) -> bytes:
-        """A last event may lack its blank line, or be cut short."""
-        rest = self._framer.rest()
-        passed = self._event(rest)
-        return self._release(well=False) + passed if passed == rest else passed + self._release(well=False)
+    def _give_up(self) -> bytes:
+        return self._release(well=False)
 
     def _chunk(self, index: int, delta: JsonObject, reason: object = None) -> bytes:
         envelope = {key: self._last[key] for key in _ENVELOPE_KEYS if key in self._last}

@@ -1,0 +1,103 @@
+"""Readers for calls in markup. It is not XML: values hold raw `<` and `&`, and have no types of their own."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from toolglass_adapters.dialects import pythonic
+from toolglass_adapters.dialects.base import GAP, Tools, broken, parsed
+from toolglass_adapters.dialects.cursor import Cursor
+from toolglass_adapters.jsonio import JsonObject, as_object, as_objects, as_text, loads
+from toolglass_adapters.turn import Call
+
+_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object", str: "string"}
+_MAX_SCHEMAS = 64  # references can be circular
+
+
+def _branches(schema: object, root: JsonObject) -> list[JsonObject]:
+    """The schema, and all that it refers to or combines."""
+    found = [as_object(schema)]
+    for one in found:
+        if len(found) > _MAX_SCHEMAS:
+            break
+        if (reference := as_text(one.get("$ref"))).startswith("#"):
+            target = root
+            for step in reference.split("/")[1:]:
+                target = as_object(target.get(step))
+            found.append(target)
+        found += [branch for key in ("anyOf", "oneOf", "allOf") for branch in as_objects(one.get(key))]
+    return found
+
+
+def _types(root: JsonObject, key: str) -> set[str]:
+    types: set[str] = set()
+    for parent in _branches(root, root):
+        declared = as_object(parent.get("properties")).get(key, parent.get("additionalProperties"))
+        for schema in _branches(declared, root):
+            kind, values = (
+                schema.get("type"),
+                schema.get("enum", [schema["const"]] if "const" in schema else []),
+            )
+            types.update(map(as_text, kind if isinstance(kind, list) else [kind]))
+            types.update(_JSON_TYPES.get(type(value), "null") for value in values if isinstance(values, list))
+    return types - {""}
+
+
+def _value(text: str) -> Any:
+    """Text that is no value stays text, and then breaks the schema."""
+    for read in (loads, pythonic.literal):
+        try:
+            return read(text)
+        except ValueError:
+            continue
+    return text
+
+
+def _typed(text: str, root: JsonObject, key: str) -> Any:
+    types = _types(root, key)
+    if "null" in types and text.strip() in ("null", "None"):
+        return None
+    return text if "string" in types or not types else _value(text)
+
+
+@dataclass(frozen=True, slots=True)
+class Tags:
+    call: str
+    """Its first group is the tool's name."""
+    parameter: str
+    """Its first group is the key. A second, if it matched, says that the value is a string or is JSON."""
+    value_end: str
+    call_end: str
+    """Empty where the only closer is the outer one, which may be missing."""
+    string_mark: str = ""
+    """What the second group holds for a string."""
+    pads_values: bool = False
+    """Whether a line break on each side of a value belongs to the markup."""
+
+    def _read_one(self, cursor: Cursor, tools: Tools, name: str, start: int) -> Call:
+        root, arguments = (tools[name].schema if name in tools else None) or {}, {}
+        while opened := cursor.take(GAP + self.parameter):
+            key, stated, text = opened[1], opened.lastindex == 2 and opened[2], cursor.until(self.value_end)
+            if text is None:
+                return broken(name, cursor.text[start:], f"the value of {key} is never closed")
+            text = text.removeprefix("\n").removesuffix("\n") if self.pads_values else text
+            arguments[key] = (
+                _typed(text, root, key)
+                if not stated
+                else text
+                if stated == self.string_mark
+                else _value(text)
+            )
+        closed = cursor.take(GAP + self.call_end) if self.call_end else cursor.peek(rf"{GAP}(?:</|\Z)")
+        return (
+            parsed(name, arguments)
+            if closed
+            else broken(name, cursor.text[start : cursor.pos], "it is never closed")
+        )
+
+    def read(self, cursor: Cursor, tools: Tools) -> list[Call]:
+        calls, start = [], cursor.pos
+        while head := cursor.take(GAP + self.call):
+            calls.append(self._read_one(cursor, tools, head[1], head.start()))
+            if not self.call_end or calls[-1].arguments is None:
+                break
+        return calls or [broken("", cursor.text[start : start + 80], "it names no tool")]

@@ -1,0 +1,50 @@
+"""HTTP Archive files, as browsers and debugging proxies save them, turned into capture records."""
+
+from urllib.parse import urlsplit
+
+from toolglass_adapters.formats.records import RecordError
+from toolglass_adapters.jsonio import JsonObject, as_object, as_objects, as_text
+
+
+def is_har(record: JsonObject) -> bool:
+    return "entries" in as_object(record.get("log"))
+
+
+def entries(record: JsonObject) -> list[JsonObject]:
+    return as_objects(record["log"]["entries"])
+
+
+def _headers(message: JsonObject) -> list[list[str]]:
+    pairs = (
+        [as_text(one.get("name")), as_text(one.get("value"))] for one in as_objects(message.get("headers"))
+    )
+    return [pair for pair in pairs if not pair[0].startswith(":")]  # HTTP/2's pseudo-headers
+
+
+def as_capture(entry: JsonObject) -> JsonObject:
+    request, response = as_object(entry.get("request")), as_object(entry.get("response"))
+    sent, content = as_object(request.get("postData")), as_object(response.get("content"))
+    try:
+        url = urlsplit(as_text(request.get("url")))
+    except ValueError as error:
+        raise RecordError(f"its URL cannot be read: {error}") from error
+    status = (
+        response.get("status") if isinstance(response.get("status"), int) and response["status"] > 0 else None
+    )
+    return {
+        "method": request.get("method"),
+        "path": url.path + (f"?{url.query}" if url.query else ""),
+        "upstream": url.netloc.rpartition("@")[2],
+        "started_at": entry.get("startedDateTime"),
+        "duration_ms": entry.get("time"),
+        "request_headers": _headers(request),
+        "request_raw": sent.get("text"),
+        "request_raw_encoding": sent.get("encoding"),
+        "status": status,
+        "response_headers": _headers(response),
+        "response_body": content.get("text"),
+        "response_body_encoding": content.get("encoding"),
+        # Browsers often save no body for a stream. That is not the stack's doing.
+        "oversize": bool(status) and "text" not in content and content.get("size") != 0,
+        **({} if status else {"ending": "transport_error", "error": "the archive holds no reply to it"}),
+    }

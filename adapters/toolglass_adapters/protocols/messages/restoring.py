@@ -1,0 +1,122 @@
+"""Puts calls that were written as text back into a Messages reply."""
+
+from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps
+from toolglass_adapters.protocols import sse
+from toolglass_adapters.protocols.base import text_of
+from toolglass_adapters.protocols.messages.reading import FINISHES, Assembler, calls_in, thinking_in
+from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer, with_text
+from toolglass_adapters.turn import Call
+
+
+def _block(call: Call) -> JsonObject:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+
+
+def _stop_with_calls(reason: object) -> JsonObject:
+    """A token limit or a refusal is never hidden."""
+    hides = FINISHES.get(as_text(reason)) in ("length", "filtered")
+    return {} if hides else {"stop_reason": "tool_use", "stop_sequence": None}
+
+
+def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
+    blocks, restorer = as_objects(body.get("content")), new_restorer()
+    text = restorer.feed(content := text_of(blocks))
+    rest, calls = restorer.finish(thinking_in(blocks), calls_in(blocks))
+    if not calls and text + rest == content:
+        return False
+    kept = blocks if text + rest == content else with_text(blocks, text + rest)
+    body["content"] = [*kept, *map(_block, calls)]
+    body.update(_stop_with_calls(body.get("stop_reason")) if calls else {})
+    return True
+
+
+def _new(kind: str, index: int, **fields: object) -> bytes:
+    return sse.encode({"type": kind, "index": index, **fields}, kind)
+
+
+class MessagesStream(FramedStream):
+    """A text block is opened only once it has text, and closed only when something else follows."""
+
+    def __init__(self, new_restorer: NewRestorer) -> None:
+        super().__init__(sse.Framer())
+        self._restorer, self._assembler, self._ended = new_restorer(), Assembler(), False
+        self._count = 0
+        self._indexes: dict[int | None, int] = {}
+        self._text_open = False
+        self._opening = self._closing = b""  # the stack's own events, while they still fit
+
+    def _write(self, text: str, raw: bytes = b"", index: int | None = None) -> bytes:
+        out = b""
+        if text and not self._text_open:
+            own = self._opening if index == self._count else b""
+            out = own or _new("content_block_start", self._count, content_block={"type": "text", "text": ""})
+            self._text_open, self._count = True, self._count + 1
+        if not text:
+            return raw if self._text_open and index == self._count - 1 else b""
+        delta = {"type": "text_delta", "text": text}
+        return out + (
+            raw
+            if raw and index == self._count - 1
+            else _new("content_block_delta", self._count - 1, delta=delta)
+        )
+
+    def _close_text(self) -> bytes:
+        out = (self._closing or _new("content_block_stop", self._count - 1)) if self._text_open else b""
+        self._text_open, self._opening, self._closing = False, b"", b""
+        return out
+
+    def _give_up(self) -> bytes:
+        held, self._ended = "" if self._ended else self._restorer.abandon(), True
+        return self._write(held) + (self._close_text() if self._closing else b"")
+
+    def _finish(self, event: JsonObject, raw: bytes) -> bytes:
+        blocks, self._ended = as_objects(self._assembler.message()["content"]), True
+        rest, calls = self._restorer.finish(thinking_in(blocks), calls_in(blocks))
+        out = self._write(rest) + self._close_text()
+        for index, call in enumerate(calls, self._count):
+            arguments = {"type": "input_json_delta", "partial_json": dumps(call.arguments).decode()}
+            out += _new("content_block_start", index, content_block={**_block(call), "input": {}})
+            out += _new("content_block_delta", index, delta=arguments) + _new("content_block_stop", index)
+        if not calls or "delta" not in event:
+            return out + raw
+        delta = as_object(event["delta"])
+        return out + sse.encode(
+            {**event, "delta": delta | _stop_with_calls(delta.get("stop_reason"))}, "message_delta"
+        )
+
+    def _text_event(self, kind: str, event: JsonObject, raw: bytes) -> bytes:
+        index = as_count(event.get("index"))
+        if kind == "content_block_stop":
+            self._closing = raw if self._text_open and index == self._count - 1 else b""
+            return b""
+        original = as_text(as_object(event.get("delta") or event.get("content_block")).get("text"))
+        text = self._restorer.feed(original)
+        if kind == "content_block_delta":
+            return self._write(text, raw if text == original else b"", index)
+        out = self._close_text()
+        self._opening = b"" if original else raw
+        return out + self._write(text)
+
+    def _event(self, raw: bytes) -> bytes:
+        kind, event = next(sse.typed_events(raw), ("", {}))
+        if kind == "error":
+            return self._give_up() + raw
+        if self._ended:
+            return raw
+        self._assembler.add(kind, event)
+        if kind == "message_stop" or (
+            kind == "message_delta" and as_object(event.get("delta")).get("stop_reason")
+        ):
+            return self._finish(event, raw)
+        if not kind.startswith("content_block_"):
+            return raw
+        index, before = as_count(event.get("index")), b""
+        if kind == "content_block_start" and as_object(event.get("content_block")).get("type") != "text":
+            before = self._close_text()
+            self._indexes[index], self._count = self._count, self._count + 1
+        elif kind == "content_block_start":
+            self._indexes.pop(index, None)
+        if index not in self._indexes:
+            return self._text_event(kind, event, raw)
+        moved = self._indexes[index]
+        return before + (raw if moved == index else sse.encode({**event, "index": moved}, kind))

@@ -1,0 +1,133 @@
+"""Ollama's own /api/chat. A stream is one JSON object to a line, and is the default."""
+
+import re
+
+from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps, load_object
+from toolglass_adapters.protocols import sse
+from toolglass_adapters.protocols.base import Protocol, error_in, note_error
+from toolglass_adapters.protocols.chat import reading as chat
+from toolglass_adapters.protocols.chat.editing import ChatEditor
+from toolglass_adapters.protocols.editing import RewriteError
+from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
+from toolglass_adapters.turn import Call, Reply, Request
+
+
+def read_request(body: JsonObject) -> Request:
+    options = as_object(body.get("options"))
+    shared = {key: body.get(key) for key in ("model", "messages", "tools")}
+    sampling = {key: options.get(key) for key in ("seed", "stop", "temperature")}
+    limits = {"max_tokens": options.get("num_predict"), "stream": body.get("stream") is not False}
+    return chat.read_request(shared | sampling | limits)
+
+
+def _calls(message: JsonObject) -> list[Call]:
+    return chat.read_message({**message, "role": "assistant"}).calls if message.get("tool_calls") else []
+
+
+def read_reply(body: bytes) -> Reply:
+    whole = load_object(body)
+    objects = [whole] if whole else [found for line in body.splitlines() if (found := load_object(line))]
+    reply, content, reasoning = Reply(envelope=objects[0] if objects else {}, choices=1), [], []
+    for found in objects:
+        note_error(reply, found)
+        message = as_object(found.get("message"))
+        reply.is_api |= "done" in found
+        content.append(as_text(message.get("content")))
+        reasoning.append(as_text(message.get("thinking")))
+        reply.calls += _calls(message)
+        reply.logprobs += as_objects(found.get("logprobs"))
+        if found.get("done") is True:
+            reply.end_marker, reply.finish_reason = True, as_text(found.get("done_reason")) or None
+            reply.finish = "length" if reply.finish_reason == "length" else "stop"
+            reply.prompt_tokens = as_count(found.get("prompt_eval_count"))
+            reply.completion_tokens = as_count(found.get("eval_count"))
+    reply.content, reply.reasoning = "".join(content), "".join(reasoning)
+    reply.streamed = len(objects) > 1 or not reply.end_marker
+    return reply
+
+
+class OllamaEditor(ChatEditor):
+    def merged(self, first: JsonObject, second: JsonObject) -> JsonObject:
+        images = [
+            image for one in (first, second) if isinstance(one.get("images"), list) for image in one["images"]
+        ]
+        return super().merged(first, second) | ({"images": images} if images else {})
+
+    def constrain(self, schema: JsonObject) -> None:
+        if self.body.get("format"):
+            raise RewriteError("it has a `format` of its own")
+        self.body["format"] = schema
+
+
+def _entries(calls: list[Call], first: int) -> list[JsonObject]:
+    return [
+        {"id": call.id, "function": {"index": index, "name": call.name, "arguments": call.arguments}}
+        for index, call in enumerate(calls, first)
+    ]
+
+
+def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
+    message, restorer = as_object(body.get("message")), new_restorer()
+    if body.get("done") is not True:
+        return False
+    content, native = as_text(message.get("content")), _calls(message)
+    text = restorer.feed(content)
+    rest, calls = restorer.finish(as_text(message.get("thinking")), native)
+    message["content"] = text + rest
+    if calls:
+        message["tool_calls"] = as_objects(message.get("tool_calls")) + _entries(calls, len(native))
+    return bool(calls) or text + rest != content
+
+
+class OllamaStream(FramedStream):
+    def __init__(self, new_restorer: NewRestorer) -> None:
+        super().__init__(sse.Framer(re.compile(rb"\n"), overlap=0))
+        self._restorer, self._ended = new_restorer(), False
+        self._reasoning: list[str] = []
+        self._native: list[Call] = []
+        self._last: JsonObject = {}
+
+    def _line(self, **message: object) -> bytes:
+        envelope = {key: self._last[key] for key in ("model", "created_at") if key in self._last}
+        return dumps({**envelope, "message": {"role": "assistant", **message}, "done": False}) + b"\n"
+
+    def _give_up(self) -> bytes:
+        held, self._ended = "" if self._ended else self._restorer.abandon(), True
+        return self._line(content=held) if held else b""
+
+    def _event(self, raw: bytes) -> bytes:
+        found = load_object(raw) or {}
+        if error_in(found):
+            return self._give_up() + raw
+        if self._ended or "done" not in found:
+            return raw
+        self._last, message, before = found, as_object(found.get("message")), b""
+        self._reasoning.append(as_text(message.get("thinking")))
+        self._native += _calls(message)
+        content = as_text(message.get("content"))
+        text = self._restorer.feed(content)
+        if found["done"] is True:
+            self._ended = True
+            rest, calls = self._restorer.finish("".join(self._reasoning), self._native)
+            text += rest
+            if calls:  # in a line of their own before the last, where Ollama puts them
+                entries = as_objects(message.get("tool_calls")) + _entries(calls, len(self._native))
+                before, text = self._line(content=text, tool_calls=entries), ""
+                message = {key: value for key, value in message.items() if key != "tool_calls"}
+        if text == content and not before:
+            return raw
+        return before + dumps({**found, "message": {**message, "content": text}}) + b"\n"
+
+
+OLLAMA = Protocol(
+    name="ollama",
+    path_suffix="/api/chat",
+    base_path="",
+    end_markers=(b'"done":true', b'"done": true'),
+    read_request=read_request,
+    read_reply=read_reply,
+    error_body=lambda code, message: {"error": message, "code": code},
+    editor=OllamaEditor,
+    restore_whole=restore_whole,
+    restore_stream=OllamaStream,
+)

@@ -1,0 +1,60 @@
+"""Rewrites a Responses request."""
+
+from collections.abc import Iterator
+
+from toolglass_adapters.jsonio import JsonObject, as_object, as_text
+from toolglass_adapters.protocols.base import text_of
+from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
+from toolglass_adapters.protocols.responses.reading import calls_in, kind_of
+
+
+class ResponsesEditor(Editor):
+    messages_key = "input"
+    text_part = "input_text"
+
+    def is_function(self, tool: JsonObject) -> bool:
+        return bool(tool.get("name")) and tool.get("type") == "function"
+
+    @property
+    def messages(self) -> list[JsonObject]:
+        if isinstance(self.body.get("input"), str):
+            self.body["input"] = [{"role": "user", "content": self.body["input"]}]
+        return super().messages
+
+    def as_text(self, wording: Wording) -> Iterator[tuple[JsonObject, bool]]:
+        callers = Callers()
+        for item in self.messages:
+            kind = kind_of(item)
+            if kind == "function_call":
+                callers.add(calls := calls_in([item]))
+                yield {"role": "assistant", "content": wording.calls(calls)}, True
+            elif kind == "function_call_output":
+                name = callers.name_for(item.get("call_id"))
+                yield {"role": "user", "content": self.worded_result(wording, name, item.get("output"))}, True
+            elif kind.endswith(("_call", "_call_output")):
+                raise RewriteError(f"its history has a {kind}, which has no wording in text")
+            else:
+                yield item, False
+
+    def merged(self, first: JsonObject, second: JsonObject) -> JsonObject:
+        if first.get("role") != "assistant":
+            return super().merged(first, second)
+        # An assistant's parts are `output_text`, and an item with an id would stand for the stored one.
+        texts = (text_of(item.get("content")) for item in (first, second))
+        return {"role": "assistant", "content": self.joined(*texts, separator="\n")}
+
+    def add_to_system(self, text: str) -> None:
+        first = self.messages[:1]
+        if not self.body.get("instructions") and first and first[0].get("role") in ("system", "developer"):
+            super().add_to_system(text)
+        else:
+            self.body["instructions"] = self.joined(as_text(self.body.get("instructions")), text)
+
+    def constrain(self, schema: JsonObject) -> None:
+        text = as_object(self.body.get("text"))
+        if as_object(text.get("format")).get("type") not in (None, "text"):
+            raise RewriteError("it has a `text.format` of its own")
+        self.body["text"] = {
+            **text,
+            "format": {"type": "json_schema", "name": "reply", "schema": schema, "strict": False},
+        }

@@ -1,0 +1,84 @@
+"""Servers of which only the error shapes are known, from their docs and bug reports."""
+
+from toolglass_adapters.exchange import header
+from toolglass_adapters.jsonio import as_text
+from toolglass_adapters.stacks.base import Signature, Stack
+
+LM_STUDIO = Stack(
+    name="lmstudio",
+    title="LM Studio",
+    signatures=(
+        Signature(
+            "named_choice",
+            "rejected",
+            r"Invalid tool_choice type: 'object'",
+            "it takes no named `tool_choice`",
+            "stack",
+            'Send `tool_choice: "required"`, and offer only that tool.',
+        ),
+        Signature(
+            "context",
+            "rejected",
+            r"Trying to keep the first \d+ tokens when context",
+            "the prompt does not fit the context",
+            fix="Load the model with a larger context length.",
+        ),
+        Signature(
+            "wrong_path",
+            "server_error",
+            r"Unexpected endpoint or method",
+            "it does not serve that path",
+            "harness",
+            "Check that the `base_url` ends in `/v1`.",
+        ),
+    ),
+)
+
+OPENROUTER = Stack(
+    name="openrouter",
+    title="OpenRouter",
+    recognise=lambda _headers, reply: (
+        "" if "provider" in reply.envelope and as_text(reply.envelope.get("id")).startswith("gen-") else None
+    ),
+    signatures=(
+        Signature(
+            "no_provider",
+            "gated",
+            r"No endpoints found that support tool use",
+            "none of the model's providers supports tools",
+            "stack",
+            "Choose a model with a provider that supports tools, or loosen the provider routing.",
+        ),
+    ),
+)
+
+GROQ = Stack(
+    name="groq",
+    title="Groq",
+    recognise=lambda _headers, reply: "" if "x_groq" in reply.envelope else None,
+    signatures=(
+        Signature(
+            "tool_use_failed",
+            "server_parse_failure",
+            r"\[tool_use_failed\]|Failed to call a function\.",
+            "it could not read or validate the model's call",
+            fix="The error's `failed_generation` holds what the model wrote.",
+        ),
+    ),
+)
+
+OPENAI = Stack(
+    name="openai",
+    title="OpenAI",
+    recognise=lambda headers, _reply: "" if header(headers, "openai-version") else None,
+    signatures=(
+        Signature(
+            "schema",
+            "rejected",
+            r"\[invalid_function_parameters\]",
+            "a tool's parameters are not a schema that it accepts",
+            "harness",
+            "Correct the schema that the message names.",
+        ),
+    ),
+)

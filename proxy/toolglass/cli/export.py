@@ -1,0 +1,130 @@
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from enum import StrEnum
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from toolglass.cli import options
+from toolglass.errors import ToolglassError
+
+if TYPE_CHECKING:
+    from toolglass_adapters.jsonio import JsonObject
+
+_INTEGERS = (
+    "turn attempt ambiguous streamed status tools_offered call_count prompt_tokens completion_tokens "
+    "classifier_version"
+)
+
+
+class ExportFormat(StrEnum):
+    JSONL = "jsonl"
+    CSV = "csv"
+    PARQUET = "parquet"
+
+
+@contextmanager
+def _destination(path: Path | None) -> Iterator[IO[bytes]]:
+    """A file appears whole or not at all, and is its owner's only."""
+    import gzip
+
+    if path is None:
+        yield sys.stdout.buffer
+        return
+    draft = path if path.exists() and not path.is_file() else path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            if path.suffix == ".gz":
+                with gzip.GzipFile(path.name, "wb", fileobj=file) as zipped:
+                    yield zipped  # type: ignore[misc]
+            else:
+                yield file
+        if draft != path:
+            draft.replace(path)
+    except OSError as error:
+        raise ToolglassError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        if draft != path:
+            draft.unlink(missing_ok=True)
+
+
+def _write_csv(file: IO[bytes], columns: list[str], batches: Iterable[list["JsonObject"]]) -> None:
+    import codecs
+
+    from toolglass.cli.output import print_rows
+
+    text: Any = codecs.getwriter("utf-8")(file)
+    with redirect_stdout(text):
+        print_rows(columns, (list(row.values()) for batch in batches for row in batch), options.Format.CSV)
+
+
+def _write_parquet(file: IO[bytes], columns: list[str], batches: Iterable[list["JsonObject"]]) -> None:
+    from datetime import datetime
+
+    from toolglass.cli.output import plain
+
+    try:
+        import pyarrow as pa
+        from pyarrow import parquet
+    except ImportError:
+        raise ToolglassError("Parquet needs pyarrow: install Toolglass with its `parquet` extra") from None
+    types = dict.fromkeys(_INTEGERS.split(), pa.int64()) | dict.fromkeys(
+        ("first_byte_ms", "duration_ms"), pa.float64()
+    )
+    types |= {"started_at": pa.timestamp("us", "UTC"), "flags": pa.list_(pa.string())}
+    schema = pa.schema([(name, types.get(name, pa.string())) for name in columns])
+    with parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        for batch in batches:
+            rows = [row | {"started_at": datetime.fromisoformat(plain(row["started_at"]))} for row in batch]
+            writer.write_table(pa.Table.from_pylist(rows, schema))
+
+
+def export(
+    path: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: standard output]")
+    ] = None,
+    output: Annotated[
+        ExportFormat | None,
+        typer.Option(
+            "--format", help="A capture file, or the rows of v_exchanges.  [default: by the name, or jsonl]"
+        ),
+    ] = None,
+    db: options.Db = None,
+    run: options.Runs = None,
+    model: options.Models = None,
+    since: options.Since = None,
+    config: options.Config = None,
+) -> None:
+    """Write exchanges out: as a capture file that imports back, or as CSV or Parquet."""
+    from toolglass.cli.output import as_json
+    from toolglass.cli.progress import counted, note
+    from toolglass.config import load_settings
+    from toolglass.store.filters import Filters
+    from toolglass.store.listing import view_columns, view_rows
+    from toolglass.store.opening import existing
+    from toolglass.store.stored import in_batches, matching_ids
+    from toolglass.text import count
+    from toolglass_adapters.formats.captures import as_capture
+
+    suffixes = path.suffixes if path else []
+    output = output or next((one for one in ExportFormat if f".{one}" in suffixes), ExportFormat.JSONL)
+    if output is ExportFormat.PARQUET and path is None:
+        raise ToolglassError("Parquet is not text, so give --output FILE")
+    filters = Filters(runs=run or (), models=model or (), since_us=options.since_us(since))
+    with existing(load_settings(config, db=db)) as database:
+        if path and path.resolve() == (database.location.path or Path()).resolve():
+            raise ToolglassError(f"--output {path} is the database itself")
+        ids = matching_ids(database, filters.condition())
+        with _destination(path) as file:
+            if output is ExportFormat.JSONL:
+                for batch in counted("Exporting", len(ids), in_batches(database, ids)):
+                    file.writelines(
+                        as_json(as_capture(exchange), None).encode() + b"\n" for exchange in batch
+                    )
+            else:
+                write = _write_csv if output is ExportFormat.CSV else _write_parquet
+                write(file, view_columns(database), counted("Exporting", len(ids), view_rows(database, ids)))
+    note(f"Exported {count(len(ids), 'exchange')}.")
