@@ -8,6 +8,8 @@ from toolglass_adapters.jsonio import JsonObject, dumps, loads
 Source: TypeAlias = Literal["native", "content", "reasoning"]
 Choice: TypeAlias = Literal["auto", "none", "required"]
 Finish: TypeAlias = Literal["stop", "length", "calls", "filtered"]
+CUT: tuple[Finish, ...] = ("length", "filtered")
+"""The finishes that are not the model's own."""
 
 
 @dataclass(slots=True)

@@ -9,6 +9,7 @@ from tests.support import wire
 from tests.support.wire import as_bytes, assistant, call, completion, event, request
 from toolglass.channels import BUILT_IN
 from toolglass.channels.rewrite import plan
+from toolglass.classify import classify
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT
 
@@ -70,6 +71,26 @@ def test_restored_calls_are_ordinary_and_their_ids_fresh():
 def test_a_token_limit_is_never_hidden_and_none_means_none():
     assert seen(whole(assistant(HERMES + HERMES[:30]), finish="length")) == (HERMES[:30], [PING], "length")
     assert seen(whole(assistant(HERMES), tool_choice="none")) == (HERMES, [], "stop")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<think>I could send {HERMES} but first",
+        "<tool_call>ping<arg_key>host</arg_key><arg_value>a</arg_value>",
+    ],
+)
+def test_what_the_token_limit_left_unfinished_is_no_call(text):
+    assert seen(whole(assistant(text), finish="length")) == (text, [], "length")
+    assert seen(streamed(wire.stream(assistant(text), "length"))) == (text, [], "length")
+    assert classify(wire.exchange(reply=completion(assistant(text), "length"))).outcome == "truncated"
+
+
+def test_words_inside_json_are_never_lost():
+    wrapped = f'{{"tool_calls": [{CALL}], "content": "Hello"}}'
+    assert seen(whole(assistant(wrapped))) == (wrapped, [], "stop")
+    assert seen(whole(assistant(f'{{"tool_calls": [{CALL}]}}'))) == ("", [PING], "tool_calls")
+    assert seen(whole(assistant('{"answer": "He said "hi""}'), "constrained"))[0] == 'He said "hi""}'
 
 
 def test_a_call_that_the_reasoning_parser_took_is_restored():

@@ -63,6 +63,8 @@ def test_a_flag_has_its_evidence_blame_and_fix(flag, blame, recorded):
         counted(40, stack="ollama"),  # the cached part may be left out
         counted(1700),
         exchange(request(), TWO),
+        exchange(request(tool_choice="required"), completion(assistant("I cannot"), "content_filter")),
+        exchange(reply={**assistant(), "audio": {"data": "AAAA", "transcript": "It is up."}}),
         exchange(request(tool_choice="required"), completion(assistant("Well"), "length")),
         exchange(request(tool_choice="required"), assistant("No."), traits=["lists_tools", "drops_tools"]),
         exchange(reply={**assistant(), "function_call": {"name": "uptime", "arguments": "{}"}}),

@@ -108,7 +108,7 @@ def test_a_har_file(sqlite_db, tmp_path, indent):
         entry(wire.CHAT, text=body.decode()),
         entry(wire.CHAT, text=base64.b64encode(body).decode(), encoding="base64"),
     ]
-    entries += [entry(wire.CHAT, 0), entry(wire.CHAT, size=99), entry("/favicon.ico", text="")]
+    entries += [entry(wire.CHAT, 0), entry(wire.CHAT, size=0), entry("/favicon.ico", text="")]
     (tmp_path / "x.har").write_text(json.dumps({"log": {"entries": entries}}, indent=indent))
     assert "imported 4 exchanges, passed over 1" in cli("import", "x.har", "--db", sqlite_db).err
     assert "imported 0" in cli("import", "x.har", "--db", sqlite_db).err

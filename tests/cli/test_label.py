@@ -78,7 +78,7 @@ SAVED = {
     "excel": "Rewards, week 3;\r\n;\r\n Episode ;REWARD;Note\r\n"
     "a-0;1,0;\r\n\r\na-1;0,5;x\r\nb-0;0;\r\nb-1;1;\r\n;;\r\n".encode("utf-8-sig"),
     "words": "episode\tsuccess\na-0\tTRUE\na-1\t50%\nb-0\tno\nb-1\tYes\n".encode("utf-16"),
-    "quoted": b'task_id,trial,reward\na,0,1\na,1,"0,5"\nb,0,0\nb,1,1',
+    "quoted": b'id,task_id,trial,reward\n1,a,0,1\n2,a,1,"0,5"\n3,b,0,0\n4,b,1,1',
     "json": b'{"episode": "a-0", "reward": true}\n{"Episode": "a-1", "Reward": 0.5}\n'
     b'{"case": "b", "trial": 0, "reward": 0}\n'
     b'{"id": "b-1", "reward": "1"}',

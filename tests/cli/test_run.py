@@ -129,6 +129,24 @@ def test_resuming_sends_only_what_has_no_answer(sqlite_db, suite, upstream):
     assert len(upstream.requests) == 11
 
 
+def test_resuming_applies_edited_gold_and_retries_a_missing_model(sqlite_db, suite, upstream):
+    upstream.script = lambda peer, seen: peer.reply(wire.error("model 'm' not found"), 404)
+    run(suite, upstream, sqlite_db)
+    upstream.script = model
+    run(suite, upstream, sqlite_db)
+    write_lines(suite, [CASES[0], {**CASES[1], "gold": CASES[0]["gold"]}, *CASES[2:]])
+    run(suite, upstream, sqlite_db)
+    tcr = report(sqlite_db, "--by", "model")["groups"][0]["tcr"]
+    assert (len(upstream.requests), tcr["hits"], tcr["cases"]) == (10, 2, 2)
+
+
+def test_a_misnamed_key_in_gold_is_not_taken_for_no_arguments(sqlite_db, suite, upstream):
+    write_lines(
+        suite, [CASES[0], {**CASES[1], "gold": {"calls": [{"name": "ping", "parameters": {"host": "a"}}]}}]
+    )
+    assert "line 2: a gold call has the key 'parameters'" in run(suite, upstream, sqlite_db).err
+
+
 def test_ctrl_c_keeps_finished_work_and_concurrency_is_bounded(sqlite_db, suite, upstream, tmp_path):
     release, log = threading.Event(), tmp_path / "log"
     upstream.script = lambda peer, seen: (release.wait(30), model(peer, seen))

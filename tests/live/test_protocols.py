@@ -15,9 +15,12 @@ SETUPS = [("ollama", sdk) for sdk in SDKS] + [("llamacpp-granite", sdk) for sdk 
 
 @pytest.mark.parametrize(("upstream", "sdk"), SETUPS, ids=lambda value: getattr(value, "__name__", value))
 def test_each_protocol_runs_a_tool_loop_on_a_real_stack(live, upstream, sdk):
+    plain = {"helper": False} if (upstream, sdk) == ("llamacpp-granite", harnesses.openai_responses) else {}
     for channel in ("native", "text"):
         for streamed in (False, True):
-            assert "3.71" in sdk(f"{live.url}/upstream/{upstream}/channel/{channel}", "granite", streamed)
+            assert "3.71" in sdk(
+                f"{live.url}/upstream/{upstream}/channel/{channel}", "granite", streamed, **plain
+            )
     assert live.stop() == 0
     rows = sql(live.db, "SELECT * FROM v_exchanges ORDER BY started_at")
     called = ["valid_call"] * 2 + ["text_call"] * 2

@@ -28,7 +28,8 @@ def openai_chat(url, model, streamed):
     return run_episode(f"{url}/v1", model, PROMPT, streamed, TURNS, tools)[-1]["content"]
 
 
-def openai_responses(url, model, streamed):
+def openai_responses(url, model, streamed, helper=True):
+    """The SDK's stream helper checks each event's indexes, which llama.cpp b9222 leaves out."""
     import openai
 
     items = [{"role": "user", "content": PROMPT}]
@@ -39,7 +40,11 @@ def openai_responses(url, model, streamed):
     }
     with openai.OpenAI(base_url=f"{url}/v1", api_key="none") as client:
         for _ in range(TURNS):
-            if streamed:
+            if streamed and not helper:
+                response = list(
+                    client.responses.create(input=items, max_output_tokens=80, stream=True, **fields)
+                )[-1].response
+            elif streamed:
                 with client.responses.stream(input=items, max_output_tokens=80, **fields) as events:
                     response = events.get_final_response()
             else:

@@ -31,10 +31,12 @@ def unfinished(pattern: str) -> regex.Pattern[str]:
 
 
 class Cursor:
-    __slots__ = ("final", "pos", "starved", "text")
+    __slots__ = ("cut", "final", "pos", "starved", "text")
 
-    def __init__(self, text: str, pos: int, final: bool) -> None:
+    def __init__(self, text: str, pos: int, final: bool, cut: bool = False) -> None:
         self.text, self.pos, self.final = text, pos, final
+        self.cut = cut
+        """The text ends where a limit or a filter stopped it, not where the model did."""
         self.starved = False
 
     def peek(self, pattern: str) -> regex.Match[str] | None:

@@ -31,7 +31,9 @@ def _argument_key(item: JsonObject) -> str | None:
 
 def _items(value: object) -> list[object]:
     if isinstance(value, dict) and isinstance(value.get("tool_calls"), list):
-        value = value["tool_calls"]
+        # A wrapper that says anything else stays text, or that would be lost.
+        said = [key for key in value if value[key] and key not in ("tool_calls", "role")]
+        value = value if said else value["tool_calls"]
     return value if isinstance(value, list) else [value]
 
 

@@ -56,9 +56,9 @@ class Scanner:
     _stage: str = "start"
     _closer: str = ""
 
-    def advance(self, text: str, *, final: bool) -> None:
+    def advance(self, text: str, *, final: bool, cut: bool = False) -> None:
         """Settle as much of `text` as can be. It must extend the text that was given before."""
-        while self.pos < len(text) and self._step(Cursor(text, self.pos, final)):
+        while self.pos < len(text) and self._step(Cursor(text, self.pos, final, cut)):
             pass
         if final and self._stage == "reasoning":
             self.answer_start = len(text)
@@ -150,9 +150,9 @@ def beside(native: Sequence[Call], found: list[Call]) -> list[Call]:
     ]
 
 
-def _scan(text: str, tools: Tools) -> Scanner:
+def _scan(text: str, tools: Tools, cut: bool) -> Scanner:
     scanner = Scanner(tools)
-    scanner.advance(text, final=True)
+    scanner.advance(text, final=True, cut=cut)
     return scanner
 
 
@@ -169,14 +169,17 @@ def without_reasoning(content: str) -> str:
     return compiled(_NOT_MENTIONED).split(content, 1)[-1] if _LONE_CLOSER in content else content
 
 
-def read_text(content: str, reasoning: str, tools: Tools) -> Reading:
+def read_text(content: str, reasoning: str, tools: Tools, *, cut: bool = False) -> Reading:
     """The calls in a reply's content, or in its reasoning when there is no content."""
-    scanner = _scan(content, tools)
+    scanner = _scan(content, tools, cut)
     answer = content[scanner.answer_start :]
     if answer.strip():
         return Reading(answer, [call for span in scanner.spans for call in span.calls], scanner.spans)
-    mused = _scan(reasoning + _unwrapped(content[: scanner.answer_start]), tools)
-    calls = [call for span in mused.spans for call in span.calls]
+    thought = reasoning + _unwrapped(content[: scanner.answer_start])
+    spans = _scan(thought, tools, cut).spans
+    if cut and spans and thought[spans[-1].end :].strip():  # it was still thinking
+        spans = []
+    calls = [call for span in spans for call in span.calls]
     for call in calls:
         call.source = "reasoning"
     return Reading(answer, calls, [])

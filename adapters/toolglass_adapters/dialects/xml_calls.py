@@ -87,7 +87,11 @@ class Tags:
                 if stated == self.string_mark
                 else _value(text)
             )
-        closed = cursor.take(GAP + self.call_end) if self.call_end else cursor.peek(rf"{GAP}(?:</|\Z)")
+        closed = (
+            cursor.take(GAP + self.call_end)
+            if self.call_end
+            else cursor.peek(GAP + ("</" if cursor.cut else r"(?:</|\Z)"))
+        )
         return (
             parsed(name, arguments)
             if closed

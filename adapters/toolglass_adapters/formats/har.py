@@ -45,6 +45,6 @@ def as_capture(entry: JsonObject) -> JsonObject:
         "response_body": content.get("text"),
         "response_body_encoding": content.get("encoding"),
         # Browsers often save no body for a stream. That is not the stack's doing.
-        "oversize": bool(status) and "text" not in content and content.get("size") != 0,
+        "oversize": bool(status) and not content.get("text") and (status == 200 or bool(content.get("size"))),
         **({} if status else {"ending": "transport_error", "error": "the archive holds no reply to it"}),
     }

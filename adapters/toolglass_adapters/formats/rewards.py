@@ -37,6 +37,8 @@ def _by_meaning(record: JsonObject) -> JsonObject:
     cells = {
         _column(key): value.strip() if isinstance(value, str) else value for key, value in record.items()
     }
+    if cells.keys() & set(_COLUMNS["task"]):  # beside a task, these are more likely a row's own
+        cells = {key: value for key, value in cells.items() if key not in ("id", "name")}
     return {
         meaning: cells[found]
         for meaning, names in _COLUMNS.items()

@@ -27,6 +27,10 @@ def _gold_call(found: Any) -> GoldCall:
         call.get("allowed") or {},
         call.get("optional") or [],
     )
+    if unknown := call.keys() - {"name", "arguments", "allowed", "optional"}:
+        raise RecordError(
+            f"a gold call has the key {min(unknown)!r}; it takes name, arguments, allowed and optional"
+        )
     if isinstance(arguments, str):
         arguments = load_object(arguments)
     if not as_text(call.get("name")) or not isinstance(arguments, dict):

@@ -72,7 +72,9 @@ def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
         return False
     content, native = as_text(message.get("content")), _calls(message)
     text = restorer.feed(content)
-    rest, calls = restorer.finish(as_text(message.get("thinking")), native)
+    rest, calls = restorer.finish(
+        as_text(message.get("thinking")), native, cut=body.get("done_reason") == "length"
+    )
     message["content"] = text + rest
     if calls:
         message["tool_calls"] = as_objects(message.get("tool_calls")) + _entries(calls, len(native))
@@ -108,7 +110,9 @@ class OllamaStream(FramedStream):
         text = self._restorer.feed(content)
         if found["done"] is True:
             self._ended = True
-            rest, calls = self._restorer.finish("".join(self._reasoning), self._native)
+            rest, calls = self._restorer.finish(
+                "".join(self._reasoning), self._native, cut=found.get("done_reason") == "length"
+            )
             text += rest
             if calls:  # in a line of their own before the last, where Ollama puts them
                 entries = as_objects(message.get("tool_calls")) + _entries(calls, len(self._native))

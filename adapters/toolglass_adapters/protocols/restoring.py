@@ -16,7 +16,7 @@ class Restorer(typing.Protocol):
     def feed(self, text: str) -> str:
         """The text that can be passed on now."""
 
-    def finish(self, reasoning: str, native: Sequence[Call]) -> tuple[str, list[Call]]:
+    def finish(self, reasoning: str, native: Sequence[Call], *, cut: bool) -> tuple[str, list[Call]]:
         """The rest of the text, and the calls that were taken out of it, each with a fresh id."""
 
     def abandon(self) -> str:

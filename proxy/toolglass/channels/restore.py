@@ -19,7 +19,7 @@ from toolglass_adapters.turn import Call, Tool
 
 _ALWAYS_RESCAN = 512
 _ANSWER_OPENS = rf'\s*+\{{\s*+"{ANSWER_KEY}"\s*+:\s*+"'
-_ANSWER_CLOSES = re.compile(r'"\s*\}?\s*')
+_ANSWER_CLOSES = re.compile(r'"\s*(?:\}\s*|\Z)')
 # Plain text, a surrogate pair, or one escape. An escape that may be incomplete is left for later.
 _STRING_PIECE = re.compile(
     r'([^"\\]+)|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])|(\\)'
@@ -36,7 +36,7 @@ class CallRestorer:
     def __init__(self, tools: Mapping[str, Tool], *, takes_calls: bool = True) -> None:
         self._tools, self._takes_calls, self._scanner = tools, takes_calls, Scanner(tools)
         self._text = ""
-        self._passed = self._scanned = 0
+        self._passed = self._scanned = self._blank = 0
         self._has_call = False
 
     def _settled(self) -> int:
@@ -56,20 +56,25 @@ class CallRestorer:
         self._has_call = first is not None
         end = first.start if first else scanner.pos
         # White space is no content if only calls follow it.
-        return end if self._passed or self._text[:end].strip() else 0
+        if self._passed or self._text[self._blank : end].strip():
+            return end
+        self._blank = end
+        return 0
 
     def feed(self, text: str) -> str:
-        self._text += text
+        whole, self._text = self._text, ""  # held only here, it grows in place and is not copied
+        whole += text
+        self._text = whole
         start, self._passed = self._passed, self._settled()
         return self._text[start : self._passed]
 
     def abandon(self) -> str:
         return self._text[self._passed :]
 
-    def finish(self, reasoning: str, native: Sequence[Call]) -> tuple[str, list[Call]]:
+    def finish(self, reasoning: str, native: Sequence[Call], *, cut: bool = False) -> tuple[str, list[Call]]:
         if not self._takes_calls:
             return "", []
-        reading = read_text(self._text, reasoning, self._tools)
+        reading = read_text(self._text, reasoning, self._tools, cut=cut)
         taken = [span for span in reading.spans if span.parses and beside(native, span.calls)]
         found = [call for span in taken for call in span.calls] if reading.spans else reading.calls
         calls = [call for call in beside(native, found) if call.arguments is not None]
@@ -115,11 +120,11 @@ class AnswerRestorer:
         text, closing = self._decode(final=True), _ANSWER_CLOSES.match(self._held)
         return text + self._held[closing.end() if closing else 0 :]
 
-    def finish(self, reasoning: str, native: Sequence[Call]) -> tuple[str, list[Call]]:
+    def finish(self, reasoning: str, native: Sequence[Call], *, cut: bool = False) -> tuple[str, list[Call]]:
         if self._stage == "answer":
             return self.abandon(), []
         text = self._calls.feed(self._held)
-        rest, calls = self._calls.finish(reasoning, native)
+        rest, calls = self._calls.finish(reasoning, native, cut=cut)
         return text + rest, calls
 
 

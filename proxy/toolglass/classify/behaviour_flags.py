@@ -21,7 +21,7 @@ def tool_choice_ignored(evidence: Evidence, outcome: str) -> str | None:
         return None
     if sent.choice == "none" and native:
         return "`tool_choice` is none, and the reply has a call"
-    if sent.choice == "required" and outcome == "prose":
+    if sent.choice == "required" and outcome == "prose" and evidence.reply.finish != "filtered":
         return "`tool_choice` requires a call, and the reply has none"
     for call in native:
         if sent.chosen_tool not in (None, call.name):

@@ -121,12 +121,12 @@ def _no_call(evidence: Evidence, outcome: str) -> Diagnosis:
     return _diagnosis(evidence, outcome, "undetermined", f"the reply finished with {only} in it")
 
 
-def of_prose(call_wanted: bool, tools_unchecked: bool) -> Diagnosis:
-    """The model is blamed only where the token counts show that it saw the tools."""
+def of_prose(call_wanted: bool, in_doubt: bool) -> Diagnosis:
+    """The model is blamed only where token counts show that it saw the tools, and no filter stepped in."""
     if not call_wanted:
         return Diagnosis()
     return Diagnosis(
-        "prose", "undetermined" if tools_unchecked else "model", "A call was wanted, and the reply is prose."
+        "prose", "undetermined" if in_doubt else "model", "A call was wanted, and the reply is prose."
     )
 
 
@@ -205,7 +205,9 @@ def _way_round(evidence: Evidence, outcome: str, flags: dict[str, str]) -> str |
 def diagnose(evidence: Evidence, outcome: str, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
     flag = next((flag for flag in _FLAG_REASONS if flag in flags), None)
     if outcome == "prose":
-        diagnosis = of_prose(bool(evidence.wants_call), "tools_dropped" in unchecked)
+        diagnosis = of_prose(
+            bool(evidence.wants_call), "tools_dropped" in unchecked or evidence.reply.finish == "filtered"
+        )
     else:
         diagnosis = _of_outcome(evidence, outcome)
     if flag and not (flag in _MILD and diagnosis.cause and outcome != "prose"):

@@ -13,7 +13,7 @@ from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.gold import Gold
 from toolglass_adapters.jsonio import as_text, load_object
 from toolglass_adapters.protocols import Protocol, protocol_for
-from toolglass_adapters.turn import Reply, Request
+from toolglass_adapters.turn import CUT, Reply, Request
 
 
 @dataclass(slots=True)
@@ -75,7 +75,7 @@ def _read_calls(evidence: Evidence) -> None:
     if answer is not None:
         evidence.answer = answer.strip()
     elif evidence.measured and (reply.content or (reply.reasoning and not calls)):
-        reading = read_text(reply.content, reply.reasoning, tools)
+        reading = read_text(reply.content, reply.reasoning, tools, cut=reply.finish in CUT)
         evidence.answer = reading.answer.strip()
         calls += beside(reply.calls, reading.calls)
     elif reply.content:

@@ -25,7 +25,7 @@ KEY_VARIABLES = ("TOOLGLASS_API_KEY", "OPENAI_API_KEY")
 
 _GIVE_UP_AFTER = 5
 _NO_ANSWER = ("transport_error", "client_abort", "proxy_refused")
-_TRY_AGAIN_STATUSES = (401, 403, 408, 429, 502, 503, 504)
+_TRY_AGAIN_STATUSES = (401, 403, 404, 408, 429, 502, 503, 504)
 
 
 def suite_path(suite: str) -> Path:
@@ -55,10 +55,11 @@ class SuiteRun:
         upstreams = [upstream.address for upstream in settings.named_upstreams().values()]
         channel = repr((settings.all_channels()[settings.channel], settings.model_channels))
         setup = dumps([upstreams, channel, self.model, self.seed, self.fields], sort_keys=True)
+        asked = [sha256(setup + dumps([case.messages, case.gold.tools])).hexdigest()[:8] for case in cases]
         return [
-            Job(f"{case.id[:170]}#{repeat}@{sha256(setup + case.key.encode()).hexdigest()[:8]}", case, repeat)
+            Job(f"{case.id[:170]}#{repeat}@{digest}", case, repeat)
             for repeat in range(1, self.repeats + 1)
-            for case in cases
+            for case, digest in zip(cases, asked, strict=True)
         ]
 
     def body(self, job: Job) -> bytes:

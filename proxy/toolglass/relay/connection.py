@@ -70,34 +70,26 @@ class Connection:
         transport.close()
 
 
-def _attach(protocol: HttpToolsProtocol | H11Protocol) -> None:
-    protocol.app_state = {"connection": Connection(protocol)}
+class _Attached:
+    """Gives a uvicorn protocol its `Connection`."""
 
+    app_state: dict[str, Any]
 
-def _detach(protocol: HttpToolsProtocol | H11Protocol) -> None:
-    if on_lost := protocol.app_state.pop("connection").on_lost:
-        on_lost()
-
-
-class _H11(H11Protocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        _attach(self)
+    def connection_made(self: Any, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)  # type: ignore[misc]
+        self.app_state = {"connection": Connection(self)}
 
     def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        _detach(self)
+        super().connection_lost(exc)  # type: ignore[misc]
+        if on_lost := self.app_state.pop("connection").on_lost:
+            on_lost()
 
 
-class HttpProtocol(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        _attach(self)
+class _H11(_Attached, H11Protocol):
+    pass
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        _detach(self)
 
+class HttpProtocol(_Attached, HttpToolsProtocol):
     def _between_requests(self) -> bool:
         if self.cycle is None:
             return not self.headers

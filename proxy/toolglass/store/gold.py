@@ -22,6 +22,7 @@ from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.gold import Case, Gold
 from toolglass_adapters.jsonio import dumps, loads
 
+_FILTERED = ("content_filter", "refusal")
 _BATCH = 3600
 _BODIES_AT_ONCE = 200
 _CALLS = (
@@ -39,6 +40,7 @@ class _Facts(NamedTuple):
     rightful: bool
     cause: str | None
     unchecked: str | None
+    finish_reason: str | None
 
 
 def _facts(connection: Connection, ids: Collection[str]) -> list[_Facts]:
@@ -123,7 +125,7 @@ def _settle_prose(connection: Connection, gold: Mapping[str, Labelled], facts: S
         wanted = bool(gold[row.id].gold.calls)
         if row.rightful == wanted:
             standings.append((int(not wanted), row.id))
-        found = of_prose(wanted, "tools_dropped" in (row.unchecked or ""))
+        found = of_prose(wanted, "tools_dropped" in (row.unchecked or "") or row.finish_reason in _FILTERED)
         if row.cause in (None, "prose") and (row.cause or found.cause):
             verdicts.append((found.cause, found.blame, row.id))
             texts.append((found.reason, found.fix, row.id))

@@ -201,6 +201,8 @@ class _Assembler:
         if isinstance(delta, dict):
             if content := delta.get("content") or delta.get("refusal"):
                 self._content.append(text_of(content))
+            elif "audio" in delta:
+                self._content.append(as_text(as_object(delta["audio"]).get("transcript")))
             if reasoning := reasoning_of(delta):
                 self._reasoning.append(reasoning)
             self._calls.add(delta)

@@ -5,7 +5,7 @@ from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import error_in
 from toolglass_adapters.protocols.chat.reading import FAILED_FINISHES, FINISHES, CallAssembler, reasoning_of
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
-from toolglass_adapters.turn import Call
+from toolglass_adapters.turn import CUT, Call
 
 _ENVELOPE_KEYS = ("id", "object", "created", "model", "system_fingerprint")
 
@@ -15,9 +15,13 @@ def _entry(call: Call) -> JsonObject:
     return {"id": call.id, "type": "function", "function": function}
 
 
+def _is_cut(reason: object) -> bool:
+    return FINISHES.get(as_text(reason)) in CUT
+
+
 def _finish_with_calls(reason: object) -> object:
     """A token limit or a filter is never hidden."""
-    return reason if FINISHES.get(as_text(reason)) in ("length", "filtered") else "tool_calls"
+    return reason if _is_cut(reason) else "tool_calls"
 
 
 def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
@@ -31,7 +35,7 @@ def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
         native, restorer = CallAssembler(streamed=False), new_restorer()
         native.add(message)
         text = restorer.feed(content)
-        rest, calls = restorer.finish(reasoning_of(message), native.calls())
+        rest, calls = restorer.finish(reasoning_of(message), native.calls(), cut=_is_cut(reason))
         if calls:
             message["tool_calls"] = [*as_objects(message.get("tool_calls")), *map(_entry, calls)]
             choice["finish_reason"] = _finish_with_calls(reason)
@@ -46,9 +50,9 @@ class _Choice:
         self.restorer, self.native = new_restorer(), CallAssembler(streamed=True)
         self.reasoning: list[str] = []
 
-    def finish(self, delta: JsonObject, text: str) -> bool:
+    def finish(self, delta: JsonObject, text: str, reason: object = None) -> bool:
         """Write the rest of the text and the restored calls into the last delta. True if there are any."""
-        rest, calls = self.restorer.finish("".join(self.reasoning), self.native.calls())
+        rest, calls = self.restorer.finish("".join(self.reasoning), self.native.calls(), cut=_is_cut(reason))
         if text + rest != as_text(delta.get("content")):
             delta["content"] = text + rest
         if calls:
@@ -126,7 +130,7 @@ class ChatStream(FramedStream):
     def _edit_last(self, index: int, choice: JsonObject, state: _Choice, text: str) -> tuple[bytes, bool]:
         """The finish reason gets a chunk of its own, as it has on a native reply."""
         delta = dict(as_object(choice.get("delta")))
-        if state.finish(delta, text):
+        if state.finish(delta, text, choice["finish_reason"]):
             choice["finish_reason"] = _finish_with_calls(choice["finish_reason"])
         if delta == as_object(choice.get("delta")):
             return b"", False

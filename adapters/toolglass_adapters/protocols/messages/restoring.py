@@ -5,28 +5,31 @@ from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import text_of
 from toolglass_adapters.protocols.messages.reading import FINISHES, Assembler, calls_in, thinking_in
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer, with_text
-from toolglass_adapters.turn import Call
+from toolglass_adapters.turn import CUT, Call
 
 
 def _block(call: Call) -> JsonObject:
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
 
 
-def _stop_with_calls(reason: object) -> JsonObject:
+def _is_cut(message: JsonObject) -> bool:
+    return FINISHES.get(as_text(message.get("stop_reason"))) in CUT
+
+
+def _stop_with_calls(message: JsonObject) -> JsonObject:
     """A token limit or a refusal is never hidden."""
-    hides = FINISHES.get(as_text(reason)) in ("length", "filtered")
-    return {} if hides else {"stop_reason": "tool_use", "stop_sequence": None}
+    return {} if _is_cut(message) else {"stop_reason": "tool_use", "stop_sequence": None}
 
 
 def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
     blocks, restorer = as_objects(body.get("content")), new_restorer()
     text = restorer.feed(content := text_of(blocks))
-    rest, calls = restorer.finish(thinking_in(blocks), calls_in(blocks))
+    rest, calls = restorer.finish(thinking_in(blocks), calls_in(blocks), cut=_is_cut(body))
     if not calls and text + rest == content:
         return False
     kept = blocks if text + rest == content else with_text(blocks, text + rest)
     body["content"] = [*kept, *map(_block, calls)]
-    body.update(_stop_with_calls(body.get("stop_reason")) if calls else {})
+    body.update(_stop_with_calls(body) if calls else {})
     return True
 
 
@@ -70,8 +73,9 @@ class MessagesStream(FramedStream):
         return self._write(held) + (self._close_text() if self._closing else b"")
 
     def _finish(self, event: JsonObject, raw: bytes) -> bytes:
-        blocks, self._ended = as_objects(self._assembler.message()["content"]), True
-        rest, calls = self._restorer.finish(thinking_in(blocks), calls_in(blocks))
+        message, self._ended = self._assembler.message(), True
+        blocks = as_objects(message["content"])
+        rest, calls = self._restorer.finish(thinking_in(blocks), calls_in(blocks), cut=_is_cut(message))
         out = self._write(rest) + self._close_text()
         for index, call in enumerate(calls, self._count):
             arguments = {"type": "input_json_delta", "partial_json": dumps(call.arguments).decode()}
@@ -80,9 +84,7 @@ class MessagesStream(FramedStream):
         if not calls or "delta" not in event:
             return out + raw
         delta = as_object(event["delta"])
-        return out + sse.encode(
-            {**event, "delta": delta | _stop_with_calls(delta.get("stop_reason"))}, "message_delta"
-        )
+        return out + sse.encode({**event, "delta": delta | _stop_with_calls(delta)}, "message_delta")
 
     def _text_event(self, kind: str, event: JsonObject, raw: bytes) -> bytes:
         index = as_count(event.get("index"))

@@ -48,7 +48,9 @@ def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
     if body.get("status") not in (None, "completed", "incomplete"):
         return False
     text = restorer.feed(_text_in(items))
-    rest, calls = restorer.finish(reasoning_in(items), calls_in(items))
+    rest, calls = restorer.finish(
+        reasoning_in(items), calls_in(items), cut=body.get("status") == "incomplete"
+    )
     body["output"] = _rewritten(items, text + rest, calls)
     if "output_text" in body:
         body["output_text"] = text + rest
@@ -155,7 +157,8 @@ class ResponsesStream(FramedStream):
         response, self._ended = as_object(event.data.get("response")), True
         items = as_objects(response.get("output")) or self._assembler.items()
         out = b"" if self._has_messages else self._write(self._restorer.feed(_text_in(items)))
-        rest, calls = self._restorer.finish(reasoning_in(items), calls_in(items))
+        cut = event.kind == "response.incomplete" or response.get("status") == "incomplete"
+        rest, calls = self._restorer.finish(reasoning_in(items), calls_in(items), cut=cut)
         out += self._write(rest) + self._close_message() + b"".join(map(self._call_events, calls))
         output = _rewritten(items, "".join(self._passed), calls)
         return out + (
