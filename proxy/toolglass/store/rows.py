@@ -1,6 +1,7 @@
 """Turns exchanges and verdicts into the values of table rows, and back. Pure."""
 
 from dataclasses import MISSING, fields
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 from toolglass import clock
@@ -13,11 +14,12 @@ Values: TypeAlias = dict[str, Any]
 
 _LAST_MESSAGE_CHARS = 2000  # uncapped, an agent that resends one growing message would cost quadratic space
 _NAME_CHARS = 300
-_WIRE = [
-    (field.name, [] if field.default is MISSING else field.default)
+_WIRE_DEFAULTS = {
+    field.name: [] if field.default is MISSING else field.default
     for field in fields(Exchange)
     if field.name not in ("id", "started_us", *BODIES)
-]
+}
+_wire_values = attrgetter(*_WIRE_DEFAULTS)
 
 
 def _text(text: str | None) -> str | None:
@@ -35,7 +37,8 @@ def _both_ends(text: str) -> str:
 
 def recorded_values(exchange: Exchange) -> Values:
     """The columns of `exchanges` and `details` that never change."""
-    wire = {name: value for name, default in _WIRE if (value := getattr(exchange, name)) != default}
+    described = zip(_WIRE_DEFAULTS.items(), _wire_values(exchange), strict=True)
+    wire = {name: value for (name, default), value in described if value != default}
     return {
         "id": exchange.id,
         "exchange_id": exchange.id,
