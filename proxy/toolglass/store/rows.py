@@ -14,7 +14,7 @@ Values: TypeAlias = dict[str, Any]
 
 _LAST_MESSAGE_CHARS = 2000  # uncapped, an agent that resends one growing message would cost quadratic space
 _NAME_CHARS = 300
-_WIRE_DEFAULTS = {
+_WIRE_DEFAULTS: Values = {
     field.name: [] if field.default is MISSING else field.default
     for field in fields(Exchange)
     if field.name not in ("id", "started_us", *BODIES)
