@@ -73,7 +73,9 @@ def test_a_bad_line_is_named_and_the_good_ones_are_kept(sqlite_db, file, bad, sa
     assert imported(sqlite_db) == EXPECTED
 
 
-def test_a_missing_file_makes_no_database(sqlite_db):
+def test_a_missing_or_empty_file_makes_no_database(sqlite_db, file):
+    file.touch()
+    assert cli("import", file, "--db", sqlite_db).fails_with("is empty")
     assert cli("import", "missing.jsonl", "--db", sqlite_db).fails_with("missing.jsonl", "No such file")
     assert not sqlite_db.exists()
 

@@ -13,6 +13,7 @@ from toolglass.relay.labels import take_labels
         ("/run/a%20b/case/c%2F1/v1/x", "/v1/x", {"run": "a b", "case": "c/1"}),
         ("/episode/e/run/r//v1/x", "/v1/x", {"run": "r", "episode": "e"}),
         ("/run/r", "/", {"run": "r"}),
+        ("/run/a%E2%80%8D%C2%A0b", "/", {"run": "a\u200d\xa0b"}),
         ("/run", "/run", {}),
         ("/v1/run/r", "/v1/run/r", {}),
     ],

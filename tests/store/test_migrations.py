@@ -55,7 +55,7 @@ def test_simultaneous_upgrades_migrate_once(db):
 
 @pytest.mark.parametrize("command", [["report"], ["db", "upgrade"], ["import", "empty.jsonl"]])
 def test_a_newer_database_is_refused(db, tmp_path, command):
-    (tmp_path / "empty.jsonl").touch()
+    (tmp_path / "empty.jsonl").write_text("\n")
     with migrated(Settings(db=str(db))) as database, database.writing() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     assert cli(*command, "--db", db).fails_with("newer Toolglass", "9999")

@@ -10,6 +10,8 @@ from typing import Any
 from toolglass_adapters.jsonio import JsonObject, loads
 
 MAX_LABEL = 200
+# Control characters, lone surrogates, and marks that break or reorder a line.
+_UNFIT_FOR_A_LABEL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff\x1a]*")
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -35,7 +37,7 @@ def required(record: JsonObject, key: str) -> Any:
 
 
 def is_label(text: str) -> bool:
-    return 0 < len(text) <= MAX_LABEL and text.isprintable()
+    return 0 < len(text) <= MAX_LABEL and not _UNFIT_FOR_A_LABEL.search(text)
 
 
 def label(record: JsonObject, key: str) -> str | None:

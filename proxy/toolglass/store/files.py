@@ -45,7 +45,9 @@ def open_text(path: Path) -> Iterator[TextFile]:
             raw.seek(0)
             data = gzip.GzipFile(fileobj=raw) if raw.read(2) == b"\x1f\x8b" else raw
             raw.seek(0)
-            encoding = encoding_of(data.read(4))
+            if not (head := data.read(4)):  # as a failed export leaves it
+                raise ToolglassError(f"{path} is empty")
+            encoding = encoding_of(head)
             data.seek(0)
             with io.TextIOWrapper(data, encoding, errors="surrogateescape") as lines:
                 yield TextFile(lines, digest, raw.tell)
