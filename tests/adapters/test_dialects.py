@@ -24,6 +24,7 @@ def calls_in(text):
         ("hermes", f"I might send {CALL}.</think><tool_call>{CALL}</tool_call>", [PING]),
         ("hermes", "<tool_call>{'name': 'ping', 'arguments': {}}</tool_call>", [("", None)]),
         ("hermes", '<tool_call>{"name": "ping", "host": "db1"}</tool_call>', [("ping", None)]),
+        ("hermes", '<tool_call>{"name": "ping", "description": "Checks", "parameters": {}}', [("ping", {})]),
         ("fenced_json", f"```json {CALL}\n```", [PING]),
         ("fenced_json", f"```\n[{CALL}, {CALL}]\n```", [PING, PING]),
         ("bare_json", f"Calling: {CALL}\n{CALL}", [PING, PING]),

@@ -126,6 +126,7 @@ def test_text_and_constrained_translate_each_protocols_history(name):
     ]
     assert read.messages[0].text.startswith("Be brief.\n\nYou are provided")
     assert [one.text for one in read.messages[2:]] == [f"Wait.\n{HERMES}", "Result of ping:\nup"]
+    assert name != "responses" or rewritten["input"][1]["type"] == "message"
     [added] = set(json.loads(planned(name, "constrained", original).body)) - set(rewritten)
     assert (
         added

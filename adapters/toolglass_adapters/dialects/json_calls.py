@@ -1,6 +1,7 @@
 """Readers for calls whose payload is JSON. Values are never coerced."""
 
 import re
+from contextlib import suppress
 
 from toolglass_adapters.dialects.base import GAP, Form, Reader, Tools, broken, parsed
 from toolglass_adapters.dialects.cursor import Cursor
@@ -72,7 +73,7 @@ def read_calls(cursor: Cursor, _tools: Tools) -> list[Call]:
     cursor.take(GAP)
     start = cursor.pos
     try:
-        return [_call(item) for item in _items(cursor.json()) if not _defines_a_tool(item)]
+        return [_call(item) for item in _items(cursor.json())]
     except ValueError as error:
         raw = cursor.text[start : cursor.pos]
         named = _NAMED.search(raw)
@@ -162,6 +163,17 @@ def read_unmarked(cursor: Cursor, tools: Tools) -> list[Call]:
             break
         calls += more
     return calls
+
+
+def read_unless_listed(cursor: Cursor, tools: Tools) -> list[Call]:
+    """For `<tools>`, which also holds the prompt's definitions when a model quotes them."""
+    ahead = Cursor(cursor.text, cursor.pos, cursor.final)
+    ahead.take(GAP)
+    with suppress(ValueError):
+        if any(map(_defines_a_tool, _items(ahead.json()))):
+            cursor.pos = ahead.pos
+            return []
+    return _read_series(cursor, tools)
 
 
 def read_fenced(cursor: Cursor, tools: Tools) -> list[Call]:

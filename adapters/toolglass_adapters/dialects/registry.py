@@ -311,7 +311,7 @@ DIALECTS = (
         "tagged_json",
         "tagged JSON",
         (
-            _json("<tools>", "</tools>"),
+            Form("<tools>", GAP + OBJECT_OR_ARRAY, closed_by("</tools>", json_calls.read_unless_listed)),
             _json("[TOOL_REQUEST]", "[END_TOOL_REQUEST]"),
             _json("<tool_calls>", "</tool_calls>"),
             _json("<longcat_tool_call>", "</longcat_tool_call>"),

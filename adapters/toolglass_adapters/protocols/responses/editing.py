@@ -8,6 +8,12 @@ from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, 
 from toolglass_adapters.protocols.responses.reading import calls_in, kind_of
 
 
+def _said(text: str) -> JsonObject:
+    """In its full form: llama.cpp refuses an assistant item that has no type."""
+    part = {"type": "output_text", "text": text, "annotations": []}
+    return {"type": "message", "role": "assistant", "content": [part]}
+
+
 class ResponsesEditor(Editor):
     messages_key = "input"
     text_part = "input_text"
@@ -27,7 +33,7 @@ class ResponsesEditor(Editor):
             kind = kind_of(item)
             if kind == "function_call":
                 callers.add(calls := calls_in([item]))
-                yield {"role": "assistant", "content": wording.calls(calls)}, True
+                yield _said(wording.calls(calls)), True
             elif kind == "function_call_output":
                 name = callers.name_for(item.get("call_id"))
                 yield {"role": "user", "content": self.worded_result(wording, name, item.get("output"))}, True
@@ -39,9 +45,8 @@ class ResponsesEditor(Editor):
     def merged(self, first: JsonObject, second: JsonObject) -> JsonObject:
         if first.get("role") != "assistant":
             return super().merged(first, second)
-        # An assistant's parts are `output_text`, and an item with an id would stand for the stored one.
-        texts = (text_of(item.get("content")) for item in (first, second))
-        return {"role": "assistant", "content": self.joined(*texts, separator="\n")}
+        # Made anew, since an item with an id would stand for the stored one.
+        return _said("\n".join(filter(None, (text_of(item.get("content")) for item in (first, second)))))
 
     def add_to_system(self, text: str) -> None:
         first = self.messages[:1]
