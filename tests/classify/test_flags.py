@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.wire import assistant, call, completion, error, event, exchange, request, result, user
+from toolglass.channels import BUILT_IN
 from toolglass.classify import classify
 
 TWO = assistant(None, call(call_id="a"), call(call_id="b"))
@@ -33,6 +34,11 @@ def counted(tokens, **fields):
         ("tool_choice_ignored", "stack", exchange(request(tool_choice=NAMED))),
         ("tool_choice_ignored", "stack", exchange(request(tool_choice="required"), assistant("No."))),
         ("parallel_ignored", "stack", exchange(request(parallel_tool_calls=False), TWO)),
+        (
+            "constraint_ignored",
+            "stack",
+            exchange(reply=assistant("It is up."), traits=BUILT_IN["constrained"].traits),
+        ),
         ("n_ignored", "stack", exchange(request(n=3))),
         ("irregular_call", "stack", exchange(reply=assistant(None, call(), call()))),
         ("irregular_call", "stack", exchange(reply=assistant(None, call(arguments={"host": "a"})))),

@@ -17,6 +17,7 @@ _HAPPENED = {
     "server_parse_failure": "the server failed on {share}",
     "server_error": "the server failed on {share}",
     "prompt_truncated": "the server silently shortened the prompt in {share}",
+    "constraint_ignored": "the server ignored the channel's constraint in {share}",
     "grammar_forced": "the server's grammar replaced the model's tool or value in {share}",
     "call_in_reasoning": "the reasoning parser took the call in {share}",
     "text_call": "a valid call came back as text in {share}",

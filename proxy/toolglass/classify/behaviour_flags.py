@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from toolglass.channels import Trait
 from toolglass.classify.evidence import Evidence
 from toolglass.classify.outcomes import FINISHED
 from toolglass.text import clip
+from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.jsonio import JsonObject, as_objects, as_text
 from toolglass_adapters.turn import Call, Message
 
@@ -39,6 +41,15 @@ def n_ignored(evidence: Evidence, outcome: str) -> str | None:
     asked, given = evidence.sent.n, evidence.reply.choices
     ignored = asked > 1 and given < asked and outcome in FINISHED and evidence.exchange.ending == "complete"
     return f"`n` is {asked}, and the reply has {given}" if ignored else None
+
+
+def constraint_ignored(evidence: Evidence, outcome: str) -> str | None:
+    if not evidence.has(Trait.CONSTRAINS) or outcome not in FINISHED:
+        return None
+    written = without_reasoning(evidence.reply.content).lstrip()
+    return (
+        f"the reply is no JSON object: it starts {written[:20]!r}" if written[:1] not in ("", "{") else None
+    )
 
 
 def broken_history(evidence: Evidence, _outcome: str) -> str | None:

@@ -23,6 +23,7 @@ FIXES = {
     "tool_choice_ignored": "Do not rely on `tool_choice` with this server. "
     "Offer only the tools that may be called.",
     "parallel_ignored": "Let the harness run only the first call.",
+    "constraint_ignored": "Use Chat Completions with this server, or the `text` channel.",
     "n_ignored": "Send separate requests.",
     "irregular_call": "Upgrade the server, or use a client that tolerates this.",
     "repeated_call": "Give the harness a turn limit, and check that tool results reach the prompt.",
@@ -160,6 +161,7 @@ _FLAG_REASONS: dict[str, tuple[Blame, str]] = {
     "output_swallowed": ("stack", "the server discarded the model's output"),
     "length_masked": ("stack", "the token limit was reached and the server did not say so"),
     "prompt_truncated": ("stack", "the server shortened the prompt and did not say so"),
+    "constraint_ignored": ("stack", "the server ignored the channel's JSON Schema"),
     "grammar_forced": ("stack", "the server's grammar replaced what the model chose"),
     "call_in_reasoning": ("stack", "the server's reasoning parser took the model's call"),
     "tool_choice_ignored": ("stack", "the server ignored the request's tool choice"),

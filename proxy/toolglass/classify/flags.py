@@ -110,6 +110,11 @@ FLAGS = (
         "Several calls came although that was turned off.",
         behaviour_flags.parallel_ignored,
     ),
+    Flag(
+        "constraint_ignored",
+        "A reply on a constrained channel is not even a JSON object.",
+        behaviour_flags.constraint_ignored,
+    ),
     Flag("n_ignored", "Fewer choices came than `n` asked for.", behaviour_flags.n_ignored),
     Flag(
         "broken_history",
