@@ -270,3 +270,10 @@ ODD = st.recursive(
 def test_any_shape_of_body_gets_a_verdict(sent, reply, message, streamed):
     body = json.dumps({"choices": [{"message": message, "finish_reason": "stop"}], **reply}).encode()
     assert classify(exchange({**request(), **sent}, b"data: " * streamed + body)).outcome in NAMES
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"), [("/chat/completions", "ends in `/v1`"), ("/v1/api/chat", "has no `/v1`")]
+)
+def test_a_bare_404_advises_the_base_url_of_its_own_api(path, advice):
+    assert advice in classify(wire.exchange(reply=b"404 page not found", status=404, path=path)).diagnosis.fix

@@ -63,8 +63,9 @@ def _stack_error(evidence: Evidence, outcome: str) -> Diagnosis:
         said = f": {one_line(evidence.error, 200)}" if evidence.error else ""
         blame: Blame = "harness" if status == 401 else "undetermined"
         fix = "Check the harness's API key." if status == 401 else None
-        if status == 404 and not evidence.reply.error:
-            fix = "Check the path: a `base_url` for this API usually ends in `/v1`."
+        if status == 404 and not evidence.reply.error and evidence.protocol:
+            ending = "ends in `/v1`" if evidence.protocol.base_path else "has no `/v1` at its end"
+            fix = f"Check the path: a `base_url` for this API usually {ending}."
         return Diagnosis(outcome, blame, _sentence(f"the server {action} (HTTP {status}){said}"), fix)
     if outcome == "server_parse_failure":
         return _diagnosis(evidence, outcome, "undetermined", "the server announced calls and sent none")
@@ -193,12 +194,12 @@ def _way_round(evidence: Evidence, outcome: str, flags: dict[str, str]) -> str |
     exchange = evidence.exchange
     base, api = exchange.base_url or _USUAL_BASE_URL, evidence.protocol.base_path
     if outcome == "text_call" and "tools_dropped" not in flags and evidence.request.choice != "none":
-        restoring = f"Or have Toolglass restore such calls: set `base_url` to `{base}/channel/rescue{api}`."
+        restoring = f"have Toolglass restore such calls: set `base_url` to `{base}/channel/rescue{api}`."
         return None if evidence.has(Trait.RESTORES) else restoring
     swallowed = "output_swallowed" in flags and outcome != "truncated"
     if outcome in ("gated", "server_parse_failure") or "tools_dropped" in flags or swallowed:
         return (
-            f"Or have Toolglass offer the tools as text: set `base_url` to `{base}/channel/text{api}` "
+            f"have Toolglass offer the tools as text: set `base_url` to `{base}/channel/text{api}` "
             "(a very small model may need `constrained` in place of `text`)."
         )
     return None
@@ -217,6 +218,6 @@ def diagnose(evidence: Evidence, outcome: str, flags: dict[str, str], unchecked:
     if evidence.exchange.reconstructed:  # a transcript does not show what the stack did
         return diagnosis._replace(blame="undetermined") if diagnosis.blame == "stack" else diagnosis
     if diagnosis.cause and (way_round := _way_round(evidence, outcome, flags)):
-        fix = f"{diagnosis.fix} {way_round}" if diagnosis.fix else "H" + way_round.removeprefix("Or h")
+        fix = f"{diagnosis.fix} Or {way_round}" if diagnosis.fix else way_round[0].upper() + way_round[1:]
         return diagnosis._replace(fix=fix)
     return diagnosis

@@ -75,10 +75,7 @@ def stored_gold(
 ) -> dict[str, Labelled]:
     """The gold of those exchanges that have any. `known` keeps the cases read so far, by key."""
     keys = dict(
-        map(
-            tuple,
-            select_in(connection, "SELECT exchange_id, case_key FROM scores WHERE exchange_id IN ({})", ids),
-        )
+        select_in(connection, "SELECT exchange_id, case_key FROM scores WHERE exchange_id IN ({})", ids)
     )
     sql = "SELECT case_key, case_id, gold FROM cases WHERE case_key IN ({})"
     for key, case_id, gold in select_in(connection, sql, set(keys.values()) - known.keys()):
