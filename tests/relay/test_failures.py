@@ -179,3 +179,13 @@ def test_tls_upstreams_are_verified(sqlite_db, tmp_path):
             refused = serve.chat(prefix="/upstream/unknown")
             assert refused.status_code == 502
             assert "certificate is not trusted" in refused.json()["error"]["message"]
+
+
+def test_a_connection_that_llama_cpp_closes_after_a_stream_is_not_used_again(proxy, upstream):
+    def stream_and_close(peer, seen):
+        peer.stream(EVENTS, headers=[("Server", "llama.cpp"), ("Keep-Alive", "timeout=5, max=100")])
+        peer.wait_for_hang_up()  # or for the next request, which is then lost
+        peer.hang_up()
+
+    upstream.script = stream_and_close
+    assert [proxy.chat().status_code for _ in range(3)] == [200] * 3

@@ -9,6 +9,7 @@ from functools import partial
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import RawResponseMessage
 from multidict import CIMultiDict
 
 from toolglass.config import Settings
@@ -16,6 +17,7 @@ from toolglass.config import Settings
 # Shorter than the five seconds after which llama.cpp and vLLM close an idle connection. A request that
 # meets a closing connection fails, and the relay never sends one twice.
 _KEEP_ALIVE_S = 3
+_CLOSE_AFTER_A_STREAM = ("llama.cpp",)
 _MAX_HEADER = 2**16
 _NO_CONTENT_TYPE = CIMultiDict({"Content-Type": None})
 
@@ -27,6 +29,12 @@ class _Request(aiohttp.ClientRequest):
 
 
 class _Handler(ResponseHandler):
+    def feed_data(self, data: tuple[RawResponseMessage, aiohttp.StreamReader], size: int = 0) -> None:
+        """Some stacks promise keep-alive and then close after a stream. A request sent just then is lost."""
+        if data[0].chunked and data[0].headers.get("server") in _CLOSE_AFTER_A_STREAM:
+            self.force_close()
+        super().feed_data(data, size)
+
     def connection_lost(self, exc: BaseException | None) -> None:
         """Left to itself, aiohttp ends a body cleanly at a reset, and waits forever after a bad chunk."""
         if self._payload is not None and not self._payload.is_eof():
