@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from toolglass.classify.blame import FIXES
-from toolglass.classify.flags import FLAGS
+from toolglass.classify.flags import EXPLAINED_FLAGS, FLAGS
 from toolglass.classify.outcomes import OUTCOMES
 from toolglass_adapters.dialects import DIALECTS
 from toolglass_adapters.stacks import KNOWN_ERRORS, STACKS
@@ -33,7 +33,13 @@ def fixes():
 
 TABLES = {
     "outcomes": table(["Outcome", "Meaning"], [(code(one.name), one.meaning) for one in OUTCOMES]),
-    "flags": table(["Flag", "Sign"], [(code(flag.name), flag.meaning) for flag in FLAGS]),
+    "flags": table(
+        ["Flag", "Sign"],
+        [
+            (code(name), meaning)
+            for name, meaning in ({flag.name: flag.meaning for flag in FLAGS} | EXPLAINED_FLAGS).items()
+        ],
+    ),
     "stacks": table(
         ["Stack", "`stack`", "Known from"],
         [

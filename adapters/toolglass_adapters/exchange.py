@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from toolglass_adapters.observation import Observation
+
 _BASE_URL = re.compile(r"http://[\w.\-:\[\]]{1,200}(?:/[\w.\-%/]{1,500})?", re.ASCII)
 
 Headers: TypeAlias = list[tuple[str, str]]
@@ -55,6 +57,12 @@ class Exchange:
     """It was made from a transcript, so its bytes show nothing about a stack."""
     timed: bool = True
     """False when `started_us` only keeps the order of a file that gave no times."""
+    probe: str | None = None
+    """Who sent it to test the stack. A probe is in no episode and no rate."""
+    replay_of: str | None = None
+    """The id of the exchange whose request it sends again."""
+    observations: list[Observation] = field(default_factory=list)
+    """What `explain` found out later."""
 
 
 BODIES = ("request_body", "response_body", "sent_request_body", "delivered_response_body")

@@ -133,14 +133,6 @@ class Settings(BaseSettings):
             if name not in known:
                 raise ToolglassError(f"{key}: there is no channel {name!r}; choose from {', '.join(known)}")
 
-    def pinned(self, *, upstream: bool, channel: bool) -> "Settings":
-        """When the user named the upstream or the channel, no model pattern may override it."""
-        changes: dict[str, Any] = {"model_channels": {}} if channel else {}
-        if upstream:
-            name, chosen = next(iter(self.named_upstreams().items()))
-            changes |= {"upstream": name, "upstreams": {name: chosen}}
-        return self.model_copy(update=changes)
-
     def all_channels(self) -> dict[str, Channel]:
         return BUILT_IN | {name: custom.built(name) for name, custom in self.channels.items()}
 

@@ -2,6 +2,8 @@
 
 import re
 
+NAMED_VALUE = re.compile(r"([\w.\-]+)=(.*)")
+"""As in `--upstream NAME=URL`."""
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Control characters but tab and line feed, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -276,4 +276,4 @@ def test_any_shape_of_body_gets_a_verdict(sent, reply, message, streamed):
     ("path", "advice"), [("/chat/completions", "ends in `/v1`"), ("/v1/api/chat", "has no `/v1`")]
 )
 def test_a_bare_404_advises_the_base_url_of_its_own_api(path, advice):
-    assert advice in classify(wire.exchange(reply=b"404 page not found", status=404, path=path)).diagnosis.fix
+    assert advice in classify(exchange(reply=b"404 page not found", status=404, path=path)).diagnosis.fix

@@ -23,6 +23,7 @@ VIEWS = {
     "v_calls": "exchange_id position name arguments source valid problem",
     "v_flags": "exchange_id flag detail",
     "v_episodes": "id name run model channel turns produced usable linked_by reward",
+    "v_evidence": "exchange_id position kind fresh applies text",
     "v_scores": "exchange_id case_id expects_call correct failed_stage",
 }
 

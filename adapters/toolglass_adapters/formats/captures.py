@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from dataclasses import fields
+from dataclasses import asdict, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
@@ -11,7 +11,8 @@ from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.credentials import mask_headers, mask_query
 from toolglass_adapters.exchange import BODIES, Ending, Exchange, Headers, is_base_url
 from toolglass_adapters.formats.records import RecordError, label, required
-from toolglass_adapters.jsonio import JsonObject, as_text, dumps
+from toolglass_adapters.jsonio import JsonObject, as_count, as_objects, as_text, dumps
+from toolglass_adapters.observation import Kind, Observation
 
 _ORIGIN = re.compile(r"^https?://[^/]*")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -94,6 +95,25 @@ def _milliseconds(record: JsonObject, key: str) -> float | None:
     return float(value) if isinstance(value, int | float) and 0 <= value < 1e12 else None
 
 
+def _observation(record: JsonObject) -> Observation:
+    if record.get("kind") not in get_args(Kind):
+        raise RecordError(f"an observation's kind must be one of {', '.join(get_args(Kind))}")
+    at_us = record.get("at_us")
+    return Observation(
+        record["kind"],
+        at_us if type(at_us) is int and 0 <= at_us <= _LATEST_US else 0,
+        applies=record.get("applies") is True,
+        text=as_text(record.get("text")),
+        cut=record.get("cut") is True,
+        tokens=as_count(record.get("tokens")),
+        outcome=label(record, "outcome"),
+        reply=as_text(record.get("reply")),
+        reproduces=record.get("reproduces") is True,
+        forced=as_text(record.get("forced")) or None,
+        probe_id=label(record, "probe_id"),
+    )
+
+
 def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exchange:
     """The fallbacks serve a record that has no `exchange_id` or `started_at` of its own."""
     path, _, query = _ORIGIN.sub("", str(required(record, "path"))).partition("?")
@@ -137,17 +157,21 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         upstream=label(record, "upstream"),
         stack=label(record, "stack"),
         stack_version=label(record, "stack_version"),
+        probe=label(record, "probe"),
+        replay_of=label(record, "replay_of"),
+        observations=[_observation(one) for one in as_objects(record.get("observations"))],
     )
 
 
 def as_capture(exchange: Exchange) -> JsonObject:
     """All that `read_capture` needs to give the same exchange again."""
     started = _EPOCH + timedelta(microseconds=exchange.started_us)
-    apart = ("id", "started_us", "path", "query", *BODIES)
+    apart = ("id", "started_us", "path", "query", "observations", *BODIES)
     return {
         "exchange_id": exchange.id,
         "started_at": started.isoformat(timespec="microseconds"),
         "path": exchange.path + (f"?{exchange.query}" if exchange.query else ""),
         **{one.name: getattr(exchange, one.name) for one in fields(exchange) if one.name not in apart},
+        "observations": [asdict(one) for one in exchange.observations],
         **body_fields(exchange),
     }

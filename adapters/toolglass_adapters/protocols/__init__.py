@@ -6,7 +6,7 @@ from toolglass_adapters.protocols.messages import MESSAGES
 from toolglass_adapters.protocols.ollama import OLLAMA
 from toolglass_adapters.protocols.responses import RESPONSES
 
-__all__ = ["CHAT", "PROTOCOLS", "Protocol", "error_shape_for", "protocol_for"]
+__all__ = ["CHAT", "MESSAGES", "OLLAMA", "PROTOCOLS", "Protocol", "error_shape_for", "protocol_for"]
 
 PROTOCOLS = (CHAT, RESPONSES, MESSAGES, OLLAMA)
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from toolglass_adapters.exchange import Headers
-from toolglass_adapters.jsonio import as_objects
-from toolglass_adapters.turn import Reply
+from toolglass_adapters.jsonio import JsonObject, as_objects
+from toolglass_adapters.turn import Reply, Request
 
+T = TypeVar("T")
 Blame: TypeAlias = Literal["stack", "model", "harness", "undetermined"]
 
 
@@ -36,6 +37,33 @@ class VersionEndpoint:
 
 
 @dataclass(frozen=True, slots=True)
+class Question(Generic[T]):
+    """A request to one of a stack's own endpoints, and how to read the answer."""
+
+    path: str
+    body: JsonObject | None
+    """None for a GET."""
+    read: Callable[[JsonObject], T | None]
+
+
+class Completion(NamedTuple):
+    text: str
+    cut: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Introspection:
+    """How a stack reveals what the model sees and writes. Bodies are of Chat Completions or /api/chat."""
+
+    context_size: Callable[[str], Question[int]]
+    """From the model's name."""
+    render: Callable[[str, JsonObject], Question[str]]
+    """From the request's path and body."""
+    complete: Callable[[str, JsonObject, Request], Question[Completion]]
+    """Completes a rendered prompt with no parser or grammar, sampling as the request does."""
+
+
+@dataclass(frozen=True, slots=True)
 class Stack:
     name: str
     title: str
@@ -47,6 +75,7 @@ class Stack:
     parser_flags: str | None = None
     """How to start it with the tool-call parser `{}`."""
     version_endpoints: tuple[VersionEndpoint, ...] = ()
+    introspection: Introspection | None = None
     cuts_prompts: bool = False
     """Whether it shortens a prompt that does not fit, and says nothing."""
     seen_live: bool = False
@@ -57,3 +86,12 @@ def choice_has(reply: Reply, key: str) -> bool:
     if reply.closing:
         return key in reply.closing
     return any(key in choice for choice in as_objects(reply.envelope.get("choices")))
+
+
+def sampling_of(body: JsonObject, request: Request) -> JsonObject:
+    """Under the names that Ollama's options and llama.cpp share."""
+    kept = {
+        key: body.get(key) for key in ("top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty")
+    }
+    kept |= {"temperature": request.temperature, "seed": request.seed}
+    return {key: value for key, value in kept.items() if value is not None}

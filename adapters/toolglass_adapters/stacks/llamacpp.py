@@ -3,9 +3,17 @@
 import re
 
 from toolglass_adapters.exchange import Headers, header
-from toolglass_adapters.jsonio import as_text
-from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint
-from toolglass_adapters.turn import Reply
+from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_text
+from toolglass_adapters.stacks.base import (
+    Completion,
+    Introspection,
+    Question,
+    Signature,
+    Stack,
+    VersionEndpoint,
+    sampling_of,
+)
+from toolglass_adapters.turn import Reply, Request
 
 _BUILD = re.compile(r"b\d{1,9}-[0-9a-f]{6,40}")
 _TEMPLATE = "Start llama-server with `--jinja --chat-template-file FILE`, using a template with tool support."
@@ -18,11 +26,37 @@ def _recognise(headers: Headers, reply: Reply) -> str | None:
     return "" if header(headers, "server") == "llama.cpp" or "timings" in reply.envelope else None
 
 
+def _context_size(_model: str) -> Question[int]:
+    return Question(
+        "/props",
+        None,
+        lambda props: as_count(as_object(props.get("default_generation_settings")).get("n_ctx")),
+    )
+
+
+def _render(_path: str, body: JsonObject) -> Question[str]:
+    return Question("/apply-template", body, lambda answer: as_text(answer.get("prompt")) or None)
+
+
+def _completion(answer: JsonObject) -> Completion | None:
+    return (
+        Completion(as_text(answer["content"]), answer.get("stop_type") == "limit")
+        if "content" in answer
+        else None
+    )
+
+
+def _complete(prompt: str, body: JsonObject, request: Request) -> Question[Completion]:
+    asked = {"model": request.model, "prompt": prompt, "n_predict": request.max_tokens}
+    return Question("/completion", asked | sampling_of(body, request), _completion)
+
+
 LLAMACPP = Stack(
     name="llama.cpp",
     title="llama.cpp",
     recognise=_recognise,
     version_endpoints=(VersionEndpoint("/props", "build_info"),),
+    introspection=Introspection(_context_size, _render, _complete),
     seen_live=True,
     signatures=(
         Signature(

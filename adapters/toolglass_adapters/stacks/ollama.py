@@ -1,9 +1,17 @@
 """Ollama."""
 
 from toolglass_adapters.exchange import Headers
-from toolglass_adapters.jsonio import as_object
-from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint
-from toolglass_adapters.turn import Reply
+from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text
+from toolglass_adapters.stacks.base import (
+    Completion,
+    Introspection,
+    Question,
+    Signature,
+    Stack,
+    VersionEndpoint,
+    sampling_of,
+)
+from toolglass_adapters.turn import Reply, Request
 
 _LARGER_CONTEXT = "Raise the context with `OLLAMA_CONTEXT_LENGTH`, or `PARAMETER num_ctx` in a Modelfile."
 _CHECK_PARSER = "Check that the Modelfile's `PARSER` and `TEMPLATE` belong to this model, and upgrade Ollama."
@@ -18,11 +26,45 @@ def _recognise(_headers: Headers, reply: Reply) -> str | None:
     return "" if own_error or own_api or reply.envelope.get("system_fingerprint") == "fp_ollama" else None
 
 
+def _context_size(model: str) -> Question[int]:
+    """Only a loaded model has one: it depends on the server's settings and its memory."""
+
+    def read(answer: JsonObject) -> int | None:
+        loaded = (
+            one for one in as_objects(answer.get("models")) if one.get("name") in (model, f"{model}:latest")
+        )
+        return as_count(next(loaded, {}).get("context_length"))
+
+    return Question("/api/ps", None, read)
+
+
+def _render(path: str, body: JsonObject) -> Question[str]:
+    return Question(
+        path,
+        body | {"_debug_render_only": True},
+        lambda answer: as_text(as_object(answer.get("_debug_info")).get("rendered_template")) or None,
+    )
+
+
+def _completion(answer: JsonObject) -> Completion | None:
+    cut = answer.get("done_reason") == "length" or answer.get("done") is not True
+    return Completion(as_text(answer["response"]), cut) if "response" in answer else None
+
+
+def _complete(prompt: str, body: JsonObject, request: Request) -> Question[Completion]:
+    options = (
+        as_object(body.get("options")) | sampling_of(body, request) | {"num_predict": request.max_tokens}
+    )
+    asked = {"model": request.model, "prompt": prompt, "raw": True, "stream": False, "options": options}
+    return Question("/api/generate", asked, _completion)
+
+
 OLLAMA = Stack(
     name="ollama",
     title="Ollama",
     recognise=_recognise,
     version_endpoints=(VersionEndpoint("/api/version", "version"),),
+    introspection=Introspection(_context_size, _render, _complete),
     cuts_prompts=True,
     seen_live=True,
     signatures=(
@@ -105,8 +147,8 @@ OLLAMA = Stack(
     ),
     fixes={
         "tools_dropped": "Make the Modelfile's `TEMPLATE` render `.Tools` on every turn.",
-        "output_swallowed": "Ollama discards a call that is broken, cut off or names an unknown tool. Send "
-        "the request with `logprobs: true` to see what the model wrote.",
+        "output_swallowed": "Ollama discards a call that is broken, cut off or names an unknown tool. "
+        "`toolglass explain` shows what the model wrote, as does `logprobs: true`.",
         "tool_choice_ignored": "Ollama ignores `tool_choice`. Offer only the tools that may be called.",
         "parallel_ignored": "Ollama ignores `parallel_tool_calls`. Let the harness run only the first call.",
         "n_ignored": "Ollama ignores `n`. Send separate requests.",

@@ -17,6 +17,7 @@ _HAPPENED = {
     "server_parse_failure": "the server failed on {share}",
     "server_error": "the server failed on {share}",
     "prompt_truncated": "the server silently shortened the prompt in {share}",
+    "stream_mismatch": "the server lost the call only when streaming in {share}",
     "constraint_ignored": "the server ignored the channel's constraint in {share}",
     "grammar_forced": "the server's grammar replaced the model's tool or value in {share}",
     "call_in_reasoning": "the reasoning parser took the call in {share}",
@@ -29,6 +30,7 @@ _HAPPENED = {
     "empty": "the reply to {share} was empty",
     "prose": "a call was wanted and prose came back in {share}",
     "tool_choice_ignored": "the server ignored tool_choice in {share}",
+    "schema_stripped": "the server left part of a schema out of the prompt in {share}",
     "repeated_call": "the same call was made again, after the same result, in {share}",
     "irregular_call": "a call came in a form that breaks clients in {share}",
     "parallel_ignored": "the server sent several calls although that was turned off in {share}",
@@ -49,11 +51,14 @@ class Setup:
     stack_version: str | None
     model: str | None
     channel: str
+    replay: str | None = None
+    """The run, for requests that `replay` sent again."""
 
     def __str__(self) -> str:
         where = " ".join(filter(None, (stack_title(self.stack), self.stack_version)))
         named = (self.model or "an unnamed model") + (f" on {where}" if where else "")
-        return named if self.channel == "native" else f"{named}, channel {self.channel}"
+        channel = f", channel {self.channel}" * (self.channel != "native")
+        return named + channel + (f", replay {self.replay}" if self.replay else "")
 
 
 @dataclass(frozen=True, slots=True)

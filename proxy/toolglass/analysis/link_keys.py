@@ -159,6 +159,8 @@ def _retryable(verdict: Verdict) -> str:
     status = verdict.evidence.status
     if verdict.outcome in ("transport_error", "client_abort") or status in (408, 429):
         return "always"
+    if status in (401, 403, 404) and verdict.evidence.exchange.episode:  # as when a run is resumed
+        return "always"
     if verdict.outcome in ("gated", "rejected"):
         # A refusal sent as a 500 is retried by SDKs, but the next sample is refused just the same.
         return "if_marked" if status >= 500 else ""
@@ -176,7 +178,7 @@ def link_keys(verdict: Verdict) -> Keys | None:
     """None for traffic that belongs to no episode."""
     evidence = verdict.evidence
     exchange, request, reply = evidence.exchange, evidence.request, evidence.delivered
-    if verdict.outcome == "passthrough":
+    if verdict.outcome == "passthrough" or exchange.probe:
         return None
     labelled = exchange.episode is not None
     session = (

@@ -81,7 +81,7 @@ class Report:
     groups: list[Group]
     findings: list[Finding]
     left_out: dict[str, int]
-    """Exchanges in no group: `passthrough`, `proxy_refused` and `no_tools`."""
+    """Exchanges in no group: `passthrough`, `proxy_refused`, `no_tools` and `probe`."""
 
     def as_json(self) -> JsonObject:
         return {
@@ -133,11 +133,13 @@ class Report:
             listed = ", ".join(f"{name} on {count(n, 'turn')}" for name, n in sorted(unchecked.items()))
             notes.append(
                 f"Not checkable: {listed}. No flag is no proof of health. Most checks need token counts, "
-                "which a stream has only with stream_options.include_usage."
+                "which a stream has only with stream_options.include_usage. "
+                "`toolglass doctor` tests the stack itself."
             )
         if self.left_out:
             reasons = {
                 "no_tools": "offered no tools",
+                "probe": "sent as probes",
                 "passthrough": "not analysed (passthrough)",
                 "proxy_refused": "refused by Toolglass (proxy_refused)",
             }

@@ -1,14 +1,16 @@
 """Whose fault an exchange is, why, and what to do. A false accusation is worse than `undetermined`."""
 
+import re
 from typing import NamedTuple
 
 from toolglass.channels import Trait
 from toolglass.classify.evidence import Evidence
 from toolglass.text import one_line
 from toolglass_adapters import dialects
-from toolglass_adapters.stacks import Blame
+from toolglass_adapters.stacks import Blame, Stack
 
 _USUAL_BASE_URL = "http://127.0.0.1:8400"
+_WAY_ROUND = re.compile(r"(?: Or have|^Have) Toolglass .*")
 _RAISE_LIMIT = "Raise `max_tokens`, or the server's context size if no limit was sent."
 _CHECK_STOPS = "Check that none of the request's `stop` strings can occur inside a call."
 FIXES = {
@@ -25,6 +27,11 @@ FIXES = {
     "parallel_ignored": "Let the harness run only the first call.",
     "constraint_ignored": "Use Chat Completions with this server, or the `text` channel.",
     "n_ignored": "Send separate requests.",
+    "schema_stripped": "Repeat the limits in each parameter's `description`, write out `$ref`s, or use the "
+    "`hint` or `text` channel, which shows the model the whole schema.",
+    "history_lost": "Serve the model with a chat template that renders every role and earlier calls, or use "
+    "the `text` channel, which writes calls and results as plain messages.",
+    "stream_mismatch": "Do not stream requests that offer tools, or upgrade the server.",
     "irregular_call": "Upgrade the server, or use a client that tolerates this.",
     "repeated_call": "Give the harness a turn limit, and check that tool results reach the prompt.",
 }
@@ -38,16 +45,19 @@ class Diagnosis(NamedTuple):
     fix: str | None = None
 
 
-def _sentence(text: str) -> str:
+def sentence(text: str) -> str:
     text = one_line(text, 500)
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "…")) else ".")
+
+
+def fix_for(stack: Stack | None, cause: str) -> str | None:
+    return (stack.fixes.get(cause) if stack else None) or FIXES.get(cause)
 
 
 def _diagnosis(
     evidence: Evidence, cause: str, blame: Blame, reason: str, fix: str | None = None
 ) -> Diagnosis:
-    specific = evidence.stack.fixes.get(cause) if evidence.stack else None
-    return Diagnosis(cause, blame, _sentence(reason), fix or specific or FIXES.get(cause))
+    return Diagnosis(cause, blame, sentence(reason), fix or fix_for(evidence.stack, cause))
 
 
 def _stack_error(evidence: Evidence, outcome: str) -> Diagnosis:
@@ -56,7 +66,7 @@ def _stack_error(evidence: Evidence, outcome: str) -> Diagnosis:
         signature = known.signature
         # Advice on one stack's flags would mislead on another that happens to use the same words.
         applies = signature.identifies or known.stack.name in (evidence.stack_name, "generic")
-        reason = _sentence(f"the server {action} because {signature.because}")
+        reason = sentence(f"the server {action} because {signature.because}")
         return Diagnosis(known.name, signature.blame, reason, signature.fix if applies else None)
     status = evidence.status
     if evidence.error is not None:
@@ -66,7 +76,7 @@ def _stack_error(evidence: Evidence, outcome: str) -> Diagnosis:
         if status == 404 and not evidence.reply.error and evidence.protocol:
             ending = "ends in `/v1`" if evidence.protocol.base_path else "has no `/v1` at its end"
             fix = f"Check the path: a `base_url` for this API usually {ending}."
-        return Diagnosis(outcome, blame, _sentence(f"the server {action} (HTTP {status}){said}"), fix)
+        return Diagnosis(outcome, blame, sentence(f"the server {action} (HTTP {status}){said}"), fix)
     if outcome == "server_parse_failure":
         return _diagnosis(evidence, outcome, "undetermined", "the server announced calls and sent none")
     if not evidence.reply.is_api:
@@ -138,7 +148,7 @@ def _of_outcome(evidence: Evidence, outcome: str) -> Diagnosis:
         case "proxy_refused":
             return _diagnosis(evidence, outcome, "harness", exchange.error or "Toolglass refused the request")
         case "passthrough" if evidence.unreadable:
-            return Diagnosis(reason=_sentence(f"not analysed, because {evidence.unreadable}"))
+            return Diagnosis(reason=sentence(f"not analysed, because {evidence.unreadable}"))
         case "transport_error":
             reason = exchange.error or "Toolglass stopped before the reply was complete"
             return _diagnosis(evidence, outcome, "undetermined", reason)
@@ -162,6 +172,7 @@ _FLAG_REASONS: dict[str, tuple[Blame, str]] = {
     "output_swallowed": ("stack", "the server discarded the model's output"),
     "length_masked": ("stack", "the token limit was reached and the server did not say so"),
     "prompt_truncated": ("stack", "the server shortened the prompt and did not say so"),
+    "stream_mismatch": ("stack", "the server loses the call only when it streams"),
     "constraint_ignored": ("stack", "the server ignored the channel's JSON Schema"),
     "grammar_forced": ("stack", "the server's grammar replaced what the model chose"),
     "call_in_reasoning": ("stack", "the server's reasoning parser took the model's call"),
@@ -203,6 +214,11 @@ def _way_round(evidence: Evidence, outcome: str, flags: dict[str, str]) -> str |
             "(a very small model may need `constrained` in place of `text`)."
         )
     return None
+
+
+def own_fix(diagnosis: Diagnosis) -> str | None:
+    """The fix without its advice on channels, for those who try the channels themselves."""
+    return _WAY_ROUND.sub("", diagnosis.fix or "") or None
 
 
 def diagnose(evidence: Evidence, outcome: str, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:

@@ -19,6 +19,8 @@ class CheckedCall:
     problem: str | None = None
     schema_checked: bool = True
     """False when the tool's own schema could not be used, which is not the call's fault."""
+    keywords: tuple[str, ...] = ()
+    """The way through the schema to the keyword that it breaks."""
 
 
 @lru_cache(maxsize=512)
@@ -70,9 +72,9 @@ def _check_schema(call: Call, arguments: JsonObject, schema: JsonObject) -> Chec
     for error in errors:
         if not isinstance(error.kind, jsonschema_rs.ValidationErrorKind.BacktrackLimitExceeded):
             where = ".".join(map(str, error.instance_path))
-            return CheckedCall(
-                call, "invalid_arguments", clip(f"{where}: " * bool(where) + error.message, 300)
-            )
+            problem = clip(f"{where}: " * bool(where) + error.message, 300)
+            keywords = tuple(map(str, error.evaluation_path))
+            return CheckedCall(call, "invalid_arguments", problem, keywords=keywords)
     return CheckedCall(call, schema_checked=not errors)
 
 

@@ -100,10 +100,18 @@ def _length_masked(evidence: Evidence, outcome: str) -> str | None:
 
 
 FLAGS = (
-    Flag("tools_dropped", "The prompt has too few tokens to hold the tools.", _tools_dropped),
+    Flag(
+        "tools_dropped",
+        "The prompt has too few tokens to hold the tools, or is seen without them.",
+        _tools_dropped,
+    ),
     Flag("output_swallowed", "More than two tokens were generated and nothing came back.", _output_swallowed),
     Flag("length_masked", "The token limit was reached, but the finish reason hides it.", _length_masked),
-    Flag("prompt_truncated", "The prompt has too few tokens to hold the messages.", _prompt_truncated),
+    Flag(
+        "prompt_truncated",
+        "The prompt has too few tokens to hold the messages, or is seen without some.",
+        _prompt_truncated,
+    ),
     Flag("tool_choice_ignored", "The reply contradicts `tool_choice`.", behaviour_flags.tool_choice_ignored),
     Flag(
         "parallel_ignored",
@@ -138,6 +146,11 @@ FLAGS = (
         behaviour_flags.repeated_call,
     ),
 )
+EXPLAINED_FLAGS = {
+    "schema_stripped": "The rendered prompt lacks keywords or parameters of a schema.",
+    "stream_mismatch": "At temperature 0 the request fails when streamed, and gives a valid call when not.",
+}
+"""The wire never shows these. `explain` and `doctor` find them."""
 _WITHOUT_THE_WIRE = tuple(flag for flag in FLAGS if flag.name == "repeated_call")
 
 

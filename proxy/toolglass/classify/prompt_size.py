@@ -20,7 +20,7 @@ _PER_PARAMETER = 3
 _TEMPLATE_AT_MOST = 120  # a default system prompt, a date and the like
 
 
-def _pieces(text: str) -> int:
+def text_at_least(text: str) -> int:
     return len(_PIECE.findall(text))
 
 
@@ -30,7 +30,7 @@ def _kept_text(message: Message) -> str:
 
 
 def messages_at_least(messages: Iterable[Message]) -> int:
-    return sum(_PER_MESSAGE + _pieces(_kept_text(message)) for message in messages)
+    return sum(_PER_MESSAGE + text_at_least(_kept_text(message)) for message in messages)
 
 
 def messages_at_most(messages: Iterable[Message]) -> int:
@@ -41,14 +41,14 @@ def messages_at_most(messages: Iterable[Message]) -> int:
 def _parameters_at_least(schema: JsonObject) -> int:
     """Top-level names and descriptions only, since templates may leave out everything deeper."""
     return sum(
-        _PER_PARAMETER + _pieces(f"{name} {as_object(spec).get('description', '')}") + 1
+        _PER_PARAMETER + text_at_least(f"{name} {as_object(spec).get('description', '')}") + 1
         for name, spec in as_object(schema.get("properties")).items()
     )
 
 
 def tools_at_least(tools: Iterable[Tool]) -> int:
     return _TOOL_LIST + sum(
-        _PER_TOOL + _pieces(f"{tool.name} {tool.description}") + _parameters_at_least(tool.schema or {})
+        _PER_TOOL + text_at_least(f"{tool.name} {tool.description}") + _parameters_at_least(tool.schema or {})
         for tool in tools
         if not tool.freeform
     )

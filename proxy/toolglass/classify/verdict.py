@@ -8,11 +8,13 @@ from toolglass.classify.blame import Diagnosis, diagnose
 from toolglass.classify.calls import check_call
 from toolglass.classify.evidence import Evidence, gather
 from toolglass.classify.flags import flags_of
+from toolglass.classify.observed import Observed
 from toolglass.classify.outcomes import OUTSIDE_RATES, PRODUCED, outcome_of
+from toolglass.classify.settling import settled
 from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.gold import Gold
 
-VERSION = 3
+VERSION = 4
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 
@@ -20,7 +22,7 @@ class Standing(NamedTuple):
     """What the rates need to know about an exchange, beside its outcome."""
 
     counted: bool
-    """It offered tools or has gold, and its outcome is not outside all rates."""
+    """It offered tools or has gold, is no probe, and its outcome is not outside all rates."""
     produced: bool
     """The model saw the tools, and the reply shows what it wrote."""
     rightful: bool
@@ -54,7 +56,7 @@ def _standing(evidence: Evidence, outcome: str, flags: dict[str, str]) -> Standi
         native = [check_call(call, evidence.request.tools) for call in evidence.delivered.calls]
     saw_tools = "tools_dropped" not in flags or evidence.has(Trait.LISTS_TOOLS)
     return Standing(
-        counted=evidence.measured and outcome not in OUTSIDE_RATES,
+        counted=evidence.measured and outcome not in OUTSIDE_RATES and not evidence.exchange.probe,
         produced=outcome in PRODUCED and saw_tools,
         rightful=outcome == "prose"
         and (evidence.request.follows_result if wants_call is None else not wants_call),
@@ -67,7 +69,12 @@ def _standing(evidence: Evidence, outcome: str, flags: dict[str, str]) -> Standi
 def _judge(evidence: Evidence) -> Verdict:
     outcome = outcome_of(evidence)
     flags, unchecked = flags_of(evidence, outcome)
+    observed = Observed(evidence) if evidence.exchange.observations else None
+    if observed:
+        observed.revise_flags(outcome, flags, unchecked)
     diagnosis = diagnose(evidence, outcome, flags, unchecked)
+    if observed:
+        diagnosis = settled(diagnosis, evidence, outcome, observed)
     return Verdict(evidence, outcome, flags, unchecked, diagnosis, _standing(evidence, outcome, flags))
 
 

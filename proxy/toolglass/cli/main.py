@@ -9,7 +9,23 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from toolglass.cli import db, demo, export, import_, label, report, run, serve, show, sql, tail
+from toolglass.cli import (
+    compare,
+    db,
+    demo,
+    doctor,
+    explain,
+    export,
+    import_,
+    label,
+    replay,
+    report,
+    run,
+    serve,
+    show,
+    sql,
+    tail,
+)
 from toolglass.errors import ToolglassError
 from toolglass.text import one_line, printable
 
@@ -20,6 +36,10 @@ app.command()(tail.tail)
 app.command()(report.report)
 app.command()(show.show)
 app.command()(sql.sql)
+app.command()(doctor.doctor)
+app.command()(explain.explain)
+app.command()(replay.replay)
+app.command()(compare.compare)
 app.command()(run.run)
 app.command()(label.label)
 app.command("import")(import_.import_)

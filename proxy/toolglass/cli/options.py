@@ -4,14 +4,17 @@ import re
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from toolglass import clock
 from toolglass.errors import ToolglassError
+from toolglass.text import NAMED_VALUE
 
-_NAMED_URL = re.compile(r"([\w.\-]+)=(.*)")
+if TYPE_CHECKING:
+    from toolglass.analysis.sampling import Budget
+
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
@@ -36,6 +39,27 @@ FormatOption = Annotated[Format, typer.Option("--format", help="How to print the
 Upstreams = Annotated[
     list[str] | None,
     typer.Option("--upstream", metavar="[NAME=]URL", help="The serving stack. Repeatable, with names."),
+]
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--upstream",
+        metavar="[NAME=]URL",
+        help="A serving stack, or the name of a configured one. Repeatable.",
+    ),
+]
+Concurrency = Annotated[int, typer.Option(min=1, max=256, help="How many requests at once.")]
+RateOption = Annotated[
+    str,
+    typer.Option(
+        "--rate",
+        metavar="RATE",
+        help="call_validity, fidelity, fidelity_floor, delivered, tcr, ocr, bta or success.",
+    ),
+]
+Margin = Annotated[str, typer.Option(metavar="SIZE", help="The difference that matters, as in 0.05 or 5%.")]
+Strata = Annotated[
+    str, typer.Option(metavar="KEY", help="The groups that --budget must cover: any key of `report --by`.")
 ]
 Answers = Annotated[
     Path | None,
@@ -68,10 +92,39 @@ def since_us(when: str | None) -> int | None:
     return max(0, clock.to_us(moment))
 
 
+def share(text: str, option: str) -> float:
+    """From 0 to 1, given as such or as a percentage."""
+    try:
+        value = float(text.strip().removesuffix("%")) / (100 if text.strip().endswith("%") else 1)
+    except ValueError:
+        value = -1
+    if not 0 <= value <= 1:
+        raise ToolglassError(f"{option} {text!r} is not a share from 0 to 1, or a percentage such as 5%")
+    return value
+
+
+def margin(text: str) -> float:
+    if (value := share(text, "--margin")) == 1:
+        raise ToolglassError("--margin must be below 1; for one point, give 1% or 0.01")
+    return value
+
+
+def budget(text: str | None) -> "Budget | None":
+    from toolglass.analysis.sampling import Budget
+
+    if text is None:
+        return None
+    if text.strip().endswith("%") and (value := share(text, "--budget")):
+        return Budget(100 * value, percent=True)
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", text.strip()):
+        raise ToolglassError(f"--budget {text!r} is neither a number of tasks nor a percentage such as 25%")
+    return Budget(int(text))
+
+
 def upstream_flags(given: list[str] | None) -> dict[str, Any]:
     """Settings from `--upstream URL` and `--upstream NAME=URL`."""
-    named = {found[1]: {"url": found[2]} for value in given or () if (found := _NAMED_URL.fullmatch(value))}
-    bare = [value for value in given or () if not _NAMED_URL.fullmatch(value)]
+    named = {found[1]: {"url": found[2]} for value in given or () if (found := NAMED_VALUE.fullmatch(value))}
+    bare = [value for value in given or () if not NAMED_VALUE.fullmatch(value)]
     if len(bare) > 1:
         raise ToolglassError("--upstream: give several upstreams their names, as in --upstream NAME=URL")
     return {"upstream": bare[0] if bare else None, "upstreams": named or None}

@@ -23,6 +23,8 @@ from toolglass.text import clip, inert_json, printable
 _FORMULA = re.compile(r"\s*[=+\-@]|\t")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])")
 _CELL_CHARS = 400
+LABEL = 12
+"""The width of the column of labels."""
 
 
 def width() -> int:
@@ -43,6 +45,11 @@ def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def labelled(label: str, text: str | None, style: str = "") -> None:
+    if text:
+        say(wrapped(text, f"{label} ".ljust(LABEL)), style)
 
 
 def plain(value: Any) -> Any:

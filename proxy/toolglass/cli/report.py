@@ -24,7 +24,8 @@ def report(
         str,
         typer.Option(
             metavar="KEYS",
-            help="Group by these, separated by commas: stack, stack_version, model, channel, run, upstream, "
+            help="Group by these, separated by commas: stack, stack_version, model, channel, run, "
+            "replay, upstream, "
             "protocol, episode, case, suite, tool, tag:NAME.",
         ),
     ] = "stack,model,channel",

@@ -2,23 +2,12 @@
 
 from collections.abc import Iterator
 
-from toolglass.analysis.accuracy import Accuracy, Balanced, CaseRate, Success
+from toolglass.analysis.accuracy import Accuracy
 from toolglass.analysis.findings import stack_title
 from toolglass.analysis.rates import Rate
 from toolglass.analysis.report import Group
+from toolglass.analysis.wording import points, with_interval
 from toolglass.text import count
-
-
-def points(value: float) -> str:
-    """Only a perfect rate reads 100, and only an empty one 0."""
-    rounded = round(100 * value)
-    if rounded in (0, 100) and 1e-9 < value < 1 - 1e-9:
-        return f"{min(max(100 * value, 0.1), 99.9):.1f}"
-    return str(rounded)
-
-
-def _with_interval(rate: Rate | CaseRate | Balanced | Success) -> str:
-    return f"{points(rate.mean)}% [{points(rate.low)}-{points(rate.high)}]"
 
 
 def _why_undefined(group: Group) -> str:
@@ -35,7 +24,7 @@ def mean_cell(group: Group, name: str) -> str:
         return _why_undefined(group) if name == "fidelity" else "-"
     if not group.produced:  # a bare 0% here would be read as the model's
         return f"{rate.hits} of {rate.n}"
-    return _with_interval(rate)
+    return with_interval(rate)
 
 
 def pooled_cell(rate: Rate | None) -> str:
@@ -43,7 +32,9 @@ def pooled_cell(rate: Rate | None) -> str:
 
 
 def title_of(group: Group, without: str = "") -> str:
-    key = {name: value for name, value in group.key.items() if name != without}
+    key = {
+        name: value for name, value in group.key.items() if name != without and (value or name != "replay")
+    }
     words = [key.pop("model") or "unnamed model"] if "model" in key else []
     if "stack" in key:
         stack = stack_title(key.pop("stack")) or "an unidentified stack"
@@ -71,8 +62,8 @@ def _accuracy_lines(accuracy: Accuracy) -> Iterator[tuple[str, str]]:
     for name, rate, what in (("TCR", accuracy.tcr, "right calls"), ("OCR", accuracy.ocr, "unwanted calls")):
         if rate:
             counts = f"{rate.hits:,}/{rate.n:,} over {count(rate.cases, 'case')}"
-            yield name, f"{_with_interval(rate)}, {what} {counts}"
-    yield "BTA", _with_interval(accuracy.bta) if accuracy.bta else "undefined: it needs both TCR and OCR"
+            yield name, f"{with_interval(rate)}, {what} {counts}"
+    yield "BTA", with_interval(accuracy.bta) if accuracy.bta else "undefined: it needs both TCR and OCR"
     rates = (("TCR", accuracy.tcr), ("OCR", accuracy.ocr), ("BTA", accuracy.bta))
     worst = [
         f"{name} {points(one.worst)}%" for name, one in rates if one and abs(one.worst - one.mean) > 1e-9
@@ -89,6 +80,6 @@ def gold_lines(group: Group) -> Iterator[tuple[str, str]]:
         yield from _accuracy_lines(group.accuracy)
     if success := group.success:
         counts = f"{success.hits:,}/{success.n:,} over {count(success.tasks, 'task')}"
-        yield "success", f"{_with_interval(success)}, {counts}"
+        yield "success", f"{with_interval(success)}, {counts}"
         if len(success.pass_k) > 1:
             yield "pass^k", ", ".join(f"{k}: {value:.3f}" for k, value in success.pass_k.items())

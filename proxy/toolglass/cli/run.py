@@ -1,5 +1,6 @@
 import time
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import Annotated
 
 import typer
 
@@ -7,43 +8,6 @@ from toolglass.cli import options
 from toolglass.cli.options import Format
 from toolglass.cli.report import Rule
 from toolglass.errors import ToolglassError
-
-if TYPE_CHECKING:
-    from toolglass.config import Settings
-    from toolglass.experiments.suites import Job, SuiteRun
-    from toolglass.store.database import Database
-
-
-def _send(settings: "Settings", database: "Database", suite_run: "SuiteRun", jobs: list["Job"]) -> bool:
-    """False if Ctrl-C stopped it."""
-    import asyncio
-    import signal
-
-    from toolglass.cli.progress import note, progress
-    from toolglass.experiments.suites import Sender
-
-    interrupted = False
-
-    async def send(sender: Sender) -> None:
-        def on_signal() -> None:
-            nonlocal interrupted
-            if interrupted:
-                task.cancel()
-            else:
-                note("Finishing the requests in flight. Ctrl-C again cuts them off.")
-            interrupted = True
-            sender.stop()
-
-        task = asyncio.create_task(sender.send(settings, database, jobs))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, on_signal)
-        await asyncio.wait([task])
-        if not task.cancelled():
-            task.result()
-
-    with progress(f"Running {suite_run.name}", len(jobs)) as advance:
-        asyncio.run(send(Sender(suite_run, advance)))
-    return not interrupted
 
 
 def run(
@@ -84,40 +48,47 @@ def run(
     """
     from toolglass.cli.progress import Complaints, note
     from toolglass.cli.report_view import print_report
+    from toolglass.cli.sending import INTERRUPTED, checked_name, send
     from toolglass.config import load_settings
     from toolglass.experiments.suites import SuiteRun, score_run, suite_path, unfinished
+    from toolglass.experiments.targets import targets_of
     from toolglass.store.files import load_suite
     from toolglass.store.filters import Filters
     from toolglass.store.opening import migrated
     from toolglass.store.reporting import build_report
     from toolglass.text import count
-    from toolglass_adapters.formats.records import is_label
 
-    settings = load_settings(config, db=db, upstream=upstream, channel=channel)
-    settings.check_for_relaying()
-    settings = settings.pinned(upstream=upstream is not None, channel=channel is not None)
+    settings, [target] = targets_of(
+        load_settings(config, db=db), [upstream] if upstream else [], [model], [channel] if channel else []
+    )
     complaints = Complaints(suite)
     cases = load_suite(suite_path(suite), answers, complaints)[:limit]
     name = name or f"{cases[0].suite[:100]}-{time.strftime('%Y%m%d-%H%M%S')}"
-    if not is_label(name) or name != name.strip():
-        raise ToolglassError("--run must be at most 200 printable characters, with no space at either end")
+    checked_name(name, "--run")
     fields: dict[str, object] = {"temperature": temperature, "max_tokens": max_tokens}
     fields |= {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
-    suite_run = SuiteRun(
-        name, model, repeats, concurrency, seed, {k: v for k, v in fields.items() if v is not None}
-    )
+    suite_run = SuiteRun(name, target, repeats, seed, {k: v for k, v in fields.items() if v is not None})
     jobs = suite_run.jobs(cases, settings)
     with migrated(settings) as database:
         waiting = unfinished(database, name, jobs)
         done = f"; {len(jobs) - len(waiting):,} more were answered before" * (len(waiting) < len(jobs))
         note(f"Run {name}: {count(len(waiting), 'request')} for {count(len(cases), 'case')}{done}.")
         try:
-            finished = _send(settings, database, suite_run, waiting)
+            workers = send(
+                settings,
+                database,
+                partial(suite_run.send, waiting),
+                f"Running {name}",
+                len(waiting),
+                concurrency,
+            )
         finally:
             score_run(database, name, jobs)
-        if not finished:
+        for why in workers.dead.values():
+            raise ToolglassError(f"{why}. To resume, add --run {name}")
+        if workers.stopping:
             note(f"Stopped. To resume, give the same command with --run {name}")
-            raise typer.Exit(130)
+            raise typer.Exit(INTERRUPTED)
         ci = "bootstrap" if rule is Rule.PAPER else "beta"
         print_report(
             build_report(database, Filters(runs=[name]), ["stack", "model", "channel"], rule, ci), output

@@ -2,12 +2,14 @@
 
 import sys
 import textwrap
+from dataclasses import asdict
 
 from toolglass.analysis.changes import reply_changes, request_changes
+from toolglass.analysis.explanation import cautions, statements
 from toolglass.analysis.findings import Setup
 from toolglass.classify.evidence import Evidence, gather
 from toolglass.cli.options import Format
-from toolglass.cli.output import as_json, plain, print_rows, say, width, wrapped
+from toolglass.cli.output import LABEL, as_json, labelled, plain, print_rows, say, width
 from toolglass.errors import ToolglassError
 from toolglass.store.detail import Detail
 from toolglass.text import clip, count
@@ -15,7 +17,6 @@ from toolglass_adapters.formats.captures import body_fields
 from toolglass_adapters.jsonio import JsonObject, loads
 from toolglass_adapters.turn import Reply, Request
 
-_LABEL = 12
 _MESSAGE_CHARS = 600
 _LAST_MESSAGES = 8
 _CHANGED_LINES = 60
@@ -39,46 +40,43 @@ def print_body(detail: Detail, name: str) -> None:
         sys.stdout.buffer.write(body)
 
 
-def _line(label: str, text: str | None, style: str = "") -> None:
-    if text:
-        say(wrapped(text, f"{label} ".ljust(_LABEL)), style)
-
-
-def _block(label: str, text: str, full: bool) -> None:
+def _block(label: str, text: str, full: bool, style: str = "") -> None:
     """Keeps the text's own lines, indented so that none can pass for a line of this display."""
     if text:
-        indented = textwrap.indent(text if full else clip(text, _MESSAGE_CHARS), " " * _LABEL, lambda _: True)
-        say(f"{clip(label, _LABEL - 1)} ".ljust(_LABEL) + indented[_LABEL:])
+        indented = textwrap.indent(text if full else clip(text, _MESSAGE_CHARS), " " * LABEL, lambda _: True)
+        say(f"{clip(label, LABEL - 1)} ".ljust(LABEL) + indented[LABEL:], style)
 
 
-def _print_summary(detail: Detail) -> None:
+def print_summary(detail: Detail) -> None:
     row = detail.row
     status = f"HTTP {row['status']}" if row["status"] else "no reply"
     took = f", {row['duration_ms']:,.0f} ms" if row["duration_ms"] is not None else ""
-    _line("exchange", f"{row['id']} at {plain(row['started_at'])}", "bold")
-    _line("request", f"{row['method']} {row['path']}: {status}{', streamed' * row['streamed']}{took}")
+    labelled("exchange", f"{row['id']} at {plain(row['started_at'])}", "bold")
+    labelled("request", f"{row['method']} {row['path']}: {status}{', streamed' * row['streamed']}{took}")
     if row["protocol"]:
-        _line("served", str(Setup(row["stack"], row["stack_version"], row["model"], row["channel"])))
+        labelled("served", str(Setup(row["stack"], row["stack_version"], row["model"], row["channel"])))
     if row["episode_id"]:
         place = f"turn {row['turn']}, attempt {row['attempt']}, linked by {row['linked_by']}"
-        _line("episode", f"{detail.exchange.episode or row['episode_id']}: {place}")
-    _line("run", row["run"])
+        labelled("episode", f"{detail.exchange.episode or row['episode_id']}: {place}")
+    labelled("run", row["run"])
+    labelled("probe", row["probe"] and f"sent by {row['probe']}, and outside all rates")
+    labelled("replay of", row["replay_of"])
     if row["prompt_tokens"] is not None:
-        _line("tokens", f"{row['prompt_tokens']} in, {row['completion_tokens']} out")
+        labelled("tokens", f"{row['prompt_tokens']} in, {row['completion_tokens']} out")
     say()
-    _line("outcome", row["outcome"] + (f" ({row['dialect']})" if row["dialect"] else ""), "bold")
+    labelled("outcome", row["outcome"] + (f" ({row['dialect']})" if row["dialect"] else ""), "bold")
     for flag in detail.flags:
-        _line("flag", f"{flag['flag']}: {flag['detail']}", "red")
-    _line("unchecked", (row["unchecked"] or "").replace(",", ", "))
+        labelled("flag", f"{flag['flag']}: {flag['detail']}", "red")
+    labelled("unchecked", (row["unchecked"] or "").replace(",", ", "))
     for name in ("blame", "reason", "fix", "error"):
-        _line(name, row[name])
+        labelled(name, row[name])
 
 
 def _print_request(request: Request, full: bool) -> None:
-    _line("tools", ", ".join(request.tools))
+    labelled("tools", ", ".join(request.tools))
     messages = request.messages if full else request.messages[-_LAST_MESSAGES:]
     if hidden := len(request.messages) - len(messages):
-        _line("", f"({count(hidden, 'earlier message')}; --full shows all)", "dim")
+        labelled("", f"({count(hidden, 'earlier message')}; --full shows all)", "dim")
     for message in messages:
         calls = (f"{call.name} {call.raw}" for call in message.calls)
         _block(message.role, "\n".join(filter(None, [message.text, *calls])) or "(no text)", full)
@@ -89,8 +87,8 @@ def _print_reply(reply: Reply, detail: Detail, full: bool) -> None:
     _block("reply", detail.row["content"] or "", full)
     for call in detail.calls:
         _block("call", f"{call['name']} {call['arguments'] or call['unparsed']}", full)
-        _line("", call["problem"] and f"^ {call['problem']}", "red")
-    _line("finish", detail.row["finish_reason"])
+        labelled("", call["problem"] and f"^ {call['problem']}", "red")
+    labelled("finish", detail.row["finish_reason"])
 
 
 def _gold_text(call: JsonObject) -> list[str]:
@@ -115,10 +113,23 @@ def _print_score(score: JsonObject, calls: list[JsonObject]) -> None:
         score["correct"], "not scored: not served"
     )
     say()
-    _line("case", f"{score['case_id']} of {score['suite']}: {verdict}", "bold")
+    labelled("case", f"{score['case_id']} of {score['suite']}: {verdict}", "bold")
     gold = [line for call in loads(score["gold"]) for line in _gold_text(call)] or ["(no call)"]
     actual = [line for call in calls for line in _actual_text(call)] or ["(no call)"]
     print_rows(["gold", "actual"], [["\n".join(gold), "\n".join(actual)]], Format.TABLE, whole=True)
+
+
+def print_evidence(evidence: Evidence, full: bool) -> None:
+    found, shown = list(statements(evidence)), set()
+    if found:
+        say()
+    for one in found:
+        labelled(one.topic, one.summary)
+        if (full or one.topic == "said") and one.text not in shown:
+            _block("", one.text, full, "cyan")
+            shown.add(one.text)
+    for caution in cautions(found):
+        labelled("note", caution, "dim")
 
 
 def _print_changes(evidence: Evidence, full: bool) -> None:
@@ -142,6 +153,7 @@ def _as_json(detail: Detail) -> JsonObject:
         "calls": detail.calls,
         "flags": detail.flags,
         "score": detail.score and {**detail.score, "gold": loads(detail.score["gold"])},
+        "evidence": [asdict(one) for one in statements(gather(exchange))] if exchange.observations else [],
         "query": exchange.query,
         "ending": exchange.ending,
         "traits": exchange.traits,
@@ -158,7 +170,7 @@ def print_detail(detail: Detail, output: Format, full: bool) -> None:
         print_rows(["field", "value"], _as_json(detail).items(), output)
     else:
         evidence = gather(detail.exchange)
-        _print_summary(detail)
+        print_summary(detail)
         if evidence.request.messages:
             say()
             _print_request(evidence.request, full)
@@ -166,4 +178,5 @@ def print_detail(detail: Detail, output: Format, full: bool) -> None:
         _print_reply(evidence.reply, detail, full)
         if detail.score:
             _print_score(detail.score, detail.calls)
+        print_evidence(evidence, full)
         _print_changes(evidence, full)

@@ -2,10 +2,11 @@
 
 from toolglass.analysis.report import Report
 from toolglass.analysis.scoring import STAGES
+from toolglass.analysis.wording import points
 from toolglass.cli.options import Format
 from toolglass.cli.output import print_rows, say, wrapped
 from toolglass.cli.progress import note
-from toolglass.cli.report_words import points, title_of
+from toolglass.cli.report_words import title_of
 from toolglass.text import count
 
 _BAR = 30

@@ -62,9 +62,9 @@ async def play(recorded: list[Exchange], db: str, database: Database) -> None:
     async with _played_stacks(recorded) as upstreams:
         # Built without the user's settings, so that nothing can reach a real upstream.
         settings = Settings.model_construct(db=db, upstreams=upstreams)
-        async with local_relay(settings, database) as client:
+        async with local_relay(settings, database) as relay:
             for exchange in recorded:
-                await client.post(
+                await relay.client.post(
                     f"/upstream/{exchange.stack}/run/{RUN}{exchange.path}",
                     content=exchange.request_body,
                     headers={"content-type": "application/json"},

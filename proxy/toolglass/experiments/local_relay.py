@@ -22,34 +22,49 @@ from toolglass.store.spool import Spool
 _DRAIN_EVERY_S = 0.5
 
 
-async def _keep_draining(recorder: Recorder, stop: asyncio.Event) -> None:
-    while not stop.is_set():
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stop.wait(), _DRAIN_EVERY_S)
-        with suppress(DatabaseUnreachableError):  # the spool keeps it for the next pass
-            await asyncio.to_thread(recorder.drain)
+class LocalRelay:
+    def __init__(self, client: httpx.AsyncClient, recorder: Recorder) -> None:
+        self.client = client
+        """Its base URL is the relay."""
+        self._recorder, self._draining = recorder, asyncio.Lock()
+
+    async def stored(self) -> None:
+        """Returns once every exchange that has ended is in the database."""
+        async with self._draining:
+            work = asyncio.create_task(asyncio.to_thread(self._recorder.drain))
+            try:
+                await asyncio.shield(work)
+            except (
+                asyncio.CancelledError
+            ):  # a thread cannot be cancelled, and the recorder takes one at a time
+                await asyncio.wait([work])
+                raise
+
+    async def keep_storing(self, stop: asyncio.Event) -> None:
+        while not stop.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), _DRAIN_EVERY_S)
+            with suppress(DatabaseUnreachableError):  # the spool keeps it for the next pass
+                await self.stored()
 
 
 @asynccontextmanager
-async def local_relay(settings: Settings, database: Database) -> AsyncIterator[httpx.AsyncClient]:
-    """Gives a client whose base URL is the relay. On leaving, all that it sent has been stored."""
+async def local_relay(settings: Settings, database: Database) -> AsyncIterator[LocalRelay]:
+    """On leaving, all that was sent has been stored."""
     judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
     relay = Relay(settings, Spool(spool_dir(settings)))
     with Recorder(database, spool_dir(settings), judge) as recorder, listen("127.0.0.1", 0, "") as listener:
-        stop = asyncio.Event()
-        draining = asyncio.create_task(_keep_draining(recorder, stop))
         limits = httpx.Limits(max_connections=None)
         usual = {"host": f"127.0.0.1:{settings.port}"}  # fixes quote it, and this relay will be gone by then
+        client = httpx.AsyncClient(
+            base_url=url_of(listener), timeout=None, limits=limits, headers=usual, trust_env=False
+        )
+        local, stop = LocalRelay(client, recorder), asyncio.Event()
+        storing = asyncio.create_task(local.keep_storing(stop))
         try:
-            async with (
-                relay,
-                serving(relay, listener),
-                httpx.AsyncClient(
-                    base_url=url_of(listener), timeout=None, limits=limits, headers=usual, trust_env=False
-                ) as client,
-            ):
-                yield client
+            async with relay, serving(relay, listener), client:
+                yield local
         finally:
             stop.set()
-            await draining
-            await asyncio.to_thread(recorder.drain)
+            await storing
+            await local.stored()

@@ -24,11 +24,12 @@ class _Identity:
     fresh_until: float = 0
 
 
-def look_up(upstream: Upstream, only: str | None = None) -> tuple[str | None, str | None]:
+def look_up(upstream: Upstream, only: str | None = None, key: str = "") -> tuple[str | None, str | None]:
     """The stack and version that the upstream's own endpoints give. Only that one field is kept."""
     import httpx  # most recorders never get here
 
-    with httpx.Client(verify=upstream.tls(), timeout=_TIMEOUT_S, trust_env=False) as client:
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    with httpx.Client(verify=upstream.tls(), headers=headers, timeout=_TIMEOUT_S, trust_env=False) as client:
         for stack in STACKS:
             for endpoint in stack.version_endpoints if only in (None, stack.name) else ():
                 try:

@@ -7,7 +7,7 @@ from toolglass_adapters.exchange import is_base_url
 from toolglass_adapters.formats.records import MAX_LABEL, is_label
 
 NAMES = ("channel", "run", "episode", "case", "upstream")
-HEADERS = {f"x-toolglass-{name}".encode(): name for name in NAMES}
+HEADERS = {f"x-toolglass-{name}".encode(): name for name in (*NAMES, "probe", "replay-of")}
 
 
 @dataclass(slots=True)

@@ -52,6 +52,8 @@ class Transfer:
             run=labels.get("run"),
             episode=labels.get("episode"),
             case=labels.get("case"),
+            probe=labels.get("probe"),
+            replay_of=labels.get("replay-of"),
             channel=labels.get("channel", shared.channels.default),
             base_url=self._target.base_url,
         )

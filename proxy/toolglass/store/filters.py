@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, and_, cast, func, literal, select, true
+from sqlalchemy import ColumnElement, FromClause, Select, and_, case, cast, func, literal, select, true
 
 from toolglass import clock
 from toolglass.errors import ToolglassError
@@ -13,12 +13,14 @@ from toolglass.store.schema import case_tags, cases, exchanges, scores
 from toolglass.text import storable
 
 E = exchanges.c
+REPLAY = case((E.replay_of.is_not(None), E.run))
 _DIMENSIONS = {
     "stack": E.stack,
     "stack_version": E.stack_version,
     "model": E.model,
     "channel": E.channel,
     "run": E.run,
+    "replay": REPLAY,
     "upstream": E.upstream,
     "protocol": E.protocol,
     "episode": func.coalesce(E.episode_name, E.episode_id),
@@ -52,12 +54,12 @@ class Grouping:
 
     def __init__(self, by: Sequence[str], filters: Filters) -> None:
         self.size, self._where = len(by), filters.condition()
-        self._columns: list[ColumnElement[Any]] = []
+        self.columns: list[ColumnElement[Any]] = []
         self._with_gold: FromClause = exchanges.outerjoin(scores, scores.c.exchange_id == E.id)
         if {"suite", "tool"}.intersection(by):
             self._with_gold = self._with_gold.outerjoin(cases, cases.c.case_key == scores.c.case_key)
         for name in by:
-            self._columns.append(self._column(name))
+            self.columns.append(self._column(name))
         self._source = exchanges if _DIMENSIONS.keys() >= set(by) else self._with_gold
 
     def _column(self, name: str) -> ColumnElement[Any]:
@@ -76,6 +78,10 @@ class Grouping:
     def query(
         self, keys: Sequence[ColumnElement[Any]], *totals: ColumnElement[Any], with_gold: bool = False
     ) -> Any:
-        labelled = [key.label(f"key_{index}") for index, key in enumerate((*self._columns, *keys))]
+        labelled = [key.label(f"key_{index}") for index, key in enumerate((*self.columns, *keys))]
         source = self._with_gold if with_gold else self._source
         return select(*labelled, *totals).select_from(source).where(self._where).group_by(*labelled)
+
+    def rows(self, *columns: ColumnElement[Any]) -> Select[Any]:
+        """Single exchanges, with their scores."""
+        return select(*columns).select_from(self._with_gold).where(self._where)

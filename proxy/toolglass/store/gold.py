@@ -134,8 +134,14 @@ def _settle_prose(connection: Connection, gold: Mapping[str, Labelled], facts: S
 def _attach(connection: Connection, gold: Mapping[str, Labelled]) -> None:
     facts = _facts(connection, gold)
     _settle_prose(connection, gold, facts)
-    # Where no tools were offered, nobody has looked for calls in the text yet.
-    unsearched = [row.id for row in facts if not row.tools_offered and row.body_state == "exact"]
+    # Where no tools were offered, nobody has looked for calls in the text yet. Evidence has its own say.
+    sql = "SELECT exchange_id FROM observations WHERE exchange_id IN ({})"
+    explained = {row[0] for row in select_in(connection, sql, gold)}
+    unsearched = [
+        row.id
+        for row in facts
+        if row.body_state == "exact" and (not row.tools_offered or row.id in explained)
+    ]
     for start in range(0, len(unsearched), _BODIES_AT_ONCE):
         exchanges = load_exchanges(connection, unsearched[start : start + _BODIES_AT_ONCE])
         rewrite_verdicts(
@@ -144,21 +150,33 @@ def _attach(connection: Connection, gold: Mapping[str, Labelled]) -> None:
     score_turns(connection, gold, None if unsearched else facts)
 
 
+def _attach_all(database: Database, gold: Mapping[str, Labelled], progress: Callable[[int], None]) -> None:
+    ids = sorted(gold)
+    for start in range(0, len(ids), _BATCH):
+        batch = {one: gold[one] for one in ids[start : start + _BATCH]}
+        with database.writing() as connection:
+            _attach(connection, batch)
+        progress(start + len(batch))
+
+
 def attach_gold(
     database: Database, cases: Mapping[str, Case], progress: Callable[[int], None] = lambda _done: None
 ) -> None:
     """`cases` is by exchange id. Gold that an exchange had before is replaced."""
-    ids = sorted(cases)
     with database.writing() as connection:
         save_cases(connection, cases.values())
-    for start in range(0, len(ids), _BATCH):
-        batch = {
-            one: Labelled(cases[one].key, cases[one].id, cases[one].gold)
-            for one in ids[start : start + _BATCH]
-        }
-        with database.writing() as connection:
-            _attach(connection, batch)
-        progress(start + len(batch))
+    _attach_all(
+        database, {one: Labelled(case.key, case.id, case.gold) for one, case in cases.items()}, progress
+    )
+
+
+def copy_gold(database: Database, originals: Mapping[str, str]) -> None:
+    """Give each exchange the gold of its original, if that has any."""
+    with database.reading() as connection:
+        gold = stored_gold(connection, list(set(originals.values())), {})
+    _attach_all(
+        database, {copy: gold[one] for copy, one in originals.items() if one in gold}, lambda _done: None
+    )
 
 
 def scored_ids(database: Database) -> list[str]:

@@ -15,13 +15,14 @@ from toolglass.store.schema import details, exchanges
 from toolglass_adapters.jsonio import loads
 
 E = exchanges.c
+_IN_AN_EPISODE = E.outcome.not_in(OUTSIDE_RATES) & E.probe.is_(None)
 
 
 def recorded_turns(database: Database, filters: Filters) -> list[Recorded]:
     keys = select(details.c.link_keys).where(details.c.exchange_id == E.id).scalar_subquery()
     query = select(E.id, E.episode_id, E.turn, E.case_id, case((E.case_id.is_(None), keys)))
     with database.reading() as connection:
-        rows = connection.execute(query.where(filters.condition(), E.outcome.not_in(OUTSIDE_RATES)))
+        rows = connection.execute(query.where(filters.condition(), _IN_AN_EPISODE))
         return [
             Recorded(
                 exchange_id, episode_id, turn, case_id, Keys(*loads(found)).conversation if found else None
@@ -34,7 +35,7 @@ def recorded_episodes(database: Database, filters: Filters) -> list[Episode]:
     """In starting order."""
     query = (
         select(E.episode_id, func.max(E.episode_name), func.max(E.run), func.max(E.case_id))
-        .where(filters.condition(), E.outcome.not_in(OUTSIDE_RATES))
+        .where(filters.condition(), _IN_AN_EPISODE)
         .group_by(E.episode_id)
         .order_by(func.min(E.started_at))
     )

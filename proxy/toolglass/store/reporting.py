@@ -17,16 +17,16 @@ from toolglass.classify.outcomes import OUTSIDE_RATES
 from toolglass.store import schema
 from toolglass.store.bulk import insert_rows, select_in
 from toolglass.store.database import Database
-from toolglass.store.filters import Filters, Grouping
+from toolglass.store.filters import REPLAY, Filters, Grouping
 from toolglass.store.schema import exchanges, flags, rewards, scores
 from toolglass_adapters.jsonio import dumps
 
 E = exchanges.c
-_SETUP = (E.stack, E.stack_version, E.model, E.channel)
+_SETUP = (E.stack, E.stack_version, E.model, E.channel, REPLAY)
 
 
 @cache
-def _kind(outcome: str, retried: int, *standing: int) -> Kind:
+def kind_of(outcome: str, retried: int, *standing: int) -> Kind:
     return Kind(outcome, not retried, Standing(*map(bool, standing)))
 
 
@@ -35,7 +35,7 @@ def _tallies(connection: Connection, grouping: Grouping) -> Iterator[Tally]:
     query = grouping.query(keys, func.count(), func.sum(E.call_count), func.max(E.episode_name))
     size = grouping.size
     for row in map(tuple, connection.execute(query.where(E.counted == 1))):
-        yield Tally(row[:size], row[size], _kind(*row[size + 1 : -3]), *row[-3:])
+        yield Tally(row[:size], row[size], kind_of(*row[size + 1 : -3]), *row[-3:])
 
 
 def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey, Group]) -> None:
@@ -83,15 +83,17 @@ class _Breakdown:
 
     def read(self, connection: Connection, grouping: Grouping) -> None:
         in_fidelity = E.produced * (1 - E.rightful - E.retried)
-        facts = [E.counted, E.outcome, E.cause, E.blame, E.unchecked, E.produced, in_fidelity]
+        facts = [E.probe, E.counted, E.outcome, E.cause, E.blame, E.unchecked, E.produced, in_fidelity]
         size = grouping.size
         for row in map(
             tuple, connection.execute(grouping.query([*_SETUP, *facts], func.count(), func.max(E.id)))
         ):
             key, setup = row[:size], Setup(*row[size : size + len(_SETUP)])
-            counted, outcome, cause, blame, unchecked, produced, due, count, example = row[-9:]
+            probe, counted, outcome, cause, blame, unchecked, produced, due, count, example = row[-10:]
             if not counted:
-                self.left_out[outcome if outcome in OUTSIDE_RATES else "no_tools"] += count
+                self.left_out["probe" if probe else outcome if outcome in OUTSIDE_RATES else "no_tools"] += (
+                    count
+                )
                 continue
             group = self._groups[key]
             self._totals[setup] += count
@@ -121,9 +123,18 @@ class _Breakdown:
             )
 
 
+def _with_replays_apart(connection: Connection, by: list[str], filters: Filters) -> list[str]:
+    """A replay is no new evidence about the harness's traffic, so it never shares a group with that."""
+    if {"run", "replay"}.intersection(by) or len(filters.runs) == 1:
+        return by
+    replayed = select(E.id).where(filters.condition(), E.replay_of.is_not(None)).limit(1)
+    return [*by, "replay"] if connection.scalar(replayed) else by
+
+
 def build_report(database: Database, filters: Filters, by: list[str], rule: str, ci: str) -> Report:
-    grouping = Grouping(by, filters)
     with database.reading() as connection:
+        by = _with_replays_apart(connection, by, filters)
+        grouping = Grouping(by, filters)
         groups = groups_of(_tallies(connection, grouping), by, rule, ci)
         breakdown = _Breakdown(groups)
         breakdown.read(connection, grouping)

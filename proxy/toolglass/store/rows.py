@@ -1,6 +1,7 @@
 """Turns exchanges and verdicts into the values of table rows, and back. Pure."""
 
-from dataclasses import MISSING, fields
+from collections.abc import Mapping
+from dataclasses import MISSING, astuple, fields
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ from toolglass.classify import VERSION, Standing, Verdict
 from toolglass.text import clip, storable
 from toolglass_adapters.exchange import BODIES, Exchange
 from toolglass_adapters.jsonio import dumps, loads
+from toolglass_adapters.observation import Observation
 
 Values: TypeAlias = dict[str, Any]
 
@@ -17,7 +19,7 @@ _NAME_CHARS = 300
 _WIRE_DEFAULTS: Values = {
     field.name: [] if field.default is MISSING else field.default
     for field in fields(Exchange)
-    if field.name not in ("id", "started_us", *BODIES)
+    if field.name not in ("id", "started_us", "observations", *BODIES)
 }
 _wire_values = attrgetter(*_WIRE_DEFAULTS)
 
@@ -49,6 +51,8 @@ def recorded_values(exchange: Exchange) -> Values:
         "case_id": _name(exchange.case),
         "upstream": _name(exchange.upstream),
         "channel": _name(exchange.channel),
+        "probe": _name(exchange.probe),
+        "replay_of": _name(exchange.replay_of),
         "method": storable(exchange.method),
         "path": storable(exchange.path),
         "status": exchange.status,
@@ -119,3 +123,23 @@ def call_rows(verdict: Verdict) -> list[tuple[Any, ...]]:
 
 def flag_rows(verdict: Verdict) -> list[tuple[Any, ...]]:
     return [(verdict.evidence.exchange.id, flag, storable(detail)) for flag, detail in verdict.flags.items()]
+
+
+def _column(value: object) -> object:
+    return storable(value) if isinstance(value, str) else int(value) if isinstance(value, bool) else value
+
+
+def observation_rows(exchange: Exchange) -> list[tuple[Any, ...]]:
+    return [
+        (exchange.id, position, clock.iso(one.at_us), *map(_column, astuple(one)))
+        for position, one in enumerate(exchange.observations)
+    ]
+
+
+def observation_from(row: Mapping[Any, Any]) -> Observation:
+    return Observation(
+        **{
+            one.name: bool(row[one.name]) if one.type is bool else row[one.name]  # type: ignore[arg-type]
+            for one in fields(Observation)
+        }
+    )

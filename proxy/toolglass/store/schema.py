@@ -69,6 +69,8 @@ exchanges = Table(
     Column("ambiguous", SmallInteger),
     Column("retried", SmallInteger, nullable=False),
     Column("arrival", BigInteger),  # counts up as rows are stored
+    Column("probe", Text),
+    Column("replay_of", ID),
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
     Index("exchanges_episode_id", "episode_id"),
@@ -114,6 +116,26 @@ flags = Table(
     Column("exchange_id", ID, primary_key=True),
     Column("flag", Text, primary_key=True),
     Column("detail", Text, nullable=False),
+)
+
+observations = Table(
+    "observations",
+    metadata,
+    Column("exchange_id", ID, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("observed_at", TIME, nullable=False),
+    # The fields of `Observation`, in order
+    Column("kind", Text, nullable=False),
+    Column("at_us", BigInteger, nullable=False),
+    Column("applies", SmallInteger, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("cut", SmallInteger, nullable=False),
+    Column("tokens", Integer),
+    Column("outcome", Text),
+    Column("reply", Text, nullable=False),
+    Column("reproduces", SmallInteger, nullable=False),
+    Column("forced", Text),
+    Column("probe_id", ID),
 )
 
 links = Table(

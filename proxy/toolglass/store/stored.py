@@ -6,9 +6,10 @@ from sqlalchemy import ColumnElement, Connection, select, true
 
 from toolglass.errors import ToolglassError
 from toolglass.store.bodies import load_bodies
+from toolglass.store.bulk import select_in
 from toolglass.store.database import Database
-from toolglass.store.rows import exchange_from
-from toolglass.store.schema import details, exchanges
+from toolglass.store.rows import exchange_from, observation_from
+from toolglass.store.schema import details, exchanges, observations
 from toolglass_adapters.exchange import BODIES, Exchange
 
 _BATCH = 200
@@ -24,6 +25,9 @@ def load_exchanges(connection: Connection, ids: Sequence[str]) -> list[Exchange]
         )
         for row in rows
     }
+    observed = select(observations).where(observations.c.exchange_id.in_(ids))
+    for row in connection.execute(observed.order_by(observations.c.position)).mappings():
+        found[row["exchange_id"]].observations.append(observation_from(row))
     return [found[exchange_id] for exchange_id in ids if exchange_id in found]
 
 
@@ -42,13 +46,13 @@ def in_batches(database: Database, ids: Sequence[str]) -> Iterator[list[Exchange
 
 
 def resolve_id(connection: Connection, given: str) -> str:
-    """A whole id, its start or its end, or `last`."""
+    """A whole id, its start or its end, or `last`, which passes over probes."""
     column = exchanges.c.id
     newest = select(column).order_by(exchanges.c.started_at.desc(), column.desc())
     if exact := connection.scalar(select(column).where(column == given)):
         return str(exact)
     if given == "last":
-        found = connection.scalars(newest.limit(1)).all()
+        found = connection.scalars(newest.where(exchanges.c.probe.is_(None)).limit(1)).all()
     else:
         partly = column.startswith(given, autoescape=True) | column.endswith(given, autoescape=True)
         found = connection.scalars(select(column).where(partly).limit(2)).all()
@@ -57,3 +61,10 @@ def resolve_id(connection: Connection, given: str) -> str:
     if len(found) > 1:
         raise ToolglassError(f"several exchanges match the id {given!r}; give more of it")
     return str(found[0])
+
+
+def inexact(database: Database, ids: Sequence[str]) -> dict[str, str]:
+    """The `body_state` of those whose bodies cannot be had again byte for byte."""
+    sql = "SELECT id, body_state FROM exchanges WHERE id IN ({}) AND body_state != 'exact'"
+    with database.reading() as connection:
+        return dict(select_in(connection, sql, ids))

@@ -80,6 +80,10 @@ def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
     insert_rows(connection, schema.exchanges, [_EXCHANGE_ROW(item.values) for item in batch])
     insert_rows(connection, schema.details, [_DETAILS_ROW(item.values) for item in batch])
     insert_findings(connection, batch)
+    observed = (item.exchange for item in batch if item.exchange.observations)
+    insert_rows(
+        connection, schema.observations, [row for one in observed for row in rows.observation_rows(one)]
+    )
     linker.save()
 
 

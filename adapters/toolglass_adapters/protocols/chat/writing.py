@@ -1,0 +1,39 @@
+"""Writes the neutral model as Chat Completions, the protocol in which stacks can be questioned."""
+
+from toolglass_adapters.jsonio import JsonObject, dumps
+from toolglass_adapters.turn import Call, Message, Request, Tool
+
+
+def write_tool(tool: Tool) -> JsonObject:
+    described = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return {"type": "function", "function": {key: value for key, value in described.items() if value}}
+
+
+def _call(call: Call) -> JsonObject:
+    arguments = call.raw if call.arguments is None else dumps(call.arguments).decode()
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
+def write_message(message: Message) -> JsonObject:
+    """Images and other media are not in the neutral model, and so are lost."""
+    written: JsonObject = {"role": message.role, "content": message.text}
+    if message.calls:
+        written["tool_calls"] = [_call(call) for call in message.calls]
+    if message.role == "tool":
+        written["tool_call_id"] = message.call_id
+    return written
+
+
+def write_request(request: Request) -> JsonObject:
+    named = {"type": "function", "function": {"name": request.chosen_tool}} if request.chosen_tool else None
+    body = {
+        "model": request.model,
+        "messages": [write_message(message) for message in request.messages],
+        "tools": [write_tool(tool) for tool in request.tools.values() if not tool.freeform] or None,
+        "tool_choice": named or (None if request.choice == "auto" else request.choice),
+        "parallel_tool_calls": None if request.parallel else False,
+        "max_tokens": request.max_tokens,
+        "temperature": request.temperature,
+        "seed": request.seed,
+    }
+    return {key: value for key, value in body.items() if value is not None}

@@ -1,0 +1,131 @@
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolglass.cli import options
+from toolglass.cli.options import Format
+from toolglass.errors import ToolglassError
+
+if TYPE_CHECKING:
+    from toolglass.experiments.replay import Variation
+    from toolglass.store.database import Database
+
+
+def _name(database: "Database", source: str, given: str | None, variation: "Variation", several: bool) -> str:
+    from toolglass.cli.sending import checked_name
+    from toolglass.store.runs import recorded_in
+
+    name = checked_name(
+        given if given and not several else f"{given or source[:120]}+{variation}"[:200].strip(), "--name"
+    )
+    if name == source or any(one.replay_of is None for one in recorded_in(database, name)):
+        raise ToolglassError(f"the run {name!r} holds other traffic; give the replay a --name of its own")
+    return name
+
+
+def replay(
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="RUN", help="A run, or a group such as model=granite,channel=native."),
+    ] = None,
+    run: Annotated[str | None, typer.Option(metavar="NAME", help="The same as RUN.")] = None,
+    upstream: options.Targets = None,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Ask this model. Repeatable.")
+    ] = None,
+    channel: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Use this channel. Repeatable.")
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The new run's name.  [default: RUN+what changed]"),
+    ] = None,
+    since: options.Since = None,
+    repeats: Annotated[int, typer.Option(min=1, max=10_000, help="How often to send each request.")] = 1,
+    concurrency: options.Concurrency = 4,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the requests, and send none.")] = False,
+    until_decided: Annotated[
+        bool, typer.Option("--until-decided", help="Stop as soon as the difference in --rate is shown.")
+    ] = False,
+    rate: options.RateOption = "delivered",
+    margin: options.Margin = "0",
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="N|P%", help="Replay only this many episodes or cases, from every group."),
+    ] = None,
+    strata: options.Strata = "tag:category",
+    seed: Annotated[int, typer.Option(min=0, help="Fixes the shuffled order.")] = 0,
+    db: options.Db = None,
+    output: options.FormatOption = Format.TABLE,
+    config: options.Config = None,
+) -> None:
+    """Send recorded requests again, to other models, channels or upstreams, and compare. No tool is executed.
+
+    What is not given stays as it was recorded. The same command again resumes the replay.
+    """
+    from toolglass.analysis.betting import Betting
+    from toolglass.analysis.pairing import TURN_RATES
+    from toolglass.cli.compare_view import print_comparisons
+    from toolglass.cli.output import print_rows
+    from toolglass.cli.progress import note, progress
+    from toolglass.cli.sending import INTERRUPTED, send
+    from toolglass.config import load_settings
+    from toolglass.experiments.replay import Decision, Replay, replay_all
+    from toolglass.experiments.replay_plan import Changes, chosen_units, plan_replay
+    from toolglass.store.comparing import checked_rate, selected_rows
+    from toolglass.store.opening import existing
+    from toolglass.store.selection import Selection
+    from toolglass.text import count
+
+    if (source is None) == (run is None):
+        raise ToolglassError("give the run to replay, once: toolglass replay RUN")
+    rate = checked_rate(rate, TURN_RATES if until_decided else (*TURN_RATES, "bta"))
+    size, share, selection = (
+        options.margin(margin),
+        options.budget(budget),
+        Selection(source or run or "", options.since_us(since)),
+    )
+    settings = load_settings(config, db=db)
+    with existing(settings, writable=not dry_run) as database:
+        with database.reading() as connection:
+            units = chosen_units(selected_rows(connection, selection, strata), share, seed)
+        with progress("Reading", sum(map(len, units))) as advance:
+            plan = plan_replay(
+                database, settings, units, Changes(upstream or [], model or [], channel or []), advance
+            )
+        several = len(plan.variations) > 1
+        replays = [
+            Replay(database, _name(database, selection.text, name, one, several), plan.units, one, repeats)
+            for one in plan.variations
+        ]
+        for why, number in plan.skipped.items():
+            note(f"{count(number, 'request')} cannot be sent again: {why}.")
+        if dry_run:
+            counts = [[one.name, one.waiting, len(one.sends) - one.waiting] for one in replays]
+            print_rows(["run", "requests", "answered_before"], counts, output)
+            return
+        for one in replays:
+            one.decision = Decision(rate, Betting(size)) if until_decided else None
+            before = f"; {len(one.sends) - one.waiting:,} were answered before" * (
+                one.waiting < len(one.sends)
+            )
+            note(f"Run {one.name}: {'at most ' * until_decided}{count(one.waiting, 'request')}{before}.")
+        try:
+            steps = sum(one.waiting for one in replays)
+            workers = send(
+                plan.settings, database, partial(replay_all, replays), "Replaying", steps, concurrency
+            )
+        finally:
+            for one in replays:
+                one.score()
+        if workers.stopping:
+            note("Stopped. To resume, give the same command again.")
+            raise typer.Exit(INTERRUPTED)
+        alive = [one for one in replays if not any(send.target in workers.dead for send in one.sends)]
+        found = [one.compared(selection, rate, size, share, strata) for one in alive]
+    if found:
+        print_comparisons(found, output, {"replays": [one.as_json() for one in found]})
+    for why in workers.dead.values():
+        raise ToolglassError(f"{why}. To resume, give the same command again")
+    raise typer.Exit(2 if plan.skipped else 0)

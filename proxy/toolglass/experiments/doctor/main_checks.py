@@ -1,0 +1,114 @@
+"""Whether tool calling works at all: the gate, the prompt, the parser, and then the model."""
+
+from collections import Counter
+from dataclasses import replace
+
+from toolglass.classify import Verdict, classify, prompt_size
+from toolglass.classify.blame import own_fix
+from toolglass.classify.observed import calls_written, describe
+from toolglass.classify.outcomes import FINISHED, USABLE
+from toolglass.experiments.doctor import probes
+from toolglass.experiments.doctor.results import Check, passed, unchecked
+from toolglass.experiments.doctor.subject import Subject
+from toolglass.experiments.session import CHAT_PATH, HopelessError
+from toolglass.text import one_line
+from toolglass_adapters.observation import Observation
+
+_BETTER_MODEL = "Use a model that was trained to call tools, with its own chat template."
+
+
+def _fix(subject: Subject, verdict: Verdict) -> str | None:
+    """Judged again now that the stack is known, since an error alone may not show which it is."""
+    return own_fix(classify(replace(verdict.evidence.exchange, stack=subject.inspector.stack_name)).diagnosis)
+
+
+def _what_came(verdict: Verdict) -> str:
+    evidence = verdict.evidence
+    return f"HTTP {evidence.status}: {one_line(evidence.error, 300)}" if evidence.error else verdict.outcome
+
+
+async def accepted(subject: Subject) -> Check:
+    first = await subject.ask(probes.ONE_CALL)
+    subject.samples.append(first)
+    if first.outcome in FINISHED or first.outcome == "server_parse_failure":
+        return passed("a request with tools ran")
+    if first.outcome != "gated":
+        control = await subject.ask(probes.ONE_CALL, tools=None, max_tokens=1)
+        if control.outcome not in FINISHED:
+            raise HopelessError(f"even a request with no tools fails: {_what_came(control)}")
+        if first.evidence.status == 200:  # it ran, and the parser's check will say how it ended
+            return passed("a request with tools ran")
+    control_too = "" if first.outcome == "gated" else ", and the same request works without tools"
+    return subject.failed(first.outcome, _what_came(first) + control_too, first, fix=_fix(subject, first))
+
+
+async def prompt(subject: Subject) -> Check:
+    first, lost = subject.samples[0], await subject.losses(probes.ONE_CALL)
+    if lost and lost.tools:
+        return subject.failed("tools_dropped", f"the rendered prompt lacks {' and '.join(lost.tools)}", first)
+    if lost:
+        return passed("the rendered prompt holds them")
+    tokens, without = first.evidence.reply.prompt_tokens, await subject.tokens(probes.ONE_CALL, tools=None)
+    if first.outcome in USABLE:
+        return passed("the model called a tool that only the tool list names")
+    if not tokens or not without:
+        return unchecked("the stack gives neither its rendered prompt nor token counts")
+    counts = f"the prompt has {tokens} tokens with tools, and {without} without"
+    if tokens - without >= prompt_size.tools_at_least(first.evidence.request.tools.values()) / 2:
+        return passed(counts)
+    # A count that leaves out the cached part can go either way, but is not the same twice by chance.
+    return subject.failed("tools_dropped", counts, first) if tokens == without else unchecked(counts)
+
+
+async def _raw_calls(subject: Subject, sample: Verdict) -> tuple[bool, str] | None:
+    """Whether the model writes a valid call when no parser is in the way, and what it writes."""
+    body = subject.body(sample.evidence.request.messages[-1].text)
+    rendered = await subject.inspector.render(CHAT_PATH, body)
+    raw = await subject.inspector.complete(rendered, body, sample.evidence.request) if rendered else None
+    if raw is None:
+        return None
+    calls = calls_written(sample.evidence, Observation("raw", 0, text=raw.text, cut=raw.cut))
+    return bool(calls) and not any(checked.fault for checked in calls), describe(calls)
+
+
+async def parser(subject: Subject) -> Check:
+    subject.samples += [await subject.ask(text) for text in list(probes.PROMPTS)[1:]]
+    samples, total = subject.samples, len(subject.samples)
+    if left := [one for one in samples if one.outcome == "text_call"]:
+        said = f"{len(left)} of {total} valid calls came back as text, in the {left[0].dialect} format"
+        code = "call_in_reasoning" if "call_in_reasoning" in left[0].flags else "text_call"
+        return subject.failed(code, said, left[0], left[0].diagnosis.blame or "stack", _fix(subject, left[0]))
+    if hidden := [one for one in samples if one.standing.hidden or one.outcome not in FINISHED]:
+        worst, raw = hidden[0], await _raw_calls(subject, hidden[0])
+        code = "output_swallowed" if "output_swallowed" in worst.flags else worst.outcome
+        said = f"{len(hidden)} of {total} replies were lost: {one_line(worst.diagnosis.reason or '', 200)}"
+        said += f" In a fresh raw replay the model wrote {raw[1]}" if raw else ""
+        blame = "stack" if raw and raw[0] else worst.diagnosis.blame or "undetermined"
+        return subject.failed(code, said, worst, blame, _fix(subject, worst))
+    if native := sum(bool(one.evidence.reply.calls) for one in samples):
+        return passed(f"{native} of {total} replies had native calls")
+    return unchecked("the model attempted no call, so there was nothing to parse")
+
+
+async def model(subject: Subject) -> Check:
+    seen = [
+        (sample, wanted)
+        for sample, wanted in zip(subject.samples, probes.PROMPTS.values(), strict=True)
+        if sample.standing.produced and not sample.standing.hidden
+    ]
+    if not seen:
+        return unchecked("the stack returned nothing that the model wrote")
+    wrong = [
+        sample
+        for sample, wanted in seen
+        if sample.outcome not in USABLE or {one.call.name for one in sample.evidence.calls} != {wanted}
+    ]
+    said = f"{len(seen) - len(wrong)} of {len(seen)} simple requests got a valid call of the right tool"
+    if 2 * len(wrong) <= len(seen):
+        return passed(said)
+    outcome = Counter(sample.outcome for sample in wrong).most_common(1)[0][0]
+    example = next(sample for sample in wrong if sample.outcome == outcome)
+    if outcome == "truncated":
+        return unchecked(f"replies did not end within {subject.max_tokens} tokens; raise --max-tokens")
+    code, blame = "wrong_tool" if outcome in USABLE else outcome, example.diagnosis.blame or "model"
+    return subject.failed(code, f"{said}, and most others were {code}", example, blame, _BETTER_MODEL)

@@ -1,0 +1,70 @@
+"""Whether all of a request reaches the model: its schemas, its history, and its length."""
+
+from toolglass.classify.blame import FIXES
+from toolglass.classify.outcomes import FINISHED
+from toolglass.experiments.doctor import probes
+from toolglass.experiments.doctor.results import Check, passed, unchecked
+from toolglass.experiments.doctor.subject import Subject
+from toolglass.text import one_line
+
+_NO_COUNTS = "the stack gives neither its rendered prompt nor token counts"
+_PADDING = 40
+_LARGEST_CONTEXT = 300_000  # beyond this, a stack that does not refuse would be kept busy for long
+
+
+async def schema(subject: Subject) -> Check:
+    prompt = "Book two seats on TP123."
+    if lost := await subject.losses(prompt, tools=[probes.booking_tool(*probes.LIMITS, structure=True)]):
+        if lost.of_schemas:
+            return subject.failed("schema_stripped", lost.of_schemas)
+        return passed("the rendered prompt holds limits, patterns, defaults, references and alternatives")
+    if not (plain := await subject.tokens(prompt, tools=[probes.booking_tool()])):
+        return unchecked(_NO_COUNTS)
+    sizes = {name: await subject.tokens(prompt, tools=[probes.booking_tool(name)]) for name in probes.LIMITS}
+    if lost_names := ", ".join(name for name, tokens in sizes.items() if tokens == plain):
+        return subject.failed(
+            "schema_stripped", f"the prompt has {plain} tokens with or without {lost_names}"
+        )
+    if all((tokens or 0) > plain for tokens in sizes.values()):
+        return passed(f"each of {', '.join(sizes)} makes the prompt longer")
+    return unchecked("the stack's token counts do not follow the size of the prompt")
+
+
+async def history(subject: Subject) -> Check:
+    if lost := await subject.losses(probes.history()):
+        if lost.of_history:
+            return subject.failed("prompt_truncated", lost.of_history, fix=FIXES["history_lost"])
+        return passed("the rendered prompt holds an earlier call and its result")
+    first = await subject.ask(probes.history(), max_tokens=1)
+    if first.outcome == "rejected":
+        said = f"a history with a call and its result is refused: {one_line(first.evidence.error or '', 200)}"
+        return subject.failed("rejected", said, first, fix=FIXES["history_lost"])
+    usual, long = first.evidence.reply.prompt_tokens, probes.filler(_PADDING)
+    call, result = (
+        await subject.tokens(probes.history(city=long)),
+        await subject.tokens(probes.history(result=long)),
+    )
+    if not usual or not call or not result:
+        return unchecked(_NO_COUNTS)
+    counts = f"the prompt has {usual} tokens, {call} with a longer call and {result} with a longer result"
+    if usual in (call, result):
+        return subject.failed("prompt_truncated", counts, first, fix=FIXES["history_lost"])
+    return passed(counts) if min(call, result) - usual >= _PADDING / 2 else unchecked(counts)
+
+
+async def overflow(subject: Subject) -> Check:
+    size = subject.context_size
+    if not size or size > _LARGEST_CONTEXT:
+        return unchecked(
+            "the context is too large to fill" if size else "the stack does not give its context size"
+        )
+    words = size + size // 8 + 16
+    verdict = await subject.ask(probes.too_long(words), tools=None, max_tokens=1)
+    evidence, sent = verdict.evidence, f"{words:,} words were sent to a context of {size:,} tokens"
+    if evidence.error is not None and evidence.status != 200:
+        return passed(f"it answers HTTP {evidence.status}: {one_line(evidence.error, 160)}")
+    tokens = evidence.reply.prompt_tokens
+    if verdict.outcome not in FINISHED or (tokens or 0) >= words:
+        return unchecked(f"{sent}, and the reply does not show whether they were cut")
+    kept = f" from a prompt of {tokens:,} tokens" if tokens else ""
+    return subject.failed("prompt_truncated", f"{sent}, and it answered{kept} with no error", verdict)

@@ -1,0 +1,107 @@
+"""Whether replies obey the request, and say so when they are cut.
+
+A check passes only if it could have failed.
+"""
+
+from toolglass.classify import Verdict
+from toolglass.classify.observed import signature
+from toolglass.classify.outcomes import FINISHED
+from toolglass.experiments.doctor import probes
+from toolglass.experiments.doctor.results import Check, passed, unchecked
+from toolglass.experiments.doctor.subject import Subject
+from toolglass.text import one_line
+
+_NO_CALL = "the model made no valid native call to test it on"
+
+
+def _valid(subject: Subject) -> Verdict | None:
+    return next((sample for sample in subject.samples if sample.outcome == "valid_call"), None)
+
+
+def _prompt(sample: Verdict) -> str:
+    return sample.evidence.request.messages[-1].text
+
+
+async def tool_choice(subject: Subject) -> Check:
+    if (sample := _valid(subject)) is None:
+        return unchecked(_NO_CALL)
+    other = probes.TIMER if sample.evidence.reply.calls[0].name == probes.WEATHER else probes.WEATHER
+    tried = {
+        "a named tool": await subject.ask(
+            _prompt(sample), tool_choice={"type": "function", "function": {"name": other}}
+        ),
+        '"none"': await subject.ask(_prompt(sample), tool_choice="none"),
+        '"required"': await subject.ask(probes.NO_CALL, tool_choice="required"),
+    }
+    if ignored := [one for one in tried.values() if "tool_choice_ignored" in one.flags]:
+        said = "; ".join(one.flags["tool_choice_ignored"] for one in ignored)
+        return subject.failed("tool_choice_ignored", said, ignored[0])
+    for form, verdict in tried.items():
+        if verdict.outcome in ("rejected", "gated"):
+            said = f"{form} is refused: {one_line(verdict.evidence.error or '', 200)}"
+            return subject.failed("rejected", said, verdict, fix="Offer only the tools that may be called.")
+        if verdict.outcome not in FINISHED or (form != '"none"' and not verdict.evidence.reply.calls):
+            return unchecked(f"with {form} the reply was {verdict.outcome}, which shows nothing either way")
+    return passed('a named tool, "none" and "required" were each obeyed')
+
+
+async def parallel(subject: Subject) -> Check:
+    if _valid(subject) is None:
+        return unchecked(_NO_CALL)
+    allowed = await subject.ask(probes.TWO_CALLS, parallel_tool_calls=True)
+    if len(allowed.evidence.reply.calls) < 2:
+        return unchecked("the model did not make two calls when it was allowed to")
+    subject.two_calls, single = allowed, await subject.ask(probes.TWO_CALLS, parallel_tool_calls=False)
+    if detail := single.flags.get("parallel_ignored"):
+        return subject.failed("parallel_ignored", detail, single)
+    if len(single.evidence.reply.calls) == 1:
+        return passed("two calls came when that was allowed, and one when it was not")
+    return unchecked(f"with parallel calls turned off the reply was {single.outcome}")
+
+
+def _gist(verdict: Verdict) -> object:
+    return verdict.outcome, signature([checked.call for checked in verdict.evidence.calls])
+
+
+async def streaming(subject: Subject) -> Check:
+    whole = _valid(subject) or next((sample for sample in subject.samples if sample.evidence.calls), None)
+    if whole is None:
+        return unchecked("the model attempted no call to test it on")
+    streamed = await subject.ask(_prompt(whole), stream=True)
+    if _gist(streamed) == _gist(whole):
+        if detail := streamed.flags.get("irregular_call") or whole.flags.get("irregular_call"):
+            return subject.failed(
+                "irregular_call", detail, streamed if "irregular_call" in streamed.flags else whole
+            )
+        return passed("both gave the same call")
+    # Sampling near a tie is not repeatable even at temperature 0, so a difference has to come twice.
+    again = await subject.ask(_prompt(whole)), await subject.ask(_prompt(whole), stream=True)
+    if list(map(_gist, again)) != [_gist(whole), _gist(streamed)]:
+        return unchecked("replies to the same request vary by themselves")
+    other = "other arguments" if streamed.outcome == whole.outcome else streamed.outcome
+    said = f"twice, the same request gave {whole.outcome} whole and {other} streamed"
+    return subject.failed("gated" if streamed.outcome == "gated" else "stream_mismatch", said, streamed)
+
+
+async def cut_off(subject: Subject) -> Check:
+    """A first call is cut, and then a second: some stacks report only the one."""
+    reasons = []
+    for sample, share in ((_valid(subject), 0.6), (subject.two_calls, 0.8)):
+        if sample is None or not (tokens := sample.evidence.reply.completion_tokens):
+            continue
+        several = True if sample is subject.two_calls else None
+        limit = max(1, int(tokens * share))
+        cut = await subject.ask(_prompt(sample), max_tokens=limit, parallel_tool_calls=several)
+        if detail := cut.flags.get("length_masked"):
+            return subject.failed(
+                "length_masked", f"{'with a second call cut, ' * bool(several)}{detail}", cut
+            )
+        if cut.evidence.reply.finish == "length" or cut.evidence.error is not None:
+            reasons.append(
+                f"the finish reason {cut.evidence.reply.finish_reason!r}"
+                if cut.evidence.reply.finish
+                else "an error"
+            )
+    if not reasons:
+        return unchecked("no call could be cut short" if _valid(subject) else _NO_CALL)
+    return passed(f"a call that the token limit cut came with {' or '.join(dict.fromkeys(reasons))}")

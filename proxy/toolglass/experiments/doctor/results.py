@@ -1,0 +1,77 @@
+"""What `doctor` checks, and the form of its results."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Literal, TypeAlias
+
+from toolglass_adapters.jsonio import JsonObject
+
+Status: TypeAlias = Literal["passed", "failed", "unchecked"]
+
+CHECKS = {
+    "accepted": "Tools are accepted",
+    "prompt": "Tools reach the prompt",
+    "parser": "A parser reads the calls",
+    "model": "The model calls tools",
+    "schema": "Schema keywords survive",
+    "history": "Calls and results reach the prompt",
+    "tool_choice": "tool_choice is honoured",
+    "parallel": "parallel_tool_calls is honoured",
+    "streaming": "Streamed and whole replies agree",
+    "cut_off": "A cut-off call is reported",
+    "overflow": "A full context is reported",
+}
+"""The first four are in the order of Tang and Zheng (arXiv 2609.26693). Each needs the one before."""
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    status: Status
+    evidence: str
+    code: str | None = None
+    """For a failure: the outcome or flag."""
+    fix: str | None = None
+    blame: str | None = None
+    example_id: str | None = None
+
+
+def passed(evidence: str) -> Check:
+    return Check("passed", evidence)
+
+
+def unchecked(why: str) -> Check:
+    return Check("unchecked", why)
+
+
+@dataclass(slots=True)
+class Examination:
+    upstream: str
+    model: str
+    stack: str | None = None
+    stack_version: str | None = None
+    context_size: int | None = None
+    checks: dict[str, Check] = field(default_factory=dict)
+    works: bool | None = None
+    """Whether a harness gets valid calls on the native channel. None if that was not found out."""
+    channel: str | None = None
+    """The least intervention on which it does."""
+    delivered: dict[str, str] = field(default_factory=dict)
+    """For each channel that was tried, on how many prompts."""
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    def with_status(self, status: Status) -> dict[str, Check]:
+        return {name: check for name, check in self.checks.items() if check.status == status}
+
+    @property
+    def findings(self) -> list[JsonObject]:
+        where = {key: getattr(self, key) for key in ("upstream", "model", "stack", "stack_version")}
+        keys = ("code", "evidence", "fix", "blame", "example_id")
+        return [
+            {**{key: getattr(check, key) for key in keys}, "check": name, **where}
+            for name, check in self.with_status("failed").items()
+        ]
+
+    def as_json(self) -> JsonObject:
+        return asdict(self) | {
+            "checks": [{"check": name, **asdict(one)} for name, one in self.checks.items()]
+        }

@@ -1,0 +1,71 @@
+"""One stack and model under examination, and the ways of asking it."""
+
+from dataclasses import dataclass, field, replace
+
+from toolglass.classify import Verdict
+from toolglass.classify.blame import fix_for
+from toolglass.classify.rendering import Losses, losses
+from toolglass.experiments.doctor import probes
+from toolglass.experiments.doctor.results import Check
+from toolglass.experiments.introspection import Inspector
+from toolglass.experiments.session import CHAT_PATH, HopelessError, hopeless
+from toolglass.experiments.targets import Target
+from toolglass_adapters.jsonio import JsonObject, dumps
+from toolglass_adapters.protocols import CHAT
+
+
+@dataclass(slots=True)
+class Subject:
+    inspector: Inspector
+    target: Target
+    max_tokens: int
+    context_size: int | None = None
+    samples: list[Verdict] = field(default_factory=list)
+    """The native replies to `probes.PROMPTS`."""
+    two_calls: Verdict | None = None
+    """A reply with several calls, if the model gave one."""
+
+    def body(self, messages: list[JsonObject] | str, **fields: object) -> JsonObject:
+        """A field that is None is left out."""
+        said = probes.chat(messages) if isinstance(messages, str) else messages
+        usual = {"tools": probes.TOOLS, "temperature": 0, "max_tokens": self.max_tokens}
+        whole = {"model": self.target.model, "messages": said, **usual, **fields}
+        return {key: value for key, value in whole.items() if value is not None}
+
+    async def ask(
+        self, messages: list[JsonObject] | str, channel: str = "native", **fields: object
+    ) -> Verdict:
+        target, inspector = replace(self.target, channel=channel), self.inspector
+        verdict = await inspector.session.ask(
+            target, dumps(self.body(messages, **fields)), {"probe": "doctor"}
+        )
+        if why := hopeless(verdict):
+            raise HopelessError(why)
+        if inspector.stack_name is None:
+            inspector.stack_name, inspector.version = (
+                verdict.evidence.stack_name,
+                verdict.evidence.stack_version,
+            )
+        return verdict
+
+    async def losses(self, messages: list[JsonObject] | str, **fields: object) -> Losses | None:
+        body = self.body(messages, **fields)
+        prompt = await self.inspector.render(CHAT_PATH, body)
+        return losses(CHAT.read_request(body), prompt) if prompt else None
+
+    async def tokens(self, messages: list[JsonObject] | str, **fields: object) -> int | None:
+        """The size of the prompt, at the cost of one generated token."""
+        return (
+            await self.ask(messages, "native", max_tokens=1, **fields)
+        ).evidence.reply.prompt_tokens or None
+
+    def failed(
+        self,
+        code: str,
+        evidence: str,
+        example: Verdict | None = None,
+        blame: str = "stack",
+        fix: str | None = None,
+    ) -> Check:
+        fix = fix or fix_for(self.inspector.stack, code) or "Upgrade the server, or try another stack."
+        return Check("failed", evidence, code, fix, blame, example.evidence.exchange.id if example else None)

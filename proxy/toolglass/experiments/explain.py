@@ -1,0 +1,57 @@
+"""Explains recorded exchanges, each at the upstream that answered it."""
+
+import asyncio
+from collections.abc import Sequence
+
+from toolglass.config import Settings
+from toolglass.errors import ToolglassError
+from toolglass.experiments.inquiry import Inquiry
+from toolglass.experiments.introspection import Inspector
+from toolglass.experiments.resending import upstream_for, why_not_resendable
+from toolglass.experiments.session import HopelessError, Session
+from toolglass.experiments.targets import with_upstreams
+from toolglass.experiments.workers import Workers
+from toolglass.store.database import Database
+from toolglass.store.evidence import save_observations
+from toolglass_adapters.exchange import Exchange
+
+
+class Explaining:
+    def __init__(
+        self,
+        exchanges: Sequence[Exchange],
+        database: Database,
+        settings: Settings,
+        upstream: str | None,
+        tries: int,
+    ) -> None:
+        self._database, self._tries = database, tries
+        self.finished: list[str] = []
+        self.problems: list[str] = []
+        self._work: list[tuple[Exchange, str]] = []
+        places = []
+        for exchange in exchanges:
+            if why := why_not_resendable(exchange):
+                self.problems.append(f"exchange {exchange.id} cannot be sent again: {why}")
+                continue
+            places.append(upstream or upstream_for(exchange, settings))
+            self._work.append((exchange, next(iter(with_upstreams(settings, places[-1:]).upstreams))))
+        if not places:
+            raise ToolglassError(self.problems[0])
+        self.settings = with_upstreams(settings, places)
+
+    async def run(self, session: Session, workers: Workers) -> None:
+        inspectors = {name: await Inspector.of(session, name) for name in self.settings.upstreams}
+
+        async def one(item: tuple[Exchange, str]) -> None:
+            exchange, upstream = item
+            try:
+                exchange.observations = await Inquiry(exchange, inspectors[upstream], self._tries).observe()
+            except HopelessError as error:
+                self.problems.append(str(error))
+            else:
+                await asyncio.to_thread(save_observations, self._database, exchange)
+                self.finished.append(exchange.id)
+            workers.advance()
+
+        await workers.each(self._work, one)

@@ -1,0 +1,102 @@
+"""The rows behind `compare` and `replay`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, and_, func
+
+from toolglass.analysis.comparison import Comparison, compare
+from toolglass.analysis.findings import Setup
+from toolglass.analysis.pairing import ALL_RATES, Row
+from toolglass.analysis.sampling import Budget
+from toolglass.classify import Standing
+from toolglass.errors import ToolglassError
+from toolglass.store.database import Database
+from toolglass.store.filters import E, Filters, Grouping
+from toolglass.store.reporting import kind_of
+from toolglass.store.schema import exchanges, rewards, scores
+from toolglass.store.selection import Selection
+
+STRATA = "tag:category"
+_ORIGINAL = exchanges.alias("original")
+_IDS_A_QUERY = 900
+
+
+def _query(strata: str) -> Select[Any]:
+    grouping = Grouping(["case", "suite", strata], Filters())
+    case, suite, group = grouping.columns
+    query = grouping.rows(
+        *(E.id, E.episode_id, func.coalesce(_ORIGINAL.c.episode_id, E.episode_id)),
+        *(
+            func.coalesce(_ORIGINAL.c.turn, E.turn),
+            func.coalesce(case, rewards.c.task),
+            suite,
+            group.label("stratum"),
+        ),
+        *(scores.c.expects_call, scores.c.correct, rewards.c.reward),
+        *(E.stack.label("s"), E.stack_version.label("v"), E.model.label("m"), E.channel.label("c")),
+        *(E.outcome, E.retried, *(E[name] for name in Standing._fields)),
+    )
+    joined = query.outerjoin(_ORIGINAL, _ORIGINAL.c.id == E.replay_of)
+    return joined.outerjoin(rewards, rewards.c.episode_id == E.episode_id).order_by(E.started_at, E.id)
+
+
+def _rows(connection: Connection, condition: ColumnElement[bool], strata: str = STRATA) -> list[Row]:
+    rows, setups = [], dict[Setup, Setup]()
+    for found in map(tuple, connection.execute(_query(strata).where(condition, E.counted == 1))):
+        expects, correct, reward = found[7:10]
+        setup = Setup(*found[10:14])
+        gold = [None if value is None else bool(value) for value in (expects, correct)]
+        rows.append(
+            Row._make((*found[:7], setups.setdefault(setup, setup), kind_of(*found[14:]), *gold, reward))
+        )
+    return rows
+
+
+def _among(connection: Connection, selection: Selection) -> Select[Any]:
+    return selection.query(connection, E.id).correlate(None)
+
+
+def selected_rows(connection: Connection, selection: Selection, strata: str = STRATA) -> list[Row]:
+    if rows := _rows(connection, E.id.in_(_among(connection, selection)), strata):
+        return rows
+    raise selection.nothing_error(connection)
+
+
+def rows_by_id(database: Database, ids: Sequence[str]) -> list[Row]:
+    with database.reading() as connection:
+        parts = (ids[start : start + _IDS_A_QUERY] for start in range(0, len(ids), _IDS_A_QUERY))
+        return [row for part in parts for row in _rows(connection, E.id.in_(part))]
+
+
+def _same_setup_replays(connection: Connection, selection: Selection) -> list[Row]:
+    names = ("upstream", "model", "channel", "stack_version")
+    alike = [E[name].is_not_distinct_from(_ORIGINAL.c[name]) for name in names]
+    return _rows(connection, and_(E.replay_of.in_(_among(connection, selection)), *alike))
+
+
+def checked_rate(rate: str, among: Sequence[str] = ALL_RATES) -> str:
+    name = rate.strip().lower().replace("-", "_").replace(" ", "_")
+    if name not in among:
+        raise ToolglassError(f"there is no rate {rate!r} here; choose from {', '.join(among)}")
+    return name
+
+
+def build_comparison(
+    database: Database,
+    first: Selection,
+    second: Selection,
+    rate: str,
+    margin: float,
+    budget: Budget | None = None,
+    strata: str = STRATA,
+) -> Comparison:
+    with database.reading() as connection:
+        a, b = (selected_rows(connection, side, strata) for side in (first, second))
+        repeat = _same_setup_replays(connection, first)
+    if shared := {row.id for row in a}.intersection(row.id for row in b):
+        raise ToolglassError(f"{first.text!r} and {second.text!r} share exchanges, such as {min(shared)}")
+    found = compare((first.text, second.text), a, b, checked_rate(rate), margin, budget, repeat)
+    if budget and not found.paired_by:
+        raise ToolglassError("--budget needs sides that share cases or replayed requests")
+    return found
