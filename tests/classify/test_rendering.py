@@ -19,6 +19,7 @@ TALK = [
 ]
 REQUEST = CHAT.read_request(wire.request(*TALK, tools=[BOOK]))
 LISTED = json.dumps(BOOK)
+PIECES = st.sampled_from(["ok", "book", "a berth", "mini", "small", "size"])
 
 
 @pytest.mark.parametrize(
@@ -51,9 +52,25 @@ def test_what_a_template_left_out(prompt, tools, keywords, history):
     assert lost.of_history == (history and f"the rendered prompt lacks {history}")
 
 
-@given(st.lists(st.tuples(st.sampled_from(["user", "system", "tool"]), st.text()), max_size=6), st.booleans())
+@given(
+    st.lists(st.tuples(st.sampled_from(["user", "system", "tool"]), st.text() | PIECES), max_size=6),
+    st.booleans(),
+)
 def test_a_template_that_keeps_everything_is_never_accused(said, escaped):
     messages = [{"role": role, "content": text} for role, text in said]
     parts = [json.dumps(text) if escaped else text for _, text in said]
     lost = losses(CHAT.read_request({"messages": messages, "tools": [BOOK]}), "<|x|>".join([LISTED, *parts]))
     assert (lost.of_schemas, lost.of_history) == (None, None)
+
+
+def test_a_reference_may_be_written_out_but_not_dropped():
+    person, tool = (
+        {"properties": {"surname": {}}},
+        wire.tool("add", "Add a guest", who={"$ref": "#/$defs/person"}),
+    )
+    tool["function"]["parameters"]["$defs"] = {"person": person}
+    request = CHAT.read_request({"tools": [tool]})
+    assert losses(request, json.dumps(wire.tool("add", "Add a guest", who=person))).keywords == {}
+    assert losses(request, json.dumps(tool).replace('"$ref": "#/$defs/person"', "")).keywords == {
+        "add": ["$ref"]
+    }

@@ -93,7 +93,7 @@ def test_rates_against_gold_and_rewards(db, tmp_path):
 
 
 def test_a_partial_run_decides_only_at_its_budget_with_every_group_covered(sqlite_db, tmp_path):
-    later = run("b", "c" * 40)
+    later = run("b", "c" * 18 + "g" * 18 + "c" * 4)
     cases = [
         case(f"t{n}", f"Task {n}", "db1", tags={"category": "rare" if n >= 36 else "usual"})
         for n in range(40)
@@ -108,6 +108,7 @@ def test_a_partial_run_decides_only_at_its_budget_with_every_group_covered(sqlit
     assert decided(run("a", "g" * 40), later[:12]) == ("undecided", ["rare", "usual"], 12)
     assert decided(later[12:30]) == ("undecided", ["rare"], 20)
     assert decided(later[38:]) == ("better", [], 20)
+    assert compared(sqlite_db, "a", "b", "--budget", "20")["b"]["mean"] == 1  # the first to finish
     assert "Only one side has 8 cases" in compared(sqlite_db, "a", "b")["warnings"][0]
 
 

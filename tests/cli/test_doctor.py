@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -34,7 +35,6 @@ def test_a_sound_stack_passes_every_check(upstream, flavour):
         ("gate", [("accepted", "gated")], "text"),
         ("drops_tools", [("prompt", "tools_dropped")], "text"),
         ("no_parser", [("parser", "text_call")], "rescue"),
-        ("mangles", [("model", "invalid_arguments")], "text"),
         ("strips", [("schema", "schema_stripped")], "native"),
         ("drops_results", [("history", "prompt_truncated")], "native"),
         (
@@ -51,6 +51,26 @@ def test_each_fault_is_found_with_or_without_a_rendered_prompt(upstream, flavour
     assert codes(found) == findings
     assert all(finding["evidence"] and finding["fix"] for finding in found["findings"])
     assert (status, found["setups"][0]["channel"]) == (int(channel != "native"), channel)
+
+
+def test_a_parser_that_breaks_calls_is_not_cleared(upstream):
+    _, found = doctor(upstream, Stack("ollama", "mangles"))
+    assert (codes(found)[0], found["findings"][0]["blame"]) == (("parser", "invalid_arguments"), "stack")
+    _, found = doctor(upstream, Stack(None, "mangles"))
+    assert (found["unchecked"][0]["check"], found["findings"][0]["blame"]) == ("parser", "undetermined")
+
+
+@pytest.mark.parametrize(("busy", "status"), [(range(1), 0), (range(10, 99), 2)])
+def test_a_busy_stack_neither_fails_nor_passes_a_check(upstream, busy, status):
+    stack, numbers = Stack("llama.cpp", "masks_length"), itertools.count()
+
+    def sometimes(peer, seen):
+        refuses = seen.target == wire.CHAT and next(numbers) in busy
+        return peer.reply(wire.error("Rate limit reached"), 429) if refuses else stack(peer, seen)
+
+    ran, found = doctor(upstream, sometimes)
+    assert (ran, codes(found)) == (status, [] if status else [("cut_off", "length_masked")])
+    assert [one["check"] for one in found["unchecked"]] == ["cut_off", "overflow"] * bool(status)
 
 
 def test_a_silent_overflow_is_found(upstream):

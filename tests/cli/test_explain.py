@@ -142,6 +142,14 @@ def test_a_stack_that_has_changed_settles_nothing(upstream, sqlite_db, change):
     assert "settles nothing" in found["notes"][-1]
 
 
+def test_a_busy_stack_leaves_earlier_evidence_alone(upstream, sqlite_db):
+    recorded(upstream, sqlite_db, Stack("ollama", "mangles", model=says(tagged("ping", host="a"))))
+    assert explained(sqlite_db)["blame"] == "stack"
+    upstream.script = lambda peer, seen: peer.reply(wire.error("Loading model"), 503)
+    assert cli("explain", "last", "--db", sqlite_db).fails_with("Loading model")
+    assert cli("show", "last", "--db", sqlite_db, "--format", "json").json()["blame"] == "stack"
+
+
 def test_another_protocol_is_asked_about_as_chat(upstream, sqlite_db):
     record(sqlite_db, [wire.recorded("ollama-responses-cutoff")])
     upstream.script = Stack("ollama", model=says(tagged("get_tide", harbour="Oban")))

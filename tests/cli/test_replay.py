@@ -1,3 +1,4 @@
+import json
 import signal
 import sqlite3
 import subprocess
@@ -141,6 +142,30 @@ def test_a_missing_model_stops_it_and_counts_against_nobody_once_it_is_there(sql
     assert "no model 'missing'" in ran.err.splitlines()[-1]
     upstream.script = answer
     assert replay(sqlite_db, "--model", "missing").json()["replays"][0]["b"]["mean"] == 1
+
+
+def test_a_busy_stack_is_asked_again_and_never_counts_as_a_result(sqlite_db, upstream):
+    record(sqlite_db, refused(upstream, 10))
+    answer = upstream.script
+
+    def busy(peer, seen):
+        refuses = b"Task 3" in seen.body or len(upstream.requests) == 1
+        return peer.reply(wire.error("Busy"), 503) if refuses else answer(peer, seen)
+
+    upstream.script = busy
+    ran = replay(sqlite_db, "--model", "n")
+    [found] = json.loads(ran.out)["replays"]
+    assert (ran.status, found["pairs"], found["unanswered"], found["b"]["mean"]) == (2, 9, 1, 1)
+    assert "1 request got no answer" in ran.err
+
+
+def test_another_upstream_is_not_the_same_set_up_and_needs_its_own_run(sqlite_db, upstream):
+    record(sqlite_db, [wire.exchange(run="r", upstream="old")])
+    [found] = replay(sqlite_db, "--upstream", upstream.url, "--name", "x").json()["replays"]
+    assert (found["differs_in"], found["noise"]) == (["upstream"], None)
+    assert replay(sqlite_db, "--upstream", upstream.url, "--name", "x", "--model", "n").fails_with(
+        "other traffic"
+    )
 
 
 def test_what_cannot_be_sent_is_named_and_the_rest_is_sent(sqlite_db, upstream):

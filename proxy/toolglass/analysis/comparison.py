@@ -1,6 +1,6 @@
 """Compares two sides on one rate. Every front end shows this one structure."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
@@ -8,7 +8,7 @@ from statistics import fmean
 from toolglass.analysis import pairing
 from toolglass.analysis.differences import Answer, Estimate, added, answer, estimate, paired
 from toolglass.analysis.pairing import Pair, PairedBy, Row
-from toolglass.analysis.sampling import Budget, quotas, stratified
+from toolglass.analysis.sampling import Budget, by_quota, quotas
 from toolglass.text import count
 from toolglass_adapters.jsonio import JsonObject
 
@@ -72,6 +72,8 @@ class Comparison:
     left_out: int = 0
     """Pairs on which the rate is undefined for a side."""
     unpaired: int = 0
+    unanswered: int = 0
+    """Turns that are left out because the stack was down or busy."""
     transitions: Counter[tuple[str, str]] = field(default_factory=Counter)
     noise: Noise | None = None
     partial: Partial | None = None
@@ -80,7 +82,7 @@ class Comparison:
 
     @property
     def warnings(self) -> list[str]:
-        if not self.paired_by or not self.unpaired or self.partial or self.stopping:
+        if not self.paired_by or self.unpaired <= self.unanswered or self.partial or self.stopping:
             return self.cautions
         return [
             *self.cautions,
@@ -107,6 +109,7 @@ class Comparison:
             "units": measure.units if measure else 0,
             "left_out": self.left_out,
             "unpaired": self.unpaired,
+            "unanswered": self.unanswered,
             "transitions": [{"from": a, "to": b, "count": n} for (a, b), n in self.transitions.most_common()],
             "differs_in": self.differs_in,
             **{name: part and asdict(part) for name, part in parts.items()},
@@ -163,7 +166,8 @@ def differences_in_setup(a: Sequence[Row], b: Sequence[Row]) -> list[str]:
         before, after = ({getattr(setup, attribute) for setup in side} - {None} for side in setups)
         if before and after and before != after and not (name == "version" and "stack" in found):
             found.append(name)
-    return found
+    before, after = ({row.upstream for row in side} - {None} for side in (a, b))
+    return found or ["upstream"] * bool(before and after and before != after)
 
 
 def _noise(source: str, a: Sequence[Row], b: Sequence[Row], rate: str) -> Noise | None:
@@ -191,14 +195,18 @@ def _noise_floor(
 
 def _at_budget(found: Comparison, pairs: list[Pair], budget: Budget) -> list[Pair]:
     """After ParEvalLayer (arXiv 2608.02444): one look at a preset budget, with each group's share."""
-    rows: dict[str, list[Row]] = {}
+    sides: dict[str, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
     for pair in pairs:
-        rows.setdefault(pair.unit, []).extend(pair.a + pair.b)
-    groups, finished = pairing.strata_of(rows), {pair.unit for pair in pairs if pair.whole}
+        sides[pair.unit][0].extend(pair.a)
+        sides[pair.unit][1].extend(pair.b)
+    groups = pairing.strata_of({unit: a + b for unit, (a, b) in sides.items()})
+    finished = {pair.unit for pair in pairs if pair.whole}
     size, held = budget.of(len(groups)), Counter(groups[unit] for unit in finished)
     short = [name or "(none)" for name, least in sorted(quotas(groups, size).items()) if held[name] < least]
     found.partial = Partial(size, len(groups), len(finished), short)
-    chosen = set(stratified(groups, size, among=finished))
+    # The first to finish, so that the sample stays the same however much more arrives.
+    order = sorted(finished, key=lambda unit: max(min(row.arrival for row in side) for side in sides[unit]))
+    chosen = set(by_quota(groups, size, order))
     return [pair for pair in pairs if pair.unit in chosen]
 
 
@@ -207,6 +215,10 @@ def _warn(found: Comparison, a: Sequence[Row], b: Sequence[Row]) -> None:
         changed = " and ".join([", ".join(found.differs_in[:-1]), found.differs_in[-1]])
         found.cautions.append(
             f"The sides differ in {changed}, so the difference belongs to none of them alone."
+        )
+    if found.unanswered:
+        found.cautions.append(
+            f"{count(found.unanswered, 'turn')} found the stack down or busy. They are left out."
         )
     if found.measure is None:
         where = "No pair has" if found.paired_by else "A side lacks"
@@ -234,7 +246,8 @@ def compare(
     found = Comparison(
         names, (setups[0], setups[1]), rate, margin, differences_in_setup(a, b), pairing.paired_by(a, b)
     )
-    pairs = None
+    pairs, found.unanswered = None, sum(row.kind.is_turn and not row.answered for row in (*a, *b))
+    a, b, repeat = ([row for row in side if row.answered] for side in (a, b, repeat))
     if found.paired_by:
         pairs = pairing.pairs_of(a, b, found.paired_by)
         found.unpaired = sum(not pair.whole for pair in pairs)

@@ -29,6 +29,10 @@ class Row(NamedTuple):
     suite: str | None
     group: str | None
     """Its stratum, for a decision from part of a run."""
+    upstream: str | None
+    arrival: int
+    answered: bool
+    """The stack was reached, and not busy."""
     setup: Setup
     kind: Kind
     expects_call: bool | None

@@ -1,7 +1,7 @@
 """Seeded orders and samples. An item's place depends on its name alone, so a resumed run keeps its order."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from math import ceil
@@ -20,10 +20,6 @@ def shuffle_key(name: str, seed: int = 0) -> bytes:
     return sha256(f"{seed}\0{name}".encode(errors="surrogatepass")).digest()
 
 
-def shuffled(names: Iterable[str], seed: int = 0) -> list[str]:
-    return sorted(names, key=lambda name: shuffle_key(name, seed))
-
-
 def quotas(groups: Mapping[str, str], size: int) -> dict[str, int]:
     """How many of a sample each group must have: its share, rounded down, and at least one."""
     sizes = Counter(groups.values())
@@ -32,15 +28,17 @@ def quotas(groups: Mapping[str, str], size: int) -> dict[str, int]:
     }
 
 
-def stratified(
-    groups: Mapping[str, str], size: int, seed: int = 0, among: Iterable[str] | None = None
-) -> list[str]:
-    """`groups` has each item's group. The sample is larger than `size` only if the quotas need that."""
-    left, order = quotas(groups, size), shuffled(groups if among is None else among, seed)
-    chosen = set()
+def by_quota(groups: Mapping[str, str], size: int, order: Sequence[str]) -> list[str]:
+    """The first of each group, and then the first of the rest. Only quotas can take it past `size`."""
+    left, chosen = quotas(groups, size), set()
     for name in order:
         if left[groups[name]] > 0:
             left[groups[name]] -= 1
             chosen.add(name)
     chosen.update([name for name in order if name not in chosen][: max(0, size - len(chosen))])
     return [name for name in order if name in chosen]
+
+
+def stratified(groups: Mapping[str, str], size: int, seed: int = 0) -> list[str]:
+    """`groups` has each item's group."""
+    return by_quota(groups, size, sorted(groups, key=lambda name: shuffle_key(name, seed)))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from toolglass.classify.evidence import Evidence
 from toolglass_adapters.jsonio import as_object
 
+_NO_ANSWER = ("transport_error", "client_abort", "proxy_refused")
+_TRY_AGAIN_STATUSES = (401, 403, 404, 408, 429, 502, 503, 504)
 _REQUEST_FAULT_TYPES = ("invalid_request_error", "BadRequestError", "exceed_context_size_error")
 
 
@@ -129,3 +131,8 @@ def outcome_of(evidence: Evidence) -> str:
         if outcome.applies(evidence):
             break
     return outcome.name
+
+
+def is_answer(outcome: str, status: int | None) -> bool:
+    """Whether it is a result, which asking again should not replace: the stack was reached, and not busy."""
+    return outcome == "gated" or (outcome not in _NO_ANSWER and status not in _TRY_AGAIN_STATUSES)

@@ -6,6 +6,7 @@ from elsewhere in the prompt it counts as present: every doubt leans the way tha
 
 import html
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -92,57 +93,69 @@ def _subschemas(schema: JsonObject, depth: int = 0) -> Iterator[JsonObject]:
         yield from _subschemas(inner, depth + 1)
 
 
-def _shown(keyword: str, schema: JsonObject, prompt: str) -> bool:
-    """Templates that write signatures give some keywords' values without their names."""
+class _Template:
+    """Counts words in what a template wrote around the messages."""
+
+    def __init__(self, prompt: str, messages: list[Message]) -> None:
+        self._prompt = prompt
+        self._quoted = " ".join(said for message in messages if (said := _phrase(_said(message))) in prompt)
+
+    def count(self, text: object) -> int:
+        """A text with no words is taken to be there."""
+        word = _phrase(_words(str(text))[:_ENDS])
+        return max(0, self._prompt.count(word) - self._quoted.count(word)) if word else sys.maxsize
+
+
+def _inlined(reference: object, root: JsonObject, template: _Template) -> bool:
+    """Either the definitions are gone, and a lost parameter shows by itself, or this one stands twice."""
+    _, section, name, *_ = [*str(reference).split("/"), "", ""]
+    names = as_object(as_object(as_object(root.get(section)).get(name)).get("properties"))
+    return not template.count(section) or all(template.count(one) > 1 for one in names)
+
+
+def _shown(keyword: str, schema: JsonObject, root: JsonObject, template: _Template) -> bool:
+    """Templates that write signatures in place of JSON give some keywords' meaning without their names."""
     value = schema[keyword]
-    if _phrase(_words(keyword)) in prompt:
+    if template.count(keyword):
         return True
-    if keyword in _BRANCHES:
-        return any(_phrase(_words(str(one.get("type", "")))) in prompt for one in as_objects(value)) and (
-            "properties" not in prompt
-        )
+    if keyword == "$ref":
+        return _inlined(value, root, template)
     if keyword in ("enum", "const", "pattern"):
-        values = value if isinstance(value, list) else [value]
-        return all(_phrase(_words(str(one))) in prompt for one in values if one is not None)
-    return keyword == "additionalProperties" and (value is True or "properties" not in prompt)
+        return all(
+            template.count(one) for one in (value if isinstance(value, list) else [value]) if one is not None
+        )
+    implied = keyword in (*_BRANCHES, "additionalProperties") and not template.count("properties")
+    return implied or (keyword == "additionalProperties" and value is True)
 
 
-def _missing_keywords(tool: Tool, prompt: str) -> list[str]:
-    lost: list[str] = []
-    for schema in _subschemas(tool.schema or {}):
+def _missing_keywords(tool: Tool, template: _Template) -> list[str]:
+    lost, root = list[str](), tool.schema or {}
+    for schema in _subschemas(root):
+        present = (key for key in (*_CONSTRAINTS, *_BRANCHES) if key in schema)
+        lost += [key for key in present if not _shown(key, schema, root, template)]
         lost += [
-            key for key in (*_CONSTRAINTS, *_BRANCHES) if key in schema and not _shown(key, schema, prompt)
+            f"parameter {name}" for name in as_object(schema.get("properties")) if not template.count(name)
         ]
-        parameters = as_object(schema.get("properties"))
-        lost += [f"parameter {name}" for name in parameters if _phrase(_words(name)) not in prompt]
     return list(dict.fromkeys(lost))
-
-
-def _without(prompt: str, texts: list[str]) -> str:
-    for text in sorted(texts, key=len, reverse=True):
-        prompt = prompt.replace(text, " ", 1) if text else prompt
-    return prompt
 
 
 def losses(request: Request, rendered: str) -> Losses:
     prompt = _phrase(_words(rendered))
     found = Losses(messages=sorted(_missing_messages(request.messages, prompt)))
     found.by_age = any(role == "user" for _, role in found.messages)
-    # Without the messages, a tool's name can only have come from the tool list or an earlier call.
-    rest = _without(prompt, [_phrase(_said(message)) for message in request.messages])
+    # Outside the messages, a tool's name can only have come from the tool list or an earlier call.
+    template = _Template(prompt, request.messages)
     made = Counter(call.name for message in request.messages for call in message.calls)
     shown, listed = set(), {name: tool for name, tool in request.tools.items() if not tool.freeform}
     for name in dict.fromkeys([*listed, *made]):
-        if not (word := _phrase(_words(name))):
-            continue
-        times, tool = rest.count(word), listed.get(name)
-        description = _phrase(_words(tool.description)[:_ENDS]) if tool else ""
-        if tool and times and (times > made[name] or (description and description in rest)):
+        times, tool = template.count(name), listed.get(name)
+        described = tool is not None and bool(_words(tool.description))
+        if tool and times and (times > made[name] or (described and template.count(tool.description))):
             shown.add(name)
-        elif tool and (not times or description):
+        elif tool and (not times or described):
             found.tools.append(name)
         found.calls += max(0, made[name] - max(0, times - (name in shown)))
     found.tools_shown = len(shown) == len(listed)
-    lost = {name: _missing_keywords(tool, rest) for name, tool in listed.items() if name in shown}
+    lost = {name: _missing_keywords(tool, template) for name, tool in listed.items() if name in shown}
     found.keywords = {name: keywords for name, keywords in lost.items() if keywords}
     return found

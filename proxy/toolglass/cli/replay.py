@@ -9,19 +9,15 @@ from toolglass.errors import ToolglassError
 
 if TYPE_CHECKING:
     from toolglass.experiments.replay import Variation
-    from toolglass.store.database import Database
 
 
-def _name(database: "Database", source: str, given: str | None, variation: "Variation", several: bool) -> str:
+def _name(source: str, given: str | None, variation: "Variation", several: bool) -> str:
     from toolglass.cli.sending import checked_name
-    from toolglass.store.runs import recorded_in
 
-    name = checked_name(
-        given if given and not several else f"{given or source[:120]}+{variation}"[:200].strip(), "--name"
-    )
-    if name == source or any(one.replay_of is None for one in recorded_in(database, name)):
-        raise ToolglassError(f"the run {name!r} holds other traffic; give the replay a --name of its own")
-    return name
+    name = given if given and not several else f"{given or source[:120]}+{variation}"[:200].strip()
+    if name == source:
+        raise ToolglassError("--name is the run that is replayed; give the replay a name of its own")
+    return checked_name(name, "--name")
 
 
 def replay(
@@ -96,7 +92,7 @@ def replay(
             )
         several = len(plan.variations) > 1
         replays = [
-            Replay(database, _name(database, selection.text, name, one, several), plan.units, one, repeats)
+            Replay(database, _name(selection.text, name, one, several), plan.units, one, repeats)
             for one in plan.variations
         ]
         for why, number in plan.skipped.items():
@@ -128,4 +124,8 @@ def replay(
         print_comparisons(found, output, {"replays": [one.as_json() for one in found]})
     for why in workers.dead.values():
         raise ToolglassError(f"{why}. To resume, give the same command again")
+    if left := sum(one.waiting for one in replays if not one.decided):
+        raise ToolglassError(
+            f"{count(left, 'request')} got no answer. To resume, give the same command again"
+        )
     raise typer.Exit(2 if plan.skipped else 0)

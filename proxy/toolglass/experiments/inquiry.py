@@ -8,7 +8,7 @@ from toolglass.classify.observed import signature
 from toolglass.classify.outcomes import FINISHED
 from toolglass.clock import now_us
 from toolglass.experiments.introspection import Inspector
-from toolglass.experiments.session import CHAT_PATH, HopelessError, hopeless
+from toolglass.experiments.session import CHAT_PATH
 from toolglass.experiments.targets import Target
 from toolglass_adapters.codings import decode_body
 from toolglass_adapters.exchange import Exchange
@@ -75,9 +75,7 @@ class Inquiry:
     async def _send(self, body: JsonObject, tokens: int) -> Verdict:
         """The reply is judged as if it had come to the recorded request, on that request's channel."""
         sent = dumps(self._limited(body, tokens))
-        verdict = await self._inspector.session.ask(self._target, sent, {"probe": "explain"}, self._path)
-        if why := hopeless(verdict):
-            raise HopelessError(why)
+        verdict = await self._inspector.session.probe(self._target, sent, "explain", self._path)
         original, probe = self._original.evidence, verdict.evidence.exchange
         asked = self._body | {"tools": write_request(original.request).get("tools")}
         return classify(

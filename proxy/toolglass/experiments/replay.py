@@ -11,8 +11,10 @@ from toolglass.analysis.betting import Betting
 from toolglass.analysis.comparison import Comparison, Stopping, gain_sign
 from toolglass.analysis.pairing import Row
 from toolglass.analysis.sampling import Budget
+from toolglass.classify.outcomes import is_answer
+from toolglass.errors import ToolglassError
 from toolglass.experiments.resending import resent
-from toolglass.experiments.session import Session, is_answer
+from toolglass.experiments.session import Session, answered
 from toolglass.experiments.targets import Target
 from toolglass.experiments.workers import Workers
 from toolglass.store.comparing import build_comparison, rows_by_id
@@ -104,10 +106,16 @@ class Replay:
         self._database, self.name = database, name
         self._units = [_unit(sources, variation, repeats) for sources in units]
         self.decision: Decision | None = None
+        before, targets = (
+            recorded_in(database, name),
+            {send.episode.rpartition("@")[2] for send in self.sends},
+        )
+        if any(
+            one.replay_of is None or (one.episode or "").rpartition("@")[2] not in targets for one in before
+        ):
+            raise ToolglassError(f"the run {name!r} holds other traffic; give the replay a --name of its own")
         self._answers = {
-            (one.replay_of, one.episode): one.id
-            for one in recorded_in(database, name)
-            if is_answer(one.outcome, one.status)
+            (one.replay_of, one.episode): one.id for one in before if is_answer(one.outcome, one.status)
         }
 
     def _answer_to(self, send: Send) -> str | None:
@@ -177,10 +185,10 @@ class Replay:
             "case": exchange.case,
             "replay-of": send.original_id,
         }
-        verdict = await session.ask(send.target, body, labels, path, headers)
+        verdict = await session.ask_patiently(send.target, body, labels, path, headers)
         workers.note(send.target, verdict)
         workers.advance()
-        if verdict.outcome == "proxy_refused" or is_answer(verdict.outcome, verdict.evidence.status):
+        if answered(verdict):
             self._answers[send.original_id, send.episode] = verdict.evidence.exchange.id
 
     async def run(self, session: Session, workers: Workers) -> None:

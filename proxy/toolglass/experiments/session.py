@@ -1,5 +1,6 @@
 """Sends requests of Toolglass's own through a private relay, and gives back what a harness would get."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -9,6 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from toolglass.classify import Verdict, classify
+from toolglass.classify.outcomes import is_answer
 from toolglass.clock import now_us
 from toolglass.config import Settings
 from toolglass.errors import ToolglassError
@@ -27,8 +29,7 @@ CHAT_PATH = "/v1/chat/completions"
 KEY_VARIABLES = ("TOOLGLASS_API_KEY", "OPENAI_API_KEY")
 
 _IN_A_URL = "/?%&=:@!$'()*+,;"
-_NO_ANSWER = ("transport_error", "client_abort", "proxy_refused")
-_TRY_AGAIN_STATUSES = (401, 403, 404, 408, 429, 502, 503, 504)
+_PAUSES_S = (0.3, 1.5)
 
 
 class HopelessError(ToolglassError):
@@ -44,9 +45,9 @@ def api_key() -> str:
     return key
 
 
-def is_answer(outcome: str, status: int | None) -> bool:
-    """Whether it is a result, which asking again should not replace."""
-    return outcome not in _NO_ANSWER and status not in _TRY_AGAIN_STATUSES
+def answered(verdict: Verdict) -> bool:
+    """A channel that refuses a request will refuse it again."""
+    return verdict.outcome == "proxy_refused" or is_answer(verdict.outcome, verdict.evidence.status)
 
 
 def hopeless(verdict: Verdict) -> str | None:
@@ -117,6 +118,31 @@ class Session:
         exchange.response_body = bytes(received)
         _note_own_reply(exchange)
         return classify(exchange)
+
+    async def ask_patiently(
+        self,
+        target: Target,
+        body: bytes,
+        labels: Labels,
+        path: str = CHAT_PATH,
+        headers: Headers | None = None,
+    ) -> Verdict:
+        """Asks a busy stack again, twice. Each attempt is recorded."""
+        for pause in (*_PAUSES_S, None):
+            verdict = await self.ask(target, body, labels, path, headers)
+            if pause is None or answered(verdict) or hopeless(verdict):
+                break
+            await asyncio.sleep(pause)
+        return verdict
+
+    async def probe(self, target: Target, body: bytes, by: str, path: str = CHAT_PATH) -> Verdict:
+        """Raises unless the stack gave an answer, since nothing can be concluded from any other reply."""
+        verdict = await self.ask_patiently(target, body, {"probe": by}, path)
+        if why := hopeless(verdict):
+            raise HopelessError(why)
+        if not answered(verdict):
+            raise HopelessError(f"the upstream gave no answer in three tries. {verdict.diagnosis.reason}")
+        return verdict
 
 
 @asynccontextmanager

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
+from toolglass.classify.outcomes import is_answer
 from toolglass.config import Settings
-from toolglass.experiments.session import Session, is_answer
+from toolglass.experiments.session import Session
 from toolglass.experiments.targets import Target
 from toolglass.experiments.workers import Workers
 from toolglass.store.database import Database

@@ -10,6 +10,7 @@ from toolglass.analysis.findings import Setup
 from toolglass.analysis.pairing import ALL_RATES, Row
 from toolglass.analysis.sampling import Budget
 from toolglass.classify import Standing
+from toolglass.classify.outcomes import is_answer
 from toolglass.errors import ToolglassError
 from toolglass.store.database import Database
 from toolglass.store.filters import E, Filters, Grouping
@@ -33,6 +34,7 @@ def _query(strata: str) -> Select[Any]:
             suite,
             group.label("stratum"),
         ),
+        *(E.upstream.label("u"), func.coalesce(E.arrival, 0), E.status),
         *(scores.c.expects_call, scores.c.correct, rewards.c.reward),
         *(E.stack.label("s"), E.stack_version.label("v"), E.model.label("m"), E.channel.label("c")),
         *(E.outcome, E.retried, *(E[name] for name in Standing._fields)),
@@ -44,12 +46,11 @@ def _query(strata: str) -> Select[Any]:
 def _rows(connection: Connection, condition: ColumnElement[bool], strata: str = STRATA) -> list[Row]:
     rows, setups = [], dict[Setup, Setup]()
     for found in map(tuple, connection.execute(_query(strata).where(condition, E.counted == 1))):
-        expects, correct, reward = found[7:10]
-        setup = Setup(*found[10:14])
+        status, expects, correct, reward = found[9:13]
+        setup, kind = Setup(*found[13:17]), kind_of(*found[17:])
         gold = [None if value is None else bool(value) for value in (expects, correct)]
-        rows.append(
-            Row._make((*found[:7], setups.setdefault(setup, setup), kind_of(*found[14:]), *gold, reward))
-        )
+        described = is_answer(kind.outcome, status), setups.setdefault(setup, setup), kind
+        rows.append(Row._make((*found[:9], *described, *gold, reward)))
     return rows
 
 

@@ -14,6 +14,7 @@ from toolglass.experiments.session import CHAT_PATH, HopelessError
 from toolglass.text import one_line
 from toolglass_adapters.observation import Observation
 
+_CHECK_PARSER = "Check that the server's tool-call parser fits this model."
 _BETTER_MODEL = "Use a model that was trained to call tools, with its own chat template."
 
 
@@ -85,6 +86,13 @@ async def parser(subject: Subject) -> Check:
         said += f" In a fresh raw replay the model wrote {raw[1]}" if raw else ""
         blame = "stack" if raw and raw[0] else worst.diagnosis.blame or "undetermined"
         return subject.failed(code, said, worst, blame, _fix(subject, worst))
+    if broken := [one for one in samples if one.evidence.faults and one.evidence.reply.calls]:
+        raw = await _raw_calls(subject, broken[0])
+        if raw and raw[0] and broken[0].outcome != "truncated":
+            said = f"{broken[0].diagnosis.reason} In a fresh raw replay the model wrote {raw[1]}"
+            return subject.failed(broken[0].outcome, said, broken[0], fix=_CHECK_PARSER)
+        if raw is None and len(broken) == total:
+            return unchecked("every call is broken, and the stack cannot show whether its parser did that")
     if native := sum(bool(one.evidence.reply.calls) for one in samples):
         return passed(f"{native} of {total} replies had native calls")
     return unchecked("the model attempted no call, so there was nothing to parse")
@@ -110,5 +118,10 @@ async def model(subject: Subject) -> Check:
     example = next(sample for sample in wrong if sample.outcome == outcome)
     if outcome == "truncated":
         return unchecked(f"replies did not end within {subject.max_tokens} tokens; raise --max-tokens")
+    fix = (
+        f"{_CHECK_PARSER} If it does: {_BETTER_MODEL}"
+        if example.diagnosis.blame == "undetermined"
+        else _BETTER_MODEL
+    )
     code, blame = "wrong_tool" if outcome in USABLE else outcome, example.diagnosis.blame or "model"
-    return subject.failed(code, f"{said}, and most others were {code}", example, blame, _BETTER_MODEL)
+    return subject.failed(code, f"{said}, and most others were {code}", example, blame, fix)

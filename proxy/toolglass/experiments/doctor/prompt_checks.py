@@ -1,5 +1,7 @@
 """Whether all of a request reaches the model: its schemas, its history, and its length."""
 
+import re
+
 from toolglass.classify.blame import FIXES
 from toolglass.classify.outcomes import FINISHED
 from toolglass.experiments.doctor import probes
@@ -8,6 +10,7 @@ from toolglass.experiments.doctor.subject import Subject
 from toolglass.text import one_line
 
 _NO_COUNTS = "the stack gives neither its rendered prompt nor token counts"
+_ABOUT_LENGTH = re.compile(r"context|length|too (?:long|large|many tokens)", re.I)
 _PADDING = 40
 _LARGEST_CONTEXT = 300_000  # beyond this, a stack that does not refuse would be kept busy for long
 
@@ -61,8 +64,8 @@ async def overflow(subject: Subject) -> Check:
     words = size + size // 8 + 16
     verdict = await subject.ask(probes.too_long(words), tools=None, max_tokens=1)
     evidence, sent = verdict.evidence, f"{words:,} words were sent to a context of {size:,} tokens"
-    if evidence.error is not None and evidence.status != 200:
-        return passed(f"it answers HTTP {evidence.status}: {one_line(evidence.error, 160)}")
+    if evidence.status == 413 or _ABOUT_LENGTH.search(evidence.error or ""):
+        return passed(f"it answers HTTP {evidence.status}: {one_line(evidence.error or '', 160)}")
     tokens = evidence.reply.prompt_tokens
     if verdict.outcome not in FINISHED or (tokens or 0) >= words:
         return unchecked(f"{sent}, and the reply does not show whether they were cut")

@@ -96,7 +96,7 @@ async def cut_off(subject: Subject) -> Check:
             return subject.failed(
                 "length_masked", f"{'with a second call cut, ' * bool(several)}{detail}", cut
             )
-        if cut.evidence.reply.finish == "length" or cut.evidence.error is not None:
+        if cut.evidence.reply.finish == "length" or cut.outcome == "server_parse_failure":
             reasons.append(
                 f"the finish reason {cut.evidence.reply.finish_reason!r}"
                 if cut.evidence.reply.finish

@@ -8,7 +8,7 @@ from toolglass.classify.rendering import Losses, losses
 from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import Check
 from toolglass.experiments.introspection import Inspector
-from toolglass.experiments.session import CHAT_PATH, HopelessError, hopeless
+from toolglass.experiments.session import CHAT_PATH
 from toolglass.experiments.targets import Target
 from toolglass_adapters.jsonio import JsonObject, dumps
 from toolglass_adapters.protocols import CHAT
@@ -36,11 +36,7 @@ class Subject:
         self, messages: list[JsonObject] | str, channel: str = "native", **fields: object
     ) -> Verdict:
         target, inspector = replace(self.target, channel=channel), self.inspector
-        verdict = await inspector.session.ask(
-            target, dumps(self.body(messages, **fields)), {"probe": "doctor"}
-        )
-        if why := hopeless(verdict):
-            raise HopelessError(why)
+        verdict = await inspector.session.probe(target, dumps(self.body(messages, **fields)), "doctor")
         if inspector.stack_name is None:
             inspector.stack_name, inspector.version = (
                 verdict.evidence.stack_name,
