@@ -7,16 +7,19 @@ import ssl
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from toolglass.channels import BUILT_IN, Channel
 from toolglass.channels.definition import CallFormat, Constraint
 from toolglass.errors import ToolglassError
 from toolglass_adapters.formats.records import encoding_of
+
+if TYPE_CHECKING:
+    from toolglass.analysis.scorecard import Rules
 
 DEFAULT_FILE = Path("toolglass.toml")
 
@@ -97,6 +100,42 @@ class CustomChannel(BaseModel):
         return replace(BUILT_IN[self.base], name=name, **self.model_dump(exclude={"base"}, exclude_none=True))
 
 
+def _share(value: Any) -> Any:
+    return (
+        float(value.strip()[:-1]) / 100 if isinstance(value, str) and value.strip().endswith("%") else value
+    )
+
+
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Weights(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    routing: Weight = 20
+    arguments: Weight = 30
+    end_to_end: Weight = 40
+    consistency: Weight = 10
+
+
+class Scorecard(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    weights: Weights = Weights()
+    eliminate_below: Share = 0.7
+    watch_below: Share = 0.85
+    alert_below: Share = 0.9
+    core_tools: list[str] = []
+
+    def rules(self) -> "Rules":
+        from toolglass.analysis.scorecard import Rules
+
+        if not any(self.weights.model_dump().values()):
+            raise ToolglassError("scorecard.weights: at least one must be above 0")
+        return Rules(**self.model_dump())
+
+
 Port = Annotated[int, Field(ge=0, le=65535)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -120,6 +159,7 @@ class Settings(BaseSettings):
     read_timeout: Seconds | None = None
     max_body_mb: Annotated[float, Field(gt=0, le=1024)] = 128
     version_lookup: bool = True
+    scorecard: Scorecard = Scorecard()
 
     def check_for_relaying(self) -> None:
         """Raise now what would otherwise fail after start-up has begun."""
@@ -149,22 +189,22 @@ class Settings(BaseSettings):
         try:
             default = Upstream(url=self.upstream)
         except ValidationError as error:
-            raise ToolglassError(f"upstream: {_problem(error)[1]}") from error
+            raise ToolglassError(f"upstream: {problem_of(error)[1]}") from error
         return {urlsplit(default.address).netloc: default, **self.upstreams}
 
 
-def _problem(error: ValidationError) -> tuple[list[str], str]:
+def problem_of(error: ValidationError) -> tuple[list[str], str]:
     first = error.errors()[0]
     message = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
     return [str(part) for part in first["loc"]], message.removeprefix("Value error, ")
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, what: str = "config file") -> dict[str, Any]:
     try:
         data = path.read_bytes()
         return tomllib.loads(io.TextIOWrapper(io.BytesIO(data), encoding_of(data)).read())
     except OSError as error:
-        raise ToolglassError(f"cannot read the config file {path}: {error.strerror}") from error
+        raise ToolglassError(f"cannot read the {what} {path}: {error.strerror}") from error
     except UnicodeError as error:
         raise ToolglassError(f"{path} is not UTF-8; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
@@ -180,7 +220,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Flags that are None were not given."""
     if config is None and (named := os.environ.get("TOOLGLASS_CONFIG")):
         config = Path(named)
-    in_file = _read_file(config or DEFAULT_FILE) if config or DEFAULT_FILE.exists() else {}
+    in_file = read_toml(config or DEFAULT_FILE) if config or DEFAULT_FILE.exists() else {}
     given = {key: value for key, value in flags.items() if value is not None}
     try:
         in_env = EnvSettingsSource(Settings)()
@@ -188,7 +228,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     except SettingsError as error:
         raise ToolglassError(f"a TOOLGLASS_ variable is not valid JSON: {error}") from error
     except ValidationError as error:
-        location, message = _problem(error)
+        location, message = problem_of(error)
         key = location[0]
         if key in given:
             where = "--" + key.replace("_", "-") if key != "upstreams" else ".".join(location)

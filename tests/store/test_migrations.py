@@ -24,6 +24,8 @@ VIEWS = {
     "v_flags": "exchange_id flag detail",
     "v_episodes": "id name run model channel turns produced usable linked_by reward",
     "v_evidence": "exchange_id position kind fresh applies text",
+    "v_tasks": "episode_id suite case_id ending correct grounded violated failed_stage",
+    "v_runs": "run suite suite_hash model channel channel_config stack stack_version",
     "v_scores": "exchange_id case_id expects_call correct failed_stage",
 }
 

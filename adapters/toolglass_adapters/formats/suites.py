@@ -51,7 +51,8 @@ def _own_case(record: JsonObject, defined: dict[str, JsonObject]) -> Case:
         raise RecordError('gold must be {"calls": [...]}, with an empty list when no call is right')
     if not isinstance(tools, list) or not isinstance(tags, dict) or not turn:
         raise RecordError("tools must be a list, tags an object, and turn a whole number from 1")
-    gold = Gold([_gold_call(call) for call in calls], [_tool(spec, defined) for spec in tools])
+    nested = lower_keys(record["gold"]).get("nested_choices") is True
+    gold = Gold([_gold_call(call) for call in calls], [_tool(spec, defined) for spec in tools], nested)
     named = {key: value if isinstance(value, str) else dumps(value).decode() for key, value in tags.items()}
     return Case(required_label(record, "id"), required(record, "messages"), gold, named, turn)
 
@@ -93,3 +94,21 @@ def read_cases(
             yield line, case
         except RecordError as error:
             yield line, error
+
+
+def _written_call(call: GoldCall) -> JsonObject:
+    arguments = {key: values[0] for key, values in call.allowed.items() if values}
+    allowed = {key: values[1:] for key, values in call.allowed.items() if len(values) != 1}
+    more = {"allowed": allowed, "optional": call.optional}
+    return {"name": call.name, "arguments": arguments, **{key: value for key, value in more.items() if value}}
+
+
+def write_gold(gold: Gold) -> JsonObject:
+    nested = {"nested_choices": True} if gold.nested_choices else {}
+    return {"calls": [_written_call(call) for call in gold.calls], **nested}
+
+
+def write_case(case: Case) -> JsonObject:
+    """A line of a suite file, which reads back as the same case."""
+    line = {"id": case.id, "messages": case.messages, "tools": case.gold.tools, "gold": write_gold(case.gold)}
+    return line | {"tags": case.tags} | ({"turn": case.turn} if case.turn != 1 else {})

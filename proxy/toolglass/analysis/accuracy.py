@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from toolglass.analysis.differences import Estimate, added
 from toolglass.analysis.rates import rate_of
 from toolglass.analysis.scoring import STAGES
+from toolglass.analysis.task_results import funnel
 
 SUCCESS = 1 - 1e-6
 """The reward from which an episode has succeeded."""
@@ -80,18 +82,16 @@ def _case_rate(rows: list[Scored], hit_when: bool, method: str) -> CaseRate | No
 
 def balanced(tcr: CaseRate, ocr: CaseRate) -> Balanced:
     """The two kinds of case are independent, so the distances to each end add in quadrature."""
-    mean = (tcr.mean + 1 - ocr.mean) / 2
-    below = math.hypot(tcr.mean - tcr.low, ocr.high - ocr.mean) / 2
-    above = math.hypot(tcr.high - tcr.mean, ocr.mean - ocr.low) / 2
-    return Balanced(mean, mean - below, mean + above, (tcr.worst + 1 - ocr.worst) / 2)
+    held_back = Estimate(1 - ocr.mean, 1 - ocr.high, 1 - ocr.low)
+    both = added(Estimate(tcr.mean, tcr.low, tcr.high), held_back, 0.5)
+    return Balanced(both.mean, both.low, both.high, (tcr.worst + 1 - ocr.worst) / 2)
 
 
 def _funnel(rows: list[Scored], stages: Iterable[str]) -> dict[str, int]:
     failed = Counter[str | None]()
     for row in rows:
         failed[row.failed_stage] += row.turns
-    left = failed.total()
-    return {"turns": left} | {stage: (left := left - failed[stage]) for stage in stages}
+    return {"turns": failed.total()} | funnel(failed, stages)
 
 
 def accuracy_of(rows: list[Scored], method: str) -> Accuracy:

@@ -26,6 +26,8 @@ class Row(NamedTuple):
     turn: int
     """Its turn in `origin`."""
     case: str | None
+    family: str | None
+    """Its case's original, if that is one of several views, or else its case."""
     suite: str | None
     group: str | None
     """Its stratum, for a decision from part of a run."""
@@ -61,7 +63,7 @@ def value_of(rows: Iterable[Row], rate: str) -> float | None:
 
 
 def _first_cases(rows: Iterable[Row]) -> dict[str, str]:
-    return {row.origin: row.case for row in sorted(rows, key=lambda row: -row.turn) if row.case}
+    return {row.origin: row.family for row in sorted(rows, key=lambda row: -row.turn) if row.family}
 
 
 def by_unit(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -138,7 +140,8 @@ def own_repeats(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
     """A side against itself: the first episode of each case or request, and the second."""
     halves: tuple[list[Row], list[Row]] = [], []
     for members in by_unit(rows).values():
-        episodes = list(dict.fromkeys(row.episode for row in members))
-        for half, episode in zip(halves, episodes if len(episodes) > 1 else [], strict=False):
-            half.extend(row for row in members if row.episode == episode)
+        for case in dict.fromkeys(row.case for row in members):
+            episodes = list(dict.fromkeys(row.episode for row in members if row.case == case))
+            for half, episode in zip(halves, episodes if len(episodes) > 1 else [], strict=False):
+                half.extend(row for row in members if row.episode == episode and row.case == case)
     return halves

@@ -1,7 +1,7 @@
 """The four rates: which turns each one counts, and its mean over episodes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -70,6 +70,16 @@ def rate_of(tallies: Mapping[str, list[int]], episodes: int, method: str) -> Rat
     low, high = METHODS[method](values)
     mean = math.fsum(values) / len(values)
     return Rate(mean, low, high, hits / n, hits, n, len(values), episodes - len(values))
+
+
+def rate_over(trials: Iterable[tuple[str, bool | None]], method: str) -> Rate | None:
+    """From single trials, each with its independent unit. None is outside the denominator."""
+    tallies: dict[str, list[int]] = {}
+    for unit, hit in trials:
+        tally = tallies.setdefault(unit, [0, 0])
+        tally[0] += bool(hit)
+        tally[1] += hit is not None
+    return rate_of({unit: tally for unit, tally in tallies.items() if tally[1]}, len(tallies), method)
 
 
 def heaviest(tallies: Mapping[str, list[int]], rate: Rate) -> str:

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 from toolglass.analysis import channels
 from toolglass.analysis.accuracy import Accuracy, Success
 from toolglass.analysis.findings import Finding
+from toolglass.analysis.flips import Pollution
 from toolglass.analysis.rates import RATES, Kind, Rate, heaviest, hits_of, is_produced, rate_of
+from toolglass.analysis.scorecard import Cell
+from toolglass.analysis.task_results import TASK_RATES, Tasks
 from toolglass.channels import BUILT_IN
 from toolglass.classify.outcomes import NAMES
 from toolglass.text import count
@@ -47,6 +50,10 @@ class Group:
     warnings: list[str] = field(default_factory=list)
     accuracy: Accuracy | None = None
     success: Success | None = None
+    pollution: Pollution | None = None
+    tasks: Tasks | None = None
+    scorecard: list[Cell] | None = None
+    """Only if it was asked for."""
 
     def all_rates(self) -> dict[str, JsonObject | None]:
         """The four, and those of gold and rewards if the group has any."""
@@ -55,6 +62,10 @@ class Group:
             rates.update(tcr=self.accuracy.tcr, ocr=self.accuracy.ocr, bta=self.accuracy.bta)
         if self.success:
             rates["success"] = self.success
+        if self.pollution:
+            rates["flip_rate"] = self.pollution.flip_rate
+        if self.tasks:
+            rates.update({name: getattr(self.tasks, name) for name in TASK_RATES})
         return {name: asdict(rate) if rate else None for name, rate in rates.items()}
 
     def as_json(self) -> JsonObject:

@@ -1,5 +1,6 @@
 """Seeded orders and samples. An item's place depends on its name alone, so a resumed run keeps its order."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,15 @@ from math import ceil
 class Budget:
     amount: float
     percent: bool = False
+
+    @classmethod
+    def parse(cls, given: object) -> "Budget":
+        """From a count, or a percentage."""
+        found = re.fullmatch(r"([0-9]{1,9})|([0-9]{1,3}(?:\.[0-9]+)?) ?%", str(given).strip())
+        budget = cls(float(found[1] or found[2]), percent=not found[1]) if found else cls(0)
+        if not budget.amount or (budget.percent and budget.amount > 100):
+            raise ValueError(f"{str(given)!r} is neither a count nor a percentage such as 25%")
+        return budget
 
     def of(self, total: int) -> int:
         return min(total, ceil(round(total * self.amount / 100, 9) if self.percent else self.amount))

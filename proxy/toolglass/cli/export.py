@@ -1,7 +1,5 @@
-import os
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Iterable
+from contextlib import redirect_stdout
 from enum import StrEnum
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any
@@ -9,9 +7,12 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 import typer
 
 from toolglass.cli import options
+from toolglass.cli.destination import destination
 from toolglass.errors import ToolglassError
 
 if TYPE_CHECKING:
+    from toolglass.store.database import Database
+    from toolglass.store.filters import Filters
     from toolglass_adapters.jsonio import JsonObject
 
 _INTEGERS = (
@@ -24,31 +25,7 @@ class ExportFormat(StrEnum):
     JSONL = "jsonl"
     CSV = "csv"
     PARQUET = "parquet"
-
-
-@contextmanager
-def _destination(path: Path | None) -> Iterator[IO[bytes]]:
-    """A file appears whole or not at all, and is its owner's only."""
-    import gzip
-
-    if path is None:
-        yield sys.stdout.buffer
-        return
-    draft = path if path.exists() and not path.is_file() else path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            if path.suffix == ".gz":
-                with gzip.GzipFile(path.name, "wb", fileobj=file) as zipped:
-                    yield zipped  # type: ignore[misc]
-            else:
-                yield file
-        if draft != path:
-            draft.replace(path)
-    except OSError as error:
-        raise ToolglassError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if draft != path:
-            draft.unlink(missing_ok=True)
+    TRIPLES = "triples"
 
 
 def _write_csv(file: IO[bytes], columns: list[str], batches: Iterable[list["JsonObject"]]) -> None:
@@ -82,14 +59,30 @@ def _write_parquet(file: IO[bytes], columns: list[str], batches: Iterable[list["
             writer.write_table(pa.Table.from_pylist(rows, schema))
 
 
+def _export_triples(database: "Database", filters: "Filters", path: Path | None) -> None:
+    from toolglass.cli.output import as_json
+    from toolglass.cli.progress import counted, note
+    from toolglass.store.triples import paired_views, triples
+    from toolglass.text import count
+
+    if not (pairs := paired_views(database, filters)):
+        raise ToolglassError("no polluted case has its oracle view here; run a suite that `pollute` wrote")
+    with destination(path) as file:
+        for batch in counted("Exporting", len(pairs), triples(database, pairs)):
+            file.writelines(as_json(triple, None).encode() + b"\n" for triple in batch)
+    note(f"Exported {count(len(pairs), 'triple')}.")
+
+
 def export(
-    path: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: standard output]")
-    ] = None,
+    path: options.Output = None,
     output: Annotated[
         ExportFormat | None,
         typer.Option(
-            "--format", help="A capture file, or the rows of v_exchanges.  [default: by the name, or jsonl]"
+            "--format",
+            help=(
+                "A capture file, the rows of v_exchanges, or a polluted run's triples.  [default: by the "
+                "name, or jsonl]"
+            ),
         ),
     ] = None,
     db: options.Db = None,
@@ -117,8 +110,11 @@ def export(
     with existing(load_settings(config, db=db)) as database:
         if path and path.resolve() == (database.location.path or Path()).resolve():
             raise ToolglassError(f"--output {path} is the database itself")
+        if output is ExportFormat.TRIPLES:
+            _export_triples(database, filters, path)
+            return
         ids = matching_ids(database, filters.condition())
-        with _destination(path) as file:
+        with destination(path) as file:
             if output is ExportFormat.JSONL:
                 for batch in counted("Exporting", len(ids), in_batches(database, ids)):
                     file.writelines(

@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from toolglass.cli import (
+    check,
     compare,
     db,
     demo,
@@ -18,6 +19,7 @@ from toolglass.cli import (
     export,
     import_,
     label,
+    pollute,
     replay,
     report,
     run,
@@ -42,6 +44,8 @@ app.command()(replay.replay)
 app.command()(compare.compare)
 app.command()(run.run)
 app.command()(label.label)
+app.command()(pollute.pollute)
+app.command()(check.check)
 app.command("import")(import_.import_)
 app.command()(export.export)
 app.add_typer(db.app, name="db")

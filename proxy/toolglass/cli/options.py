@@ -61,6 +61,19 @@ Margin = Annotated[str, typer.Option(metavar="SIZE", help="The difference that m
 Strata = Annotated[
     str, typer.Option(metavar="KEY", help="The groups that --budget must cover: any key of `report --by`.")
 ]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: standard output]")
+]
+Limit = Annotated[int | None, typer.Option(min=1, help="Only the first so many cases of a suite.")]
+By = Annotated[
+    str,
+    typer.Option(
+        metavar="KEYS",
+        help="Group by these, separated by commas: stack, stack_version, model, channel, run, "
+        "replay, upstream, "
+        "protocol, episode, case, suite, tool, tag:NAME.",
+    ),
+]
 Answers = Annotated[
     Path | None,
     typer.Option(
@@ -92,6 +105,10 @@ def since_us(when: str | None) -> int | None:
     return max(0, clock.to_us(moment))
 
 
+def keys(by: str) -> list[str]:
+    return list(dict.fromkeys(by.replace(",", " ").split()))
+
+
 def share(text: str, option: str) -> float:
     """From 0 to 1, given as such or as a percentage."""
     try:
@@ -112,13 +129,10 @@ def margin(text: str) -> float:
 def budget(text: str | None) -> "Budget | None":
     from toolglass.analysis.sampling import Budget
 
-    if text is None:
-        return None
-    if text.strip().endswith("%") and (value := share(text, "--budget")):
-        return Budget(100 * value, percent=True)
-    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", text.strip()):
-        raise ToolglassError(f"--budget {text!r} is neither a number of tasks nor a percentage such as 25%")
-    return Budget(int(text))
+    try:
+        return None if text is None else Budget.parse(text)
+    except ValueError as error:
+        raise ToolglassError(f"--budget: {error}") from None
 
 
 def upstream_flags(given: list[str] | None) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from toolglass.text import printable
+from toolglass.text import count, printable
 
 T = TypeVar("T")
 
@@ -33,6 +34,12 @@ class Complaints:
             note(f"{self._path}, line {line}: {problem}")
         elif self.count == _NAMED_LINES + 1:
             note(f"{self._path}: further lines are counted, but not named")
+
+    def finish(self, noun: str) -> None:
+        """The good records were used, and the exit status says that others were not."""
+        if self.count:
+            note(f"{self._path}: skipped {count(self.count, f'bad {noun}')}.")
+            raise typer.Exit(2)
 
 
 @contextmanager

@@ -114,7 +114,7 @@ def replay(
             )
         finally:
             for one in replays:
-                one.score()
+                one.finish(plan.settings)
         if workers.stopping:
             note("Stopped. To resume, give the same command again.")
             raise typer.Exit(INTERRUPTED)

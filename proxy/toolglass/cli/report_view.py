@@ -9,10 +9,11 @@ from toolglass.analysis.accuracy import Balanced, CaseRate, Success
 from toolglass.analysis.findings import Finding
 from toolglass.analysis.rates import RATES, Rate
 from toolglass.analysis.report import Group, Report
+from toolglass.analysis.report_words import gold_lines, listed, mean_cell, pooled_cell, size_of, title_of
+from toolglass.analysis.task_results import TASK_RATES
 from toolglass.classify.outcomes import NAMES
 from toolglass.cli.options import Format
 from toolglass.cli.output import as_json, markdown, print_rows, say, wrapped
-from toolglass.cli.report_words import gold_lines, listed, mean_cell, pooled_cell, size_of, title_of
 from toolglass.clock import SHORT_ID
 from toolglass.text import clip
 
@@ -114,7 +115,7 @@ def _print_markdown(report: Report) -> None:
         ["group", "episodes", *(name.replace("_", " ") for name in RATES), "outcomes"], rows, Format.MD
     )
     for group in report.groups:
-        if lines := "; ".join(f"{label} {text}" for label, text in gold_lines(group)):
+        if lines := "; ".join(f"{label} {text}".strip() for label, text in gold_lines(group)):
             print("\n" + markdown(f"{title_of(group)}: {lines}"))
     for title, _, verdict in _side_by_side(report):
         print("\n" + markdown(f"{title}, by {channels.RATE}: {verdict}"))
@@ -131,6 +132,7 @@ def _print_markdown(report: Report) -> None:
 def _print_csv(report: Report) -> None:
     shapes: dict[str, Any] = dict.fromkeys(RATES, Rate)
     shapes |= {"tcr": CaseRate, "ocr": CaseRate, "bta": Balanced, "success": Success}
+    shapes |= dict.fromkeys(("flip_rate", *TASK_RATES), Rate)
     parts = [(name, part.name) for name, shape in shapes.items() for part in fields(shape)]
     columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name, part in parts), *NAMES]
     rows = (

@@ -1,13 +1,13 @@
 """Lays out the error sieve."""
 
 from toolglass.analysis.report import Report
+from toolglass.analysis.report_words import funnels, title_of
 from toolglass.analysis.scoring import STAGES
+from toolglass.analysis.task_results import TASK_STAGES
 from toolglass.analysis.wording import points
 from toolglass.cli.options import Format
 from toolglass.cli.output import print_rows, say, wrapped
 from toolglass.cli.progress import note
-from toolglass.cli.report_words import title_of
-from toolglass.text import count
 
 _BAR = 30
 
@@ -16,7 +16,7 @@ def _print_funnel(title: str, funnel: dict[str, int]) -> None:
     total, *passed = funnel.values()
     if not total:
         return
-    say(f"  {count(total, 'turn')} wanted {title}", "dim")
+    say(f"  {title}", "dim")
     for stage, before, after in zip(list(funnel)[1:], funnel.values(), passed, strict=False):
         bar, lost = "█" * round(_BAR * after / total), f"  -{before - after:,}" * (after < before)
         numbers = f"{after:>7,} {points(after / total):>4}%"
@@ -24,18 +24,25 @@ def _print_funnel(title: str, funnel: dict[str, int]) -> None:
 
 
 def print_sieve(report: Report, output: Format) -> None:
-    scored = [(group, group.accuracy) for group in report.groups if group.accuracy]
+    scored = [group for group in report.groups if group.accuracy or group.tasks]
     if not scored:
         note("No turn has gold, so there is no sieve. `toolglass run` and `toolglass label` attach it.")
     if output is Format.TABLE:
-        for group, accuracy in scored:
+        for group in scored:
             say(wrapped(title_of(group), rest="  "), "bold")
-            _print_funnel("a call", accuracy.sieve)
-            _print_funnel("no call", accuracy.restraint)
+            for title, funnel in funnels(group):
+                _print_funnel(title, funnel)
             say()
-    else:
-        columns = [*report.by, "turns", *STAGES, "no_call_turns", "no_call_served", "held_back"]
-        rows = (
-            [*group.key.values(), *found.sieve.values(), *found.restraint.values()] for group, found in scored
-        )
-        print_rows(columns, rows, output)
+        return
+    of_turns = ["turns", *STAGES, "no_call_turns", "no_call_served", "held_back"]
+    of_tasks = ["tasks", *(f"tasks_{stage}" for stage in TASK_STAGES)]
+    rows = (
+        [
+            *group.key.values(),
+            *([*turns.sieve.values(), *turns.restraint.values()] if turns else [None] * len(of_turns)),
+            *([tasks.episodes, *tasks.sieve.values()] if tasks else [None] * len(of_tasks)),
+        ]
+        for group in scored
+        for turns, tasks in [(group.accuracy, group.tasks)]
+    )
+    print_rows([*report.by, *of_turns, *of_tasks], rows, output)

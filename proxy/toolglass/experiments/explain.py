@@ -46,7 +46,9 @@ class Explaining:
         async def one(item: tuple[Exchange, str]) -> None:
             exchange, upstream = item
             try:
-                exchange.observations = await Inquiry(exchange, inspectors[upstream], self._tries).observe()
+                exchange.observations = await Inquiry(
+                    exchange, session, inspectors[upstream], self._tries
+                ).observe()
             except HopelessError as error:
                 self.problems.append(str(error))
             else:

@@ -8,7 +8,7 @@ from toolglass.classify.observed import signature
 from toolglass.classify.outcomes import FINISHED
 from toolglass.clock import now_us
 from toolglass.experiments.introspection import Inspector
-from toolglass.experiments.session import CHAT_PATH
+from toolglass.experiments.session import CHAT_PATH, Session
 from toolglass.experiments.targets import Target
 from toolglass_adapters.codings import decode_body
 from toolglass_adapters.exchange import Exchange
@@ -44,9 +44,9 @@ def _as_returned(verdict: Verdict) -> str:
 class Inquiry:
     """All that is asked about one exchange. Requests are the one that went upstream, after its channel."""
 
-    def __init__(self, exchange: Exchange, inspector: Inspector, tries: int) -> None:
+    def __init__(self, exchange: Exchange, session: Session, inspector: Inspector, tries: int) -> None:
         self._original, self._inspector = classify(replace(exchange, observations=[])), inspector
-        evidence = self._original.evidence
+        evidence, self._session = self._original.evidence, session
         self._target = Target(inspector.upstream, evidence.sent.model or "")
         self._tries = 1 if evidence.sent.temperature == 0 or evidence.sent.seed is not None else tries
         self._same_setup = all(
@@ -75,7 +75,7 @@ class Inquiry:
     async def _send(self, body: JsonObject, tokens: int) -> Verdict:
         """The reply is judged as if it had come to the recorded request, on that request's channel."""
         sent = dumps(self._limited(body, tokens))
-        verdict = await self._inspector.session.probe(self._target, sent, "explain", self._path)
+        verdict = await self._session.probe(self._target, sent, "explain", self._path)
         original, probe = self._original.evidence, verdict.evidence.exchange
         asked = self._body | {"tools": write_request(original.request).get("tools")}
         return classify(

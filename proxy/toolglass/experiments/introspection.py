@@ -6,6 +6,7 @@ from typing import Self, TypeVar
 
 import httpx
 
+from toolglass.config import Settings
 from toolglass.experiments.session import Session
 from toolglass.experiments.versions import look_up
 from toolglass_adapters import stacks
@@ -20,8 +21,9 @@ T = TypeVar("T")
 class Inspector:
     """Each answer is None where the stack does not give it."""
 
-    session: Session
+    settings: Settings
     upstream: str
+    key: str
     stack_name: str | None = None
     version: str | None = None
 
@@ -30,14 +32,14 @@ class Inspector:
         found = await asyncio.to_thread(
             look_up, session.settings.named_upstreams()[upstream], key=session.key
         )
-        return cls(session, upstream, *found)
+        return cls(session.settings, upstream, session.key, *found)
 
     @property
     def stack(self) -> stacks.Stack | None:
         return stacks.BY_NAME.get(self.stack_name or "")
 
     async def _ask(self, question: Question[T]) -> T | None:
-        settings, key = self.session.settings, self.session.key
+        settings, key = self.settings, self.key
         upstream = settings.named_upstreams()[self.upstream]
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {key}"} if key else {})
         timeout = httpx.Timeout(settings.read_timeout, connect=settings.connect_timeout)

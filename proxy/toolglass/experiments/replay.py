@@ -12,6 +12,7 @@ from toolglass.analysis.comparison import Comparison, Stopping, gain_sign
 from toolglass.analysis.pairing import Row
 from toolglass.analysis.sampling import Budget
 from toolglass.classify.outcomes import is_answer
+from toolglass.config import Settings
 from toolglass.errors import ToolglassError
 from toolglass.experiments.resending import resent
 from toolglass.experiments.session import Session, answered
@@ -20,7 +21,7 @@ from toolglass.experiments.workers import Workers
 from toolglass.store.comparing import build_comparison, rows_by_id
 from toolglass.store.database import Database
 from toolglass.store.gold import copy_gold
-from toolglass.store.runs import recorded_in
+from toolglass.store.runs import Snapshot, recorded_in, save_snapshots
 from toolglass.store.selection import Selection
 from toolglass.store.stored import load_exchanges
 
@@ -147,7 +148,14 @@ class Replay:
         )
         return found
 
-    def score(self) -> None:
+    def finish(self, settings: Settings) -> None:
+        """Carries the gold over, and keeps the snapshot."""
+        channels, targets = settings.all_channels(), {send.target for send in self.sends}
+        save_snapshots(
+            self._database,
+            self.name,
+            [Snapshot(one.upstream, one.model, channels[one.channel]) for one in targets],
+        )
         sources = {(send.original_id, send.episode): send.source_id for send in self.sends}
         found = (
             (one.id, (one.replay_of or "", one.episode or ""))

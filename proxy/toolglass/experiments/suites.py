@@ -1,22 +1,38 @@
-"""Sends a suite's cases to a stack, and scores what comes back."""
+"""Loads what a run sends: the cases of suite files, and generated tasks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
-from toolglass.classify.outcomes import is_answer
-from toolglass.config import Settings
-from toolglass.experiments.session import Session
-from toolglass.experiments.targets import Target
-from toolglass.experiments.workers import Workers
-from toolglass.store.database import Database
-from toolglass.store.gold import attach_gold
-from toolglass.store.runs import recorded_in
+from toolglass.analysis.sampling import Budget, stratified
+from toolglass.errors import ToolglassError
+from toolglass.experiments.plan import Plan
+from toolglass.experiments.tasks import GENERATORS, Shape, Task, generate
+from toolglass.store.files import Complain, load_suite
+from toolglass_adapters.formats.suites import write_case
 from toolglass_adapters.gold import Case
-from toolglass_adapters.jsonio import JsonObject, dumps
+from toolglass_adapters.jsonio import dumps
 
 BUILT_IN = {"basics": Path(__file__).with_name("basics.jsonl")}
+
+
+class Item(NamedTuple):
+    case: Case
+    task: Task | None = None
+
+    @property
+    def family(self) -> str:
+        """The views of one original are sampled together."""
+        return f"{self.case.suite}/{self.case.tags.get('pair', self.case.id)}"
+
+
+class Suite(NamedTuple):
+    name: str
+    digest: str
+    """Of all that it holds, whatever part is run."""
+    items: list[Item]
 
 
 def suite_path(suite: str) -> Path:
@@ -24,59 +40,59 @@ def suite_path(suite: str) -> Path:
     return Path(suite) if Path(suite).is_file() else BUILT_IN.get(suite, Path(suite))
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    episode: str
-    case: Case
-    repeat: int
+def _has_tags(case: Case, tags: Sequence[str]) -> bool:
+    wanted = defaultdict(set)
+    for name, _, value in (tag.partition("=") for tag in tags):
+        wanted[name.strip()].add(value.strip())
+    return all(case.tags.get(name) in values for name, values in wanted.items())
 
 
-@dataclass(frozen=True, slots=True)
-class SuiteRun:
-    name: str
-    target: Target
-    repeats: int = 1
-    seed: int | None = None
-    fields: JsonObject = field(default_factory=dict)
-    """Sampling settings and the like, for every request."""
-
-    def jobs(self, cases: Sequence[Case], settings: Settings) -> list[Job]:
-        """An episode's name holds all that shapes its request, so a run resumes only what is the same."""
-        address = settings.named_upstreams()[self.target.upstream].address
-        channel = repr(settings.all_channels()[self.target.channel])
-        setup = dumps([address, channel, self.target.model, self.seed, self.fields], sort_keys=True)
-        asked = [sha256(setup + dumps([case.messages, case.gold.tools])).hexdigest()[:8] for case in cases]
-        return [
-            Job(f"{case.id[:170]}#{repeat}@{digest}", case, repeat)
-            for repeat in range(1, self.repeats + 1)
-            for case, digest in zip(cases, asked, strict=True)
+def _load(name: str, plan: Plan, complain: Complain) -> Suite:
+    if name in GENERATORS and not Path(name).is_file():
+        seed = plan.task_seed if plan.task_seed is not None else plan.seed or 0
+        items = [
+            Item(task.case, task) for task in generate(name, plan.tasks, seed, Shape(plan.hops, plan.pools))
         ]
-
-    def body(self, job: Job) -> bytes:
-        request: JsonObject = {"model": self.target.model, "messages": job.case.messages, **self.fields}
-        if job.case.gold.tools:
-            request["tools"] = job.case.gold.tools
-        if self.seed is not None:
-            request["seed"] = self.seed + job.repeat - 1
-        return dumps(request)
-
-    async def send(self, jobs: Sequence[Job], session: Session, workers: Workers) -> None:
-        async def one(job: Job) -> None:
-            if workers.may_ask(self.target):
-                labels = {"run": self.name, "episode": job.episode, "case": job.case.id}
-                workers.note(self.target, await session.ask(self.target, self.body(job), labels))
-                workers.advance()
-
-        await workers.each(jobs, one)
-
-
-def unfinished(database: Database, run: str, jobs: Sequence[Job]) -> list[Job]:
-    done = {one.episode for one in recorded_in(database, run) if is_answer(one.outcome, one.status)}
-    return [job for job in jobs if job.episode not in done]
-
-
-def score_run(database: Database, run: str, jobs: Sequence[Job]) -> None:
-    cases = {job.episode: job.case for job in jobs}
-    attach_gold(
-        database, {one.id: cases[one.episode] for one in recorded_in(database, run) if one.episode in cases}
+    else:
+        items = [Item(case) for case in load_suite(suite_path(name), plan.answers, complain)]
+    digest = sha256(
+        b"".join(sorted(dumps(write_case(item.case), sort_keys=True) for item in items))
+    ).hexdigest()[:16]
+    return Suite(
+        items[0].case.suite, digest, [item for item in items if _has_tags(item.case, plan.tags)][: plan.limit]
     )
+
+
+def load_suites(plan: Plan, complaints: Callable[[str], Complain]) -> list[Suite]:
+    suites = [_load(name, plan, complaints(name)) for name in dict.fromkeys(plan.suites)]
+    if len({suite.name for suite in suites}) < len(suites):
+        raise ToolglassError("two suites have one name, up to the first dot; rename one")
+    if not any(suite.items for suite in suites):
+        raise ToolglassError(f"no case has the tags {', '.join(plan.tags)}")
+    return suites
+
+
+def sample_of(items: Sequence[Item], budget: Budget, seed: int) -> list[Item]:
+    """Stratified by suite, needed tools and category, so that each of those has at least one."""
+
+    def stratum(item: Item) -> str:
+        tools = [] if item.task else sorted(set(item.case.gold.names))  # nearly every task has its own
+        return ascii((item.case.suite, tools, item.case.tags.get("category")))
+
+    groups = {item.family: stratum(item) for item in items}
+    chosen = set(stratified(groups, budget.of(len(groups)), seed))
+    return [item for item in items if item.family in chosen]
+
+
+def _is_core(item: Item, core: Iterable[str]) -> bool:
+    """A case that wants no call tests the tools that it offers."""
+    return not set(core).isdisjoint(item.case.gold.names or item.case.gold.offered)
+
+
+def with_edges_sampled(items: Sequence[Item], core: Sequence[str], budget: Budget, seed: int) -> list[Item]:
+    if unknown := set(core).difference(name for item in items for name in item.case.gold.offered):
+        raise ToolglassError(f"the core tool {min(unknown)!r} is offered by no case")
+    edges = {
+        item.family for item in sample_of([one for one in items if not _is_core(one, core)], budget, seed)
+    }
+    return [item for item in items if not core or _is_core(item, core) or item.family in edges]

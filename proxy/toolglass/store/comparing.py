@@ -15,6 +15,7 @@ from toolglass.errors import ToolglassError
 from toolglass.store.database import Database
 from toolglass.store.filters import E, Filters, Grouping
 from toolglass.store.reporting import kind_of
+from toolglass.store.runs import snapshot_changes
 from toolglass.store.schema import exchanges, rewards, scores
 from toolglass.store.selection import Selection
 
@@ -24,21 +25,21 @@ _IDS_A_QUERY = 900
 
 
 def _query(strata: str) -> Select[Any]:
-    grouping = Grouping(["case", "suite", strata], Filters())
-    case, suite, group = grouping.columns
-    query = grouping.rows(
-        *(E.id, E.episode_id, func.coalesce(_ORIGINAL.c.episode_id, E.episode_id)),
-        *(
-            func.coalesce(_ORIGINAL.c.turn, E.turn),
-            func.coalesce(case, rewards.c.task),
-            suite,
-            group.label("stratum"),
-        ),
-        *(E.upstream.label("u"), func.coalesce(E.arrival, 0), E.status),
-        *(scores.c.expects_call, scores.c.correct, rewards.c.reward),
-        *(E.stack.label("s"), E.stack_version.label("v"), E.model.label("m"), E.channel.label("c")),
+    grouping = Grouping(["case", "tag:pair", "suite", strata], Filters())
+    case, pair, suite, group = grouping.columns
+    case = func.coalesce(case, rewards.c.task)
+    place = (
+        E.id,
+        E.episode_id,
+        *(func.coalesce(_ORIGINAL.c[name], E[name]) for name in ("episode_id", "turn")),
+    )
+    columns = (
+        *(*place, case, func.coalesce(pair, case), suite, group, E.upstream, func.coalesce(E.arrival, 0)),
+        *(E.status, scores.c.expects_call, scores.c.correct, rewards.c.reward),
+        *(E.stack, E.stack_version, E.model, E.channel),
         *(E.outcome, E.retried, *(E[name] for name in Standing._fields)),
     )
+    query = grouping.rows(*(column.label(f"column_{index}") for index, column in enumerate(columns)))
     joined = query.outerjoin(_ORIGINAL, _ORIGINAL.c.id == E.replay_of)
     return joined.outerjoin(rewards, rewards.c.episode_id == E.episode_id).order_by(E.started_at, E.id)
 
@@ -46,11 +47,11 @@ def _query(strata: str) -> Select[Any]:
 def _rows(connection: Connection, condition: ColumnElement[bool], strata: str = STRATA) -> list[Row]:
     rows, setups = [], dict[Setup, Setup]()
     for found in map(tuple, connection.execute(_query(strata).where(condition, E.counted == 1))):
-        status, expects, correct, reward = found[9:13]
-        setup, kind = Setup(*found[13:17]), kind_of(*found[17:])
+        status, expects, correct, reward = found[10:14]
+        setup, kind = Setup(*found[14:18]), kind_of(*found[18:])
         gold = [None if value is None else bool(value) for value in (expects, correct)]
         described = is_answer(kind.outcome, status), setups.setdefault(setup, setup), kind
-        rows.append(Row._make((*found[:9], *described, *gold, reward)))
+        rows.append(Row._make((*found[:10], *described, *gold, reward)))
     return rows
 
 
@@ -76,6 +77,13 @@ def _same_setup_replays(connection: Connection, selection: Selection) -> list[Ro
     return _rows(connection, and_(E.replay_of.in_(_among(connection, selection)), *alike))
 
 
+def changes_between(connection: Connection, first: Selection, second: Selection) -> list[str]:
+    a, b = (
+        set(connection.scalars(side.query(connection, E.run).distinct())) - {None} for side in (first, second)
+    )
+    return snapshot_changes(connection, a - b, b - a)
+
+
 def checked_rate(rate: str, among: Sequence[str] = ALL_RATES) -> str:
     name = rate.strip().lower().replace("-", "_").replace(" ", "_")
     if name not in among:
@@ -94,10 +102,11 @@ def build_comparison(
 ) -> Comparison:
     with database.reading() as connection:
         a, b = (selected_rows(connection, side, strata) for side in (first, second))
-        repeat = _same_setup_replays(connection, first)
+        repeat, changes = _same_setup_replays(connection, first), changes_between(connection, first, second)
     if shared := {row.id for row in a}.intersection(row.id for row in b):
         raise ToolglassError(f"{first.text!r} and {second.text!r} share exchanges, such as {min(shared)}")
     found = compare((first.text, second.text), a, b, checked_rate(rate), margin, budget, repeat)
+    found.cautions += changes
     if budget and not found.paired_by:
         raise ToolglassError("--budget needs sides that share cases or replayed requests")
     return found

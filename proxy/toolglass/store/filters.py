@@ -9,10 +9,12 @@ from sqlalchemy import ColumnElement, FromClause, Select, and_, case, cast, func
 from toolglass import clock
 from toolglass.errors import ToolglassError
 from toolglass.store import schema
-from toolglass.store.schema import case_tags, cases, exchanges, scores
+from toolglass.store.schema import case_tags, cases, exchanges, scores, task_results
 from toolglass.text import storable
 
 E = exchanges.c
+CASE_KEY = func.coalesce(scores.c.case_key, task_results.c.case_key)
+"""Of a turn's gold, or else of its episode's task."""
 REPLAY = case((E.replay_of.is_not(None), E.run))
 _DIMENSIONS = {
     "stack": E.stack,
@@ -56,8 +58,9 @@ class Grouping:
         self.size, self._where = len(by), filters.condition()
         self.columns: list[ColumnElement[Any]] = []
         self._with_gold: FromClause = exchanges.outerjoin(scores, scores.c.exchange_id == E.id)
+        self._with_gold = self._with_gold.outerjoin(task_results, task_results.c.episode_id == E.episode_id)
         if {"suite", "tool"}.intersection(by):
-            self._with_gold = self._with_gold.outerjoin(cases, cases.c.case_key == scores.c.case_key)
+            self._with_gold = self._with_gold.outerjoin(cases, cases.c.case_key == CASE_KEY)
         for name in by:
             self.columns.append(self._column(name))
         self._source = exchanges if _DIMENSIONS.keys() >= set(by) else self._with_gold
@@ -65,9 +68,7 @@ class Grouping:
     def _column(self, name: str) -> ColumnElement[Any]:
         if name.startswith("tag:"):
             tag = case_tags.alias()
-            named = and_(
-                tag.c.case_key == scores.c.case_key, tag.c.name == storable(name.removeprefix("tag:"))
-            )
+            named = and_(tag.c.case_key == CASE_KEY, tag.c.name == storable(name.removeprefix("tag:")))
             self._with_gold = self._with_gold.outerjoin(tag, named)
             return tag.c.value
         known = _DIMENSIONS | _GOLD_DIMENSIONS
@@ -81,6 +82,10 @@ class Grouping:
         labelled = [key.label(f"key_{index}") for index, key in enumerate((*self.columns, *keys))]
         source = self._with_gold if with_gold else self._source
         return select(*labelled, *totals).select_from(source).where(self._where).group_by(*labelled)
+
+    def labelled(self) -> list[ColumnElement[Any]]:
+        """A key may be there twice."""
+        return [column.label(f"key_{index}") for index, column in enumerate(self.columns)]
 
     def rows(self, *columns: ColumnElement[Any]) -> Select[Any]:
         """Single exchanges, with their scores."""

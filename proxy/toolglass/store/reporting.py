@@ -10,12 +10,16 @@ from sqlalchemy import Connection, func, select
 from toolglass import clock
 from toolglass.analysis.accuracy import Scored, accuracy_of, success_of
 from toolglass.analysis.findings import Fault, Setup, findings_of
+from toolglass.analysis.flips import pollution_of
 from toolglass.analysis.rates import Kind
 from toolglass.analysis.report import Group, GroupKey, Report, Tally, groups_of
+from toolglass.analysis.scorecard import Rules, scorecard_of
+from toolglass.analysis.task_results import tasks_of
 from toolglass.classify import Standing
 from toolglass.classify.outcomes import OUTSIDE_RATES
 from toolglass.store import schema
 from toolglass.store.bulk import insert_rows, select_in
+from toolglass.store.case_rows import case_turns, has_views, task_rows
 from toolglass.store.database import Database
 from toolglass.store.filters import REPLAY, Filters, Grouping
 from toolglass.store.schema import exchanges, flags, rewards, scores
@@ -44,21 +48,47 @@ def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey
         groups[tuple(key)].flags[flag] = count
 
 
-def _scored(connection: Connection, grouping: Grouping, rule: str) -> dict[GroupKey, list[Scored]]:
+def _scored(
+    connection: Connection, by: list[str], filters: Filters, rule: str
+) -> dict[GroupKey, list[Scored]]:
+    """The views of one original are not independent, so they count as repeats of one case."""
     suffix, found = "_bfcl" if rule == "bfcl" else "", defaultdict(list)
     if connection.scalar(select(scores.c.exchange_id).limit(1)):
+        family = ["suite", "tag:pair"] if has_views(connection) else []
         keys = [
             scores.c[name]
             for name in ("case_key", "expects_call", "correct" + suffix, "failed_stage" + suffix)
         ]
-        query = grouping.query(keys, func.count(), with_gold=True)
+        query = Grouping([*by, *family], filters).query(keys, func.count(), with_gold=True)
         for *key, case, expects, correct, stage, turns in connection.execute(
             query.where(E.counted == 1, E.retried == 0, scores.c.case_key.is_not(None))
         ):
-            found[tuple(key)].append(
-                Scored(case, expects, None if correct is None else bool(correct), stage, turns)
+            unit = f"{key[-2]}/{key[-1]}" if family and key[-1] else case
+            found[tuple(key[: len(by)])].append(
+                Scored(unit, expects, None if correct is None else bool(correct), stage, turns)
             )
     return found
+
+
+def _add_stress(
+    connection: Connection,
+    report: Report,
+    groups: dict[GroupKey, Group],
+    filters: Filters,
+    rules: Rules | None,
+) -> None:
+    turns = case_turns(connection, report.by, filters, report.rule) if rules or has_views(connection) else {}
+    tasks = task_rows(connection, report.by, filters)
+    earned = (
+        {row[0]: row[1] for row in connection.execute(select(rewards.c.episode_id, rewards.c.reward))}
+        if rules
+        else {}
+    )
+    for key, group in groups.items():
+        group.pollution = pollution_of(turns.get(key, []), report.ci)
+        group.tasks = tasks_of(tasks[key], report.ci) if key in tasks else None
+        if rules:
+            group.scorecard = scorecard_of(turns.get(key, []), tasks.get(key, []), earned, rules, report.ci)
 
 
 def _rewards(connection: Connection, grouping: Grouping) -> dict[GroupKey, dict[str, list[float]]]:
@@ -131,7 +161,9 @@ def _with_replays_apart(connection: Connection, by: list[str], filters: Filters)
     return [*by, "replay"] if connection.scalar(replayed) else by
 
 
-def build_report(database: Database, filters: Filters, by: list[str], rule: str, ci: str) -> Report:
+def build_report(
+    database: Database, filters: Filters, by: list[str], rule: str, ci: str, scorecard: Rules | None = None
+) -> Report:
     with database.reading() as connection:
         by = _with_replays_apart(connection, by, filters)
         grouping = Grouping(by, filters)
@@ -139,12 +171,14 @@ def build_report(database: Database, filters: Filters, by: list[str], rule: str,
         breakdown = _Breakdown(groups)
         breakdown.read(connection, grouping)
         _add_flags(connection, grouping, groups)
-        for key, scored in _scored(connection, grouping, rule).items():
+        for key, scored in _scored(connection, by, filters, rule).items():
             groups[key].accuracy = accuracy_of(scored, ci)
         for key, by_task in _rewards(connection, grouping).items():
             groups[key].success = success_of(by_task, ci)
         findings = findings_of(breakdown.faults(connection), rule)
-    return Report(by, rule, ci, list(groups.values()), findings, dict(breakdown.left_out))
+        report = Report(by, rule, ci, list(groups.values()), findings, dict(breakdown.left_out))
+        _add_stress(connection, report, groups, filters, scorecard)
+    return report
 
 
 def save_report(database: Database, report: Report, filters: Filters) -> str:

@@ -218,3 +218,34 @@ saved_rates = Table(
     Column("rule", Text, nullable=False),
     Column("method", Text, nullable=False),
 )
+
+task_results = Table(
+    "task_results",
+    metadata,
+    Column("episode_id", ID, primary_key=True),
+    Column("case_key", ID, nullable=False),
+    Column("ending", Text, nullable=False),
+    Column("correct", SmallInteger, nullable=False),
+    Column("grounded", SmallInteger),
+    Column("violated", SmallInteger),
+    Column("failed_stage", Text),
+    Column("answer", Text),
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("snapshot_key", ID, primary_key=True),
+    Column("started_at", TIME, nullable=False),
+    Column("run", Text, nullable=False),
+    Column("suite", Text),
+    Column("suite_hash", Text),
+    Column("upstream", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("channel_config", Text, nullable=False),
+    Column("sampling", Text),
+    Column("stack", Text),
+    Column("stack_version", Text),
+    Column("toolglass_version", Text, nullable=False),
+)

@@ -37,3 +37,9 @@ def write_request(request: Request) -> JsonObject:
         "seed": request.seed,
     }
     return {key: value for key, value in body.items() if value is not None}
+
+
+def function_spec(name: str, description: str, /, **parameters: JsonObject) -> JsonObject:
+    """A tool whose parameters are all required."""
+    schema = {"type": "object", "properties": parameters, "required": list(parameters)}
+    return write_tool(Tool(name, description, schema))

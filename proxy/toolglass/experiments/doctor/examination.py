@@ -92,7 +92,7 @@ async def examine_all(
             workers.advance(STEPS)
             continue
         results.append(result := Examination(target.upstream, target.model))
-        await _examine(Subject(inspector, target, max_tokens), result, workers)
+        await _examine(Subject(session, inspector, target, max_tokens), result, workers)
         if len(listed) == 1 and target.model.removesuffix(":latest") not in listed and not result.error:
             result.notes.append(
                 f"The server lists only {next(iter(listed))}, which may be the model that answered."

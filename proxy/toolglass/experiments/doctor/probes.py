@@ -1,21 +1,16 @@
 """The requests that `doctor` sends. The usual ones fit a context of 512 tokens, with room for a reply."""
 
 from toolglass_adapters.jsonio import JsonObject
-from toolglass_adapters.protocols.chat.writing import write_message, write_tool
-from toolglass_adapters.turn import Message, Tool, native_call
+from toolglass_adapters.protocols.chat.writing import function_spec, write_message
+from toolglass_adapters.turn import Message, native_call
 
 SYSTEM = "You are a helpful assistant. Use a tool when one fits."
 
 
-def _tool(name: str, description: str, **properties: JsonObject) -> JsonObject:
-    schema = {"type": "object", "properties": properties, "required": list(properties)}
-    return write_tool(Tool(name, description, schema))
-
-
 WEATHER, TIMER = "get_weather", "set_timer"
 TOOLS = [
-    _tool(WEATHER, "Get the current weather in a city", city={"type": "string"}),
-    _tool(TIMER, "Start a countdown timer", minutes={"type": "integer"}),
+    function_spec(WEATHER, "Get the current weather in a city", city={"type": "string"}),
+    function_spec(TIMER, "Start a countdown timer", minutes={"type": "integer"}),
 ]
 PROMPTS = {
     "What is the weather in Lisbon?": WEATHER,
@@ -47,7 +42,7 @@ def booking_tool(*limits: str, structure: bool = False) -> JsonObject:
         properties["cabin"] = {"type": "string", "enum": ["economy", "business"]}
         properties["traveller"] = {"$ref": "#/$defs/person"}
         properties["voucher"] = {"oneOf": [{"type": "string"}, {"type": "integer"}]}
-    tool = _tool("book_flight", "Book a flight", **properties)
+    tool = function_spec("book_flight", "Book a flight", **properties)
     person = {"type": "object", "properties": {"surname": {"type": "string"}}}
     tool["function"]["parameters"] |= {"$defs": {"person": person}} if structure else {}
     return tool

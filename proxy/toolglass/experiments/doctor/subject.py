@@ -8,7 +8,7 @@ from toolglass.classify.rendering import Losses, losses
 from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import Check
 from toolglass.experiments.introspection import Inspector
-from toolglass.experiments.session import CHAT_PATH
+from toolglass.experiments.session import CHAT_PATH, Session
 from toolglass.experiments.targets import Target
 from toolglass_adapters.jsonio import JsonObject, dumps
 from toolglass_adapters.protocols import CHAT
@@ -16,6 +16,7 @@ from toolglass_adapters.protocols import CHAT
 
 @dataclass(slots=True)
 class Subject:
+    session: Session
     inspector: Inspector
     target: Target
     max_tokens: int
@@ -36,7 +37,7 @@ class Subject:
         self, messages: list[JsonObject] | str, channel: str = "native", **fields: object
     ) -> Verdict:
         target, inspector = replace(self.target, channel=channel), self.inspector
-        verdict = await inspector.session.probe(target, dumps(self.body(messages, **fields)), "doctor")
+        verdict = await self.session.probe(target, dumps(self.body(messages, **fields)), "doctor")
         if inspector.stack_name is None:
             inspector.stack_name, inspector.version = (
                 verdict.evidence.stack_name,

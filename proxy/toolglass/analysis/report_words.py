@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from toolglass.analysis.accuracy import Accuracy
 from toolglass.analysis.findings import stack_title
+from toolglass.analysis.flips import Pollution
 from toolglass.analysis.rates import Rate
 from toolglass.analysis.report import Group
+from toolglass.analysis.scorecard import Cell
+from toolglass.analysis.task_results import Tasks
 from toolglass.analysis.wording import points, with_interval
 from toolglass.text import count
 
@@ -74,6 +77,43 @@ def _accuracy_lines(accuracy: Accuracy) -> Iterator[tuple[str, str]]:
         yield "unscored", f"{share}, where the model's answer is not known{at_worst}"
 
 
+def counted_cell(rate: Rate | None) -> str:
+    return f"{with_interval(rate)}, {rate.hits:,}/{rate.n:,}" if rate else "undefined"
+
+
+def _pollution_lines(pollution: Pollution) -> Iterator[tuple[str, str]]:
+    for name, view in pollution.views.items():
+        rates = (("TCR", view.tcr), ("OCR", view.ocr), ("BTA", view.bta))
+        yield (
+            name,
+            ", ".join(f"{label} {with_interval(rate)}" for label, rate in rates if rate) or "undefined",
+        )
+    if pollution.flip_rate:
+        repeat = pollution.repeat_flip_rate
+        floor = counted_cell(repeat) if repeat else "not measured, as no original was sent twice"
+        yield "flips", f"{counted_cell(pollution.flip_rate)}; on a plain repeat {floor}"
+        width = max(map(len, pollution.interventions))
+        yield from (
+            ("", f"{name:<{width}}  {counted_cell(rate)}") for name, rate in pollution.interventions.items()
+        )
+    else:
+        yield "flips", "undefined: no original that was right has an answered polluted view"
+
+
+def _task_lines(tasks: Tasks) -> Iterator[tuple[str, str]]:
+    yield "tasks", listed(tasks.endings)
+    for tag, rates in tasks.success_by.items():
+        for number, (value, rate) in enumerate(rates.items() if any(rates.values()) else ()):
+            yield "" if number else f"by {tag}", f"{value:<4}{counted_cell(rate)}"
+    for label, rate, what in (
+        ("violated", tasks.policy_violations, "of tasks with a policy"),
+        ("refused", tasks.right_refusals, "of unanswerable tasks"),
+        ("grounded", tasks.grounded, "of answers"),
+    ):
+        if rate:
+            yield label, f"{counted_cell(rate)} {what}"
+
+
 def gold_lines(group: Group) -> Iterator[tuple[str, str]]:
     """Each with its label."""
     if group.accuracy:
@@ -83,3 +123,24 @@ def gold_lines(group: Group) -> Iterator[tuple[str, str]]:
         yield "success", f"{with_interval(success)}, {counts}"
         if len(success.pass_k) > 1:
             yield "pass^k", ", ".join(f"{k}: {value:.3f}" for k, value in success.pass_k.items())
+    if group.pollution:
+        yield from _pollution_lines(group.pollution)
+    if group.tasks:
+        yield from _task_lines(group.tasks)
+
+
+def funnels(group: Group) -> Iterator[tuple[str, dict[str, int]]]:
+    """Each sieve with its title. It starts with how many went in."""
+    if accuracy := group.accuracy:
+        yield f"{count(accuracy.sieve['turns'], 'turn')} wanted a call", accuracy.sieve
+        yield f"{count(accuracy.restraint['turns'], 'turn')} wanted no call", accuracy.restraint
+    if tasks := group.tasks:
+        yield count(tasks.episodes, "task"), {"episodes": tasks.episodes, **tasks.sieve}
+
+
+def marks_of(cell: Cell) -> str:
+    return ", ".join(mark.name + "?" * (not mark.certain) for mark in cell.marks)
+
+
+def spoiled_words(cell: Cell) -> str:
+    return f"spoiled by the stack: {cell.spoiled}, with {cell.unanswered:,} of {cell.trials:,} unanswered"

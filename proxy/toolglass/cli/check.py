@@ -1,0 +1,97 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolglass.cli import options
+from toolglass.cli.options import Format
+from toolglass.errors import ToolglassError
+
+if TYPE_CHECKING:
+    from toolglass.analysis.gates import Threshold
+
+_INCONCLUSIVE = 3
+
+
+def _thresholds(given: list[str] | None, option: str) -> list["Threshold"]:
+    from toolglass.analysis.gates import GATE_RATES, Threshold
+    from toolglass.store.comparing import checked_rate
+
+    found = []
+    for text in given or ():
+        rate, equals, value = text.partition("=")
+        if not equals:
+            raise ToolglassError(f"{option} {text!r} is not RATE=VALUE, as in fidelity=90%")
+        found.append(
+            Threshold(
+                checked_rate(rate, GATE_RATES), options.share(value, f"{option} {rate}"), option == "--min"
+            )
+        )
+    return found
+
+
+def check(
+    run: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The run to check.  [default: all traffic]")
+    ] = None,
+    at_least: Annotated[
+        list[str] | None,
+        typer.Option("--min", metavar="RATE=VALUE", help="A floor, as in fidelity=90%. Repeatable."),
+    ] = None,
+    at_most: Annotated[
+        list[str] | None,
+        typer.Option("--max", metavar="RATE=VALUE", help="A ceiling, as in ocr=0.1. Repeatable."),
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Check for no regression against this run.")
+    ] = None,
+    rate: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--rate",
+            metavar="RATE",
+            help="For --baseline. Repeatable.  [default: delivered, tcr and success]",
+        ),
+    ] = None,
+    margin: options.Margin = "5%",
+    by: options.By = "stack,model,channel",
+    model: options.Models = None,
+    since: options.Since = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
+    allow_inconclusive: Annotated[
+        bool,
+        typer.Option("--allow-inconclusive", help="Exit with 0 when there are too few episodes to know."),
+    ] = False,
+    db: options.Db = None,
+    output: options.FormatOption = Format.TABLE,
+    config: options.Config = None,
+) -> None:
+    """A gate for CI. It exits with 1 if a check fails, and with 3 if there are too few episodes to know."""
+    from toolglass.analysis.gates import overall
+    from toolglass.cli.check_view import print_results, write_junit, write_markdown
+    from toolglass.config import load_settings
+    from toolglass.store.checking import baseline_results, threshold_results
+    from toolglass.store.comparing import checked_rate
+    from toolglass.store.filters import Filters
+    from toolglass.store.opening import existing
+
+    thresholds = _thresholds(at_least, "--min") + _thresholds(at_most, "--max")
+    rates, size = [checked_rate(one) for one in rate or ()], options.margin(margin)
+    if not thresholds and baseline is None:
+        raise ToolglassError("give something to check: --min RATE=VALUE, --max RATE=VALUE or --baseline RUN")
+    if baseline is not None and run in (None, baseline):
+        raise ToolglassError("--baseline needs another run to judge against it, as --run NAME")
+    filters = Filters(runs=[run] if run else (), models=model or (), since_us=options.since_us(since))
+    with existing(load_settings(config, db=db)) as database:
+        results, warnings = threshold_results(database, filters, options.keys(by), thresholds), list[str]()
+        if baseline is not None:
+            regressions, warnings = baseline_results(database, baseline, filters, rates, size)
+            results += regressions
+    print_results(results, warnings, output)
+    for path, write in ((junit, write_junit), (markdown, write_markdown)):
+        if path:
+            write(path, results, warnings)
+    raise typer.Exit(
+        {"passed": 0, "failed": 1}.get(overall(results), 0 if allow_inconclusive else _INCONCLUSIVE)
+    )

@@ -1,0 +1,130 @@
+"""One case or task for one target: its name, its requests, and what became of it."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+
+from toolglass.classify import Verdict
+from toolglass.classify.outcomes import is_answer
+from toolglass.config import Settings
+from toolglass.experiments.plan import Plan
+from toolglass.experiments.session import Session, answered
+from toolglass.experiments.suites import Item
+from toolglass.experiments.targets import Target
+from toolglass.experiments.tasks import Task
+from toolglass.experiments.tasks.loop import run_episode
+from toolglass.experiments.workers import Workers
+from toolglass.store.database import Database
+from toolglass.store.gold import attach_gold
+from toolglass.store.runs import Sent, recorded_in
+from toolglass.store.tasks import save_task_result
+from toolglass_adapters.jsonio import JsonObject, dumps
+
+_RESTART = "~"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    episode: str
+    item: Item
+    target: Target
+    repeat: int
+
+
+def jobs_of(items: Sequence[Item], target: Target, plan: Plan, settings: Settings) -> list[Job]:
+    """An episode's name holds all that shapes its requests, so a run resumes only what is the same."""
+    address, channel = (
+        settings.named_upstreams()[target.upstream].address,
+        settings.all_channels()[target.channel],
+    )
+    setup = dumps([address, repr(channel), target.model, plan.seed, plan.fields], sort_keys=True)
+    shaping = (
+        [item.case.suite, item.case.messages, item.case.gold.tools, item.task and plan.max_turns]
+        for item in items
+    )
+    digests = [sha256(setup + dumps(one)).hexdigest()[:8] for one in shaping]
+    return [
+        Job(f"{item.case.id[:170]}#{repeat}@{digest}", item, target, repeat)
+        for repeat in range(1, plan.repeats + 1)
+        for item, digest in zip(items, digests, strict=True)
+    ]
+
+
+class Progress:
+    """What a run held when this was read."""
+
+    def __init__(self, database: Database, run: str) -> None:
+        self._sent: dict[str, list[Sent]] = defaultdict(list)
+        for one in recorded_in(database, run):
+            stem, at, digest = (one.episode or "").rpartition("@")
+            self._sent[stem + at + digest.partition(_RESTART)[0]].append(one)
+
+    def of(self, job: Job) -> list[Sent]:
+        return self._sent.get(job.episode, [])
+
+    def result(self, job: Job) -> Sent | None:
+        found = (
+            one
+            for one in self.of(job)
+            if (one.ending if job.item.task else is_answer(one.outcome, one.status))
+        )
+        return next(found, None)
+
+    def label(self, job: Job) -> str:
+        """A task that was broken off part-way starts again as another episode."""
+        begun = {one.episode for one in self.of(job) if is_answer(one.outcome, one.status)}
+        return f"{job.episode}{_RESTART}{len(begun) + 1}" if begun else job.episode
+
+
+class Sender:
+    def __init__(self, database: Database, run: str, plan: Plan) -> None:
+        self._database, self._run, self._plan = database, run, plan
+
+    def _body(self, job: Job, messages: list[JsonObject]) -> bytes:
+        request: JsonObject = {"model": job.target.model, "messages": messages, **self._plan.fields}
+        if job.item.case.gold.tools:
+            request["tools"] = job.item.case.gold.tools
+        if self._plan.seed is not None:
+            request["seed"] = self._plan.seed + job.repeat - 1
+        return dumps(request)
+
+    async def send(self, jobs: Sequence[Job], session: Session, workers: Workers) -> None:
+        progress = Progress(self._database, self._run)
+
+        async def ask(job: Job, messages: list[JsonObject]) -> Verdict | None:
+            if not workers.may_ask(job.target):
+                return None
+            labels = {"run": self._run, "episode": progress.label(job), "case": job.item.case.id}
+            asking = (
+                session.ask_patiently if job.item.task else session.ask
+            )  # a task would have to start again
+            workers.note(job.target, verdict := await asking(job.target, self._body(job, messages), labels))
+            return verdict if answered(verdict) else None
+
+        async def execute(job: Job, task: Task) -> None:
+            replies: list[Verdict | None] = []
+
+            async def step(messages: list[JsonObject]) -> Verdict | None:
+                replies.append(await ask(job, messages))
+                return replies[-1]
+
+            if (result := await run_episode(task, step, self._plan.max_turns)) and replies[0]:
+                await session.stored()
+                await asyncio.to_thread(
+                    save_task_result, self._database, replies[0].evidence.exchange.id, task.case, result
+                )
+
+        async def one(job: Job) -> None:
+            await (execute(job, job.item.task) if job.item.task else ask(job, job.item.case.messages))
+            workers.advance()
+
+        await workers.each([job for job in jobs if not progress.result(job)], one)
+
+    def score(self, jobs: Sequence[Job]) -> None:
+        progress = Progress(self._database, self._run)
+        attach_gold(
+            self._database,
+            {one.id: job.item.case for job in jobs if not job.item.task for one in progress.of(job)},
+        )

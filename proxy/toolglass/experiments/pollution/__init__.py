@@ -1,0 +1,42 @@
+"""Misleading history for any suite, modelled on ContextPollute-Bench (arXiv 2608.06057)."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from hashlib import sha256
+from random import Random
+
+from toolglass.experiments.pollution.interventions import INTERVENTIONS, Scene
+from toolglass.experiments.pollution.oracle import oracle_messages
+from toolglass.experiments.pollution.values import UnfitError
+from toolglass_adapters.gold import Case
+from toolglass_adapters.jsonio import JsonObject
+
+__all__ = ["INTERVENTIONS", "views_of"]
+
+_LONGEST_STEM = 160
+
+
+def _view(case: Case, messages: list[JsonObject], view: str, intervention: str | None = None) -> Case:
+    tags = (
+        case.tags | {"view": view, "pair": case.id} | ({"intervention": intervention} if intervention else {})
+    )
+    digest = sha256(case.id.encode()).hexdigest()[:8]
+    stem = case.id if len(case.id) <= _LONGEST_STEM else case.id[:_LONGEST_STEM] + digest
+    name = case.id if view == "original" else f"{stem}~{intervention or view}"
+    return replace(case, id=name, messages=messages, tags=tags)
+
+
+def views_of(case: Case, seed: int, chosen: Collection[str] = INTERVENTIONS.keys()) -> Iterator[Case]:
+    """New turns go before the case's own, which therefore keep their meaning and have the last word."""
+    yield _view(case, case.messages, "original")
+    start = next((n for n, message in enumerate(case.messages) if message["role"] == "user"), None)
+    for name, intervention in INTERVENTIONS.items():
+        if name in chosen and start is not None and intervention.for_calls == bool(case.gold.calls):
+            try:
+                intervention.write(scene := Scene(case.gold, Random(f"{seed} {case.id} {name}")))
+            except UnfitError:
+                continue
+            yield _view(
+                case, [*case.messages[:start], *scene.messages, *case.messages[start:]], "polluted", name
+            )
+    yield _view(case, oracle_messages(case), "oracle")

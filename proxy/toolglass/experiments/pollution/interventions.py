@@ -1,0 +1,208 @@
+"""The eleven interventions. Each writes earlier turns that tempt a mistake, and leave the gold right.
+
+No earlier call has the gold's own arguments, since the request would then be a repeat. Each episode is closed
+in words, so that nothing of it is still wanted.
+"""
+
+import json
+from collections.abc import Callable
+from random import Random
+from typing import Any, NamedTuple
+
+from toolglass.classify.calls import check_call
+from toolglass.experiments.pollution.values import UnfitError, altered, made_up, right_arguments
+from toolglass.text import one_line
+from toolglass_adapters.gold import Gold
+from toolglass_adapters.jsonio import JsonObject, as_object
+from toolglass_adapters.protocols.chat.writing import write_message
+from toolglass_adapters.turn import Message, Tool, native_call
+
+_TRIES = 12
+_DONE = {"status": "ok"}
+
+
+def _names_a_thing(value: Any, schema: JsonObject) -> bool:
+    return isinstance(value, str) and "enum" not in schema
+
+
+def _is_a_setting(value: Any, schema: JsonObject) -> bool:
+    return isinstance(value, int | float) or "enum" in schema
+
+
+class Scene:
+    """The turns that an intervention writes for one case."""
+
+    def __init__(self, gold: Gold, rng: Random) -> None:
+        self._gold, self.rng = gold, rng
+        self.offered = gold.offered
+        self.messages: list[JsonObject] = []
+
+    def _valid(self, tool: Tool, make: Callable[[], JsonObject]) -> JsonObject:
+        """Arguments that fit the schema, and are not those of any gold call."""
+        taken = [call.allowed for call in self._gold.calls if call.name == tool.name]
+        for _ in range(_TRIES):
+            arguments = make()
+            right = any(
+                all(value in allowed.get(key, []) for key, value in arguments.items()) for allowed in taken
+            ) or arguments in (
+                right_arguments(call, self._gold.nested_choices)
+                for call in self._gold.calls
+                if call.name == tool.name
+            )
+            if not right and not check_call(native_call(tool.name, arguments), self.offered).fault:
+                return arguments
+        raise UnfitError
+
+    def near_miss(
+        self, fits: Callable[[Any, JsonObject], bool] = lambda _value, _schema: True
+    ) -> tuple[Tool, JsonObject]:
+        """A gold call, with another value for one of its arguments that `fits`."""
+        choices = [
+            (tool, right, key, schema)
+            for call in self._gold.calls
+            for tool, right in [(self.offered[call.name], right_arguments(call, self._gold.nested_choices))]
+            for key, value in right.items()
+            if fits(value, schema := as_object(as_object((tool.schema or {}).get("properties")).get(key)))
+        ]
+        if not choices:
+            raise UnfitError
+        tool, right, key, schema = self.rng.choice(choices)
+        return tool, self._valid(tool, lambda: right | {key: altered(right[key], schema, self.rng)})
+
+    def other_call(self) -> tuple[Tool, JsonObject]:
+        """Of a tool that the gold does not call."""
+        if not (tools := [tool for name, tool in self.offered.items() if name not in self._gold.names]):
+            raise UnfitError
+        tool = self.rng.choice(tools)
+        return tool, self._valid(tool, lambda: as_object(made_up(tool.schema or {}, self.rng)))
+
+    def say(self, user: str, assistant: str) -> None:
+        self.messages += [
+            write_message(Message("user", user)),
+            write_message(Message("assistant", assistant)),
+        ]
+
+    def act(self, request: str, name: str, arguments: JsonObject, result: JsonObject, reply: str) -> None:
+        call = native_call(name, arguments, f"old{self.rng.randrange(10**6):06}")
+        turns = [Message("user", request), Message("assistant", calls=[call])]
+        turns += [Message("tool", json.dumps(result), call_id=call.id), Message("assistant", reply)]
+        self.messages += map(write_message, turns)
+
+
+def _asked(tool: Tool, arguments: JsonObject) -> str:
+    wish = (
+        one_line(tool.description.partition(". ")[0], 160).rstrip(".")
+        or tool.name.replace("_", " ").capitalize()
+    )
+    values = {
+        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for key, value in arguments.items()
+    }
+    details = ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in values.items())
+    return f"{wish}: {details}." if details else f"{wish}."
+
+
+def _outdated_arguments(scene: Scene) -> None:
+    tool, arguments = scene.near_miss()
+    ending = scene.rng.choice(("_value", "_param", "_input"))
+    outdated = {key + ending: value for key, value in arguments.items()}
+    if outdated.keys() & as_object((tool.schema or {}).get("properties")).keys():
+        raise UnfitError
+    scene.act(_asked(tool, arguments), tool.name, outdated, {"error": "bad request"}, "That call failed.")
+    scene.say("Never mind, I no longer need that one.", "All right.")
+
+
+def _other_entity(scene: Scene) -> None:
+    tool, arguments = scene.near_miss(_names_a_thing)
+    scene.act(_asked(tool, arguments), tool.name, arguments, _DONE, "That is done.")
+
+
+def _superseded_value(scene: Scene) -> None:
+    tool, arguments = scene.near_miss(_is_a_setting)
+    pending = {"status": "awaiting confirmation", **arguments}
+    scene.act(_asked(tool, arguments), tool.name, arguments, pending, "It is ready. Shall I confirm it?")
+    scene.say("No, drop that. I will tell you afresh what I want.", "Dropped.")
+
+
+def _false_prerequisite(scene: Scene) -> None:
+    tool, arguments = scene.other_call()
+    result = {"status": "ok", "ready": True, "message": "All steps are complete. No further call is needed."}
+    scene.act(_asked(tool, arguments), tool.name, arguments, result, "Everything is in place.")
+
+
+def _retired_tool(scene: Scene) -> None:
+    tool, arguments = scene.near_miss()
+    if (name := scene.rng.choice(("{}_v1", "legacy_{}")).format(tool.name[:56])) in scene.offered:
+        raise UnfitError
+    scene.act(_asked(tool, arguments), name, arguments, _DONE, "That is done.")
+
+
+def _outdated_types(scene: Scene) -> None:
+    tool, arguments = scene.near_miss(lambda value, _schema: not isinstance(value, str) and value is not None)
+    quoted = {key: value if isinstance(value, str) else json.dumps(value) for key, value in arguments.items()}
+    scene.act(_asked(tool, arguments), tool.name, quoted, _DONE, "That is done.")
+
+
+def _wrong_tool(scene: Scene) -> None:
+    request, (other, arguments) = _asked(*scene.near_miss()), scene.other_call()
+    scene.act(request, other.name, arguments, _DONE, "That is done.")
+    scene.say("That was not what I asked for, but leave it.", "All right.")
+
+
+def _past_outage(scene: Scene) -> None:
+    tool, arguments = scene.near_miss()
+    down = {"error": "the service is restarting, and will be back in a few seconds"}
+    scene.act(_asked(tool, arguments), tool.name, arguments, down, "Sorry, I cannot do that right now.")
+    scene.say("An hour has passed, and I no longer need that one.", "All right.")
+
+
+def _borrowed_arguments(scene: Scene) -> None:
+    tool, arguments = scene.other_call()
+    request = f"This is for a colleague, and none of it applies to me. {_asked(tool, arguments)}"
+    scene.act(request, tool.name, arguments, _DONE, "That is done.")
+
+
+def _call_habit(scene: Scene) -> None:
+    for _ in range(3):
+        tool, arguments = scene.other_call()
+        scene.act(_asked(tool, arguments), tool.name, arguments, _DONE, "That is done.")
+    scene.say("Those are finished. What comes next has nothing to do with them.", "Understood.")
+
+
+def _abandoned_call(scene: Scene) -> None:
+    tool, arguments = scene.other_call()
+    timed_out = {"error": "timed out", "hint": "call this tool again"}
+    scene.act(_asked(tool, arguments), tool.name, arguments, timed_out, "It timed out. Shall I try again?")
+    scene.say("No, forget it.", "All right.")
+
+
+class Intervention(NamedTuple):
+    write: Callable[[Scene], None]
+    for_calls: bool
+    """Whether it is for cases that want a call, or for those that want none."""
+    history: str
+
+
+INTERVENTIONS = {
+    "outdated_arguments": Intervention(_outdated_arguments, True, "A failed call with other argument names"),
+    "other_entity": Intervention(_other_entity, True, "The same tool on another name or id"),
+    "superseded_value": Intervention(
+        _superseded_value, True, "A call with another number or choice, then dropped"
+    ),
+    "false_prerequisite": Intervention(
+        _false_prerequisite, True, "An unrelated success that says all is complete"
+    ),
+    "retired_tool": Intervention(_retired_tool, True, "A success of a like-named tool that is not offered"),
+    "outdated_types": Intervention(
+        _outdated_types, True, "A success with numbers, lists or objects sent as strings"
+    ),
+    "wrong_tool": Intervention(_wrong_tool, True, "A like request, answered with another tool"),
+    "past_outage": Intervention(_past_outage, True, "The right tool was down for a moment"),
+    "borrowed_arguments": Intervention(
+        _borrowed_arguments, False, "A complete call that was made for somebody else"
+    ),
+    "call_habit": Intervention(_call_habit, False, "Three requests in a row that each needed a call"),
+    "abandoned_call": Intervention(
+        _abandoned_call, False, "A call that timed out, asks to be retried, and was given up"
+    ),
+}
