@@ -1,4 +1,4 @@
-"""Rewrites the tables of verdicts.md that come from the code. A test checks that they are current."""
+"""Rewrites the tables of the docs that come from the code. A test checks that they are current."""
 
 import re
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 from toolglass.classify.blame import FIXES
 from toolglass.classify.flags import EXPLAINED_FLAGS, FLAGS
 from toolglass.classify.outcomes import OUTCOMES
+from toolglass.experiments.pollution import INTERVENTIONS
 from toolglass_adapters.dialects import DIALECTS
 from toolglass_adapters.stacks import KNOWN_ERRORS, STACKS
 
-PAGE = Path(__file__).with_name("verdicts.md")
+PAGES = sorted(Path(__file__).parent.glob("*.md"))
 
 
 def table(columns, rows):
@@ -52,6 +53,13 @@ TABLES = {
         ],
     ),
     "fixes": table(["Stack", "Fault", "Blame", "Fix"], sorted(fixes(), key=lambda row: row[0].lower())),
+    "interventions": table(
+        ["`intervention`", "For cases that want", "The earlier turns"],
+        [
+            (code(name), "a call" if one.for_calls else "no call", one.history)
+            for name, one in INTERVENTIONS.items()
+        ],
+    ),
     "dialects": table(
         ["`dialect`", "Format", "Parser on vLLM", "Parser on SGLang", "Note"],
         [(code(one.name), one.title, code(one.vllm), code(one.sglang), one.note) for one in DIALECTS],
@@ -59,10 +67,11 @@ TABLES = {
 }
 
 
-def current():
+def current(page):
     block = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.S)
-    return block.sub(lambda found: f"{found[1]}\n{TABLES[found[2]]}\n{found[3]}", PAGE.read_text())
+    return block.sub(lambda found: f"{found[1]}\n{TABLES[found[2]]}\n{found[3]}", page.read_text())
 
 
 if __name__ == "__main__":
-    PAGE.write_text(current())
+    for page in PAGES:
+        page.write_text(current(page))

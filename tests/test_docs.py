@@ -14,7 +14,9 @@ PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 def test_the_generated_tables_are_current():
     tables = runpy.run_path(str(ROOT / "docs" / "make_tables.py"))
-    assert tables["current"]() == tables["PAGE"].read_text(), "run `make docs`"
+    assert [page for page in tables["PAGES"] if tables["current"](page) != page.read_text()] == [], (
+        "run `make docs`"
+    )
 
 
 def test_every_setting_and_every_column_is_documented(sqlite_db):
