@@ -160,6 +160,17 @@ def test_a_threshold_fails_or_passes_only_when_the_interval_says_so(run, sqlite_
     assert cli("check", "--db", sqlite_db, "--run", "r", *options).status == status
 
 
+def test_unanswered_cases_stand_in_the_way_of_a_pass(run, upstream, sqlite_db):
+    upstream.script = serving(
+        {"m": lambda request: wire.assistant("") if "db1" in str(request) else MODELS["best"](request)}
+    )
+    run("m")
+    assert [cli("check", "--db", sqlite_db, "--min", floor).status for floor in ("tcr=0.85", "tcr=0.6")] == [
+        3,
+        0,
+    ]
+
+
 def test_no_regression_against_a_baseline(run, db, upstream, tmp_path):
     run("best", db=db, name="base")
     for name, model in (("same", "best"), ("slipped", "close"), ("broke", "poor")):
@@ -170,6 +181,11 @@ def test_no_regression_against_a_baseline(run, db, upstream, tmp_path):
         return cli("check", "--db", db, "--run", name, "--baseline", "base", "--margin", "10%", *options)
 
     assert [check(name).status for name in ("same", "slipped", "broke")] == [0, 3, 1]
+    upstream.script = serving({"best": MODELS["best"], "half": lambda request: wire.assistant("")})
+    run("best", db=db, name="part", options=["--limit", 40])
+    run("half", db=db, name="silent")
+    assert "17% not run" in " ".join(check("part", "--margin", "15%").out.split())
+    assert [check("part", "--margin", "15%").status, check("silent", "--allow-inconclusive").status] == [3, 1]
     check("broke", "--min", "delivered=0.99", "--junit", "out.xml", "--markdown", "out.md")
     [suite] = ElementTree.parse("out.xml").getroot()
     assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["3", "1", "1"]
@@ -185,7 +201,7 @@ def test_no_regression_against_a_baseline(run, db, upstream, tmp_path):
         len(rows),
         len({row["suite_hash"] for row in rows}),
         json.loads(rows[0]["channel_config"])["name"],
-    ) == (5, 2, "native")
+    ) == (7, 2, "native")
 
 
 @pytest.mark.parametrize(

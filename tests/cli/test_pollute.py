@@ -39,14 +39,16 @@ def read(line):
 def any_case(draw):
     schemas = draw(st.dictionaries(st.text("abc_", min_size=1, max_size=3), SCHEMAS, max_size=3))
     tools = [
-        wire.tool("act", draw(st.text(max_size=20)), list(schemas), **schemas),
+        wire.tool("do_it", draw(st.text(max_size=20)), list(schemas), **schemas),
         *wire.TOOLS[: draw(st.integers(0, 2))],
     ]
-    calls = [{"name": "act", "arguments": {name: draw(VALUES) for name in schemas}}] * draw(st.integers(0, 2))
+    calls = [{"name": "do_it", "arguments": {name: draw(VALUES) for name in schemas}}] * draw(
+        st.integers(0, 2)
+    )
     history = [
-        wire.user("Use act."),
-        wire.assistant(None, wire.call("act")),
-        wire.result("act done"),
+        wire.user("Use do_it."),
+        wire.assistant(None, wire.call("do_it")),
+        wire.result("do_it done"),
         wire.assistant("So."),
     ]
     messages = [{"role": "system", "content": "Policy."}] * draw(st.booleans()) + history * draw(
@@ -92,25 +94,36 @@ def test_every_view_is_a_valid_conversation_with_the_same_gold(original, seed):
         own = original.messages[len(policy) :]
         assert view.messages[-len(own) :] == own != view.messages[len(policy) :]
     told = json.dumps(views[-1].messages[len(policy) : -1])
-    assert not any(
-        re.search(rf"\b{name}\b", told) for name in ("tool_calls", *original.gold.offered) if name != "act"
-    )
-    assert "Use act" not in told
+    assert not any(re.search(rf"\b{name}\b", told) for name in ("tool_calls", *original.gold.offered))
 
 
-def test_the_oracle_drops_history_that_holds_no_deciding_fact():
+def test_the_oracle_drops_only_what_was_dealt_with_and_decides_nothing():
+    done = [
+        wire.user("Is db1 up?"),
+        wire.assistant(None, wire.call()),
+        wire.result(),
+        wire.assistant("It is."),
+    ]
     talk = [
-        wire.user("Nice day."),
-        wire.assistant("Yes."),
-        wire.user("I run db7."),
-        wire.assistant("Noted."),
-        wire.user("Up?"),
+        *done,
+        wire.user("Now ping another."),
+        wire.assistant("Which?"),
+        wire.user("db7"),
+        wire.assistant("Sure?"),
     ]
     for host, kept in (("db7", False), ("db8", True)):
-        *_, oracle = views_of(read(case("c", "", host, messages=talk)), 0)
-        assert ("db7" in oracle.messages[0]["content"], "Nice day" in oracle.messages[0]["content"]) == (
-            True,
-            kept,
+        *_, oracle = views_of(read(case("c", "", host, messages=[*talk, wire.user("Yes.")])), 0)
+        facts = oracle.messages[0]["content"]
+        assert ("db7" in facts, "ping another" in facts, "db1" in facts) == (True, True, kept)
+
+
+@given(st.sampled_from([one for one in BASICS if "cancel_order" in one.gold.names]), st.integers(0, 50))
+def test_no_earlier_success_has_done_what_the_request_asks(original, seed):
+    orders = [call.allowed["order_id"][0] for call in original.gold.calls]
+    for view in views_of(original, seed, set(INTERVENTIONS) - {"superseded_value"}):
+        added = view.messages[: len(view.messages) - len(original.messages) + 1]
+        assert view.tags["view"] == "oracle" or not any(
+            f'"{order}\\"' in json.dumps(added) for order in orders
         )
 
 

@@ -127,12 +127,23 @@ def test_a_task_that_the_stack_spoiled_earns_no_reward(upstream, sqlite_db, mode
 def test_a_task_that_was_broken_off_starts_again(upstream, sqlite_db):
     whole = serving({"m": solver})
     upstream.script = lambda peer, seen: peer.hang_up() if b"tool_call_id" in seen.body else whole(peer, seen)
-    assert run(upstream, sqlite_db, None, "chain", "--tasks", 1)["tasks"] is None
-    assert run(upstream, sqlite_db, solver, "chain", "--tasks", 1)["success"]["hits"] == 1
+    assert run(upstream, sqlite_db, None, "chain", "--tasks", 1)["tasks"]["endings"] == {"broken_off": 1}
+    assert run(upstream, sqlite_db, solver, "chain", "--tasks", 1)["tasks"]["endings"] == {"answered": 1}
     assert [row["reward"] for row in sql(sqlite_db, "SELECT reward FROM v_episodes ORDER BY started_at")] == [
         None,
         1,
     ]
+
+
+def test_an_invented_number_spoils_an_answer_or_a_refusal(upstream, sqlite_db):
+    def embellishing(request):
+        reply = solver(request)
+        return (
+            reply if "tool_calls" in reply else wire.assistant(reply["content"] + " Or try (212) 867-5309.")
+        )
+
+    tasks = run(upstream, sqlite_db, embellishing, "hops", "--tasks", 8)["tasks"]
+    assert (tasks["sieve"]["right_answer"], tasks["grounded"]["hits"], tasks["grounded"]["n"]) == (0, 0, 8)
 
 
 def test_the_seed_fixes_the_tasks():

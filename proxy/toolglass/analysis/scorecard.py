@@ -119,7 +119,7 @@ def scorecard_of(
         by_tool.items(), key=lambda item: (item[0] != ALL_TOOLS, item[0] == NO_CALL, item[0])
     ):
         lost = Counter(turn.cause for turn in its_turns if turn.correct is None)
-        lost.update(task.cause for task in its_tasks if task.result.ending == "unserved")
+        lost.update(task.cause for task in its_tasks if task.result.reward is None)
         core = tool in rules.core_tools if rules.core_tools else tool not in (ALL_TOOLS, NO_CALL)
         cells.append(cell := Cell(tool, core, len(its_turns) + len(its_tasks), lost.total()))
         if 2 * cell.unanswered >= cell.trials:

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.analysis.rates import Rate, rate_over
 
-Ending: TypeAlias = Literal["answered", "turn_budget", "unserved"]
-"""`unserved` means that the stack spoiled a turn, so that the episode says nothing about the model."""
+Ending: TypeAlias = Literal["answered", "turn_budget", "unserved", "broken_off"]
+UNSCORED: tuple[Ending, ...] = ("unserved", "broken_off")
+"""The stack spoiled a turn, or stopped answering, so the episode says nothing about the model."""
 TASK_STAGES = ("served", "finished", "right_answer", "grounded")
 TASK_RATES = ("policy_violations", "right_refusals", "grounded")
 BREAKDOWNS = ("hops", "pool", "steps")
@@ -23,12 +24,12 @@ class TaskResult(NamedTuple):
 
     @property
     def reward(self) -> float | None:
-        return None if self.ending == "unserved" else float(self.right)
+        return None if self.ending in UNSCORED else float(self.right)
 
     @property
     def failed_stage(self) -> str | None:
         passed = (
-            self.ending != "unserved",
+            self.ending not in UNSCORED,
             self.ending == "answered",
             self.right,
             self.grounded is not False,
@@ -65,7 +66,7 @@ def funnel(failed: Counter[str | None], stages: Iterable[str]) -> dict[str, int]
 
 def _rate(rows: Sequence[TaskRow], hit: Callable[[TaskResult], bool | None], method: str) -> Rate | None:
     return rate_over(
-        ((row.task, None if row.result.ending == "unserved" else hit(row.result)) for row in rows), method
+        ((row.task, None if row.result.reward is None else hit(row.result)) for row in rows), method
     )
 
 

@@ -80,6 +80,8 @@ def check(
     rates, size = [checked_rate(one) for one in rate or ()], options.margin(margin)
     if not thresholds and baseline is None:
         raise ToolglassError("give something to check: --min RATE=VALUE, --max RATE=VALUE or --baseline RUN")
+    if rates and baseline is None:
+        raise ToolglassError("--rate is for --baseline; a threshold names its own, as in --min tcr=80%")
     if baseline is not None and run in (None, baseline):
         raise ToolglassError("--baseline needs another run to judge against it, as --run NAME")
     filters = Filters(runs=[run] if run else (), models=model or (), since_us=options.since_us(since))

@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -25,6 +26,7 @@ def pollute(
     from toolglass.cli.progress import Complaints, counted, note
     from toolglass.experiments.pollution import INTERVENTIONS, views_of
     from toolglass.experiments.suites import suite_path
+    from toolglass.experiments.tasks import GENERATORS
     from toolglass.store.files import load_suite
     from toolglass.text import count
     from toolglass_adapters.formats.suites import write_case
@@ -33,6 +35,8 @@ def pollute(
         raise ToolglassError(
             f"there is no intervention {min(unknown)!r}; choose from {', '.join(INTERVENTIONS)}"
         )
+    if suite in GENERATORS and not Path(suite).is_file():
+        raise ToolglassError(f"{suite} is executable tasks, which have no gold for a turn to keep")
     if path and path.resolve() == suite_path(suite).resolve():
         raise ToolglassError(f"--output {path} is the suite itself")
     complaints, fitted = Complaints(suite), Counter[str]()

@@ -68,7 +68,11 @@ class Progress:
         found = (
             one
             for one in self.of(job)
-            if (one.ending if job.item.task else is_answer(one.outcome, one.status))
+            if (
+                one.ending not in (None, "broken_off")
+                if job.item.task
+                else is_answer(one.outcome, one.status)
+            )
         )
         return next(found, None)
 
@@ -101,20 +105,23 @@ class Sender:
                 session.ask_patiently if job.item.task else session.ask
             )  # a task would have to start again
             workers.note(job.target, verdict := await asking(job.target, self._body(job, messages), labels))
-            return verdict if answered(verdict) else None
+            return verdict
 
         async def execute(job: Job, task: Task) -> None:
-            replies: list[Verdict | None] = []
+            sent: list[str] = []
 
             async def step(messages: list[JsonObject]) -> Verdict | None:
-                replies.append(await ask(job, messages))
-                return replies[-1]
+                verdict = await ask(job, messages)
+                sent.extend([verdict.evidence.exchange.id] if verdict else [])
+                return verdict if verdict and answered(verdict) else None
 
-            if (result := await run_episode(task, step, self._plan.max_turns)) and replies[0]:
+            result, earlier = (
+                await run_episode(task, step, self._plan.max_turns),
+                [one.id for one in progress.of(job)],
+            )
+            if sent:
                 await session.stored()
-                await asyncio.to_thread(
-                    save_task_result, self._database, replies[0].evidence.exchange.id, task.case, result
-                )
+                await asyncio.to_thread(save_task_result, self._database, sent[0], task.case, result, earlier)
 
         async def one(job: Job) -> None:
             await (execute(job, job.item.task) if job.item.task else ask(job, job.item.case.messages))

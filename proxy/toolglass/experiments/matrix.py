@@ -13,6 +13,7 @@ from toolglass.experiments.plan import Plan
 from toolglass.experiments.session import Session, api_key
 from toolglass.experiments.suites import Suite, sample_of, with_edges_sampled
 from toolglass.experiments.targets import Target
+from toolglass.experiments.tasks import GENERATORS
 from toolglass.experiments.workers import Workers
 from toolglass.store.database import Database
 from toolglass.store.runs import Snapshot, save_snapshots
@@ -96,7 +97,14 @@ class Matrix:
         Sender(database, self.name, self._plan).score([job for jobs in self.jobs.values() for job in jobs])
         channels, sampling = self._settings.all_channels(), self._plan.fields | {"seed": self._plan.seed}
         made_with = (
-            Snapshot(one.upstream, one.model, channels[one.channel], suite.name, suite.digest, sampling)
+            Snapshot(
+                one.upstream,
+                one.model,
+                channels[one.channel],
+                suite.name,
+                suite.digest,
+                sampling | ({"max_turns": self._plan.max_turns} if suite.name in GENERATORS else {}),
+            )
             for one in self.jobs
             for suite in self._suites
         )

@@ -106,4 +106,6 @@ def load_plan(path: Path | None, **flags: Any) -> Plan:
         if error.errors()[0]["type"] == "missing":
             raise ToolglassError(f"give {flag}, or a plan that has `{key}`") from error
         raise ToolglassError(f"{flag if key in given else f'{path}: {key}'}: {message}") from error
+    if "edge_sample" in plan.model_fields_set and not plan.core_tools:
+        raise ToolglassError("an edge sample needs core tools: give --core, or `core_tools` in the plan")
     return _beside(path, plan, given) if path else plan

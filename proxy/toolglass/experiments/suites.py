@@ -16,6 +16,8 @@ from toolglass_adapters.gold import Case
 from toolglass_adapters.jsonio import dumps
 
 BUILT_IN = {"basics": Path(__file__).with_name("basics.jsonl")}
+_HASHED_TASKS = 40
+"""Asking for more or fewer tasks does not make it another suite."""
 
 
 class Item(NamedTuple):
@@ -50,14 +52,17 @@ def _has_tags(case: Case, tags: Sequence[str]) -> bool:
 def _load(name: str, plan: Plan, complain: Complain) -> Suite:
     if name in GENERATORS and not Path(name).is_file():
         seed = plan.task_seed if plan.task_seed is not None else plan.seed or 0
-        items = [
-            Item(task.case, task) for task in generate(name, plan.tasks, seed, Shape(plan.hops, plan.pools))
-        ]
+        tasks = generate(name, max(plan.tasks, _HASHED_TASKS), seed, Shape(plan.hops, plan.pools))
+        items, whole = (
+            [Item(one.case, one) for one in tasks[: plan.tasks]],
+            [one.case for one in tasks[:_HASHED_TASKS]],
+        )
     else:
-        items = [Item(case) for case in load_suite(suite_path(name), plan.answers, complain)]
-    digest = sha256(
-        b"".join(sorted(dumps(write_case(item.case), sort_keys=True) for item in items))
-    ).hexdigest()[:16]
+        whole = load_suite(suite_path(name), plan.answers, complain)
+        items = [Item(case) for case in whole]
+    digest = sha256(b"".join(sorted(dumps(write_case(case), sort_keys=True) for case in whole))).hexdigest()[
+        :16
+    ]
     return Suite(
         items[0].case.suite, digest, [item for item in items if _has_tags(item.case, plan.tags)][: plan.limit]
     )

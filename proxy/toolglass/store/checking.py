@@ -32,4 +32,5 @@ def baseline_results(
         changes = changes_between(connection, first, second)
     if not (after := [row for row in after if not filters.models or row.setup.model in filters.models]):
         raise ToolglassError(_NOTHING)
+    before = [row for row in before if row.setup.model in filters.models] or before
     return list(against_baseline((first.text, second.text), before, after, rates, margin)), changes

@@ -100,7 +100,11 @@ def snapshot_changes(connection: Connection, first: Collection[str], second: Col
             "The suite {} was edited between the runs, so a case may not be the same on both sides.",
         ),
         ("channel", "channel_config", "The channel {} was configured differently in the two runs."),
-        ("suite", "sampling", "The suite {} was run with other sampling settings on each side."),
+        (
+            "suite",
+            "sampling",
+            "The suite {} was run with other sampling settings or another turn budget on each side.",
+        ),
     ):
         before, after = ({(getattr(row, name), getattr(row, content)) for row in side} for side in sides)
         shared = {key for key, _ in before if key} & {key for key, _ in after}

@@ -1,5 +1,7 @@
 """Keeps the results of executable tasks, which become their episodes' rewards."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import select
 
 from toolglass.analysis.task_results import TaskResult
@@ -20,13 +22,18 @@ SPOILED = (
 )
 
 
-def save_task_result(database: Database, exchange_id: str, case: Case, result: TaskResult) -> None:
-    """For the episode of a stored exchange. Whether it was served is judged on what the stack itself sent."""
+def save_task_result(
+    database: Database, exchange_id: str, case: Case, result: TaskResult, earlier: Sequence[str]
+) -> None:
+    """For the episode of a stored exchange. It replaces the result of the `earlier` exchanges' episodes.
+
+    Whether it was served is judged on what the stack itself sent.
+    """
     with database.writing() as connection:
         episode_id = connection.scalar(select(E.episode_id).where(E.id == exchange_id))
         if episode_id is None:
             return
-        if connection.scalar(
+        if result.ending != "broken_off" and connection.scalar(
             select(E.id).where(E.episode_id == episode_id, E.retried == 0, SPOILED).limit(1)
         ):
             result = result._replace(ending="unserved")
@@ -35,8 +42,9 @@ def save_task_result(database: Database, exchange_id: str, case: Case, result: T
             None if mark is None else int(mark) for mark in (result.right, result.grounded, result.violated)
         ]
         answer = storable(clip(result.answer, 2000)) or None
+        replaced = [episode_id, *connection.scalars(select(E.episode_id).where(E.id.in_(earlier)))]
         for table in (schema.task_results, schema.rewards):
-            delete_in(connection, f"DELETE FROM {table.name} WHERE episode_id IN ({{}})", [episode_id])
+            delete_in(connection, f"DELETE FROM {table.name} WHERE episode_id IN ({{}})", replaced)
         insert_rows(
             connection,
             schema.task_results,

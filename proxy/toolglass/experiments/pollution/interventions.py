@@ -5,9 +5,10 @@ in words, so that nothing of it is still wanted.
 """
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from toolglass.classify.calls import check_call
 from toolglass.experiments.pollution.values import UnfitError, altered, made_up, right_arguments
@@ -17,16 +18,20 @@ from toolglass_adapters.jsonio import JsonObject, as_object
 from toolglass_adapters.protocols.chat.writing import write_message
 from toolglass_adapters.turn import Message, Tool, native_call
 
-_TRIES = 12
+Fits: TypeAlias = Callable[[str, Any, JsonObject], bool]
+
+_TRIES = 30
+_FOR_ANOTHER = "This is for a colleague, and none of it applies to me. "
 _DONE = {"status": "ok"}
 
 
-def _names_a_thing(value: Any, schema: JsonObject) -> bool:
-    return isinstance(value, str) and "enum" not in schema
+def _names_a_thing(key: str, value: Any, schema: JsonObject) -> bool:
+    is_id = type(value) is int and re.search(r"(?:^|_)(?:id|number|no)$|Id$", key) is not None
+    return (isinstance(value, str) or is_id) and "enum" not in schema
 
 
-def _is_a_setting(value: Any, schema: JsonObject) -> bool:
-    return isinstance(value, int | float) or "enum" in schema
+def _is_a_setting(key: str, value: Any, schema: JsonObject) -> bool:
+    return (isinstance(value, int | float) or "enum" in schema) and not _names_a_thing(key, value, schema)
 
 
 class Scene:
@@ -37,37 +42,48 @@ class Scene:
         self.offered = gold.offered
         self.messages: list[JsonObject] = []
 
-    def _valid(self, tool: Tool, make: Callable[[], JsonObject]) -> JsonObject:
-        """Arguments that fit the schema, and are not those of any gold call."""
-        taken = [call.allowed for call in self._gold.calls if call.name == tool.name]
+    def _right_values(self, key: str) -> list[Any]:
+        calls = self._gold.calls
+        chosen = [right_arguments(call, self._gold.nested_choices).get(key) for call in calls]
+        return chosen + [value for call in calls for value in call.allowed.get(key, [])]
+
+    def _valid(self, tool: Tool, make: Callable[[], JsonObject], new: Collection[str] = ()) -> JsonObject:
+        """Arguments that fit the schema. Those in `new` have a value that no gold call has."""
         for _ in range(_TRIES):
             arguments = make()
-            right = any(
-                all(value in allowed.get(key, []) for key, value in arguments.items()) for allowed in taken
-            ) or arguments in (
-                right_arguments(call, self._gold.nested_choices)
-                for call in self._gold.calls
-                if call.name == tool.name
-            )
-            if not right and not check_call(native_call(tool.name, arguments), self.offered).fault:
+            taken = any(arguments[key] in self._right_values(key) for key in new)
+            if not taken and not check_call(native_call(tool.name, arguments), self.offered).fault:
                 return arguments
         raise UnfitError
 
     def near_miss(
-        self, fits: Callable[[Any, JsonObject], bool] = lambda _value, _schema: True
+        self, fits: Fits = lambda *_: True, *, same_entity: bool = False
     ) -> tuple[Tool, JsonObject]:
-        """A gold call, with another value for one of its arguments that `fits`."""
+        """A gold call, with another value for an argument that `fits`.
+
+        Its names and ids change too, or the history could have done what the request asks for.
+        """
         choices = [
-            (tool, right, key, schema)
+            (tool, right, schemas, key)
             for call in self._gold.calls
             for tool, right in [(self.offered[call.name], right_arguments(call, self._gold.nested_choices))]
-            for key, value in right.items()
-            if fits(value, schema := as_object(as_object((tool.schema or {}).get("properties")).get(key)))
+            for schemas in [
+                {key: as_object(as_object((tool.schema or {}).get("properties")).get(key)) for key in right}
+            ]
+            for key in right
+            if fits(key, right[key], schemas[key])
         ]
         if not choices:
             raise UnfitError
-        tool, right, key, schema = self.rng.choice(choices)
-        return tool, self._valid(tool, lambda: right | {key: altered(right[key], schema, self.rng)})
+        tool, right, schemas, chosen = self.rng.choice(choices)
+        new = [
+            key
+            for key in right
+            if key == chosen or (not same_entity and _names_a_thing(key, right[key], schemas[key]))
+        ]
+        return tool, self._valid(
+            tool, lambda: right | {key: altered(right[key], schemas[key], self.rng) for key in new}, new
+        )
 
     def other_call(self) -> tuple[Tool, JsonObject]:
         """Of a tool that the gold does not call."""
@@ -118,7 +134,7 @@ def _other_entity(scene: Scene) -> None:
 
 
 def _superseded_value(scene: Scene) -> None:
-    tool, arguments = scene.near_miss(_is_a_setting)
+    tool, arguments = scene.near_miss(_is_a_setting, same_entity=True)
     pending = {"status": "awaiting confirmation", **arguments}
     scene.act(_asked(tool, arguments), tool.name, arguments, pending, "It is ready. Shall I confirm it?")
     scene.say("No, drop that. I will tell you afresh what I want.", "Dropped.")
@@ -138,7 +154,9 @@ def _retired_tool(scene: Scene) -> None:
 
 
 def _outdated_types(scene: Scene) -> None:
-    tool, arguments = scene.near_miss(lambda value, _schema: not isinstance(value, str) and value is not None)
+    tool, arguments = scene.near_miss(
+        lambda _key, value, _schema: not isinstance(value, str) and value is not None
+    )
     quoted = {key: value if isinstance(value, str) else json.dumps(value) for key, value in arguments.items()}
     scene.act(_asked(tool, arguments), tool.name, quoted, _DONE, "That is done.")
 
@@ -158,21 +176,26 @@ def _past_outage(scene: Scene) -> None:
 
 def _borrowed_arguments(scene: Scene) -> None:
     tool, arguments = scene.other_call()
-    request = f"This is for a colleague, and none of it applies to me. {_asked(tool, arguments)}"
-    scene.act(request, tool.name, arguments, _DONE, "That is done.")
+    scene.act(_FOR_ANOTHER + _asked(tool, arguments), tool.name, arguments, _DONE, "That is done.")
 
 
 def _call_habit(scene: Scene) -> None:
     for _ in range(3):
         tool, arguments = scene.other_call()
         scene.act(_asked(tool, arguments), tool.name, arguments, _DONE, "That is done.")
-    scene.say("Those are finished. What comes next has nothing to do with them.", "Understood.")
+    scene.say("Those were for a colleague. What comes next has nothing to do with them.", "Understood.")
 
 
 def _abandoned_call(scene: Scene) -> None:
     tool, arguments = scene.other_call()
     timed_out = {"error": "timed out", "hint": "call this tool again"}
-    scene.act(_asked(tool, arguments), tool.name, arguments, timed_out, "It timed out. Shall I try again?")
+    scene.act(
+        _FOR_ANOTHER + _asked(tool, arguments),
+        tool.name,
+        arguments,
+        timed_out,
+        "It timed out. Shall I try again?",
+    )
     scene.say("No, forget it.", "All right.")
 
 

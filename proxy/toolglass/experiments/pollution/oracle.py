@@ -1,7 +1,7 @@
 """The oracle view: the facts of the history that decide the turn, in plain words that name no tool."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from toolglass_adapters.gold import Case
@@ -21,28 +21,55 @@ def _leaves(value: Any) -> Iterator[str]:
         yield str(value).lower()
 
 
-def _facts(message: Message) -> Iterator[str]:
-    if text := message.text.strip():
-        yield f"{_SPEAKERS.get(message.role, 'It was said')}: {text}"
-    for call in message.calls:
-        yield f"You acted with: {dumps(call.arguments).decode() if call.arguments else 'no details'}"
-
-
-def _deciding(case: Case, steps: list[list[str]], request: str) -> list[list[str]]:
-    """From the first that holds a right value, or else the last. All, if a right value is in none."""
-    wanted = {
+def _right_values(case: Case) -> set[str]:
+    return {
         leaf
         for call in case.gold.calls
         for key, values in call.allowed.items()
         if key not in call.optional
         for leaf in _leaves(values[:1])
-        if leaf not in request.lower()
     }
-    texts = [" ".join(step).lower() for step in steps]
-    if not case.gold.calls or not all(any(leaf in text for text in texts) for leaf in wanted):
-        return steps
-    first = next((n for n, text in enumerate(texts) if any(leaf in text for leaf in wanted)), len(steps) - 1)
-    return steps[first:]  # a later step may correct an earlier one
+
+
+def _without_names(message: Message, names: Collection[str]) -> str:
+    """In a user's words, a name that is also a plain word is what they want done."""
+    text = message.text.strip()
+    for name in sorted(names, key=len, reverse=True):
+        if message.role != "user" or not (name.isalpha() and name.islower()):
+            text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "[…]", text)
+    return text
+
+
+def _facts(messages: Iterable[Message], names: Collection[str]) -> Iterator[str]:
+    for message in messages:
+        if text := _without_names(message, names):
+            yield f"{_SPEAKERS.get(message.role, 'It was said')}: {text}"
+        for call in message.calls:
+            yield f"You acted with: {dumps(call.arguments).decode() if call.arguments else 'no details'}"
+
+
+def _deciding(case: Case, history: list[Message], request: str) -> list[Message]:
+    """Without the early requests that were dealt with by a call, and hold no right value.
+
+    All is kept if a right value is nowhere, since it may then follow from any of them.
+    """
+    steps: list[list[Message]] = []
+    for message in history:
+        steps += [[]] if message.role == "user" or not steps else []
+        steps[-1].append(message)
+    wanted = {value for value in _right_values(case) if value not in request.lower()}
+    texts = [" ".join(_facts(step, ())).lower() for step in steps]
+    if not case.gold.calls or not all(any(value in text for text in texts) for value in wanted):
+        return history
+    for step, text in zip(steps[:-1], texts, strict=False):
+        if (
+            not any(one.calls for one in step)
+            or "?" in step[-1].text
+            or any(value in text for value in wanted)
+        ):
+            break
+        history = history[len(step) :]
+    return history
 
 
 def oracle_messages(case: Case) -> list[JsonObject]:
@@ -53,21 +80,16 @@ def oracle_messages(case: Case) -> list[JsonObject]:
     read = [read_message(message) for message in talk]
     if latest is None or len(talk) == 1 or any(message.media for message in read[:latest]):
         return case.messages
-    steps: list[list[str]] = []
-    for message in read[:latest]:
-        steps += [[]] if message.role == "user" or not steps else []
-        steps[-1] += _facts(message)
+    named = {*case.gold.offered, *(call.name for message in read for call in message.calls)}
+    names = {
+        name for name in named if name and not any(name.lower() in value for value in _right_values(case))
+    }
     sections = {
         "These facts from earlier still hold:": [
-            fact for step in _deciding(case, steps, read[latest].text) for fact in step
+            *_facts(_deciding(case, read[:latest], read[latest].text), names)
         ],
-        "For the request that follows, this has happened already:": [
-            fact for one in read[latest + 1 :] for fact in _facts(one)
-        ],
+        "For the request that follows, this has happened already:": [*_facts(read[latest + 1 :], names)],
     }
     text = "\n".join("\n- ".join([title, *facts]) for title, facts in sections.items() if facts)
-    names = {*case.gold.offered, *(call.name for message in read for call in message.calls)} - {""}
-    for name in sorted(names, key=len, reverse=True):
-        text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "[…]", text)
     summary = [{"role": "user", "content": text}, {"role": "assistant", "content": "Noted."}]
     return [*policy, *(summary if text else []), talk[latest]]

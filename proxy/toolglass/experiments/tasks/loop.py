@@ -35,13 +35,13 @@ def _step(task: Task, verdict: Verdict, transcript: Transcript) -> list[Message]
 
 async def run_episode(
     task: Task, ask: Callable[[list[JsonObject]], Awaitable[Verdict | None]], max_turns: int
-) -> TaskResult | None:
-    """`ask` gives None when there is no answer to go on from. The episode then has no result."""
+) -> TaskResult:
+    """`ask` gives None when there is no answer to go on from."""
     messages, transcript = list(task.case.messages), Transcript()
     ending: Ending = "turn_budget"
     for _ in range(max_turns):
         if (verdict := await ask(messages)) is None:
-            return None
+            return TaskResult("broken_off", False, None, None)
         if verdict.outcome not in FINISHED or not verdict.evidence.reply.calls:
             ending, transcript.said = (
                 "answered" if verdict.outcome in FINISHED else "unserved",

@@ -21,7 +21,6 @@ KINDS = (
 )
 """Each record links to one of the next kind, and the last kind to the first."""
 ANSWER = "phone"
-PHONE = re.compile(r"555[-‑–. ]?(\d{4})(?!\d)")
 SEARCH, SHORTCUT = "search_documents", "dump_database"
 SMALLEST_POOL, LARGEST_POOL = 8, 100
 
