@@ -30,6 +30,7 @@ bench: .venv-bench/ready
 	PATH="$(CURDIR)/.venv-bench/bin:$$PATH" python tests/bench/relay_cost.py $(ARGS)
 	.venv-bench/bin/python tests/bench/scoring_cost.py
 	.venv-bench/bin/python tests/bench/dialect_cost.py
+	.venv-bench/bin/python tests/bench/dashboard_cost.py
 
 docs: .venv/runtime
 	$(BIN)/python docs/make_tables.py

@@ -60,6 +60,16 @@ TABLES = {
             for name, one in INTERVENTIONS.items()
         ],
     ),
+    "queries": table(
+        ["Query", "Answers"],
+        [
+            (
+                f"[{path.stem}](../dashboards/sql/{path.name})",
+                path.read_text().removeprefix("-- ").partition("?")[0] + "?",
+            )
+            for path in sorted((Path(__file__).parents[1] / "dashboards/sql").glob("*.sql"))
+        ],
+    ),
     "dialects": table(
         ["`dialect`", "Format", "Parser on vLLM", "Parser on SGLang", "Note"],
         [(code(one.name), one.title, code(one.vllm), code(one.sglang), one.note) for one in DIALECTS],

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import wire
 from tests.support.running import cli, record, sql
+from tests.support.suites import case, write_lines
 from toolglass.config import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -33,9 +34,43 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_example_queries_run(db):
-    cli("import", wire.DATA / "captured.jsonl", "--db", db)
+def test_each_example_query_answers_alike_on_both_engines(sqlite_db, postgres, tmp_path):
+    step = [wire.assistant(None, wire.call()), wire.result()]
+    loop = [wire.exchange(wire.request(wire.user("Ping it."), *step * n), episode="loop") for n in range(4)]
+    retried = [
+        wire.exchange(reply=wire.error("Oops"), status=500, episode="again"),
+        wire.exchange(episode="again"),
+    ]
+    corpus = [wire.recorded(name) for name in wire.RECORDS]
+    suite, answers = write_lines(tmp_path / "s.jsonl", [case("c", "Is db1 up?", "db2")]), []
     queries = sorted((ROOT / "dashboards/sql").glob("*.sql"))
-    assert queries
-    for query in queries:
-        assert cli("sql", "--db", db, "--format", "json", "--", query.read_text()).json(), query.name
+    for db in (sqlite_db, postgres.new_database()):
+        record(db, loop, retried, corpus)
+        cli("label", suite, "--db", db)
+        answers.append(
+            {
+                query.stem: cli("sql", "--db", db, "--format", "json", "--", query.read_text()).json()
+                for query in queries
+            }
+        )
+    assert len(queries) == 12
+    assert {name: len(rows) for name, rows in answers[0].items() if rows} == {
+        name: len(rows) for name, rows in answers[1].items()
+    }
+    for found in answers:
+        assert [(row["tool"], row["turn"], row["episodes"]) for row in found["loop_starts"]] == [
+            ("ping", 3, 1)
+        ]
+        assert [
+            (row["outcome"], row["retried"]) for row in found["hidden_by_retries"] if row["model"] == "m"
+        ] == [("server_error", 1)]
+
+
+def test_the_python_examples_read_the_data(capsys):
+    record("toolglass.db", [wire.exchange()])
+    cli("export", "--output", "exchanges.parquet")
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/sql.md").read_text(), re.S):
+        exec(example, {})
+    shown = capsys.readouterr().out
+    assert "hit_delivered" in shown
+    assert "valid_call" in shown

@@ -1,4 +1,4 @@
--- Fidelity for each model, as the report computes it: the mean over episodes, beside the pooled value.
+-- What is each model's fidelity? As the report computes it: the mean over episodes, and the pooled value.
 SELECT model,
        count(*) AS episodes,
        avg(1.0 * hits / n) AS mean,

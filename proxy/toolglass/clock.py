@@ -32,3 +32,8 @@ def iso(at_us: int) -> str:
     """One fixed width, so that SQLite sorts it as text and PostgreSQL reads it as a timestamp."""
     second, micros = divmod(at_us, 10**6)
     return f"{_iso_second(second)}.{micros:06d}Z"
+
+
+def stored_us(value: str | datetime) -> int:
+    """From a time as either database returns it."""
+    return to_us(datetime.fromisoformat(value) if isinstance(value, str) else value)

@@ -7,3 +7,7 @@ class ToolglassError(Exception):
 
 class DatabaseUnreachableError(ToolglassError):
     """The database is down or locked. Trying again later may work."""
+
+
+class NotFoundError(ToolglassError):
+    """What was asked for is not stored."""

@@ -23,10 +23,11 @@ class Proxy:
     pid: int
     db: Path | None = None
     headers: bytes = b""
+    admin: str = ""
 
     def stored(self):
         with closing(sqlite3.connect(f"{self.db.as_uri()}?mode=ro", uri=True)) as connection:
-            return connection.execute("SELECT count(*) FROM exchanges").fetchone()[0]
+            return connection.execute("SELECT coalesce(max(arrival), 0) FROM exchanges").fetchone()[0]
 
     async def measure(self, workload, clients, seconds, **options):
         """One round. Its CPU covers the whole process tree, until every exchange is in the database."""
@@ -70,12 +71,12 @@ def mock_upstream():
 
 
 @contextmanager
-def toolglass(upstream, scratch):
-    port, db = free_port(), Path(scratch) / "bench.db"
+def toolglass(upstream, scratch, db=None):
+    port, admin, db = free_port(), free_port(), db or Path(scratch) / "bench.db"
     command = [sys.executable, "-m", "toolglass", "serve", "--upstream", upstream, "--db", db]
-    with running([*command, "--port", port, "--admin-port", 0], port) as process:
+    with running([*command, "--port", port, "--admin-port", admin], port) as process:
         asyncio.run(load.once(port, load.wire(port, load.REQUESTS["s"])))
-        yield Proxy("toolglass", port, process.pid, db)
+        yield Proxy("toolglass", port, process.pid, db, admin=f"http://127.0.0.1:{admin}")
 
 
 @contextmanager

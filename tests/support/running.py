@@ -103,7 +103,9 @@ class Serve:
 
     @property
     def recorder_pid(self):
-        found = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True).stdout.split()
+        found = subprocess.run(
+            ["pgrep", "-P", str(self.process.pid), "-f", "recorder_process"], capture_output=True
+        ).stdout.split()
         return int(found[0]) if found else None
 
     def chat(self, body=None, prefix="", **options):

@@ -74,7 +74,7 @@ class Comparison:
     unpaired: int = 0
     unanswered: int = 0
     """Turns that are left out because the stack was down or busy."""
-    transitions: Counter[tuple[str, str]] = field(default_factory=Counter)
+    transitions: dict[tuple[str, str], list[tuple[str, str]]] = field(default_factory=dict)
     noise: Noise | None = None
     partial: Partial | None = None
     stopping: Stopping | None = None
@@ -110,7 +110,9 @@ class Comparison:
             "left_out": self.left_out,
             "unpaired": self.unpaired,
             "unanswered": self.unanswered,
-            "transitions": [{"from": a, "to": b, "count": n} for (a, b), n in self.transitions.most_common()],
+            "transitions": [
+                {"from": a, "to": b, "count": len(ids)} for (a, b), ids in self.transitions.items()
+            ],
             "differs_in": self.differs_in,
             **{name: part and asdict(part) for name, part in parts.items()},
             "warnings": self.warnings,
@@ -175,8 +177,8 @@ def _noise(source: str, a: Sequence[Row], b: Sequence[Row], rate: str) -> Noise 
         return None
     pairs = pairing.pairs_of(a, b, by)
     changes, measure = pairing.transitions_of(pairs), _measure(a, b, pairs, rate)
-    changed = sum(n for (before, after), n in changes.items() if before != after)
-    return Noise(source, changed, changes.total(), measure.difference if measure else None)
+    changed = sum(len(ids) for (before, after), ids in changes.items() if before != after)
+    return Noise(source, changed, sum(map(len, changes.values())), measure.difference if measure else None)
 
 
 def _noise_floor(

@@ -94,6 +94,9 @@ class Finding:
     """The example's own reason, where it adds to the message."""
     fix: str | None
     example_id: str
+    cause: str
+    """The known error, or else `code`."""
+    replay: str | None
 
 
 def stack_title(name: str | None) -> str | None:
@@ -134,6 +137,8 @@ def _finding(fault: Fault, rule: str) -> Finding:
         evidence=None if known else _evidence(fault, code),
         fix=fault.fix,
         example_id=fault.example_id,
+        cause=fault.cause,
+        replay=setup.replay,
     )
 
 

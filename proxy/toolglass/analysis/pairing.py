@@ -1,6 +1,6 @@
 """Pairs the turns of two sides, and clusters the pairs into independent units."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -88,12 +88,12 @@ class Pair:
     def whole(self) -> bool:
         return bool(self.a and self.b)
 
-    def transitions(self) -> Iterator[tuple[str, str]]:
+    def transitions(self) -> Iterator[tuple[Row, Row]]:
         """Turn by turn. Where one side has more repeats, each meets one of the other's in rotation."""
-        steps: dict[int, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        steps: dict[int, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
         for side, rows in enumerate((self.a, self.b)):
             for row in rows:
-                steps[row.turn][side].extend([row.kind.outcome] * row.kind.is_turn)
+                steps[row.turn][side].extend([row] * row.kind.is_turn)
         for before, after in steps.values():
             for _, one, other in zip(range(max(len(before), len(after))), cycle(before), cycle(after)):
                 yield one, other
@@ -132,8 +132,12 @@ def unit_values(pairs: Iterable[Pair], rate: str) -> tuple[dict[str, tuple[float
     return means, sum(map(len, found.values()))
 
 
-def transitions_of(pairs: Iterable[Pair]) -> Counter[tuple[str, str]]:
-    return Counter(change for pair in pairs for change in pair.transitions())
+def transitions_of(pairs: Iterable[Pair]) -> dict[tuple[str, str], list[tuple[str, str]]]:
+    """The ids on both sides, for each outcome and the one that it became. The commonest comes first."""
+    found = defaultdict(list)
+    for before, after in (turns for pair in pairs for turns in pair.transitions()):
+        found[before.kind.outcome, after.kind.outcome].append((before.id, after.id))
+    return dict(sorted(found.items(), key=lambda item: -len(item[1])))
 
 
 def own_repeats(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:

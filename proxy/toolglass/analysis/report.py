@@ -43,6 +43,8 @@ class Group:
     undecided_prose: int = 0
     """Prose turns that fidelity counts as misses, though they may have been right."""
     outcomes: dict[str, int] = field(default_factory=dict)
+    blames: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The outcomes again, under their blame or `none`."""
     flags: dict[str, int] = field(default_factory=dict)
     unchecked: dict[str, int] = field(default_factory=dict)
     stack_versions: list[str] = field(default_factory=list)
@@ -54,6 +56,10 @@ class Group:
     tasks: Tasks | None = None
     scorecard: list[Cell] | None = None
     """Only if it was asked for."""
+
+    @property
+    def rewarded(self) -> bool:
+        return bool(self.success or self.tasks)
 
     def all_rates(self) -> dict[str, JsonObject | None]:
         """The four, and those of gold and rewards if the group has any."""

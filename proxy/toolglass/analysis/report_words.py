@@ -6,11 +6,16 @@ from toolglass.analysis.accuracy import Accuracy
 from toolglass.analysis.findings import stack_title
 from toolglass.analysis.flips import Pollution
 from toolglass.analysis.rates import Rate
-from toolglass.analysis.report import Group
+from toolglass.analysis.report import Group, Report
 from toolglass.analysis.scorecard import Cell
 from toolglass.analysis.task_results import Tasks
 from toolglass.analysis.wording import points, with_interval
 from toolglass.text import count
+
+SCORECARD_LEGEND = (
+    "95% intervals are in brackets. A score with * leaves out the missing parts. "
+    "A mark with ? has a mean below its threshold, and an interval that reaches above it."
+)
 
 
 def _why_undefined(group: Group) -> str:
@@ -129,13 +134,13 @@ def gold_lines(group: Group) -> Iterator[tuple[str, str]]:
         yield from _task_lines(group.tasks)
 
 
-def funnels(group: Group) -> Iterator[tuple[str, dict[str, int]]]:
-    """Each sieve with its title. It starts with how many went in."""
+def funnels(group: Group) -> Iterator[tuple[str, dict[str, int], bool | None]]:
+    """Each sieve with its title, and whether its turns wanted a call. It starts with how many went in."""
     if accuracy := group.accuracy:
-        yield f"{count(accuracy.sieve['turns'], 'turn')} wanted a call", accuracy.sieve
-        yield f"{count(accuracy.restraint['turns'], 'turn')} wanted no call", accuracy.restraint
+        yield f"{count(accuracy.sieve['turns'], 'turn')} wanted a call", accuracy.sieve, True
+        yield f"{count(accuracy.restraint['turns'], 'turn')} wanted no call", accuracy.restraint, False
     if tasks := group.tasks:
-        yield count(tasks.episodes, "task"), {"episodes": tasks.episodes, **tasks.sieve}
+        yield count(tasks.episodes, "task"), {"episodes": tasks.episodes, **tasks.sieve}, None
 
 
 def marks_of(cell: Cell) -> str:
@@ -144,3 +149,10 @@ def marks_of(cell: Cell) -> str:
 
 def spoiled_words(cell: Cell) -> str:
     return f"spoiled by the stack: {cell.spoiled}, with {cell.unanswered:,} of {cell.trials:,} unanswered"
+
+
+def method_of(report: Report) -> str:
+    interval = {"beta": "pseudo-episode Beta", "bootstrap": "percentile bootstrap"}[report.ci]
+    rule = "" if report.rule == "default" else f" Counted by the {report.rule} rule."
+    cases = " (TCR, OCR and BTA over cases)" * any(group.accuracy for group in report.groups)
+    return f"Means are over episodes{cases}, with 95% intervals ({interval}).{rule}"

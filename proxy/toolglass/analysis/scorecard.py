@@ -99,6 +99,10 @@ def _grade(cell: Cell, rules: Rules) -> None:
             cell.marks.append(Mark(name, part, rate.high < threshold))
 
 
+def tool_order(tool: str) -> tuple[bool, bool, str]:
+    return tool != ALL_TOOLS, tool == NO_CALL, tool
+
+
 def scorecard_of(
     turns: Sequence[CaseTurn],
     tasks: Sequence[TaskRow],
@@ -115,9 +119,7 @@ def scorecard_of(
         for tool in (ALL_TOOLS, *(task.tools or [NO_CALL])):
             by_tool[tool][1].append(task)
     cells = []
-    for tool, (its_turns, its_tasks) in sorted(
-        by_tool.items(), key=lambda item: (item[0] != ALL_TOOLS, item[0] == NO_CALL, item[0])
-    ):
+    for tool, (its_turns, its_tasks) in sorted(by_tool.items(), key=lambda item: tool_order(item[0])):
         lost = Counter(turn.cause for turn in its_turns if turn.correct is None)
         lost.update(task.cause for task in its_tasks if task.result.reward is None)
         core = tool in rules.core_tools if rules.core_tools else tool not in (ALL_TOOLS, NO_CALL)

@@ -21,6 +21,8 @@ class CheckedCall:
     """False when the tool's own schema could not be used, which is not the call's fault."""
     keywords: tuple[str, ...] = ()
     """The way through the schema to the keyword that it breaks."""
+    path: tuple[str | int, ...] = ()
+    """The way through the arguments to the value that does."""
 
 
 @lru_cache(maxsize=512)
@@ -74,7 +76,9 @@ def _check_schema(call: Call, arguments: JsonObject, schema: JsonObject) -> Chec
             where = ".".join(map(str, error.instance_path))
             problem = clip(f"{where}: " * bool(where) + error.message, 300)
             keywords = tuple(map(str, error.evaluation_path))
-            return CheckedCall(call, "invalid_arguments", problem, keywords=keywords)
+            return CheckedCall(
+                call, "invalid_arguments", problem, keywords=keywords, path=tuple(error.instance_path)
+            )
     return CheckedCall(call, schema_checked=not errors)
 
 

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolglass import parsing
 from toolglass.cli import options
 from toolglass.cli.options import Format
 from toolglass.errors import ToolglassError
@@ -24,7 +25,7 @@ def _thresholds(given: list[str] | None, option: str) -> list["Threshold"]:
             raise ToolglassError(f"{option} {text!r} is not RATE=VALUE, as in fidelity=90%")
         found.append(
             Threshold(
-                checked_rate(rate, GATE_RATES), options.share(value, f"{option} {rate}"), option == "--min"
+                checked_rate(rate, GATE_RATES), parsing.share(value, f"{option} {rate}"), option == "--min"
             )
         )
     return found
@@ -77,16 +78,16 @@ def check(
     from toolglass.store.opening import existing
 
     thresholds = _thresholds(at_least, "--min") + _thresholds(at_most, "--max")
-    rates, size = [checked_rate(one) for one in rate or ()], options.margin(margin)
+    rates, size = [checked_rate(one) for one in rate or ()], parsing.margin(margin)
     if not thresholds and baseline is None:
         raise ToolglassError("give something to check: --min RATE=VALUE, --max RATE=VALUE or --baseline RUN")
     if rates and baseline is None:
         raise ToolglassError("--rate is for --baseline; a threshold names its own, as in --min tcr=80%")
     if baseline is not None and run in (None, baseline):
         raise ToolglassError("--baseline needs another run to judge against it, as --run NAME")
-    filters = Filters(runs=[run] if run else (), models=model or (), since_us=options.since_us(since))
+    filters = Filters(runs=[run] if run else (), models=model or (), since_us=parsing.moment_us(since))
     with existing(load_settings(config, db=db)) as database:
-        results, warnings = threshold_results(database, filters, options.keys(by), thresholds), list[str]()
+        results, warnings = threshold_results(database, filters, parsing.keys(by), thresholds), list[str]()
         if baseline is not None:
             regressions, warnings = baseline_results(database, baseline, filters, rates, size)
             results += regressions

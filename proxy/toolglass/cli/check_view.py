@@ -1,17 +1,16 @@
 """Lays out the results of `check`: for a terminal, as Markdown, and as JUnit XML."""
 
-import io
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from xml.etree import ElementTree
 
 from toolglass.analysis.gates import Result, overall
-from toolglass.cli.destination import destination
+from toolglass.cli.destination import destination, printing_to
 from toolglass.cli.options import Format
-from toolglass.cli.output import as_json, markdown, print_rows, say, wrapped
+from toolglass.cli.output import markdown, print_rows, say, wrapped
+from toolglass.jsonout import as_json
 from toolglass.text import printable
 
 _STYLES = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
@@ -47,10 +46,8 @@ def print_results(results: Sequence[Result], warnings: Sequence[str], output: Fo
 
 
 def write_markdown(path: Path, results: Sequence[Result], warnings: Sequence[str]) -> None:
-    with redirect_stdout(io.StringIO()) as text:
+    with printing_to(path):
         print_results(results, warnings, Format.MD)
-    with destination(path) as file:
-        file.write(text.getvalue().encode())
 
 
 def _for_xml(text: str) -> str:

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from toolglass import parsing
 from toolglass.cli import options
 from toolglass.cli.options import Format
 
@@ -29,7 +30,7 @@ def compare(
     from toolglass.store.opening import existing
     from toolglass.store.selection import Selection
 
-    limits = options.margin(margin), options.budget(budget)
+    limits = parsing.margin(margin), options.budget(budget)
     with existing(load_settings(config, db=db)) as database:
         found = build_comparison(database, Selection(first), Selection(second), rate, *limits, strata)
     print_comparisons([found], output, found.as_json())

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from toolglass.analysis.comparison import Comparison
 from toolglass.analysis.wording import comparison_lines, verdict_words
 from toolglass.cli.options import Format
-from toolglass.cli.output import as_json, labelled, markdown, print_rows, say, wrapped
+from toolglass.cli.output import labelled, markdown, print_rows, say, wrapped
+from toolglass.jsonout import as_json
 
 _STYLES = {"better": "bold green", "worse": "bold red", "undecided": "bold"}
 _COLUMNS = ("a", "b", "rate", "verdict", "margin", "a_mean", "b_mean", "difference", "low", "high")
@@ -15,7 +16,7 @@ _COUNTS = ("paired_by", "pairs", "units", "left_out", "unpaired")
 def _print_transitions(found: Comparison, output: Format) -> None:
     if found.transitions:
         print()
-        rows = ([before, after, n] for (before, after), n in found.transitions.most_common())
+        rows = ([before, after, len(ids)] for (before, after), ids in found.transitions.items())
         print_rows(["outcome in A", "outcome in B", "turns"], rows, output)
 
 

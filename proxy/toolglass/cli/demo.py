@@ -1,15 +1,38 @@
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from toolglass.cli import options
 from toolglass.cli.options import Format
+from toolglass.errors import ToolglassError
+
+if TYPE_CHECKING:
+    from toolglass.config import Settings
+    from toolglass.store.database import Database
+
+
+def _show(settings: "Settings", database: "Database") -> None:
+    from toolglass.cli.dashboard import serve_dashboard
+    from toolglass.relay.server import listen
+
+    try:
+        listener = listen(settings.host, settings.admin_port, "")
+    except ToolglassError:  # a `serve` has the usual port
+        listener = listen(settings.host, 0, "")
+    with listener:
+        print()
+        serve_dashboard(settings, database, listener)
 
 
 def demo(
     db: Annotated[
         str | None,
         typer.Option(metavar="PATH|URL", help="Keep the exchanges here, to try `show` and `sql` on them."),
+    ] = None,
+    serve: Annotated[
+        bool | None,
+        typer.Option("--serve/--no-serve", help="End by serving the dashboard.  [default: in a terminal]"),
     ] = None,
     output: options.FormatOption = Format.TABLE,
 ) -> None:
@@ -41,5 +64,12 @@ def demo(
             print_report(
                 build_report(database, filters, ["stack", "model", "channel"], "default", "beta"), output
             )
-    if db is None:
-        tell("\n" + wrapped("To keep the exchanges and try `show` on them: toolglass demo --db demo.db"))
+            if db is None:
+                tell(
+                    "\n"
+                    + wrapped("To keep the exchanges and try `show` on them: toolglass demo --db demo.db")
+                )
+            if serve or (
+                serve is None and output is Format.TABLE and sys.stdin.isatty() and sys.stdout.isatty()
+            ):
+                _show(settings, database)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from toolglass.analysis.findings import Setup
 from toolglass.cli.options import Format
-from toolglass.cli.output import as_json, markdown, print_rows, say, wrapped
+from toolglass.cli.output import markdown, print_rows, say, wrapped
 from toolglass.clock import SHORT_ID
 from toolglass.experiments.doctor import CHECKS, Check, Examination
+from toolglass.jsonout import as_json
 
 _MARKS = {"passed": ("ok", "green"), "failed": ("FAIL", "red"), "unchecked": ("?", "dim")}
 _INDENT = " " * 8

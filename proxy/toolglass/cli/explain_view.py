@@ -6,8 +6,9 @@ from dataclasses import asdict, astuple, fields
 from toolglass.analysis.explanation import Statement, cautions, statements
 from toolglass.classify.evidence import gather
 from toolglass.cli.options import Format
-from toolglass.cli.output import as_json, labelled, print_rows, say
+from toolglass.cli.output import labelled, print_rows, say
 from toolglass.cli.show_view import print_evidence, print_summary
+from toolglass.jsonout import as_json
 from toolglass.store.detail import Detail
 from toolglass_adapters.jsonio import JsonObject
 

@@ -6,6 +6,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from toolglass import parsing
 from toolglass.cli import options
 from toolglass.cli.destination import destination
 from toolglass.errors import ToolglassError
@@ -41,7 +42,7 @@ def _write_csv(file: IO[bytes], columns: list[str], batches: Iterable[list["Json
 def _write_parquet(file: IO[bytes], columns: list[str], batches: Iterable[list["JsonObject"]]) -> None:
     from datetime import datetime
 
-    from toolglass.cli.output import plain
+    from toolglass.jsonout import plain
 
     try:
         import pyarrow as pa
@@ -60,8 +61,8 @@ def _write_parquet(file: IO[bytes], columns: list[str], batches: Iterable[list["
 
 
 def _export_triples(database: "Database", filters: "Filters", path: Path | None) -> None:
-    from toolglass.cli.output import as_json
     from toolglass.cli.progress import counted, note
+    from toolglass.jsonout import as_json
     from toolglass.store.triples import paired_views, triples
     from toolglass.text import count
 
@@ -92,9 +93,9 @@ def export(
     config: options.Config = None,
 ) -> None:
     """Write exchanges out: as a capture file that imports back, or as CSV or Parquet."""
-    from toolglass.cli.output import as_json
     from toolglass.cli.progress import counted, note
     from toolglass.config import load_settings
+    from toolglass.jsonout import as_json
     from toolglass.store.filters import Filters
     from toolglass.store.listing import view_columns, view_rows
     from toolglass.store.opening import existing
@@ -106,7 +107,7 @@ def export(
     output = output or next((one for one in ExportFormat if f".{one}" in suffixes), ExportFormat.JSONL)
     if output is ExportFormat.PARQUET and path is None:
         raise ToolglassError("Parquet is not text, so give --output FILE")
-    filters = Filters(runs=run or (), models=model or (), since_us=options.since_us(since))
+    filters = Filters(runs=run or (), models=model or (), since_us=parsing.moment_us(since))
     with existing(load_settings(config, db=db)) as database:
         if path and path.resolve() == (database.location.path or Path()).resolve():
             raise ToolglassError(f"--output {path} is the database itself")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolglass import parsing
 from toolglass.cli import options
 from toolglass.cli.options import Format
 
@@ -100,7 +101,7 @@ def label(
     from toolglass.store.opening import existing
 
     path, complaints = suite_path(file), Complaints(file)
-    filters = Filters(runs=run or (), models=model or (), since_us=options.since_us(since))
+    filters = Filters(runs=run or (), models=model or (), since_us=parsing.moment_us(since))
     with existing(load_settings(config, db=db), writable=True) as database:
         rewards = load_rewards(path, complaints)
         if rewards is None:

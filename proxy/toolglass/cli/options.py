@@ -1,21 +1,16 @@
 """Options that several commands share."""
 
-import re
-from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from toolglass import clock
 from toolglass.errors import ToolglassError
 from toolglass.text import NAMED_VALUE
 
 if TYPE_CHECKING:
     from toolglass.analysis.sampling import Budget
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 class Format(StrEnum):
@@ -88,42 +83,6 @@ Since = Annotated[
     str | None,
     typer.Option("--since", metavar="WHEN", help="Only from then on: 30m, 12h, 7d, or an ISO date or time."),
 ]
-
-
-def since_us(when: str | None) -> int | None:
-    """An ISO time with no offset is UTC, like every time that Toolglass stores."""
-    if when is None:
-        return None
-    if ago := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", when.strip()):
-        return max(0, clock.now_us() - int(float(ago[1]) * _UNITS[ago[2]] * 1e6))
-    try:
-        moment = datetime.fromisoformat(when.strip())
-    except ValueError:
-        raise ToolglassError(
-            f"--since {when!r} is neither an age such as 30m, 12h or 7d, nor a date such as 2026-03-01"
-        ) from None
-    return max(0, clock.to_us(moment))
-
-
-def keys(by: str) -> list[str]:
-    return list(dict.fromkeys(by.replace(",", " ").split()))
-
-
-def share(text: str, option: str) -> float:
-    """From 0 to 1, given as such or as a percentage."""
-    try:
-        value = float(text.strip().removesuffix("%")) / (100 if text.strip().endswith("%") else 1)
-    except ValueError:
-        value = -1
-    if not 0 <= value <= 1:
-        raise ToolglassError(f"{option} {text!r} is not a share from 0 to 1, or a percentage such as 5%")
-    return value
-
-
-def margin(text: str) -> float:
-    if (value := share(text, "--margin")) == 1:
-        raise ToolglassError("--margin must be below 1; for one point, give 1% or 0.01")
-    return value
 
 
 def budget(text: str | None) -> "Budget | None":

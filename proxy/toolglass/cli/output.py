@@ -1,24 +1,20 @@
 """Prints data in each format. Text from the wire stays text in a terminal, a spreadsheet and Markdown."""
 
 import csv
-import json
-import math
 import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from toolglass import clock
 from toolglass.cli.options import Format
-from toolglass.text import clip, inert_json, printable
+from toolglass.jsonout import as_json, plain
+from toolglass.text import clip, printable
 
 _FORMULA = re.compile(r"\s*[=+\-@]|\t")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])")
@@ -50,23 +46,6 @@ def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
 def labelled(label: str, text: str | None, style: str = "") -> None:
     if text:
         say(wrapped(text, f"{label} ".ljust(LABEL)), style)
-
-
-def plain(value: Any) -> Any:
-    """The same JSON value whichever database it came from."""
-    if isinstance(value, Decimal):
-        value = int(value) if value.is_finite() and value.as_tuple().exponent == 0 else float(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    if isinstance(value, datetime):
-        return clock.iso(clock.to_us(value))
-    if isinstance(value, bytes | memoryview):
-        return value.hex()
-    return value if value is None or isinstance(value, str | int | float | list | dict) else str(value)
-
-
-def as_json(value: Any, indent: int | None = 2) -> str:
-    return inert_json(json.dumps(value, indent=indent, ensure_ascii=False, default=plain))
 
 
 def _cell(value: Any) -> str:

@@ -22,11 +22,11 @@ def pollute(
 ) -> None:
     """Write a suite in three views: as it is, with misleading history, and with only the deciding facts."""
     from toolglass.cli.destination import destination
-    from toolglass.cli.output import as_json
     from toolglass.cli.progress import Complaints, counted, note
     from toolglass.experiments.pollution import INTERVENTIONS, views_of
     from toolglass.experiments.suites import suite_path
     from toolglass.experiments.tasks import GENERATORS
+    from toolglass.jsonout import as_json
     from toolglass.store.files import load_suite
     from toolglass.text import count
     from toolglass_adapters.formats.suites import write_case

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolglass import parsing
 from toolglass.cli import options
 from toolglass.cli.options import Format
 from toolglass.errors import ToolglassError
@@ -78,9 +79,9 @@ def replay(
         raise ToolglassError("give the run to replay, once: toolglass replay RUN")
     rate = checked_rate(rate, TURN_RATES if until_decided else (*TURN_RATES, "bta"))
     size, share, selection = (
-        options.margin(margin),
+        parsing.margin(margin),
         options.budget(budget),
-        Selection(source or run or "", options.since_us(since)),
+        Selection(source or run or "", parsing.moment_us(since)),
     )
     settings = load_settings(config, db=db)
     with existing(settings, writable=not dry_run) as database:

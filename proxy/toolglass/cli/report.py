@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from toolglass import parsing
 from toolglass.cli import options
 from toolglass.cli.options import Format
 
@@ -11,6 +12,14 @@ class Rule(StrEnum):
     DEFAULT = "default"
     PAPER = "paper"
     BFCL = "bfcl"
+
+
+class Layout(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MD = "md"
+    HTML = "html"
 
 
 class Method(StrEnum):
@@ -41,10 +50,17 @@ def report(
         typer.Option(metavar="TOOL", help="A core tool of the scorecard. Repeatable.  [default: all]"),
     ] = None,
     save: Annotated[bool, typer.Option("--save", help="Keep the rates, for the view v_rates.")] = False,
-    output: options.FormatOption = Format.TABLE,
+    layout: Annotated[
+        Layout | None, typer.Option("--format", help="`html` is one self-contained file.  [default: table]")
+    ] = None,
+    path: options.Output = None,
+    with_prompts: Annotated[
+        bool, typer.Option("--with-prompts", help="In HTML, quote an example of each finding.")
+    ] = False,
     config: options.Config = None,
 ) -> None:
     """Show outcomes, rates with their intervals, and what went wrong."""
+    from toolglass.cli.destination import printing_to
     from toolglass.cli.progress import note
     from toolglass.cli.report_view import print_report
     from toolglass.cli.scorecard_view import print_scorecard
@@ -54,15 +70,22 @@ def report(
     from toolglass.store.opening import existing
     from toolglass.store.reporting import build_report, save_report
 
-    filters = Filters(runs=run or (), models=model or (), since_us=options.since_us(since))
-    keys = options.keys(by)
+    filters = Filters(runs=run or (), models=model or (), since_us=parsing.moment_us(since))
+    keys = parsing.keys(by)
     method = ci or (Method.BOOTSTRAP if rule is Rule.PAPER else Method.BETA)
+    layout = layout or next((one for one in Layout if path and path.suffix == f".{one}"), Layout.TABLE)
     settings = load_settings(config, db=db, scorecard={"core_tools": core} if core else None)
-    rules = settings.scorecard.rules() if scorecard else None
+    rules = settings.scorecard.rules() if scorecard or layout is Layout.HTML else None
     with existing(settings, writable=save) as database:
         built = build_report(database, filters, keys, rule.value, method.value, rules)
         if save:
             note(f"Saved in v_rates as report {save_report(database, built, filters)}.")
-    views = [print_sieve] * sieve + [print_scorecard] * scorecard
-    for view in views if views and output is not Format.JSON else [print_report]:
-        view(built, output)
+        with printing_to(path, database.location.path):
+            if layout is Layout.HTML:
+                from toolglass.web.standalone import standalone_report
+
+                print(standalone_report(database, built, filters, with_prompts))
+                return
+            views = [print_sieve] * sieve + [print_scorecard] * scorecard
+            for view in views if views and layout is not Layout.JSON else [print_report]:
+                view(built, Format(layout))

@@ -9,12 +9,21 @@ from toolglass.analysis.accuracy import Balanced, CaseRate, Success
 from toolglass.analysis.findings import Finding
 from toolglass.analysis.rates import RATES, Rate
 from toolglass.analysis.report import Group, Report
-from toolglass.analysis.report_words import gold_lines, listed, mean_cell, pooled_cell, size_of, title_of
+from toolglass.analysis.report_words import (
+    gold_lines,
+    listed,
+    mean_cell,
+    method_of,
+    pooled_cell,
+    size_of,
+    title_of,
+)
 from toolglass.analysis.task_results import TASK_RATES
 from toolglass.classify.outcomes import NAMES
 from toolglass.cli.options import Format
-from toolglass.cli.output import as_json, markdown, print_rows, say, wrapped
+from toolglass.cli.output import markdown, print_rows, say, wrapped
 from toolglass.clock import SHORT_ID
+from toolglass.jsonout import as_json
 from toolglass.text import clip
 
 _LABEL, _CELL = 12, 17
@@ -78,13 +87,6 @@ def _print_channels(report: Report) -> None:
         say()
 
 
-def _method(report: Report) -> str:
-    interval = {"beta": "pseudo-episode Beta", "bootstrap": "percentile bootstrap"}[report.ci]
-    rule = "" if report.rule == "default" else f" Counted by the {report.rule} rule."
-    cases = " (TCR, OCR and BTA over cases)" * any(group.accuracy for group in report.groups)
-    return f"Means are over episodes{cases}, with 95% intervals ({interval}).{rule}"
-
-
 def _print_for_terminal(report: Report) -> None:
     if report.groups:
         say(_row("", (name.replace("_", " ") for name in RATES)), "bold")
@@ -97,7 +99,7 @@ def _print_for_terminal(report: Report) -> None:
         for number, finding in enumerate(report.findings, 1):
             _print_finding(number, finding)
         say()
-        say(wrapped(_method(report)), "dim")
+        say(wrapped(method_of(report)), "dim")
     for caution in report.notes():
         say(wrapped(caution))
 
@@ -125,7 +127,7 @@ def _print_markdown(report: Report) -> None:
         # A fix is Toolglass's own wording, and already Markdown.
         print(f"{number}. {markdown(finding.message)}" + (f" **Fix:** {finding.fix}" if finding.fix else ""))
     warnings = [f"{title_of(group)}: {warning}" for group in report.groups for warning in group.warnings]
-    for caution in (_method(report), *warnings, *report.notes()):
+    for caution in (method_of(report), *warnings, *report.notes()):
         print("\n" + markdown(caution))
 
 

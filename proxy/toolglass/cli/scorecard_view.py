@@ -1,7 +1,7 @@
 """Lays out the scorecard."""
 
 from toolglass.analysis.report import Group, Report
-from toolglass.analysis.report_words import marks_of, spoiled_words, title_of
+from toolglass.analysis.report_words import SCORECARD_LEGEND, marks_of, spoiled_words, title_of
 from toolglass.analysis.scorecard import PARTS, Cell
 from toolglass.analysis.wording import points, with_interval
 from toolglass.cli.options import Format
@@ -9,10 +9,6 @@ from toolglass.cli.output import markdown, print_rows, say, wrapped
 from toolglass.cli.progress import note
 from toolglass.text import clip
 
-_LEGEND = (
-    "95% intervals are in brackets. A score with * leaves out the missing parts. "
-    "A mark with ? has a mean below its threshold, and an interval that reaches above it."
-)
 _WIDTH = 14
 
 
@@ -79,8 +75,8 @@ def print_scorecard(report: Report, output: Format) -> None:
         print_rows(
             ["group", "tool", *(part.replace("_", " ") for part in PARTS), "score", "marks"], rows, output
         )
-        print("\n" + markdown(_LEGEND))
+        print("\n" + markdown(SCORECARD_LEGEND))
     else:
         for group in groups:
             _print_group(group)
-        say(wrapped(_LEGEND), "dim")
+        say(wrapped(SCORECARD_LEGEND), "dim")

@@ -13,7 +13,8 @@ def serve(
         int | None, typer.Option(help="The relay's port; 0 takes a free one.  [default: 8400]")
     ] = None,
     admin_port: Annotated[
-        int | None, typer.Option(help="The port of /livez and /healthz.  [default: 8401]")
+        int | None,
+        typer.Option(help="The port of the dashboard, the API and health checks.  [default: 8401]"),
     ] = None,
     channel: Annotated[
         str | None, typer.Option(metavar="NAME", help="For requests that name none.  [default: native]")
@@ -23,11 +24,27 @@ def serve(
         Path | None, typer.Option(metavar="DIR", help="Where records wait.  [default: beside the database]")
     ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print no line for each exchange.")] = False,
+    no_relay: Annotated[
+        bool, typer.Option("--no-relay", help="Only show the dashboard of an existing database.")
+    ] = False,
     config: options.Config = None,
 ) -> None:
     """Relay a harness's traffic to its serving stack, and record it."""
-    from toolglass.cli.service import run_service
     from toolglass.config import load_settings
 
     flags = {"host": host, "port": port, "admin_port": admin_port, "channel": channel, "spool_dir": spool_dir}
-    run_service(load_settings(config, db=db, **flags, **options.upstream_flags(upstream)), quiet)
+    settings = load_settings(config, db=db, **flags, **options.upstream_flags(upstream))
+    if no_relay:
+        from toolglass.cli.dashboard import serve_dashboard
+        from toolglass.relay.server import listen
+        from toolglass.store.opening import existing
+
+        with (
+            existing(settings) as database,
+            listen(settings.host, settings.admin_port, "--admin-port") as listener,
+        ):
+            serve_dashboard(settings, database, listener)
+    else:
+        from toolglass.cli.service import run_service
+
+        run_service(settings, quiet)

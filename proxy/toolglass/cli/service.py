@@ -70,9 +70,10 @@ def _banner(settings: Settings, relay_url: str, admin_url: str) -> str:
         lines.append(f"Relaying to             {upstream.address}{shown}")
     lines += [
         f"Recording in            {locate(settings.db).name}",
+        f"Dashboard               {admin_url}/",
         f"Health                  {admin_url}/healthz",
     ]
-    return "\n".join([*lines, "Run `toolglass report` to see what happened. Ctrl-C stops.\n"])
+    return "\n".join([*lines, "Ctrl-C stops.\n"])
 
 
 class _Service:
@@ -93,12 +94,15 @@ class _Service:
     async def _relay(
         self, relay: "Relay", recorder: Supervisor, port: socket.socket, admin: socket.socket
     ) -> None:
-        from toolglass.web.app import admin_app
+        from toolglass.web.apart import DashboardApart
+        from toolglass.web.front import Front
 
+        options = {"settings": self._settings.model_dump(mode="json"), "base_url": f"{url_of(port)}/v1"}
         await recorder.started()
         async with (
             relay,
-            serving(admin_app(lambda: recorder.state), admin),
+            DashboardApart("toolglass.cli.dashboard", options) as dashboard,
+            serving(Front(dashboard, lambda: {"relay": "ready", "recorder": recorder.state}), admin),
             serving(relay, port) as self._server,
         ):
             self._printer.say(_banner(self._settings, url_of(port), url_of(admin)))

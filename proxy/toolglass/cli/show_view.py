@@ -2,19 +2,18 @@
 
 import sys
 import textwrap
-from dataclasses import asdict
 
 from toolglass.analysis.changes import reply_changes, request_changes
 from toolglass.analysis.explanation import cautions, statements
 from toolglass.analysis.findings import Setup
+from toolglass.analysis.marking import gold_beside_actual
 from toolglass.classify.evidence import Evidence, gather
 from toolglass.cli.options import Format
-from toolglass.cli.output import LABEL, as_json, labelled, plain, print_rows, say, width
-from toolglass.errors import ToolglassError
+from toolglass.cli.output import LABEL, labelled, print_rows, say, width
+from toolglass.jsonout import as_json, plain
 from toolglass.store.detail import Detail
 from toolglass.text import clip, count
-from toolglass_adapters.formats.captures import body_fields
-from toolglass_adapters.jsonio import JsonObject, loads
+from toolglass_adapters.jsonio import JsonObject
 from toolglass_adapters.turn import Reply, Request
 
 _MESSAGE_CHARS = 600
@@ -23,17 +22,7 @@ _CHANGED_LINES = 60
 
 
 def print_body(detail: Detail, name: str) -> None:
-    if detail.row["body_state"] != "exact":
-        raise ToolglassError(
-            f"this exchange's bodies are not stored: its body_state is {detail.row['body_state']}"
-        )
-    exchange = detail.exchange
-    body = {
-        "request": exchange.request_body,
-        "sent": exchange.sent_request_body or exchange.request_body,
-        "response": exchange.response_body,
-        "delivered": exchange.delivered_response_body or exchange.response_body,
-    }[name]
+    body = detail.body(name)
     if sys.stdout.isatty():
         say(body.decode(errors="backslashreplace"))
     else:
@@ -91,32 +80,11 @@ def _print_reply(reply: Reply, detail: Detail, full: bool) -> None:
     labelled("finish", detail.row["finish_reason"])
 
 
-def _gold_text(call: JsonObject) -> list[str]:
-    def line(name: str, values: list[object]) -> str:
-        mark = "?" if name in call["optional"] else ""
-        return f"  {name}{mark} = " + " | ".join(as_json(value, None) for value in values)
-
-    return [call["name"], *(line(name, values) for name, values in call["allowed"].items())]
-
-
-def _actual_text(call: JsonObject) -> list[str]:
-    if call["arguments"] is None:
-        return [call["name"], "  (does not parse)"]
-    return [
-        call["name"],
-        *(f"  {name} = {as_json(value, None)}" for name, value in loads(call["arguments"]).items()),
-    ]
-
-
 def _print_score(score: JsonObject, calls: list[JsonObject]) -> None:
-    verdict = {1: "right", 0: f"wrong at {score['failed_stage']}"}.get(
-        score["correct"], "not scored: not served"
-    )
+    verdict, gold, actual = gold_beside_actual(score, calls)
     say()
-    labelled("case", f"{score['case_id']} of {score['suite']}: {verdict}", "bold")
-    gold = [line for call in loads(score["gold"]) for line in _gold_text(call)] or ["(no call)"]
-    actual = [line for call in calls for line in _actual_text(call)] or ["(no call)"]
-    print_rows(["gold", "actual"], [["\n".join(gold), "\n".join(actual)]], Format.TABLE, whole=True)
+    labelled("case", verdict, "bold")
+    print_rows(["gold", "actual"], [[gold, actual]], Format.TABLE, whole=True)
 
 
 def print_evidence(evidence: Evidence, full: bool) -> None:
@@ -146,28 +114,11 @@ def _print_changes(evidence: Evidence, full: bool) -> None:
             say(f"  ({count(len(lines) - _CHANGED_LINES, 'more line')}; --full shows all)", "dim")
 
 
-def _as_json(detail: Detail) -> JsonObject:
-    exchange = detail.exchange
-    return {
-        **detail.row,
-        "calls": detail.calls,
-        "flags": detail.flags,
-        "score": detail.score and {**detail.score, "gold": loads(detail.score["gold"])},
-        "evidence": [asdict(one) for one in statements(gather(exchange))] if exchange.observations else [],
-        "query": exchange.query,
-        "ending": exchange.ending,
-        "traits": exchange.traits,
-        "request_headers": exchange.request_headers,
-        "response_headers": exchange.response_headers,
-        **body_fields(exchange),
-    }
-
-
 def print_detail(detail: Detail, output: Format, full: bool) -> None:
     if output is Format.JSON:
-        print(as_json(_as_json(detail)))
+        print(as_json(detail.as_json()))
     elif output is not Format.TABLE:
-        print_rows(["field", "value"], _as_json(detail).items(), output)
+        print_rows(["field", "value"], detail.as_json().items(), output)
     else:
         evidence = gather(detail.exchange)
         print_summary(detail)

@@ -30,7 +30,7 @@ def print_sieve(report: Report, output: Format) -> None:
     if output is Format.TABLE:
         for group in scored:
             say(wrapped(title_of(group), rest="  "), "bold")
-            for title, funnel in funnels(group):
+            for title, funnel, _ in funnels(group):
                 _print_funnel(title, funnel)
             say()
         return

@@ -43,8 +43,9 @@ def tail(
 ) -> None:
     """Print exchanges as they are recorded. JSON is one object to a line."""
     from toolglass.cli.feed import line_of
-    from toolglass.cli.output import as_json, print_rows
+    from toolglass.cli.output import print_rows
     from toolglass.config import load_settings
+    from toolglass.jsonout import as_json
     from toolglass.store.filters import Filters
     from toolglass.store.listing import view_columns
     from toolglass.store.opening import existing

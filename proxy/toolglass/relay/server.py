@@ -80,7 +80,8 @@ class Server(uvicorn.Server):
 
     async def _adopt(self, accepted: socket.socket) -> None:
         try:
-            accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if accepted.family != socket.AF_UNIX:
+                accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             await asyncio.get_running_loop().connect_accepted_socket(
                 lambda: HttpProtocol(self.config, self.server_state, {}), accepted
             )

@@ -1,13 +1,17 @@
 """Everything that is stored about one exchange."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, text
 
+from toolglass.analysis.explanation import statements
+from toolglass.classify.evidence import gather
+from toolglass.errors import NotFoundError
 from toolglass.store.database import Database
 from toolglass.store.stored import load_exchanges, resolve_id
 from toolglass_adapters.exchange import Exchange
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.formats.captures import body_fields
+from toolglass_adapters.jsonio import JsonObject, loads
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +22,38 @@ class Detail:
     flags: list[JsonObject]
     score: JsonObject | None
     exchange: Exchange
+
+    def body(self, name: str) -> bytes:
+        """`sent` and `delivered` are as the channel left them."""
+        if self.row["body_state"] != "exact":
+            raise NotFoundError(
+                f"this exchange's bodies are not stored: its body_state is {self.row['body_state']}"
+            )
+        exchange = self.exchange
+        return {
+            "request": exchange.request_body,
+            "sent": exchange.sent_request_body or exchange.request_body,
+            "response": exchange.response_body,
+            "delivered": exchange.delivered_response_body or exchange.response_body,
+        }[name]
+
+    def as_json(self) -> JsonObject:
+        exchange = self.exchange
+        return {
+            **self.row,
+            "calls": self.calls,
+            "flags": self.flags,
+            "score": self.score and {**self.score, "gold": loads(self.score["gold"])},
+            "evidence": [asdict(one) for one in statements(gather(exchange))]
+            if exchange.observations
+            else [],
+            "query": exchange.query,
+            "ending": exchange.ending,
+            "traits": exchange.traits,
+            "request_headers": exchange.request_headers,
+            "response_headers": exchange.response_headers,
+            **body_fields(exchange),
+        }
 
 
 def _rows(connection: Connection, sql: str, exchange_id: str) -> list[JsonObject]:

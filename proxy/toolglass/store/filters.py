@@ -34,12 +34,17 @@ _GOLD_DIMENSIONS = {
 }
 
 
+def at_time(at_us: int) -> ColumnElement[Any]:
+    return cast(literal(clock.iso(at_us)), schema.TIME)
+
+
 @dataclass(frozen=True, slots=True)
 class Filters:
     runs: Sequence[str] = ()
     models: Sequence[str] = ()
     channels: Sequence[str] = ()
     since_us: int | None = None
+    until_us: int | None = None
 
     def condition(self) -> ColumnElement[bool]:
         chosen = ((E.run, self.runs), (E.model, self.models), (E.channel, self.channels))
@@ -47,7 +52,9 @@ class Filters:
             column.in_(list(map(storable, values))) for column, values in chosen if values
         ]
         if self.since_us is not None:
-            conditions.append(E.started_at >= cast(literal(clock.iso(self.since_us)), schema.TIME))
+            conditions.append(E.started_at >= at_time(self.since_us))
+        if self.until_us is not None:
+            conditions.append(E.started_at < at_time(self.until_us))
         return and_(true(), *conditions)
 
 

@@ -126,6 +126,8 @@ class _Breakdown:
                 )
                 continue
             group = self._groups[key]
+            blamed = group.blames.setdefault(blame or "none", {})
+            blamed[outcome] = blamed.get(outcome, 0) + count
             self._totals[setup] += count
             self._produced[setup] += count * produced
             if cause:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import ColumnElement, Connection, select, true
 
-from toolglass.errors import ToolglassError
+from toolglass.errors import NotFoundError, ToolglassError
 from toolglass.store.bodies import load_bodies
 from toolglass.store.bulk import select_in
 from toolglass.store.database import Database
@@ -57,7 +57,7 @@ def resolve_id(connection: Connection, given: str) -> str:
         partly = column.startswith(given, autoescape=True) | column.endswith(given, autoescape=True)
         found = connection.scalars(select(column).where(partly).limit(2)).all()
     if not found:
-        raise ToolglassError(f"no exchange has the id {given!r}")
+        raise NotFoundError(f"no exchange has the id {given!r}")
     if len(found) > 1:
         raise ToolglassError(f"several exchanges match the id {given!r}; give more of it")
     return str(found[0])

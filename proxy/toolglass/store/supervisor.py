@@ -7,7 +7,7 @@ also happens if this process is killed. It writes events to its standard output,
 import asyncio
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from toolglass.errors import ToolglassError
@@ -16,6 +16,20 @@ from toolglass_adapters.jsonio import JsonObject, dumps, load_object
 _LONGEST_PAUSE_S = 5.0
 
 log = logging.getLogger(__name__)
+
+
+async def start_child(
+    module: str, options: JsonObject, pass_fds: Sequence[int] = ()
+) -> asyncio.subprocess.Process:
+    pipe = asyncio.subprocess.PIPE
+    # Ctrl-C reaches the whole process group, but the child has to outlive the last exchange.
+    code = f"import signal; signal.signal(2, signal.SIG_IGN); import {module} as m; m.main()"
+    child = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", "-c", code, stdin=pipe, stdout=pipe, pass_fds=pass_fds
+    )
+    assert child.stdin is not None
+    child.stdin.write(dumps(options) + b"\n")  # not as arguments, where a password would show
+    return child
 
 
 class Supervisor:
@@ -59,15 +73,9 @@ class Supervisor:
             pipe.close()
 
     async def _run_once(self) -> int:
-        pipe = asyncio.subprocess.PIPE
-        # Ctrl-C reaches the whole process group, but the child has to outlive the last exchange.
-        code = f"import signal; signal.signal(2, signal.SIG_IGN); import {self._module} as m; m.main()"
-        child = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-c", code, stdin=pipe, stdout=pipe
-        )
+        child = await start_child(self._module, self._options)
         assert child.stdin is not None
         assert child.stdout is not None
-        child.stdin.write(dumps(self._options) + b"\n")  # not as arguments, where a password would show
         self._launched.set()
         closer = asyncio.create_task(self._close_on_stop(child.stdin))
         try:

@@ -1,1 +1,1 @@
-"""The admin port."""
+"""The admin port: health checks, the dashboard and the JSON API."""

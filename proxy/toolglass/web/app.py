@@ -1,23 +1,51 @@
-"""Health checks for whatever runs Toolglass."""
+"""The dashboard and the API as one app."""
 
-from collections.abc import Callable
+from importlib.metadata import version
 
-from fastapi import FastAPI
-from fastapi.responses import JSONResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from toolglass.errors import DatabaseUnreachableError, NotFoundError, ToolglassError
+from toolglass.resources import shipped
+from toolglass.web import api, pages
+from toolglass.web.rendering import render
+from toolglass.web.site import Site
 
 
-def admin_app(recorder_state: Callable[[], str]) -> FastAPI:
-    app = FastAPI(title="Toolglass", docs_url=None, redoc_url=None)  # those pages load from the internet
+def _explained(error: Exception) -> tuple[int, str]:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        said = "there is no such parameter" if first["type"] == "extra_forbidden" else first["msg"]
+        return (
+            422,
+            f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {said.removeprefix('Value error, ')}",
+        )
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    return 404 if isinstance(error, NotFoundError) else 503 if isinstance(
+        error, DatabaseUnreachableError
+    ) else 400, str(error)
 
-    @app.get("/livez")
-    async def livez() -> dict[str, str]:
-        """The relay is up. Traffic flows even while the recorder does not."""
-        return {"relay": "ready"}
 
-    @app.get("/healthz")
-    async def healthz() -> JSONResponse:
-        """200 once the relay and the recorder are both ready, and 503 otherwise."""
-        state = recorder_state()
-        return JSONResponse({"relay": "ready", "recorder": state}, 200 if state == "ready" else 503)
+def _failure(request: Request, error: Exception) -> Response:
+    status, message = _explained(error)
+    if request.url.path.startswith("/api/"):
+        return api.Json({"detail": message}, status)
+    return HTMLResponse(render("error.html", page="", status=status, message=message), status)
 
+
+def dashboard_app(site: Site) -> FastAPI:
+    # The interactive docs would load from the internet.
+    app = FastAPI(
+        title="Toolglass", version=version("toolglass"), docs_url=None, redoc_url=None, redirect_slashes=False
+    )
+    app.state.site = site
+    app.include_router(api.router)
+    app.include_router(pages.router)
+    app.mount("/static", StaticFiles(directory=shipped("dashboards") / "static"))
+    for kind in (ToolglassError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _failure)
     return app

@@ -1,0 +1,57 @@
+"""Prepares one exchange for its page. Whatever its size, the page stays small."""
+
+from toolglass.analysis.changes import reply_changes, request_changes
+from toolglass.analysis.curl import curl_command
+from toolglass.analysis.explanation import cautions, statements
+from toolglass.analysis.marking import gold_beside_actual, marked_arguments
+from toolglass.classify.evidence import gather
+from toolglass.store.detail import Detail
+from toolglass_adapters.codings import UndecodableError, decode_body
+from toolglass_adapters.exchange import Headers
+from toolglass_adapters.jsonio import JsonObject
+
+_MESSAGES = 60
+_ITEMS = 50
+_PREVIEW_BYTES = 20_000
+_DIFFABLE_BYTES = 300_000
+
+
+def _preview(body: bytes, headers: Headers) -> tuple[str, bool]:
+    """Its start, and whether that is all."""
+    try:
+        body = decode_body(body, headers)
+    except UndecodableError:
+        body = body[: _PREVIEW_BYTES + 1]
+    return body[:_PREVIEW_BYTES].decode(errors="backslashreplace"), len(body) <= _PREVIEW_BYTES
+
+
+def exchange_view(detail: Detail) -> JsonObject:
+    exchange, evidence = detail.exchange, gather(detail.exchange)
+    messages, found = evidence.request.messages, list(statements(evidence))
+    bodies: tuple[tuple[str, bytes, Headers], ...] = (
+        ("request", exchange.request_body, exchange.request_headers),
+        ("sent", exchange.sent_request_body, []),
+        ("response", exchange.response_body, exchange.response_headers),
+        ("delivered", exchange.delivered_response_body, []),
+    )
+    changes = {"reply": reply_changes(evidence)} if evidence.delivered is not evidence.reply else {}
+    if len(exchange.sent_request_body) <= _DIFFABLE_BYTES:
+        changes = {"request": request_changes(evidence)} | changes
+    return {
+        "row": detail.row,
+        "flags": detail.flags,
+        "exchange": exchange,
+        "tools": list(evidence.request.tools.values())[:200],
+        "messages": messages[-_MESSAGES:],
+        "earlier_messages": max(0, len(messages) - _MESSAGES),
+        "reply": evidence.reply,
+        "calls": [(checked, marked_arguments(checked)) for checked in evidence.calls[:_ITEMS]],
+        "score": detail.score and gold_beside_actual(detail.score, detail.calls[:_ITEMS]),
+        "statements": found,
+        "cautions": cautions(found),
+        "changes": {name: lines for name, lines in changes.items() if lines},
+        "bodies": [
+            (name, len(body), headers, *_preview(body, headers)) for name, body, headers in bodies if body
+        ],
+        "curl": curl_command(exchange) if exchange.request_body or exchange.method == "GET" else None,
+    }

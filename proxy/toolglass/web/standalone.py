@@ -1,0 +1,33 @@
+"""The report as one HTML file, which loads nothing and runs nothing."""
+
+from base64 import b64encode
+from hashlib import sha256
+
+from markupsafe import Markup
+
+from toolglass import clock
+from toolglass.analysis.report import Report
+from toolglass.resources import shipped
+from toolglass.store.database import Database
+from toolglass.store.filters import Filters
+from toolglass.store.listing import view_rows
+from toolglass.store.overview import timeline
+from toolglass.web.rendering import render
+
+
+def standalone_report(database: Database, report: Report, filters: Filters, with_prompts: bool) -> str:
+    """A finding's evidence can quote a prompt or a reply, so it too is left out unless it is asked for."""
+    style = (shipped("dashboards") / "static" / "toolglass.css").read_text(encoding="utf-8")
+    ids = [finding.example_id for finding in report.findings] * with_prompts
+    return render(
+        "standalone.html",
+        style=Markup(style),
+        style_hash=b64encode(sha256(style.encode()).digest()).decode(),
+        report=report,
+        filters=filters,
+        timeline=timeline(database, filters),
+        examples={row["id"]: row for batch in view_rows(database, ids) for row in batch}
+        if with_prompts
+        else None,
+        at_us=clock.now_us(),
+    )

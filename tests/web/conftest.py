@@ -1,0 +1,46 @@
+import os
+import shutil
+
+import pytest
+from fastapi.testclient import TestClient
+from playwright.sync_api import sync_playwright
+
+from toolglass.config import Settings
+from toolglass.store.opening import migrated
+from toolglass.web.app import dashboard_app
+from toolglass.web.patience import Patience
+from toolglass.web.site import Site
+
+
+@pytest.fixture
+def site(db):
+    settings = Settings(db=str(db))
+    with (
+        migrated(settings) as database,
+        TestClient(dashboard_app(Site(settings, database, None, Patience(60)))) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if the console shows an error, a dialog opens, or anything is asked of another host."""
+    context, problems = browser.new_context(permissions=["clipboard-read", "clipboard-write"]), []
+    opened = context.new_page()
+    opened.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    opened.on("pageerror", lambda error: problems.append(error))
+    opened.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+    opened.on(
+        "request", lambda one: one.url.startswith(("http://127.0.0.1:", "file:")) or problems.append(one.url)
+    )
+    yield opened
+    context.close()
+    assert problems == []
