@@ -5,7 +5,7 @@ COPY adapters /src/adapters
 COPY proxy /src/proxy
 COPY migrations /src/migrations
 COPY dashboards /src/dashboards
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[otel]" \
     && useradd --uid 10001 --home-dir /data toolglass \
     && install -d -o toolglass -m 700 /data
 

@@ -52,7 +52,9 @@ class Exchange:
     """The stack, where it is known from something other than this reply."""
     stack_version: str | None = None
     oversize: bool = False
-    """A body is not held here: it passed the size limit, or a file left it out."""
+    """A body is not held here: it passed the size limit, a file left it out, or it is not kept."""
+    redacted: bool = False
+    """Secrets were taken out of its bodies."""
     reconstructed: bool = False
     """It was made from a transcript, so its bytes show nothing about a stack."""
     timed: bool = True

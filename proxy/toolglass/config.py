@@ -7,19 +7,17 @@ import ssl
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from toolglass.channels import BUILT_IN, Channel
 from toolglass.channels.definition import CallFormat, Constraint
 from toolglass.errors import ToolglassError
+from toolglass.sections import Guard, Keeping, Privacy, Retention, Scorecard
 from toolglass_adapters.formats.records import encoding_of
-
-if TYPE_CHECKING:
-    from toolglass.analysis.scorecard import Rules
 
 DEFAULT_FILE = Path("toolglass.toml")
 
@@ -34,6 +32,15 @@ def _upstream_url(url: str) -> str:
     return parts._replace(path=parts.path.rstrip("/").removesuffix("/v1")).geturl()
 
 
+def _key(text: str) -> str:
+    if not re.fullmatch(r"[!-~]+", text.strip()):
+        raise ValueError("a key must be printable ASCII with no spaces")
+    return text.strip()
+
+
+Key = Annotated[str, AfterValidator(_key)]
+
+
 class Upstream(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -42,12 +49,24 @@ class Upstream(BaseModel):
     """Shell-style patterns of the model names that go here."""
     ca_file: Path | None = None
     verify_tls: bool = True
+    key_env: str | None = None
+    """The environment variable that holds the key to send it."""
+    given_key: str | None = Field(default=None, repr=False, exclude=True)
 
     @property
     def address(self) -> str:
         """The URL without its credentials: the only form that is shown or stored."""
         parts = urlsplit(self.url)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+    @property
+    def key(self) -> str | None:
+        try:
+            return _key(os.environ.get(self.key_env, "")) if self.key_env else self.given_key
+        except ValueError as error:
+            raise ToolglassError(
+                f"key_env: the variable {self.key_env} is not set to a key: {error}"
+            ) from None
 
     def tls(self) -> ssl.SSLContext | bool:
         if not self.url.startswith("https") or not self.verify_tls:
@@ -100,48 +119,19 @@ class CustomChannel(BaseModel):
         return replace(BUILT_IN[self.base], name=name, **self.model_dump(exclude={"base"}, exclude_none=True))
 
 
-def _share(value: Any) -> Any:
-    return (
-        float(value.strip()[:-1]) / 100 if isinstance(value, str) and value.strip().endswith("%") else value
-    )
+def _split(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
-Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class Weights(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    routing: Weight = 20
-    arguments: Weight = 30
-    end_to_end: Weight = 40
-    consistency: Weight = 10
-
-
-class Scorecard(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    weights: Weights = Weights()
-    eliminate_below: Share = 0.7
-    watch_below: Share = 0.85
-    alert_below: Share = 0.9
-    core_tools: list[str] = []
-
-    def rules(self) -> "Rules":
-        from toolglass.analysis.scorecard import Rules
-
-        if not any(self.weights.model_dump().values()):
-            raise ToolglassError("scorecard.weights: at least one must be above 0")
-        return Rules(**self.model_dump())
-
-
+Listed = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="TOOLGLASS_", env_ignore_empty=True, extra="forbid")
+    model_config = SettingsConfigDict(
+        env_prefix="TOOLGLASS_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid"
+    )
 
     db: str = "toolglass.db"
     spool_dir: Path | None = None
@@ -159,16 +149,31 @@ class Settings(BaseSettings):
     read_timeout: Seconds | None = None
     max_body_mb: Annotated[float, Field(gt=0, le=1024)] = 128
     version_lookup: bool = True
+    workers: Annotated[int, Field(ge=1, le=256)] = 1
+    allowed_hosts: Listed = []
+    admin_token: Key | None = Field(None, repr=False)
+    client_keys: Annotated[list[Key], NoDecode, BeforeValidator(_split)] = Field([], repr=False)
+    upstream_key: Key | None = Field(None, repr=False)
+    """For the upstream that is given as a bare URL."""
+    otlp_endpoint: Annotated[str, Field(pattern="^https?://")] | None = None
+    guard: Guard = Guard()
+    privacy: Privacy = Privacy()
+    retention: Retention = Retention()
     scorecard: Scorecard = Scorecard()
+
+    @property
+    def keeping(self) -> Keeping:
+        return Keeping(guard=self.guard, privacy=self.privacy)
 
     def check_for_relaying(self) -> None:
         """Raise now what would otherwise fail after start-up has begun."""
         for upstream in self.named_upstreams().values():
-            upstream.tls()
+            _ = upstream.tls(), upstream.key
         known = self.all_channels()
         named = {"channel": self.channel} | {
             f"model_channels.{key}": v for key, v in self.model_channels.items()
         }
+        named |= {f"guard.enforce.{index}": name for index, name in enumerate(self.guard.enforce)}
         for key, name in named.items():
             if name not in known:
                 raise ToolglassError(f"{key}: there is no channel {name!r}; choose from {', '.join(known)}")
@@ -187,7 +192,7 @@ class Settings(BaseSettings):
         if self.upstream in self.upstreams:
             return {self.upstream: self.upstreams[self.upstream], **self.upstreams}
         try:
-            default = Upstream(url=self.upstream)
+            default = Upstream(url=self.upstream, given_key=self.upstream_key)
         except ValidationError as error:
             raise ToolglassError(f"upstream: {problem_of(error)[1]}") from error
         return {urlsplit(default.address).netloc: default, **self.upstreams}
@@ -216,6 +221,11 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return {**base, **over, **{key: _merged(base[key], over[key]) for key in both}}
 
 
+def _holds(source: dict[str, Any], location: list[str]) -> bool:
+    section = source.get(location[0])
+    return location[0] in source and (not isinstance(section, dict) or set(location[1:2]) <= section.keys())
+
+
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Flags that are None were not given."""
     if config is None and (named := os.environ.get("TOOLGLASS_CONFIG")):
@@ -230,10 +240,12 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     except ValidationError as error:
         location, message = problem_of(error)
         key = location[0]
-        if key in given:
-            where = "--" + key.replace("_", "-") if key != "upstreams" else ".".join(location)
-        elif key in in_env:
-            where = f"TOOLGLASS_{key.upper()}"
+        if key in given and not isinstance(given[key], dict):
+            where = "--" + key.replace("_", "-")
+        elif _holds(given, location):
+            where = ".".join(location)
+        elif _holds(in_env, location):
+            where = f"TOOLGLASS_{key.upper()}" + f": {'.'.join(location)}" * (len(location) > 1)
         else:
             where = f"{config or DEFAULT_FILE}: {'.'.join(location)}"
         raise ToolglassError(f"{where}: {message}") from error

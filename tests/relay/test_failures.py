@@ -15,7 +15,7 @@ EVENTS = wire.stream(wire.assistant("A long answer"))
 
 
 def raw_chat(run, body):
-    return b"POST /run/%s%s HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (
+    return b"POST /run/%s%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s" % (
         run.encode(),
         wire.CHAT.encode(),
         len(body),

@@ -56,7 +56,7 @@ def test_any_method_path_and_query_goes_upstream_as_written(proxy, upstream, met
     target = "/a%2Fb/../c//d%zz;x?q=%7e+%20&q=2&&flag"
     with proxy.connect() as connection:
         connection.sendall(
-            f"{method} {target} HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\n".encode() + b"\0\xff"
+            f"{method} {target} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n".encode() + b"\0\xff"
         )
         assert read_until(connection, b"}}").startswith(b"HTTP/1.1 200")
     seen = upstream.requests[0]
@@ -69,7 +69,7 @@ def test_headers_cross_unchanged_but_for_those_of_one_hop(proxy, upstream):
         headers=[("Set-Cookie", "a=1"), ("Set-Cookie", "b=2"), ("Connection", "X-Hop"), ("X-Hop", "1")],
     )
     sent = (
-        "POST /x HTTP/1.1\r\nHost: x\r\nX-Twice: 1\r\nAuthorization: Bearer k\r\nX-Twice: é\r\n"
+        "POST /x HTTP/1.1\r\nHost: localhost\r\nX-Twice: 1\r\nAuthorization: Bearer k\r\nX-Twice: é\r\n"
         "TE: trailers\r\n"
         "Connection: keep-alive, X-Mine\r\nX-Mine: 1\r\nX-Toolglass-Run: r\r\nContent-Length: 1\r\n\r\n!"
     )
@@ -158,7 +158,7 @@ def test_a_harness_that_does_not_read_holds_the_upstream_back(proxy, upstream):
 
     upstream.script = script
     with proxy.connect() as connection:
-        connection.sendall(b"GET /big HTTP/1.1\r\nHost: x\r\n\r\n")
+        connection.sendall(b"GET /big HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert eventually(lambda: progress) == ["held back"]
 
 
@@ -188,7 +188,9 @@ def test_an_upload_starts_upstream_before_it_has_all_arrived(proxy, upstream):
 def test_an_offer_to_upgrade_or_continue_does_not_lose_the_body(proxy, upstream, extra):
     with proxy.connect() as connection:
         for headers in (b"", extra, extra):
-            connection.sendall(b"POST /x HTTP/1.1\r\nHost: x\r\n%sContent-Length: 5\r\n\r\nhello" % headers)
+            connection.sendall(
+                b"POST /x HTTP/1.1\r\nHost: localhost\r\n%sContent-Length: 5\r\n\r\nhello" % headers
+            )
             assert b"HTTP/1.1 200" in read_until(connection, b"}}")
     assert [(seen.body, len(seen.headers)) for seen in upstream.requests] == [(b"hello", 2)] * 3
 
@@ -206,7 +208,7 @@ def test_connections_are_not_capped(proxy, upstream):
     upstream.script = lambda peer, seen: (together.wait(), peer.reply(b"ok"))
     connections = [proxy.connect() for _ in range(150)]
     for connection in connections:
-        connection.sendall(b"GET /wait HTTP/1.1\r\nHost: x\r\n\r\n")
+        connection.sendall(b"GET /wait HTTP/1.1\r\nHost: localhost\r\n\r\n")
     for connection in connections:
         with connection:
             assert read_until(connection, b"ok").startswith(b"HTTP/1.1 200")

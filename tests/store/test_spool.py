@@ -14,7 +14,7 @@ from toolglass.relay.recording import REQUEST, RESPONSE, Recording
 from toolglass.store import database as database_module
 from toolglass.store.opening import migrated
 from toolglass.store.recorder import Recorder
-from toolglass.store.spool import MAGIC, Spool
+from toolglass.store.spool import MAGIC, RECORD_MARK, Spool
 
 SAMPLE = wire.exchange()
 
@@ -70,15 +70,28 @@ def test_a_torn_tail_leaves_that_exchange_cut_off(sqlite_db, folder, missing):
     assert (drain(sqlite_db, folder), list(folder.iterdir())) == (["valid_call", "transport_error"], [])
 
 
-@pytest.mark.parametrize("at", [8, 15, 200])
+@pytest.mark.parametrize("at", [0, 7, 192])
 def test_damage_costs_one_exchange_and_the_file_is_kept(sqlite_db, folder, at, caplog):
     path = spooled(folder, 3)
     data = bytearray(path.read_bytes())
-    data[at] ^= 0x40
+    data[data.index(RECORD_MARK) + at] ^= 0x40
     path.write_bytes(data)
     assert drain(sqlite_db, folder) == ["valid_call"] * 2
     assert [kept.suffix for kept in folder.iterdir()] == [".damaged"]
     assert "kept as" in caplog.text
+
+
+def test_a_file_whose_privacy_settings_are_damaged_is_recorded_without_text(sqlite_db, folder):
+    path = spooled(folder, 2)
+    path.write_bytes(path.read_bytes().replace(b"200", b"201", 1))
+    assert drain(sqlite_db, folder) == ["valid_call"] * 2
+    assert {row["body_state"] for row in sql(sqlite_db, "SELECT * FROM v_exchanges")} == {"none"}
+
+
+def test_a_file_of_the_first_version_is_read(sqlite_db, folder):
+    path = spooled(folder, 2)
+    path.write_bytes(MAGIC + b"\1" + RECORD_MARK + path.read_bytes().partition(RECORD_MARK)[2])
+    assert (drain(sqlite_db, folder), list(folder.iterdir())) == (["valid_call"] * 2, [])
 
 
 def test_a_newer_spool_is_left_alone(sqlite_db, folder, caplog):

@@ -142,6 +142,7 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         error=as_text(record.get("error")) or None if own else None,
         own_reply=record.get("own_reply") is True,
         oversize=record.get("oversize") is True,
+        redacted=record.get("redacted") is True,
         reconstructed=record.get("reconstructed") is True,
         base_url=base if is_base_url(base := as_text(record.get("base_url"))) else None,
         upstream_url=label(record, "upstream_url"),

@@ -11,7 +11,10 @@ from toolglass_adapters.observation import FRESH, Observation
 
 CAUTIONS = {
     "fresh": "A fresh sample is evidence about the recorded reply, not proof of what that one held.",
-    "changed": "The stack, its version or the size of the prompt is not as it was, so this settles nothing.",
+    "changed": (
+        "The stack, its version or the size of the prompt is not as it was, or part of the evidence is "
+        "redacted, so that settles nothing."
+    ),
 }
 
 

@@ -39,6 +39,7 @@ class Result:
     mean: float | None = None
     low: float | None = None
     high: float | None = None
+    counts: dict[str, int] | None = None
 
 
 def _status(passes: bool, fails: bool) -> Status:

@@ -55,6 +55,16 @@ def check(
         ),
     ] = None,
     margin: options.Margin = "5%",
+    guard: Annotated[
+        bool,
+        typer.Option(
+            "--guard", help="Try the guard on episodes with rewards. It fails if a good one is stopped."
+        ),
+    ] = False,
+    threshold: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="For --guard, as in max_repeats=3. Repeatable."),
+    ] = None,
     by: options.By = "stack,model,channel",
     model: options.Models = None,
     since: options.Since = None,
@@ -72,25 +82,33 @@ def check(
     from toolglass.analysis.gates import overall
     from toolglass.cli.check_view import print_results, write_junit, write_markdown
     from toolglass.config import load_settings
-    from toolglass.store.checking import baseline_results, threshold_results
+    from toolglass.store.checking import baseline_results, guard_result, threshold_results
     from toolglass.store.comparing import checked_rate
     from toolglass.store.filters import Filters
     from toolglass.store.opening import existing
 
     thresholds = _thresholds(at_least, "--min") + _thresholds(at_most, "--max")
     rates, size = [checked_rate(one) for one in rate or ()], parsing.margin(margin)
-    if not thresholds and baseline is None:
-        raise ToolglassError("give something to check: --min RATE=VALUE, --max RATE=VALUE or --baseline RUN")
+    if threshold and not guard:
+        raise ToolglassError("--threshold is for --guard")
+    if not thresholds and baseline is None and not guard:
+        raise ToolglassError(
+            "give something to check: --min RATE=VALUE, --max RATE=VALUE, --baseline RUN or --guard"
+        )
     if rates and baseline is None:
         raise ToolglassError("--rate is for --baseline; a threshold names its own, as in --min tcr=80%")
     if baseline is not None and run in (None, baseline):
         raise ToolglassError("--baseline needs another run to judge against it, as --run NAME")
     filters = Filters(runs=[run] if run else (), models=model or (), since_us=parsing.moment_us(since))
-    with existing(load_settings(config, db=db)) as database:
+    limits = {key.strip(): value for key, _, value in (one.partition("=") for one in threshold or ())}
+    settings = load_settings(config, db=db, guard=limits)
+    with existing(settings) as database:
         results, warnings = threshold_results(database, filters, parsing.keys(by), thresholds), list[str]()
         if baseline is not None:
             regressions, warnings = baseline_results(database, baseline, filters, rates, size)
             results += regressions
+        if guard:
+            results.append(guard_result(database, filters, settings.guard))
     print_results(results, warnings, output)
     for path, write in ((junit, write_junit), (markdown, write_markdown)):
         if path:

@@ -28,7 +28,7 @@ def serve_dashboard(settings: Settings, database: Database, listener: socket.soc
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with serving(Front(dashboard, lambda: {"dashboard": "ready"}), listener):
+        async with serving(Front(settings, dashboard, lambda: {"dashboard": "ready"}), listener):
             print(f"Dashboard of {database.location.name}: {url_of(listener)}/\nCtrl-C stops.", flush=True)
             await stop.wait()
 

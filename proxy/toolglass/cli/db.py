@@ -1,6 +1,10 @@
+from typing import Annotated
+
 import typer
 
 from toolglass.cli import options
+from toolglass.cli.options import Format
+from toolglass.errors import ToolglassError
 
 app = typer.Typer(help="Look after the database.", rich_markup_mode=None)
 
@@ -59,3 +63,69 @@ def rescore(db: options.Db = None, config: options.Config = None) -> None:
         with progress("Scoring", len(ids)) as advance:
             gold.rescore(database, ids, advance)
     print(f"Scored {count(len(ids), 'turn')}.")
+
+
+@app.command()
+def prune(
+    bodies: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Drop bodies and text older than this, as in 7d.")
+    ] = None,
+    verdicts: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Delete exchanges older than this.")
+    ] = None,
+    max_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Drop the oldest until it fits, as in 10GB.")
+    ] = None,
+    shrink: Annotated[
+        bool, typer.Option("--shrink", help="Then rewrite the files, to give the space back.")
+    ] = False,
+    db: options.Db = None,
+    output: options.FormatOption = Format.TABLE,
+    config: options.Config = None,
+) -> None:
+    """Drop old bodies, and then old verdicts. What is not given is taken from the retention settings."""
+    from dataclasses import asdict
+
+    from toolglass.cli.output import print_counts
+    from toolglass.cli.progress import progress
+    from toolglass.config import load_settings
+    from toolglass.store.opening import existing
+    from toolglass.store.overview import stored_so_far
+    from toolglass.store.pruning import Pruning
+
+    given = {"bodies": bodies, "verdicts": verdicts, "max_size": max_size}
+    settings = load_settings(
+        config, db=db, retention={key: one for key, one in given.items() if one is not None}
+    )
+    if not settings.retention.is_set and not shrink:
+        raise ToolglassError("say what to prune: --bodies AGE, --verdicts AGE or --max-size SIZE")
+    with existing(settings, writable=True) as database:
+        with progress("Pruning", stored_so_far(database)) as advance:
+            pruned = Pruning(database, advance).run(settings.retention, always_sweep=True)
+        database.settle_deletions(shrink=shrink)
+    print_counts({f"{name}_dropped": number for name, number in asdict(pruned).items()}, output)
+
+
+@app.command()
+def copy(
+    target: Annotated[
+        str, typer.Argument(metavar="TO", help="A postgresql:// URL or a file, with no data yet.")
+    ],
+    db: options.Db = None,
+    config: options.Config = None,
+) -> None:
+    """Copy everything into another database, as from SQLite to PostgreSQL. The source stays as it is."""
+    from toolglass.cli.progress import progress
+    from toolglass.config import load_settings
+    from toolglass.store.copying import copy_store, count_rows
+    from toolglass.store.database import Database
+    from toolglass.store.location import locate
+    from toolglass.store.migrate import upgrade
+    from toolglass.store.opening import existing
+    from toolglass.text import count
+
+    with existing(load_settings(config, db=db)) as source, Database(locate(target), create=True) as copied:
+        upgrade(copied)
+        with progress("Copying", count_rows(source)) as advance:
+            exchanges = copy_store(source, copied, advance)
+    print(f"Copied {count(exchanges, 'exchange')} from {source.location.name} to {copied.location.name}.")

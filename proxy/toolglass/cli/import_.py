@@ -30,7 +30,10 @@ def import_(
 
     settings, offered, bad = load_settings(config, db=db), load_tools(tools) if tools else [], 0
     for path in files:
-        defaults, complaints = Defaults(path.name.partition(".")[0], run, model, offered), Complaints(path)
+        defaults, complaints = (
+            Defaults(path.name.partition(".")[0], run, model, offered, settings.keeping),
+            Complaints(path),
+        )
         with open_text(path) as file, migrated(settings) as database:
             job = Import(database, file, defaults, complaints)
             with progress(f"Importing {path.name}", path.stat().st_size) as advance:

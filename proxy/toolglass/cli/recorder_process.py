@@ -2,45 +2,92 @@
 
 import gc
 import logging
-import os
 import select
 import sys
+import time
 from collections.abc import Sequence
-from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from toolglass.cli.feed import Feed
 from toolglass.config import Settings
 from toolglass.errors import DatabaseUnreachableError, ToolglassError
 from toolglass.experiments.versions import VersionedJudge
+from toolglass.parsing import age_us
 from toolglass.store.database import Database
 from toolglass.store.location import locate, spool_dir
 from toolglass.store.migrate import upgrade
 from toolglass.store.recorder import Recorder
+from toolglass.store.supervisor import emit
 from toolglass.store.writer import Judged
-from toolglass_adapters.jsonio import dumps, loads
+from toolglass.text import count
+from toolglass.web.metrics import VerdictMetrics
+from toolglass_adapters.jsonio import loads
 
+if TYPE_CHECKING:
+    from toolglass.web.spans import Spans
+
+_METRICS_EVERY_S = 1
 _PAUSE_S = 0.2  # long enough for batches to form
 _PAUSE_WHILE_WAITING_S = 1.0
 
 
-def _emit(**event: str) -> None:
-    with suppress(OSError):  # `serve` may have been killed, and what it spooled still has to be stored
-        os.write(sys.stdout.fileno(), dumps(event) + b"\n")
+class _Watchers:
+    """All that follows what is recorded."""
+
+    def __init__(self, settings: Settings, quiet: bool) -> None:
+        self._feed, self._spans = None if quiet else Feed(), _spans(settings)
+        self._metrics, self._unsent, self._sent_at = VerdictMetrics(list(settings.all_channels())), False, 0.0
+
+    def add(self, stored: Sequence[Judged], final: bool = False) -> None:
+        for line in self._feed.lines(stored, final=final) if self._feed else ():
+            emit(say=line)
+        self._metrics.add(stored)
+        self._unsent |= bool(stored)
+        if self._unsent and time.monotonic() - self._sent_at > _METRICS_EVERY_S:
+            emit(metrics=self._metrics.text())
+            self._unsent, self._sent_at = False, time.monotonic()
+        if self._spans:
+            self._spans.add(stored)
+            if final:
+                self._spans.close()
+
+
+def _spans(settings: Settings) -> "Spans | None":
+    if settings.otlp_endpoint is None:
+        return None
+    try:
+        from toolglass.web.spans import Spans
+    except ImportError:
+        raise ToolglassError(
+            "otlp_endpoint needs OpenTelemetry: install Toolglass with its `otel` extra"
+        ) from None
+    return Spans(settings.otlp_endpoint)
 
 
 class _Loop:
     def __init__(self, settings: Settings, quiet: bool) -> None:
-        self._settings, self._feed = settings, None if quiet else Feed()
-        self._state = "starting"
-
-    def _announce(self, stored: Sequence[Judged], final: bool = False) -> None:
-        for line in self._feed.lines(stored, final=final) if self._feed else ():
-            _emit(say=line)
+        self._settings, self._watchers = settings, _Watchers(settings, quiet)
+        self._state, self._prune_at, self._swept = "starting", 0.0, False
 
     def _enter(self, state: str, message: str) -> None:
         if state != self._state:
             self._state = state
-            _emit(state=state, message=message)
+            emit(state=state, message=message)
+
+    def _prune_if_due(self, database: Database) -> None:
+        retention = self._settings.retention
+        if retention.is_set and time.monotonic() >= self._prune_at:
+            from toolglass.store.pruning import Pruning
+
+            pruned = Pruning(database).run(retention, always_sweep=not self._swept)
+            self._prune_at, self._swept = time.monotonic() + (age_us(retention.every) or 0) / 1e6, True
+            if pruned.bodies or pruned.exchanges:
+                emit(
+                    say=(
+                        f"Retention dropped the bodies of {count(pruned.bodies, 'exchange')}, and "
+                        f"{pruned.exchanges:,} whole."
+                    )
+                )
 
     def _pass(self, database: Database, recorder: Recorder) -> None:
         try:
@@ -50,7 +97,9 @@ class _Loop:
                 self._enter("ready", "")
             recorder.drain()
             self._enter("ready", "the database is available again")
+            self._prune_if_due(database)
         except DatabaseUnreachableError as error:
+            self._swept = False
             self._enter("waiting", f"{error}. Traffic is relayed and spooled until it is.")
 
     def run(self) -> None:
@@ -58,16 +107,16 @@ class _Loop:
         judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
         with (
             Database(locate(settings.db), create=True) as database,
-            Recorder(database, spool_dir(settings), judge, self._announce) as recorder,
+            Recorder(database, spool_dir(settings), judge, self._watchers.add) as recorder,
         ):
             stopping, pause = False, 0.0
             while not stopping:
                 stopping = bool(select.select([sys.stdin], [], [], pause)[0])
                 self._pass(database, recorder)
-                self._announce((), final=stopping)
+                self._watchers.add((), final=stopping)
                 pause = _PAUSE_S if self._state == "ready" else _PAUSE_WHILE_WAITING_S
         if self._state == "waiting":
-            _emit(state="waiting", message=f"what is not stored yet stays in {spool_dir(settings)}")
+            emit(state="waiting", message=f"what is not stored yet stays in {spool_dir(settings)}")
 
 
 def main() -> None:
@@ -78,5 +127,5 @@ def main() -> None:
     try:
         _Loop(Settings.model_validate(options["settings"]), options["quiet"]).run()
     except ToolglassError as error:
-        _emit(state="failed", message=str(error))
+        emit(state="failed", message=str(error))
         sys.exit(2)

@@ -23,6 +23,7 @@ def serve(
     spool_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where records wait.  [default: beside the database]")
     ] = None,
+    workers: Annotated[int | None, typer.Option(help="How many processes relay.  [default: 1]")] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print no line for each exchange.")] = False,
     no_relay: Annotated[
         bool, typer.Option("--no-relay", help="Only show the dashboard of an existing database.")
@@ -31,16 +32,22 @@ def serve(
 ) -> None:
     """Relay a harness's traffic to its serving stack, and record it."""
     from toolglass.config import load_settings
+    from toolglass.errors import ToolglassError
+    from toolglass.relay.access import is_loopback
 
     flags = {"host": host, "port": port, "admin_port": admin_port, "channel": channel, "spool_dir": spool_dir}
-    settings = load_settings(config, db=db, **flags, **options.upstream_flags(upstream))
+    settings = load_settings(config, db=db, workers=workers, **flags, **options.upstream_flags(upstream))
+    if not settings.admin_token and not is_loopback(settings.host):
+        raise ToolglassError(
+            f"{settings.host} is not loopback, so the admin port needs TOOLGLASS_ADMIN_TOKEN"
+        )
     if no_relay:
         from toolglass.cli.dashboard import serve_dashboard
         from toolglass.relay.server import listen
         from toolglass.store.opening import existing
 
         with (
-            existing(settings) as database,
+            existing(settings, writable=True) as database,
             listen(settings.host, settings.admin_port, "--admin-port") as listener,
         ):
             serve_dashboard(settings, database, listener)

@@ -9,20 +9,20 @@ import resource
 import signal
 import socket
 import threading
-from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
 
 import uvloop
 
 from toolglass.config import Settings
+from toolglass.relay.access import is_loopback
 from toolglass.relay.server import Server, listen, serving, url_of
 from toolglass.store.location import locate, spool_dir
 from toolglass.store.spool import Spool
 from toolglass.store.supervisor import Supervisor
 from toolglass.text import count, printable
-
-if TYPE_CHECKING:
-    from toolglass.relay.app import Relay
+from toolglass_adapters.jsonio import JsonObject
 
 _OPEN_FILES = 65536
 
@@ -73,39 +73,105 @@ def _banner(settings: Settings, relay_url: str, admin_url: str) -> str:
         f"Dashboard               {admin_url}/",
         f"Health                  {admin_url}/healthz",
     ]
+    if not (is_loopback(settings.host) or settings.client_keys):
+        lines.append("Anyone who reaches the relay's port can use the upstream: `client_keys` is not set.")
     return "\n".join([*lines, "Ctrl-C stops.\n"])
 
 
 class _Service:
     def __init__(self, settings: Settings, quiet: bool, printer: _Printer) -> None:
-        self._settings, self._quiet, self._printer = settings, quiet, printer
+        self._settings, self._printer = settings, printer
+        self._options: JsonObject = {"settings": settings.model_dump(mode="json"), "quiet": quiet}
         self._stop = asyncio.Event()
         self._server: Server | None = None
+        self._workers: list[Supervisor] = []
+        self._verdict_metrics = ""
+        self._in_flight: dict[int, int] = {}  # by the workers' numbers
+        self._lost: dict[int, int] = {}  # by their process ids, so that a dead one's losses stay counted
+
+    @property
+    def _busy_with(self) -> int:
+        return (len(self._server.server_state.tasks) if self._server else 0) + sum(self._in_flight.values())
 
     def _on_signal(self) -> None:
-        server = self._server
-        if server and self._stop.is_set():
-            server.cut_off()
-        elif server and server.server_state.tasks:
-            waiting = count(len(server.server_state.tasks), "exchange")
-            self._printer.say(f"Finishing {waiting} in flight. Ctrl-C again cuts them off.")
+        if self._server and self._stop.is_set():
+            from toolglass.cli.worker_process import CUT_OFF
+
+            self._server.cut_off()
+            for worker in self._workers:
+                worker.send_signal(CUT_OFF)
+        elif self._busy_with:
+            self._printer.say(
+                f"Finishing {count(self._busy_with, 'exchange')} in flight. Ctrl-C again cuts them off."
+            )
         self._stop.set()
 
-    async def _relay(
-        self, relay: "Relay", recorder: Supervisor, port: socket.socket, admin: socket.socket
-    ) -> None:
+    def _hear_recorder(self, event: JsonObject) -> None:
+        if "say" in event:
+            self._printer.say(event["say"])
+        self._verdict_metrics = event.get("metrics", self._verdict_metrics)
+
+    def _hear_worker(self, number: int, event: JsonObject) -> None:
+        if "worker" in event:
+            self._in_flight[number], self._lost[event["worker"]] = event["in_flight"], event["lost"]
+
+    def _metrics(self, recorder: Supervisor, spool: Spool) -> tuple[bytes, bytes]:
+        from toolglass.web.metrics import CONTENT_TYPE, Vitals
+
+        vitals = Vitals(
+            self._busy_with, spool.lost + sum(self._lost.values()), recorder.state == "ready", spool.directory
+        )
+        return vitals.text() + self._verdict_metrics.encode(), CONTENT_TYPE
+
+    @asynccontextmanager
+    async def _further_workers(self, port: socket.socket) -> AsyncIterator[None]:
+        with port.dup() as shared:  # this process closes its own when it stops accepting
+            options, fds = self._options | {"socket": shared.fileno()}, [shared.fileno()]
+            self._workers = [
+                Supervisor(
+                    "a worker",
+                    "toolglass.cli.worker_process",
+                    options,
+                    partial(self._hear_worker, number),
+                    fds,
+                )
+                for number in range(1, self._settings.workers)
+            ]
+            try:
+                await asyncio.gather(*(worker.started() for worker in self._workers))
+                yield
+            finally:
+                if self._server:
+                    self._server.should_exit = True
+                stopping = asyncio.gather(*(worker.stop() for worker in self._workers))
+                shared.close()
+                await stopping
+
+    async def _relay(self, recorder: Supervisor, port: socket.socket, admin: socket.socket) -> None:
+        from toolglass.relay.app import Relay
         from toolglass.web.apart import DashboardApart
         from toolglass.web.front import Front
 
-        options = {"settings": self._settings.model_dump(mode="json"), "base_url": f"{url_of(port)}/v1"}
+        settings, spool = self._settings, Spool(spool_dir(self._settings), self._settings.keeping)
+        dashboard = DashboardApart(
+            "toolglass.cli.dashboard", self._options | {"base_url": f"{url_of(port)}/v1"}
+        )
+        front = Front(
+            settings,
+            dashboard,
+            lambda: {"relay": "ready", "recorder": recorder.state},
+            partial(self._metrics, recorder, spool),
+        )
+        relay = Relay(settings, spool)
         await recorder.started()
         async with (
             relay,
-            DashboardApart("toolglass.cli.dashboard", options) as dashboard,
-            serving(Front(dashboard, lambda: {"relay": "ready", "recorder": recorder.state}), admin),
+            dashboard,
+            serving(front, admin),
             serving(relay, port) as self._server,
+            self._further_workers(port),
         ):
-            self._printer.say(_banner(self._settings, url_of(port), url_of(admin)))
+            self._printer.say(_banner(settings, url_of(port), url_of(admin)))
             gc.freeze()  # collections need not walk all that was imported
             gc.set_threshold(5000)
             await self._stop.wait()
@@ -113,13 +179,12 @@ class _Service:
     async def run(self, port: socket.socket, admin: socket.socket) -> None:
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, self._on_signal)
-        options = {"settings": self._settings.model_dump(mode="json"), "quiet": self._quiet}
-        recorder = Supervisor("toolglass.cli.recorder_process", options, self._printer.say)
+        recorder = Supervisor(
+            "the recorder", "toolglass.cli.recorder_process", self._options, self._hear_recorder
+        )
         try:
             await recorder.launched()  # it starts up while this process imports the rest
-            from toolglass.relay.app import Relay
-
-            await self._relay(Relay(self._settings, Spool(spool_dir(self._settings))), recorder, port, admin)
+            await self._relay(recorder, port, admin)
         finally:
             await recorder.stop()
 

@@ -13,6 +13,7 @@ from toolglass.experiments.targets import with_upstreams
 from toolglass.experiments.workers import Workers
 from toolglass.store.database import Database
 from toolglass.store.evidence import save_observations
+from toolglass.store.keeping import kept_observation
 from toolglass_adapters.exchange import Exchange
 
 
@@ -52,6 +53,9 @@ class Explaining:
             except HopelessError as error:
                 self.problems.append(str(error))
             else:
+                exchange.observations = [
+                    kept_observation(one, self.settings.privacy) for one in exchange.observations
+                ]
                 await asyncio.to_thread(save_observations, self._database, exchange)
                 self.finished.append(exchange.id)
             workers.advance()

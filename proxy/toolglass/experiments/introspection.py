@@ -39,8 +39,8 @@ class Inspector:
         return stacks.BY_NAME.get(self.stack_name or "")
 
     async def _ask(self, question: Question[T]) -> T | None:
-        settings, key = self.settings, self.key
-        upstream = settings.named_upstreams()[self.upstream]
+        settings, upstream = self.settings, self.settings.named_upstreams()[self.upstream]
+        key = upstream.key or self.key
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {key}"} if key else {})
         timeout = httpx.Timeout(settings.read_timeout, connect=settings.connect_timeout)
         method, content = ("GET", None) if question.body is None else ("POST", dumps(question.body))

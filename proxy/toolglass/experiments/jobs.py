@@ -18,6 +18,7 @@ from toolglass.experiments.tasks.loop import run_episode
 from toolglass.experiments.workers import Workers
 from toolglass.store.database import Database
 from toolglass.store.gold import attach_gold
+from toolglass.store.keeping import kept_text
 from toolglass.store.runs import Sent, recorded_in
 from toolglass.store.tasks import save_task_result
 from toolglass_adapters.jsonio import JsonObject, dumps
@@ -119,6 +120,7 @@ class Sender:
                 await run_episode(task, step, self._plan.max_turns),
                 [one.id for one in progress.of(job)],
             )
+            result = result._replace(answer=kept_text(result.answer, session.settings.privacy))
             if sent:
                 await session.stored()
                 await asyncio.to_thread(save_task_result, self._database, sent[0], task.case, result, earlier)

@@ -4,6 +4,7 @@ Requests that Toolglass makes itself go through it, and so take the very path th
 """
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -12,6 +13,7 @@ import httpx
 from toolglass.config import Settings
 from toolglass.errors import DatabaseUnreachableError
 from toolglass.experiments.versions import VersionedJudge
+from toolglass.relay.access import KEY_HEADER
 from toolglass.relay.app import Relay
 from toolglass.relay.server import listen, serving, url_of
 from toolglass.store.database import Database
@@ -52,12 +54,19 @@ class LocalRelay:
 async def local_relay(settings: Settings, database: Database) -> AsyncIterator[LocalRelay]:
     """On leaving, all that was sent has been stored."""
     judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
-    relay = Relay(settings, Spool(spool_dir(settings)))
+    key = secrets.token_hex()  # the relay may add an upstream's key, and other users can reach its port
+    relay = Relay(
+        settings.model_copy(update={"client_keys": [key]}), Spool(spool_dir(settings), settings.keeping)
+    )
     with Recorder(database, spool_dir(settings), judge) as recorder, listen("127.0.0.1", 0, "") as listener:
         limits = httpx.Limits(max_connections=None)
         usual = {"host": f"127.0.0.1:{settings.port}"}  # fixes quote it, and this relay will be gone by then
         client = httpx.AsyncClient(
-            base_url=url_of(listener), timeout=None, limits=limits, headers=usual, trust_env=False
+            base_url=url_of(listener),
+            timeout=None,
+            limits=limits,
+            headers=usual | {KEY_HEADER: key},
+            trust_env=False,
         )
         local, stop = LocalRelay(client, recorder), asyncio.Event()
         storing = asyncio.create_task(local.keep_storing(stop))

@@ -1,11 +1,11 @@
 """Whether a recorded request can be sent again, in what form, and where."""
 
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from toolglass.classify.evidence import gather
 from toolglass.config import Settings
 from toolglass.errors import ToolglassError
+from toolglass.relay.access import is_loopback
 from toolglass_adapters.codings import decode_body
 from toolglass_adapters.credentials import MASK
 from toolglass_adapters.exchange import Exchange, Headers
@@ -46,22 +46,14 @@ def resent(exchange: Exchange, model: str) -> tuple[bytes, str, Headers]:
     return body, exchange.path + f"?{query}" * bool(query), headers
 
 
-def _is_loopback(address: str) -> bool:
-    host = urlsplit(address).hostname or ""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def upstream_for(exchange: Exchange, settings: Settings) -> str:
     """A configured upstream's name, or a URL. An imported file must not decide where prompts and keys go."""
     configured = settings.named_upstreams() if settings.upstream or settings.upstreams else {}
     address = exchange.upstream_url
     for name, upstream in configured.items():
         if upstream.address == address or (address is None and name == exchange.upstream):
-            return name if name in settings.upstreams else upstream.url
-    if address and _is_loopback(address):
+            return name if name in settings.upstreams else settings.upstream or upstream.url
+    if address and is_loopback(urlsplit(address).hostname or ""):
         return address
     if address:
         raise ToolglassError(f"exchange {exchange.id} went to {address}; to ask there, give it as --upstream")

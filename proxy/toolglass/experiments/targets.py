@@ -27,7 +27,10 @@ def with_upstreams(settings: Settings, given: Sequence[str]) -> Settings:
     chosen: dict[str, Upstream] = {}
     for text in dict.fromkeys(given):
         named = NAMED_VALUE.fullmatch(text)
-        found = settings.model_copy(update={"upstream": named[2] if named else text}).named_upstreams()
+        place = named[2] if named else text
+        # The key of the configured URL is not for any other.
+        key = settings.upstream_key if settings.upstream in (None, place) else None
+        found = settings.model_copy(update={"upstream": place, "upstream_key": key}).named_upstreams()
         name, upstream = next(iter(found.items()))
         name = named[1] if named else name
         if chosen.setdefault(name, upstream).address != upstream.address:

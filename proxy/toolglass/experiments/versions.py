@@ -28,7 +28,7 @@ def look_up(upstream: Upstream, only: str | None = None, key: str = "") -> tuple
     """The stack and version that the upstream's own endpoints give. Only that one field is kept."""
     import httpx  # most recorders never get here
 
-    headers = {"authorization": f"Bearer {key}"} if key else {}
+    headers = {"authorization": f"Bearer {upstream.key or key}"} if upstream.key or key else {}
     with httpx.Client(verify=upstream.tls(), headers=headers, timeout=_TIMEOUT_S, trust_env=False) as client:
         for stack in STACKS:
             for endpoint in stack.version_endpoints if only in (None, stack.name) else ():

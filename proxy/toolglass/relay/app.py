@@ -4,6 +4,7 @@ import asyncio
 from typing import Self
 
 from toolglass.config import Settings
+from toolglass.relay.access import Hosts
 from toolglass.relay.harness import Harness, Message, Receive, Send
 from toolglass.relay.recording import Recording
 from toolglass.relay.routing import Channels, Router
@@ -22,8 +23,16 @@ class Relay:
         self._router = Router(settings.named_upstreams(), default_is_named=settings.upstream is not None)
 
     async def __aenter__(self) -> Self:
-        max_body = int(self._settings.max_body_mb * 2**20)
-        self._shared = Shared(open_session(self._settings), self._router, Channels(self._settings), max_body)
+        settings = self._settings
+        self._shared = Shared(
+            open_session(settings),
+            self._router,
+            Channels(settings),
+            int(settings.max_body_mb * 2**20),
+            Hosts(settings),
+            [key.encode() for key in settings.client_keys],
+            settings.guard,
+        )
         self._rotating = asyncio.create_task(self._rotate())
         return self
 

@@ -13,7 +13,7 @@ _HOP_BY_HOP = frozenset(
     b"transfer-encoding upgrade".split()
 )
 # Host is the upstream's own, and the server here has already answered Expect.
-_NOT_UPSTREAM = _HOP_BY_HOP | {b"host", b"expect", *labels.HEADERS}
+_NOT_UPSTREAM = _HOP_BY_HOP | {b"host", b"expect", b"x-toolglass-key", *labels.HEADERS}
 DESCRIBE_BODY = (
     b"content-length",
     b"content-encoding",

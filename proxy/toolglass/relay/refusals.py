@@ -17,8 +17,8 @@ class RelayError(Exception):
 class RefusalError(RelayError):
     """Toolglass will not send this request on."""
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(400, code, message)
+    def __init__(self, code: str, message: str, status: int = 400) -> None:
+        super().__init__(status, code, message)
 
 
 def _likely_cause(error: BaseException) -> str:

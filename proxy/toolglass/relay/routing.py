@@ -19,7 +19,7 @@ class Route:
 
     def __init__(self, name: str, upstream: Upstream) -> None:
         self.name, self.address, self.models = name, upstream.address, upstream.models
-        self.tls = upstream.tls()
+        self.tls, self.key = upstream.tls(), upstream.key
         base, parts = URL(self.address), urlsplit(upstream.url)
         self._scheme, self._authority, self._prefix = (
             base.scheme,

@@ -9,17 +9,20 @@ from multidict import CIMultiDict
 from toolglass.channels import Channel
 from toolglass.channels.rewrite import Plan, plan
 from toolglass.relay import headers
+from toolglass.relay.access import Hosts, headers_with_a_key, is_cross_site
 from toolglass.relay.forwarding import Forwarding
+from toolglass.relay.guarding import enforce
 from toolglass.relay.harness import Harness
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, SENT, Recording
 from toolglass.relay.refusals import RefusalError, RelayError, broken_reply, no_answer
 from toolglass.relay.routing import Channels, Route, Router
+from toolglass.sections import Guard
 from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.credentials import mask_headers, mask_query
 from toolglass_adapters.exchange import header
 from toolglass_adapters.jsonio import as_text, dumps, load_object
-from toolglass_adapters.protocols import error_shape_for, protocol_for
+from toolglass_adapters.protocols import MESSAGES, error_shape_for, protocol_for
 from toolglass_adapters.protocols.editing import RewriteError
 
 _AS_IT_CAME = Plan()
@@ -31,6 +34,9 @@ class Shared:
     router: Router
     channels: Channels
     max_body: int
+    hosts: Hosts
+    client_keys: list[bytes]
+    guard: Guard
 
 
 class Transfer:
@@ -60,14 +66,23 @@ class Transfer:
 
     async def run(self) -> None:
         shared, protocol = self._shared, self._protocol
+        try:
+            self._admit()
+        except RefusalError as error:  # a stranger's body is not worth reading, or storing
+            await self._answer_with(error)
+            return
         # A stack cannot start on half a JSON body, so waiting for all of it costs nothing. Uploads stream.
         whole = protocol is not None or shared.router.needs_model
         self._body = await self._harness.read(shared.max_body if whole else 0)
         try:
             route, channel = self._choose()
+            if protocol and channel.name in shared.guard.enforce:
+                await enforce(shared.guard, protocol, self._body, self._headers)
             planned = self._plan(channel) if channel.rewrites or channel.restore else _AS_IT_CAME
             response = await self._ask(route, planned)
         except RelayError as error:
+            if isinstance(error, RefusalError):
+                await self._harness.read(shared.max_body)
             await self._answer_with(error)
             return
         try:
@@ -81,6 +96,17 @@ class Transfer:
             self._harness.break_off()  # a clean end would pass for a whole answer
         finally:
             response.close()  # keeps the connection only if the reply was read to its end
+
+    def _admit(self) -> None:
+        shared, given = self._shared, self._harness.scope["headers"]
+        if why := shared.hosts.refusal(given):
+            raise RefusalError("foreign_host", why, 403)
+        if shared.client_keys:
+            if not (used := headers_with_a_key(given, shared.client_keys)):
+                raise RefusalError(
+                    "bad_client_key", "it has none of the relay's client keys as its API key", 401
+                )
+            self._headers = [pair for pair in self._headers if pair[0] not in used]
 
     @cached_property
     def _model(self) -> str | None:
@@ -122,7 +148,13 @@ class Transfer:
             sent_headers["accept-encoding"] = (
                 "identity"  # a compressed stream could not be passed on as it comes
             )
-        if route.authorization and header(self._headers, "authorization") is None:
+        if route.key:
+            if not self._shared.client_keys and is_cross_site(harness.scope["headers"]):
+                raise RefusalError("cross_site", "another site's page may not use the upstream's key", 403)
+            sent_headers["authorization"] = f"Bearer {route.key}"
+            if self._protocol is MESSAGES or "x-api-key" in sent_headers:
+                sent_headers["x-api-key"] = route.key
+        elif route.authorization and header(self._headers, "authorization") is None:
             sent_headers["authorization"] = route.authorization
         self._recording.flush()
         try:
@@ -139,11 +171,10 @@ class Transfer:
 
     async def _answer_with(self, error: RelayError) -> None:
         refused = isinstance(error, RefusalError)
-        if refused:
-            await self._harness.read(self._shared.max_body)
         message = f"Toolglass refused the request: {error.message}" if refused else error.message
         body = dumps((self._protocol or error_shape_for(self._target.path)).error_body(error.code, message))
-        reply_headers = headers.for_new_body([(b"content-type", b"application/json")], body)
+        final = [(b"x-should-retry", b"false")] * refused  # OpenAI's and Anthropic's SDKs heed it
+        reply_headers = headers.for_new_body([(b"content-type", b"application/json"), *final], body)
         self._recording.note_reply(error.status, reply_headers)
         self._recording.note(own_reply=True)
         self._recording.add(RESPONSE, body)

@@ -1,14 +1,18 @@
 """The queries behind `check`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
-from toolglass.analysis.gates import Result, Threshold, against_baseline, against_threshold
+from toolglass.analysis.gates import Result, Status, Threshold, against_baseline, against_threshold
 from toolglass.errors import ToolglassError
+from toolglass.sections import Guard
 from toolglass.store.comparing import changes_between, selected_rows
 from toolglass.store.database import Database
 from toolglass.store.filters import Filters
+from toolglass.store.guarding import trial_of
 from toolglass.store.reporting import build_report
 from toolglass.store.selection import Selection
+from toolglass.text import count
 
 _NOTHING = "no exchange that offered tools or has gold matches, so there is nothing to check"
 
@@ -34,3 +38,21 @@ def baseline_results(
         raise ToolglassError(_NOTHING)
     before = [row for row in before if row.setup.model in filters.models] or before
     return list(against_baseline((first.text, second.text), before, after, rates, margin)), changes
+
+
+def guard_result(database: Database, filters: Filters, limits: Guard) -> Result:
+    trial, wronged = trial_of(database, filters, limits)
+    if not trial.good and not trial.bad:
+        raise ToolglassError(
+            "no episode has a reward to judge the guard by; attach some with `toolglass label`"
+        )
+    named = f" ({', '.join(wronged[:5])}{', …' * (len(wronged) > 5)})" * bool(wronged)
+    detail = (
+        f"it would stop {trial.good_stopped:,} of {count(trial.good, 'good episode')}{named}, let "
+        f"{trial.bad_let_run:,} of "
+        f"{count(trial.bad, 'bad one')} run, and save {trial.turns_saved:,} of {count(trial.turns, 'turn')}"
+    )
+    status: Status = "failed" if wronged else "passed" if trial.good else "inconclusive"
+    return Result(
+        "Episodes with rewards", "the guard stops no good one", status, detail, "guard", counts=asdict(trial)
+    )

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Engine, create_engine, exc, make_url
 from sqlalchemy.pool import QueuePool
 
 from toolglass.errors import DatabaseUnreachableError, ToolglassError
+from toolglass.store import schema
 from toolglass.store.location import Location
 from toolglass.text import one_line
 
@@ -35,6 +36,7 @@ def _sqlite_engine(path: Path, read_only: bool) -> Engine:
         )
         try:
             connection.execute("PRAGMA cache_size = -32000")
+            connection.execute("PRAGMA secure_delete = ON")  # what is pruned is overwritten
             connection.execute("PRAGMA synchronous = FULL")  # a commit lets the spool's copy be deleted
         except sqlite3.Error:
             connection.close()
@@ -122,3 +124,21 @@ class Database:
         postgres = (f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})",)
         with self._transaction(*(sqlite if self.is_sqlite else postgres)) as connection:
             yield connection
+
+    def settle_deletions(self, *, shrink: bool = False) -> None:
+        """Clears deleted rows out of SQLite's log, or PostgreSQL's tables. `shrink` rewrites the files."""
+        if self.is_sqlite:
+            statements = ["VACUUM"] * shrink + ["PRAGMA wal_checkpoint(TRUNCATE)"]
+        else:
+            statements = [f"VACUUM {'FULL ' * shrink}{', '.join(schema.metadata.tables)}"]
+        try:
+            with self.engine.connect() as connection:
+                outside = (
+                    connection
+                    if self.is_sqlite
+                    else connection.execution_options(isolation_level="AUTOCOMMIT")
+                )
+                for statement in statements:
+                    outside.exec_driver_sql(statement).close()
+        except exc.DBAPIError as error:
+            raise self._translated(error.orig or error) from error

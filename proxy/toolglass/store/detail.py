@@ -25,7 +25,7 @@ class Detail:
 
     def body(self, name: str) -> bytes:
         """`sent` and `delivered` are as the channel left them."""
-        if self.row["body_state"] != "exact":
+        if self.row["body_state"] not in ("exact", "redacted"):
             raise NotFoundError(
                 f"this exchange's bodies are not stored: its body_state is {self.row['body_state']}"
             )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
+from toolglass.analysis.redaction import MARK
 from toolglass.analysis.scoring import Score, Turn, scores
 from toolglass.classify import classify
 from toolglass.classify.blame import of_prose
@@ -26,7 +27,8 @@ _FILTERED = ("content_filter", "refusal")
 _BATCH = 3600
 _BODIES_AT_ONCE = 200
 _CALLS = (
-    "SELECT exchange_id, name, arguments FROM calls WHERE exchange_id IN ({}) ORDER BY exchange_id, position"
+    "SELECT exchange_id, name, arguments, unparsed FROM calls WHERE exchange_id IN ({}) ORDER BY "
+    "exchange_id, position"
 )
 
 
@@ -96,7 +98,10 @@ def score_turns(
     connection: Connection, gold: Mapping[str, Labelled], facts: Sequence[_Facts] | None = None
 ) -> None:
     calls: dict[str, list[tuple[str, Any]]] = defaultdict(list)
-    for exchange_id, name, arguments in select_in(connection, _CALLS, gold):
+    withheld = set()
+    for exchange_id, name, arguments, unparsed in select_in(connection, _CALLS, gold):
+        if (arguments is None and unparsed is None) or MARK in (arguments or ""):
+            withheld.add(exchange_id)
         calls[exchange_id].append((name, arguments and loads(arguments)))
     rows = []
     for exchange_id, outcome, produced, hidden, *_ in facts or _facts(connection, gold):
@@ -105,7 +110,10 @@ def score_turns(
                 gold[exchange_id],
                 Turn(outcome, produced, hidden, calls[exchange_id]),
             )
-            default, bfcl = scores(turn, right)
+            unknown = exchange_id in withheld and bool(
+                right.calls
+            )  # privacy has taken what would be compared
+            default, bfcl = scores(turn._replace(hidden=True) if unknown else turn, right)
             rows.append(
                 (exchange_id, case_id, int(bool(right.calls)), *_stored(default), key, *_stored(bfcl))
             )
@@ -180,10 +188,11 @@ def copy_gold(database: Database, originals: Mapping[str, str]) -> None:
 
 
 def scored_ids(database: Database) -> list[str]:
+    """Those whose calls have been pruned keep the scores that they have."""
+    column, exchanges = schema.scores.c.exchange_id, schema.exchanges
+    query = select(column).join(exchanges, exchanges.c.id == column).where(exchanges.c.body_state != "pruned")
     with database.reading() as connection:
-        return list(
-            connection.scalars(select(schema.scores.c.exchange_id).order_by(schema.scores.c.exchange_id))
-        )
+        return list(connection.scalars(query.order_by(column)))
 
 
 def rescore(

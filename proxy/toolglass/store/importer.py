@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from toolglass.analysis.episodes import labelled_episode_id
 from toolglass.channels import BUILT_IN
 from toolglass.clock import now_us
+from toolglass.sections import Keeping
 from toolglass.store.database import Database
 from toolglass.store.files import Complain, TextFile
+from toolglass.store.keeping import kept
 from toolglass.store.labels import save_rewards
-from toolglass.store.writer import Judged, judged, store
+from toolglass.store.writer import Judged, store
 from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.formats import har, trajectories
 from toolglass_adapters.formats.captures import read_capture
@@ -30,6 +32,7 @@ class Defaults:
     run: str | None = None
     model: str | None = None
     tools: list[JsonObject] = field(default_factory=list)
+    keeping: Keeping = field(default_factory=Keeping)
 
 
 class Import:
@@ -60,7 +63,7 @@ class Import:
                 self._complain(line, f"entry {number}: {error}")
                 continue
             if protocol_for(exchange.method, exchange.path):
-                yield judged(exchange)
+                yield kept(exchange, self._defaults.keeping)
             else:
                 self.passed_over += 1
 
@@ -75,7 +78,7 @@ class Import:
         self._episodes.add((run, name))
         for exchange in exchanges:
             exchange.run, exchange.episode = run, name
-            yield (item := judged(exchange))
+            yield (item := kept(exchange, self._defaults.keeping))
         if record.get("reward") is not None and item.node:
             reward = read_reward({"episode": "this", "reward": record["reward"]})
             self._rewards[labelled_episode_id(item.node.keys)] = reward.value, trajectories.task_of(record)
@@ -92,7 +95,7 @@ class Import:
                 elif "role" in record:
                     raise RecordError('it is a lone message; write a conversation as {"messages": [...]}')
                 else:
-                    yield judged(self._exchange(record, position))
+                    yield kept(self._exchange(record, position), self._defaults.keeping)
             except RecordError as error:
                 self._complain(line, str(error))
 

@@ -8,9 +8,10 @@ from typing import Self
 from toolglass.classify import classify
 from toolglass.errors import ToolglassError
 from toolglass.store.database import Database, RowError
+from toolglass.store.keeping import kept
 from toolglass.store.spool import SUFFIX
 from toolglass.store.spool_reader import SpoolFile
-from toolglass.store.writer import Judge, Judged, judged, store
+from toolglass.store.writer import Judge, Judged, store
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class Recorder:
                     log.error("the database refused exchange %s", item.exchange.id)
                     file.keep()
         self._held = None
-        self._on_stored(stored)
+        self._on_stored(batch)  # also those that another process was quicker to store
         return len(stored)
 
     def drain(self, *, abandoned_only: bool = False) -> int:
@@ -79,7 +80,7 @@ class Recorder:
                 continue
             while True:
                 if exchanges := file.read_batch():
-                    self._held = file, [judged(exchange, self._judge) for exchange in exchanges]
+                    self._held = file, [kept(exchange, file.keeping, self._judge) for exchange in exchanges]
                     total += self._commit()
                 if file.caught_up:
                     break

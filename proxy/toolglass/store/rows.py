@@ -14,6 +14,15 @@ from toolglass_adapters.observation import Observation
 
 Values: TypeAlias = dict[str, Any]
 
+GUARD_COLUMNS = (
+    "guard",
+    "guard_score",
+    "guard_reason",
+    "history_turns",
+    "history_repeats",
+    "history_tool_errors",
+)
+"""The fields of a `Decision`, and then of its `Signals`."""
 _LAST_MESSAGE_CHARS = 2000  # uncapped, an agent that resends one growing message would cost quadratic space
 _NAME_CHARS = 300
 _WIRE_DEFAULTS: Values = {
@@ -58,7 +67,7 @@ def recorded_values(exchange: Exchange) -> Values:
         "status": exchange.status,
         "first_byte_ms": exchange.first_byte_ms,
         "duration_ms": exchange.duration_ms,
-        "body_state": "none" if exchange.oversize else "exact",
+        "body_state": "none" if exchange.oversize else "redacted" if exchange.redacted else "exact",
         "wire": dumps(wire).decode(),
         "retried": 0,
     }

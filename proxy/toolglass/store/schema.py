@@ -71,6 +71,12 @@ exchanges = Table(
     Column("arrival", BigInteger),  # counts up as rows are stored
     Column("probe", Text),
     Column("replay_of", ID),
+    # The guard's decision when it was recorded, and what it read in the history
+    Column("guard", Text),
+    Column("guard_score", Double),
+    Column("history_turns", Integer),
+    Column("history_repeats", Double),
+    Column("history_tool_errors", Integer),
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
     Index("exchanges_episode_id", "episode_id"),
@@ -94,6 +100,7 @@ details = Table(
     Column("link_keys", Text),
     Column("sent_request_body", LargeBinary),
     Column("delivered_response_body", LargeBinary),
+    Column("guard_reason", Text),
 )
 
 calls = Table(
@@ -248,4 +255,12 @@ snapshots = Table(
     Column("stack", Text),
     Column("stack_version", Text),
     Column("toolglass_version", Text, nullable=False),
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("exchange_id", ID, primary_key=True),
+    Column("correct", SmallInteger, nullable=False),
+    Column("reviewed_at", TIME, nullable=False),
 )

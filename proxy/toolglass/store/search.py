@@ -11,7 +11,7 @@ from toolglass import clock
 from toolglass.errors import ToolglassError
 from toolglass.store.database import Database
 from toolglass.store.filters import CASE_KEY, E, Filters, Grouping, at_time
-from toolglass.store.schema import calls, details, exchanges, flags, scores, task_results
+from toolglass.store.schema import calls, details, exchanges, flags, reviews, scores, task_results
 from toolglass.text import storable
 
 NONE = "(none)"
@@ -21,9 +21,10 @@ _PATIENCE_S = 0.4
 _PLACE = tuple_(E.started_at, E.id)
 _NEWEST_FIRST = (E.started_at.desc(), E.id.desc())
 _OWN_KEYS: dict[str, ColumnElement[Any]] = {
-    name: E[name] for name in ("outcome", "blame", "cause", "episode_id", "counted")
+    name: E[name] for name in ("outcome", "blame", "cause", "episode_id", "counted", "guard")
 }
 _OWN_KEYS["stage"] = func.coalesce(scores.c.failed_stage, task_results.c.failed_stage)
+_OWN_KEYS["reviewed"] = select(func.count()).where(reviews.c.exchange_id == E.id).scalar_subquery()
 _OWN_KEYS["expects_call"] = scores.c.expects_call
 
 

@@ -1,6 +1,7 @@
 """The spool: append-only files that carry exchanges from a relay to the recorder.
 
-A file starts with `MAGIC` and a version byte. Each record after that adds fields and body bytes to one
+A file starts with `MAGIC`, a version byte, and since version 2 its `Keeping` as JSON, so that
+whoever records it redacts as its writer would. Each record after that adds fields and body bytes to one
 exchange, and all of an exchange's records are in one file. A writer holds a lock on its file, so a file
 that can be locked is finished, however its writer ended.
 """
@@ -18,10 +19,13 @@ from zlib import crc32
 
 from toolglass.clock import new_id, now_us
 from toolglass.errors import ToolglassError
+from toolglass.sections import Keeping
 from toolglass_adapters.jsonio import JsonObject, dumps
 
 MAGIC = b"TGSPOOL"
-VERSION = 1
+VERSION = 2
+KEEPING = struct.Struct("<II")
+"""Its length and CRC-32."""
 SUFFIX = ".log"
 RECORD_MARK = b"\xf5TG\x1e"
 HEADER = struct.Struct("<4sII24s?")
@@ -56,8 +60,10 @@ class _File:
 class Spool:
     """The writing side. No failure of the disk ever reaches the caller: it is counted in `lost`."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, keeping: Keeping | None = None) -> None:
         self.directory = directory
+        described = (keeping or Keeping()).model_dump_json().encode()
+        self._head = MAGIC + bytes([VERSION]) + KEEPING.pack(len(described), crc32(described)) + described
         self.lost = 0
         self._current: _File | None = None
         self._complained = -float(_COMPLAIN_EVERY_S)
@@ -73,7 +79,7 @@ class Spool:
         fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
         try:
             fcntl.flock(fd, fcntl.LOCK_EX)
-            size = os.write(fd, MAGIC + bytes([VERSION]))
+            size = os.write(fd, self._head)
             draft.rename(draft.with_suffix(SUFFIX))
         except OSError:
             os.close(fd)

@@ -4,11 +4,13 @@ import fcntl
 import logging
 import mmap
 import os
+from functools import lru_cache
 from pathlib import Path
 from zlib import crc32
 
 from toolglass.errors import ToolglassError
-from toolglass.store.spool import CHECKED_FROM, HEADER, MAGIC, RECORD_MARK, SIZES, VERSION
+from toolglass.sections import Keeping, Privacy
+from toolglass.store.spool import CHECKED_FROM, HEADER, KEEPING, MAGIC, RECORD_MARK, SIZES, VERSION
 from toolglass_adapters.exchange import BODIES, Exchange
 from toolglass_adapters.jsonio import JsonObject, loads
 
@@ -16,6 +18,11 @@ _BATCH_EXCHANGES = 1000
 _BATCH_BYTES = 8 * 2**20
 
 log = logging.getLogger(__name__)
+
+
+@lru_cache(maxsize=8)
+def _keeping(described: bytes) -> Keeping:
+    return Keeping.model_validate_json(described)
 
 
 def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
@@ -50,6 +57,16 @@ class SpoolFile:
         if head[:-1] == MAGIC and head[-1] > VERSION:
             self.close()
             raise ToolglassError(f"{path} was spooled by a newer Toolglass, and is left for it to record")
+        self.keeping = self._read_keeping() if head != MAGIC + b"\1" else Keeping()
+
+    def _read_keeping(self) -> Keeping:
+        """If it is damaged, what had to be redacted is not known, and so no text is kept."""
+        length, checksum = KEEPING.unpack(os.pread(self._fd, KEEPING.size, self._offset).ljust(KEEPING.size))
+        described = os.pread(self._fd, min(length, _BATCH_BYTES), self._offset + KEEPING.size)
+        if not described or crc32(described) != checksum:
+            return Keeping(privacy=Privacy(metadata_only=True))
+        self._offset += KEEPING.size + length
+        return _keeping(described)
 
     def is_abandoned(self) -> bool:
         try:

@@ -21,6 +21,7 @@ from toolglass_adapters.exchange import BODIES, Exchange
 Judge: TypeAlias = Callable[[Exchange], Verdict]
 
 _EXCHANGE_ROW = itemgetter(*schema.exchanges.columns.keys())
+_UNGUARDED: rows.Values = dict.fromkeys(rows.GUARD_COLUMNS)
 _DETAILS_ROW = itemgetter(*schema.details.columns.keys())
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,7 @@ def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
     last = connection.exec_driver_sql("SELECT max(arrival) FROM exchanges").scalar() or 0
     for arrival, item in enumerate(batch, last + 1):
         exchange = item.exchange
+        item.values = _UNGUARDED | item.values
         item.values.update(rows.recorded_values(exchange), arrival=arrival, **placement_values(item))
         for name in BODIES:
             body = getattr(exchange, name)

@@ -16,7 +16,7 @@ from yarl import URL
 from toolglass.relay import headers
 from toolglass.relay.harness import Message, Receive, Send
 from toolglass.store.supervisor import start_child
-from toolglass.web.front import reply_json
+from toolglass.web.front import read_body, reply_json
 from toolglass_adapters.jsonio import JsonObject
 
 _LARGEST_BODY = 64 * 2**20
@@ -55,12 +55,7 @@ class DashboardApart:
                     self._child = await start_child(self._module, options, pass_fds=[listener.fileno()])
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        body, more = bytearray(), True
-        while more and len(body) <= _LARGEST_BODY:
-            message = await receive()
-            body += message.get("body", b"")
-            more = message.get("more_body", False)
-        if more:
+        if (body := await read_body(receive, _LARGEST_BODY)) is None:
             await reply_json(send, 413, {"detail": f"the body is larger than {_LARGEST_BODY // 2**20} MB"})
             return
         path, query = (headers.as_text(scope[part]) for part in ("raw_path", "query_string"))

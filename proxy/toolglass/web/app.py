@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from toolglass.errors import DatabaseUnreachableError, NotFoundError, ToolglassError
 from toolglass.resources import shipped
-from toolglass.web import api, pages
+from toolglass.web import api, guard_routes, pages
 from toolglass.web.rendering import render
 from toolglass.web.site import Site
 
@@ -19,12 +19,10 @@ def _explained(error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         said = "there is no such parameter" if first["type"] == "extra_forbidden" else first["msg"]
-        return (
-            422,
-            f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {said.removeprefix('Value error, ')}",
-        )
+        where = [part for part in first["loc"][1:] if isinstance(part, str)] or first["loc"][:1]
+        return 422, f"{'.'.join(where)}: {said.removeprefix('Value error, ')}"
     if isinstance(error, HTTPException):
-        return error.status_code, error.detail
+        return 422 if error.status_code == 400 else error.status_code, error.detail  # a body that is no text
     return 404 if isinstance(error, NotFoundError) else 503 if isinstance(
         error, DatabaseUnreachableError
     ) else 400, str(error)
@@ -44,6 +42,7 @@ def dashboard_app(site: Site) -> FastAPI:
     )
     app.state.site = site
     app.include_router(api.router)
+    app.include_router(guard_routes.router)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(directory=shipped("dashboards") / "static"))
     for kind in (ToolglassError, RequestValidationError, HTTPException):

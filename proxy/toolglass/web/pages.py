@@ -12,6 +12,7 @@ from toolglass.analysis.scorecard import Rules
 from toolglass.classify.outcomes import NAMES
 from toolglass.store import overview
 from toolglass.store.detail import load_detail
+from toolglass.store.guarding import recorded_decisions, review_counts
 from toolglass.store.listing import view_rows
 from toolglass.store.reporting import build_report
 from toolglass.store.search import find_episodes, find_exchanges
@@ -84,7 +85,8 @@ def exchange(site: Here, exchange_id: str) -> str:
     episodes = overview.episode_rows(
         site.database, [detail.row["episode_id"]] if detail.row["episode_id"] else []
     )
-    return render("exchange.html", page="exchanges", episodes=episodes, **exchange_view(detail))
+    guard = recorded_decisions(site.database, [detail.exchange.id]).get(detail.exchange.id)
+    return render("exchange.html", page="exchanges", episodes=episodes, guard=guard, **exchange_view(detail))
 
 
 @router.get("/episodes")
@@ -94,6 +96,29 @@ def episodes(site: Here, request: Request, query: Annotated[SearchQuery, Query()
         return {"rows": overview.episode_rows(site.database, page.ids), "next": page.next}
 
     return _page(site, request, "episodes", query, work)
+
+
+@router.get("/review")
+def review(site: Here, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
+    def work() -> JsonObject:
+        queue = query.model_copy(
+            update={"guard": query.guard or ["review"], "reviewed": bool(query.reviewed)}
+        )
+        page = find_exchanges(site.database, queue.search(), *query.page())
+        decisions = recorded_decisions(site.database, page.ids)
+        rows = [
+            row | {"guard": decisions[row["id"]]}
+            for batch in view_rows(site.database, page.ids)
+            for row in batch
+        ]
+        return {
+            "rows": rows,
+            "next": page.next,
+            "marks": review_counts(site.database),
+            "query": request.url.query,
+        }
+
+    return _page(site, request, "review", query, work)
 
 
 @router.get("/compare")

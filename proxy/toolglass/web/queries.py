@@ -1,10 +1,11 @@
 """The parameters of pages and of the API. A form sends its empty fields too, and they mean nothing."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from toolglass import parsing
+from toolglass.analysis.guard import Action
 from toolglass.analysis.sampling import Budget
 from toolglass.analysis.scoring import STAGES
 from toolglass.analysis.task_results import TASK_STAGES
@@ -29,11 +30,11 @@ _AS_THEY_ARE = (
 )
 
 
-def _among(known: tuple[str, ...]) -> Any:
-    def checked(values: list[str]) -> list[str]:
-        if unknown := [value for value in values if value not in known]:
-            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(known)}")
-        return values
+def among(known: tuple[str, ...]) -> Any:
+    def checked(value: str) -> str:
+        if value not in known:
+            raise ValueError(f"{value!r} is not one of {', '.join(known)}")
+        return value
 
     return AfterValidator(checked)
 
@@ -74,9 +75,9 @@ class ReportQuery(Scope):
 
 
 class SearchQuery(Scope):
-    outcome: Annotated[list[str], _among(NAMES)] = []
-    flag: Annotated[list[str], _among(FLAG_NAMES)] = []
-    blame: Annotated[list[str], _among(BLAMES)] = []
+    outcome: list[Annotated[str, among(NAMES)]] = []
+    flag: list[Annotated[str, among(FLAG_NAMES)]] = []
+    blame: list[Annotated[str, among(BLAMES)]] = []
     tool: list[str] = Field([], description="A tool that was called")
     q: str | None = Field(
         None, description="Text in the last message, the reply, a call, the error or the reason"
@@ -93,21 +94,23 @@ class SearchQuery(Scope):
     tag: list[Annotated[str, Field(pattern="^[^=]+=")]] = Field([], max_length=16, description="NAME=VALUE")
     needs: str | None = Field(None, description="A tool that the gold or task needs")
     expects_call: bool | None = None
-    stage: Annotated[list[str], _among((*STAGES, *TASK_STAGES[1:], NONE))] = Field(
+    stage: list[Annotated[str, among((*STAGES, *TASK_STAGES[1:], NONE))]] = Field(
         [], description="The sieve stage that failed"
     )
     cause: list[str] = Field([], description="A finding's `cause`")
+    guard: list[Annotated[str, among(get_args(Action))]] = Field([], description="The guard's decision")
+    reviewed: bool | None = Field(None, description="Whether a person has marked that decision")
     counted: bool | None = Field(None, description="Whether it counts in rates")
     cursor: str | None = Field(None, description="The `next` of the page before")
     limit: int = Field(50, ge=1, le=1000)
 
     def search(self) -> Search:
-        names = ("run", "model", "channel", "outcome", "stage", "cause", *_AS_THEY_ARE)
+        names = ("run", "model", "channel", "outcome", "stage", "cause", "guard", *_AS_THEY_ARE)
         keys: dict[str, list[Any]] = {name: getattr(self, name) for name in names}
         keys["blame"] = [NONE if one == "none" else one for one in self.blame]
         keys |= {
             name: [int(value)]
-            for name in ("counted", "expects_call")
+            for name in ("counted", "expects_call", "reviewed")
             if (value := getattr(self, name)) is not None
         }
         for name, _, value in (tag.partition("=") for tag in self.tag):

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: Toolglass
+    options:
+      path: /etc/grafana/dashboards

@@ -1,0 +1,187 @@
+"""What is kept of a new exchange. It is judged and linked first, so privacy changes no verdict."""
+
+import logging
+from dataclasses import fields, replace
+from functools import lru_cache
+from typing import Any
+
+from toolglass.analysis.guard import decide, signals_of
+from toolglass.analysis.redaction import Redactor
+from toolglass.classify import Verdict, classify
+from toolglass.classify.flags import EXPLAINED_FLAGS, FLAGS
+from toolglass.classify.outcomes import OUTCOMES
+from toolglass.sections import Keeping, Privacy
+from toolglass.store.rows import GUARD_COLUMNS, Values
+from toolglass.store.writer import Judge, Judged, judged
+from toolglass_adapters.codings import decode_body
+from toolglass_adapters.exchange import BODIES, Exchange, Headers
+from toolglass_adapters.observation import Observation
+from toolglass_adapters.stacks import KNOWN_ERRORS
+
+MEANINGS = (
+    {one.name: one.meaning for one in (*OUTCOMES, *FLAGS)}
+    | EXPLAINED_FLAGS
+    | {name: f"The server said that {known.signature.because}." for name, known in KNOWN_ERRORS.items()}
+)
+"""What stands for a reason or a detail that may quote the wire."""
+_TEXTS = ("last_message", "content", "error")
+_NAMES = ("model", "finish_reason", "stack", "stack_version", "fix")
+_SPAN_HEADERS = ("traceparent",)
+
+log = logging.getLogger(__name__)
+
+
+@lru_cache(maxsize=8)
+def _redactor(kinds: tuple[str, ...], patterns: tuple[str, ...]) -> Redactor:
+    return Redactor(kinds, patterns)
+
+
+def redactor_of(privacy: Privacy) -> Redactor | None:
+    return (
+        _redactor(tuple(privacy.redact), tuple(privacy.patterns))
+        if privacy.redact or privacy.patterns
+        else None
+    )
+
+
+def kept_text(text: str, privacy: Privacy) -> str:
+    """For text that belongs to no exchange's bodies."""
+    try:
+        return (
+            ""
+            if privacy.metadata_only
+            else redactor.text(text)
+            if (redactor := redactor_of(privacy))
+            else text
+        )
+    except TimeoutError:
+        return ""
+
+
+def kept_observation(one: Observation, privacy: Privacy) -> Observation:
+    """One that loses text settles nothing any more: a mark would look like a loss by the stack."""
+    texts: dict[str, Any] = {
+        name: kept_text(text, privacy) for name in ("text", "reply", "forced") if (text := getattr(one, name))
+    }
+    changed = replace(one, **texts)
+    return one if changed == one else replace(changed, applies=False)
+
+
+def _guard_values(verdict: Verdict, keeping: Keeping) -> Values:
+    evidence = verdict.evidence
+    if verdict.outcome == "passthrough" or evidence.exchange.probe:
+        return {}
+    signals = signals_of(evidence.request.messages)
+    outcome = outcome_for_the_guard(verdict.outcome, verdict.standing.delivered)
+    found = decide(signals, keeping.guard, outcome, verdict.flags, evidence.exchange.status)
+    return dict(zip(GUARD_COLUMNS, (*found, *signals), strict=True))
+
+
+def outcome_for_the_guard(outcome: str, delivered: bool) -> str:
+    """A call that a channel restored is as good as a native one."""
+    return "valid_call" if outcome == "text_call" and delivered else outcome
+
+
+def _described(exchange: Exchange, redactor: Redactor) -> dict[str, Any]:
+    """All its text outside the bodies."""
+    found: dict[str, Any] = {}
+    for name in (one.name for one in fields(Exchange) if one.name not in ("id", "ending", "replay_of")):
+        if isinstance(value := getattr(exchange, name), str):
+            found[name] = redactor.text(value)
+        elif name.endswith("_headers"):
+            found[name] = [(key, redactor.text(text)) for key, text in value]
+    return found
+
+
+def _redacted(exchange: Exchange, redactor: Redactor) -> Exchange:
+    changes = _described(exchange, redactor)
+    for name in BODIES:
+        side = {"request_body": "request_headers", "response_body": "response_headers"}.get(name)
+        headers: Headers = getattr(exchange, side) if side else []
+        plain = decode_body(getattr(exchange, name), headers)
+        if (body := redactor.body(plain)) != plain:
+            changes |= {name: body, "redacted": True}
+            if side:
+                changes[side] = [
+                    pair for pair in changes[side] if pair[0] not in ("content-encoding", "content-length")
+                ]
+    return replace(exchange, **changes)
+
+
+def _with_texts_of(item: Judged, clean: Judged | None) -> None:
+    """Texts are clipped, which would leave half a secret, so they come from judging the redacted bytes."""
+    values, cause = item.values, item.values["cause"]
+    values |= {name: clean.values[name] if clean else None for name in _TEXTS}
+    same_cause = clean and clean.values["cause"] == cause
+    values["reason"] = clean.values["reason"] if clean and same_cause else MEANINGS.get(cause)
+    details = {flag: detail for _, flag, detail in clean.flags} if clean else {}
+    item.flags = [(owner, flag, details.get(flag, MEANINGS[flag])) for owner, flag, _ in item.flags]
+    if clean and len(clean.calls) == len(item.calls):
+        item.calls = [
+            (*new[:7], old[7], None if old[7] else new[8])
+            for old, new in zip(item.calls, clean.calls, strict=True)
+        ]
+    else:  # a name that no tool has is the model's own text
+        item.calls = [
+            (
+                *old[:2],
+                old[2] if old[7] or values["outcome"] == "invalid_arguments" else "",
+                None,
+                None,
+                *old[5:8],
+                None,
+            )
+            for old in item.calls
+        ]
+
+
+def _without_text(item: Judged) -> None:
+    exchange = item.exchange
+    headers = [pair for pair in exchange.request_headers if pair[0] in _SPAN_HEADERS]
+    bodies: dict[str, Any] = dict.fromkeys(BODIES, b"")
+    item.exchange = replace(
+        exchange,
+        request_headers=headers,
+        response_headers=[],
+        query="",
+        error=None,
+        observations=[],
+        oversize=True,
+        **bodies,
+    )
+    _with_texts_of(item, None)
+
+
+def _redact(item: Judged, redactor: Redactor, privacy: Privacy) -> None:
+    before = item.exchange
+    item.exchange = _redacted(before, redactor)
+    item.exchange.observations = [kept_observation(one, privacy) for one in before.observations]
+    if item.exchange != before and not privacy.metadata_only:
+        _with_texts_of(item, judged(item.exchange))
+    item.values |= {name: redactor.text(item.values[name]) for name in _NAMES if item.values[name]}
+    item.calls = [(*call[:2], redactor.text(call[2]), *call[3:]) for call in item.calls]
+
+
+def kept(exchange: Exchange, keeping: Keeping, judge: Judge = classify) -> Judged:
+    """Never fails. What cannot be redacted is kept without its text."""
+    guarded: Values = {}
+
+    def judge_and_guard(exchange: Exchange) -> Verdict:
+        guarded.update(_guard_values(verdict := judge(exchange), keeping))
+        return verdict
+
+    item, privacy = judged(exchange, judge_and_guard), keeping.privacy
+    item.values.update(guarded)
+    if privacy.metadata_only:
+        _without_text(item)
+    if redactor := redactor_of(privacy):
+        try:
+            _redact(item, redactor, privacy)
+        except Exception as error:
+            log.warning(
+                "exchange %s is stored without its text: redacting raised %s",
+                exchange.id,
+                type(error).__name__,
+            )
+            _without_text(item)
+    return item

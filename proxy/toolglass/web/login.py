@@ -1,0 +1,63 @@
+"""The admin token, as a bearer token or traded for a cookie."""
+
+import hmac
+import time
+from base64 import b64encode
+from hashlib import sha256
+from html import escape
+from urllib.parse import parse_qs, quote
+
+from toolglass.relay.access import headers_with_a_key
+from toolglass.relay.headers import RawHeaders
+
+_COOKIE = b"toolglass_session="
+_SESSION_S = 7 * 86400
+_STYLE = (
+    ":root{color-scheme:light dark;font:15px system-ui,sans-serif}"
+    "form{display:grid;gap:12px;max-width:22em;margin:18vh auto;padding:0 16px}h1,p{margin:0}"
+    "input,button{font:inherit;padding:8px}"
+)
+STYLE_SOURCE = b"'sha256-%s'" % b64encode(sha256(_STYLE.encode()).digest())
+
+
+def _own_path(path: str) -> str:
+    """Never another site's."""
+    return "/" + quote(path.lstrip("/"), safe="/?&=%+:,", errors="replace")
+
+
+def login_page(path: str, refused: bool) -> bytes:
+    """It stands alone, since even the style sheet needs the token."""
+    return f"""<!doctype html><html lang="en"><meta charset="utf-8"><title>Log in · Toolglass</title>
+<meta name="viewport" content="width=device-width, initial-scale=1"><style>{_STYLE}</style>
+<form method="post" action="/login"><h1>Toolglass</h1>{'<p role="alert">That is not the token.</p>' * refused}
+<label for="token">Admin token</label><input id="token" name="token" type="password" required autofocus>
+<input type="hidden" name="next" value="{escape(_own_path(path))}"><button>Log in</button></form>""".encode()
+
+
+class Login:
+    def __init__(self, token: str) -> None:
+        self._token = token.encode()
+
+    def _session(self, until: int) -> bytes:
+        """Signed, so it needs no state, holds on every replica, and dies with the token."""
+        return b"%d.%s" % (until, hmac.digest(self._token, b"session %d" % until, "sha256").hex().encode())
+
+    def _is_session(self, value: bytes) -> bool:
+        until = value.partition(b".")[0]
+        current = until.isdigit() and len(until) < 12 and int(until) > time.time()
+        return current and hmac.compare_digest(value, self._session(int(until)))
+
+    def admits(self, headers: RawHeaders) -> bool:
+        cookies = [part.strip() for name, value in headers if name == b"cookie" for part in value.split(b";")]
+        sessions = (cookie.removeprefix(_COOKIE) for cookie in cookies if cookie.startswith(_COOKIE))
+        return bool(headers_with_a_key(headers, [self._token], [b"authorization"])) or any(
+            map(self._is_session, sessions)
+        )
+
+    def attempt(self, form: bytes) -> tuple[str, bytes | None]:
+        """Where to go next, and the cookie if the token was right."""
+        given = {key: values[0] for key, values in parse_qs(form.decode(errors="replace")).items()}
+        right = hmac.compare_digest(given.get("token", "").strip().encode(), self._token)
+        session = self._session(int(time.time()) + _SESSION_S)
+        cookie = b"%s%s; Max-Age=%d; Path=/; HttpOnly; SameSite=Lax" % (_COOKIE, session, _SESSION_S)
+        return _own_path(given.get("next", "")), cookie if right else None
