@@ -36,4 +36,4 @@ def iso(at_us: int) -> str:
 
 def stored_us(value: str | datetime) -> int:
     """From a time as either database returns it."""
-    return to_us(datetime.fromisoformat(value) if isinstance(value, str) else value)
+    return round((datetime.fromisoformat(value) if isinstance(value, str) else value).timestamp() * 10**6)

@@ -29,6 +29,8 @@ PAGES = [
     "/exchanges/{id}",
     "/episodes",
     "/episodes?flag=repeated_call",
+    "/episodes?run=run-3&outcome=invalid_arguments",
+    "/review",
     "/scores",
     "/compare?a=run-1&b=run-2",
 ]

@@ -1,11 +1,13 @@
 """Serves the dashboard: in the process that `serve` starts for it, or by itself with no relay."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
 import socket
 import sys
+from importlib import import_module
 from typing import Any
 
 from toolglass.config import Settings
@@ -39,6 +41,7 @@ def main() -> None:
     """`web.apart` describes how it is started."""
     logging.basicConfig(format="toolglass: %(message)s")
     os.nice(_NICENESS)  # where cores are few, traffic comes first
+    import_module("scipy.special")  # now, and not while the first page waits
     options = loads(sys.stdin.readline())
     settings = Settings.model_validate(options["settings"])
 
@@ -47,5 +50,7 @@ def main() -> None:
         async with serving(app, socket.socket(fileno=options["socket"])):
             await asyncio.to_thread(sys.stdin.read)
 
+    gc.freeze()
+    gc.set_threshold(20_000)  # a report makes many objects and no cycles
     with Database(locate(settings.db)) as database:
         asyncio.run(until_orphaned(database))

@@ -14,7 +14,7 @@ from toolglass.store.filters import E, Filters
 from toolglass.store.schema import flags, task_results
 from toolglass_adapters.jsonio import JsonObject
 
-RECENT = 20_000
+RECENT = 10_000
 """How many exchanges a page covers unless it is asked for more."""
 _LONGEST_STRIP = 400
 _EPISODE = (

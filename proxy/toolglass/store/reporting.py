@@ -79,10 +79,9 @@ def _add_stress(
 ) -> None:
     turns = case_turns(connection, report.by, filters, report.rule) if rules or has_views(connection) else {}
     tasks = task_rows(connection, report.by, filters)
+    rewarded = select(E.episode_id, rewards.c.reward).join(rewards, rewards.c.episode_id == E.episode_id)
     earned = (
-        {row[0]: row[1] for row in connection.execute(select(rewards.c.episode_id, rewards.c.reward))}
-        if rules
-        else {}
+        {row[0]: row[1] for row in connection.execute(rewarded.where(filters.condition()))} if rules else {}
     )
     for key, group in groups.items():
         group.pollution = pollution_of(turns.get(key, []), report.ci)

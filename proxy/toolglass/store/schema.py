@@ -15,6 +15,7 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    text,
 )
 from sqlalchemy.dialects.postgresql import TEXT, TIMESTAMP
 
@@ -22,6 +23,12 @@ ID = Text().with_variant(TEXT(collation="C"), "postgresql")  # sorts as Python a
 TIME = Text().with_variant(TIMESTAMP(timezone=True), "postgresql")
 
 metadata = MetaData()
+
+
+def _partial_index(name: str, *more: str) -> Index:
+    labelled = text(f"{name} IS NOT NULL")
+    return Index(f"exchanges_{name}", name, *more, sqlite_where=labelled, postgresql_where=labelled)
+
 
 exchanges = Table(
     "exchanges",  # narrow, since reports scan it; whatever is long is in `details`
@@ -80,6 +87,8 @@ exchanges = Table(
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
     Index("exchanges_episode_id", "episode_id"),
+    _partial_index("run", "started_at"),
+    _partial_index("replay_of"),
 )
 
 details = Table(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, exists, func, literal, or_, select, tuple_
@@ -60,6 +60,7 @@ class Page(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Search:
     filters: Filters = field(default_factory=Filters)
+    """Only runs and times, which have an index."""
     keys: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """Values of `_OWN_KEYS`, or of any key that reports group by."""
     flags: Sequence[str] = ()
@@ -108,7 +109,7 @@ def _page(
 ) -> Page:
     """`query` gives the time, the id, and what to list. It is run on one slice of time after another."""
     found, deadline = list[Any](), time.monotonic() + _PATIENCE_S
-    window = Filters(since_us=filters.since_us, until_us=filters.until_us).condition()
+    window = filters.condition()
     while True:
         older = [E.started_at <= at_time(cursor.at_us), cursor.place > _PLACE] if cursor else []
         places = select(E.started_at, E.id).where(window, *older).order_by(E.started_at.desc())
@@ -137,9 +138,14 @@ def find_exchanges(database: Database, search: Search, cursor: Cursor | None, si
 
 def find_episodes(database: Database, search: Search, cursor: Cursor | None, size: int) -> Page:
     """Those with a matching exchange, by the time of their first one."""
-    first = exchanges.alias("first")
+    first, runs = exchanges.alias("first"), Filters(runs=search.filters.runs)
+    # An episode lies within one run. Left in, that filter would draw the planner away from the episode's
+    # index.
+    within = replace(search, filters=replace(search.filters, runs=()))
+    matching = within.query(E.episode_id).where(E.episode_id == first.c.episode_id).correlate(first)
+    opens = select(first.c.id).where(first.c.id == E.id, matching.exists())
+    query = select(E.started_at, E.id, E.episode_id).where(
+        runs.condition(), E.turn == 1, E.attempt == 1, opens.exists()
+    )
     with database.reading() as connection:
-        matching = search.query(E.episode_id).where(E.episode_id == first.c.episode_id).correlate(first)
-        opens = select(first.c.id).where(first.c.id == E.id, matching.exists())
-        query = select(E.started_at, E.id, E.episode_id).where(E.turn == 1, E.attempt == 1, opens.exists())
-        return _page(connection, query, Filters(), cursor, size)
+        return _page(connection, query, runs, cursor, size)

@@ -116,7 +116,8 @@ class SearchQuery(Scope):
         for name, _, value in (tag.partition("=") for tag in self.tag):
             keys.setdefault(f"tag:{name}", []).append(value)
         times = self.filters()
-        window = Filters(since_us=times.since_us, until_us=times.until_us)
+        runs = () if NONE in self.run else keys.pop("run")
+        window = Filters(runs, since_us=times.since_us, until_us=times.until_us)
         return Search(
             window,
             {name: values for name, values in keys.items() if values},
