@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from tests.support import wire
 from toolglass.analysis.redaction import MARK, Redactor
+from toolglass.sections import Keeping
+from toolglass.store.keeping import kept
 from toolglass_adapters.protocols import CHAT
 
 REDACTOR = Redactor(["keys", "tokens", "emails"], [r"\b\d{16}\b"])
@@ -13,12 +15,16 @@ KEY = "sk-" + "a1B2" * 6
 
 
 @pytest.mark.parametrize(
-    ("text", "kept"),
+    ("text", "left"),
     [
         (f"use {KEY}.", "use *."),
         ("mail jo.o+x@mail.example.org, now", "mail *, now"),
         ("Authorization: Bearer abcdefghij0123456789", "Authorization: Bearer *"),
         ("db://jo:hunter2@host and PASSWORD=swordfish9", "db://jo:*@host and PASSWORD=*"),
+        (
+            '{"password":"P4ss (w)&rd"} SECRET_KEY  = a&b(c)d!e, redis://:pw@db',
+            '{"password":"*"} SECRET_KEY  = *, redis://:*@db',
+        ),
         ("eyJhbGciOiJI.eyJzdWIiOiIx.sig", "*"),
         ("-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----!", "*!"),
         (r'{"to": "a\njo\u0040example.org"}', r'{"to": "a\n*"}'),
@@ -26,13 +32,28 @@ KEY = "sk-" + "a1B2" * 6
         ("max_tokens: 12345678 in a task-list-with-a-very-long-name @ noon", None),
     ],
 )
-def test_secrets_in_text(text, kept):
-    assert REDACTOR.text(text) == (kept or text).replace("*", MARK)
+def test_secrets_in_text(text, left):
+    assert REDACTOR.text(text) == (left or text).replace("*", MARK)
 
 
 def test_secrets_in_keys_numbers_and_under_telling_names():
     body = {"jo@example.org": 4111111111111111, "password": "swordfish9", "n": 1}
     assert json.loads(REDACTOR.body(json.dumps(body).encode())) == {MARK: MARK, "password": MARK, "n": 1}
+
+
+def test_token_ids_go_with_a_secret_in_any_body_and_the_users_own_keys_stay():
+    reply = {
+        "context": [1],
+        "choices": [{"prompt_token_ids": [2]}],
+        "content": [{"input": {"context": {"a": 1}}}],
+    }
+    exchange = kept(
+        wire.exchange(wire.request(wire.user(KEY)), reply), Keeping(privacy={"redact": True})
+    ).exchange
+    assert json.loads(exchange.response_body) == reply | {
+        "context": None,
+        "choices": [{"prompt_token_ids": None}],
+    }
 
 
 def test_a_body_with_no_secret_keeps_its_bytes():

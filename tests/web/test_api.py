@@ -3,6 +3,7 @@ import json
 import re
 import threading
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -10,7 +11,12 @@ from tests.support import wire
 from tests.support.models import calling, gated, serving, solver
 from tests.support.running import cli, eventually, record, report
 from tests.support.suites import case, write_lines
+from toolglass.config import Settings
+from toolglass.sections import Keeping
 from toolglass.store import overview, search
+from toolglass.store.keeping import kept
+from toolglass.store.opening import migrated
+from toolglass.store.writer import store
 from toolglass.web.patience import Patience
 
 CORPUS = [wire.recorded(name) for name in wire.RECORDS]
@@ -230,3 +236,31 @@ def test_an_imported_id_of_any_shape_has_a_page(site, db):
     Path("one.jsonl").write_text(json.dumps(line))
     cli("import", "one.jsonl", "--db", db)
     assert "gated" in site.get(re.search(r'href="(/exchanges/[^"]+)"', site.get("/exchanges").text)[1]).text
+
+
+def test_pages_tell_the_truth_about_what_privacy_and_pruning_left(site, db):
+    mail, deep = (
+        wire.tool("mail", to={"pattern": "@"}),
+        wire.call("ping", '{"host": %s}' % ("[" * 400 + "]" * 400)),
+    )
+    turns = [
+        wire.exchange(at_s=0, episode="e"),
+        wire.exchange(at_s=10**7, episode="e"),
+        wire.exchange(at_s=10**7 + 1, episode="e"),
+    ]
+    redacted = wire.exchange(wire.request(tools=[mail]), calling("mail", to="jo@example.org"), at_s=10**7)
+    record(db, [unanalysed := wire.exchange(reply=wire.assistant(None, deep), at_s=10**7)])
+    with migrated(Settings(db=str(db))) as database:
+        store(database, [kept(one, Keeping(privacy={"metadata_only": True})) for one in turns])
+        store(database, [kept(redacted, Keeping(privacy={"redact": True}))])
+    assert (
+        site.get(f"/exchanges/{unanalysed.id}").status_code
+        == cli("show", unanalysed.id, "--db", db).status + 200
+    )
+    page = site.get(f"/exchanges/{redacted.id}").text
+    assert ("[redacted]" in page, "<mark>" in page, "does not match" in page) == (True, False, False)
+    with mock.patch("toolglass.clock.now_us", return_value=wire.T0 + 2 * 10**13):
+        cli("db", "prune", "--verdicts", "200d", "--bodies", "1d", "--db", db)
+    [episode] = site.get("/api/episodes?tool=ping").json()["items"]
+    assert [one["turn"] for one in episode["attempts"]] == [2, 3]
+    assert site.get("/api/report?run=(none)").json()["groups"] == report(db)["groups"] != []

@@ -128,7 +128,9 @@ def decide(
         return found
     if outcome in _WORTH_RETRYING or busy:
         return Decision(
-            "retry", max(found.score, _RETRY_SCORE), f"the step was {outcome}, and another try may not be"
+            "retry",
+            max(found.score, _RETRY_SCORE),
+            f"the step was {outcome or 'refused for now'}, and another try may not be",
         )
     if suspect := next((name for name in _SUSPECT if name in seen), None):
         return Decision("review", limits.review_at, f"the step looks fine to a harness, but was {suspect}")

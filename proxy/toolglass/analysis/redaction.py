@@ -14,6 +14,10 @@ from toolglass_adapters.jsonio import dumps, loads_exact
 Span: TypeAlias = tuple[int, int]
 
 MARK = "[redacted]"
+_NAMED = (
+    r"(?i)(?:api[_\-]?key|token|passw(?:or)?d|passphrase|secret(?:[_\-]?access)?(?:[_\-]?key)?)"
+    r"""[*"'`]{0,3} {0,8}[:=]\*{0,2} {0,8}"""
+)
 BUILT_IN = {
     "keys": (
         r"(?<![A-Za-z0-9])(?:[sr]k[-_]|gsk_|hf_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|AIza)[\w\-]{16,}",
@@ -22,9 +26,10 @@ BUILT_IN = {
     ),
     "tokens": (
         r"(?<![\w\-])eyJ[\w\-]{8,}+\.[\w\-]{8,}+\.[\w\-]*+",
-        r"(?i)\bbearer \K[\w.~+/\-]{16,}+=*+",
-        r"""(?i)(?:api[_\-]?key|token|secret|passw(?:or)?d)["']? ?[:=] ?["']?\K[\w.~+/@!#$%^*\-]{8,}+""",
-        r"://[^\s/:@]{1,100}+:\K[^\s/@]{1,200}+(?=@)",
+        r"(?i)\b(?:bearer|authorization: basic) \K[\w.~+/\-]{16,}+=*+",
+        _NAMED + r"""["'`]\K[^"'`\n]{8,}+""",
+        _NAMED + r"""\K[^\s"'`{\[][^\s"'`]{6,}[^\s"'`,;}\]]""",
+        r"://[^\s/:@]{0,100}+:\K[^\s/@]{1,200}+(?=@)",
     ),
     "emails": (r"(?<![\w.+%\-])[\w.+%\-]++@[\w\-]++(?:\.[\w\-]++)+",),
 }
@@ -42,6 +47,7 @@ _SPELLINGS = (
     "token_ids",
     "prompt_token_ids",
 )
+_USERS_OWN = ("arguments", "input", "tools", "format", "response_format", "metadata")
 _SEPARATORS = ("index", "output_index", "content_index")
 
 
@@ -88,6 +94,17 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
         list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else ()
     ):
         yield from _objects(inner)
+
+
+def _drop_spellings(value: Any) -> bool:
+    """Whether there were any. What the user or the model named so is not one."""
+    if isinstance(value, list):
+        return sum(map(_drop_spellings, value)) > 0
+    if not isinstance(value, dict):
+        return False
+    spelled = {key: None for key in _SPELLINGS if value.get(key) and isinstance(value[key], list | dict)}
+    value.update(spelled)
+    return _drop_spellings([inner for key, inner in value.items() if key not in _USERS_OWN]) or bool(spelled)
 
 
 def _parsed(text: str) -> Any:
@@ -160,7 +177,7 @@ class Redactor:
             else None
         )
 
-    def _redact(self, documents: Sequence[Any], streamed: bool) -> bool:
+    def _redact(self, documents: Sequence[Any], streamed: bool, tainted: bool) -> bool:
         texts: dict[object, list[_Leaf]] = defaultdict(list)
         for number, (place, leaf) in enumerate(
             found for document in documents for found in _leaves(document, ())
@@ -179,24 +196,19 @@ class Redactor:
         for found in _objects(list(documents)):
             for key in [key for key in found if self._spans(key)]:
                 found[self.text(key)], changed = found.pop(key), True
-        for found in _objects(list(documents)) if changed else ():
-            found.update(
-                {
-                    key: None
-                    for key in _SPELLINGS
-                    if isinstance(found.get(key), list | dict) and "type" not in found[key]
-                }
-            )
-        return changed
+        return ((changed or tainted) and _drop_spellings(list(documents))) or changed
 
-    def body(self, body: bytes) -> bytes:
-        """The very same bytes if they hold no secret. A stream keeps its events, and JSON stays JSON."""
+    def body(self, body: bytes, *, tainted: bool = False) -> bytes:
+        """The very same bytes if they hold no secret. A stream keeps its events, and JSON stays JSON.
+
+        `tainted` says that another body of the exchange had one, which token ids here could spell out.
+        """
         text = body.decode(errors="surrogateescape")
         if (whole := _parsed(text.removeprefix("\ufeff"))) is not None:
-            return dumps(whole) if self._redact([whole], streamed=False) else body
+            return dumps(whole) if self._redact([whole], False, tainted) else body
         lines = _LINE.findall(text)
         events = [_parsed(content) for _, content, _ in lines]
-        changed, parts = self._redact([event for event in events if event is not None], streamed=True), []
+        changed, parts = self._redact([event for event in events if event is not None], True, tainted), []
         for is_text, found in groupby(zip(lines, events, strict=True), lambda pair: pair[1] is None):
             joined = "".join(
                 start + (dumps(event).decode() if changed and not is_text else content) + end

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple, fields
 
 from toolglass.analysis.explanation import Statement, cautions, statements
-from toolglass.classify.evidence import gather
 from toolglass.cli.options import Format
 from toolglass.cli.output import labelled, print_rows, say
 from toolglass.cli.show_view import print_evidence, print_summary
@@ -28,7 +27,7 @@ def _change(before: Detail, after: Detail) -> str:
 
 
 def _as_json(before: Detail, after: Detail) -> JsonObject:
-    found = list(statements(gather(after.exchange)))
+    found = list(statements(after.evidence))
     return {
         **{key: after.row[key] for key in ("id", "outcome", "blame", "reason", "fix")},
         "flags": after.flags,
@@ -49,7 +48,7 @@ def print_explanations(
         rows = (
             [after.row["id"], after.row["outcome"], after.row["blame"], *astuple(one)]
             for _, after in pairs
-            for one in statements(gather(after.exchange))
+            for one in statements(after.evidence)
         )
         print_rows(["id", "outcome", "blame", *(one.name for one in fields(Statement))], rows, output)
     else:
@@ -57,5 +56,5 @@ def print_explanations(
             if number:
                 say("\n" + "-" * 40 + "\n", "dim")
             print_summary(after)
-            print_evidence(gather(after.exchange), full)
+            print_evidence(after.evidence, full)
             labelled("settled", _change(before, after), "bold")

@@ -7,7 +7,7 @@ from toolglass.analysis.changes import reply_changes, request_changes
 from toolglass.analysis.explanation import cautions, statements
 from toolglass.analysis.findings import Setup
 from toolglass.analysis.marking import gold_beside_actual
-from toolglass.classify.evidence import Evidence, gather
+from toolglass.classify.evidence import Evidence
 from toolglass.cli.options import Format
 from toolglass.cli.output import LABEL, labelled, print_rows, say, width
 from toolglass.jsonout import as_json, plain
@@ -120,7 +120,7 @@ def print_detail(detail: Detail, output: Format, full: bool) -> None:
     elif output is not Format.TABLE:
         print_rows(["field", "value"], detail.as_json().items(), output)
     else:
-        evidence = gather(detail.exchange)
+        evidence = detail.evidence
         print_summary(detail)
         if evidence.request.messages:
             say()

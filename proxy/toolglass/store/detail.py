@@ -1,11 +1,12 @@
 """Everything that is stored about one exchange."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
 from sqlalchemy import Connection, text
 
 from toolglass.analysis.explanation import statements
-from toolglass.classify.evidence import gather
+from toolglass.classify.evidence import Evidence, gather
 from toolglass.errors import NotFoundError
 from toolglass.store.database import Database
 from toolglass.store.stored import load_exchanges, resolve_id
@@ -14,7 +15,7 @@ from toolglass_adapters.formats.captures import body_fields
 from toolglass_adapters.jsonio import JsonObject, loads
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Detail:
     row: JsonObject
     """Its row of `v_exchanges`."""
@@ -22,6 +23,14 @@ class Detail:
     flags: list[JsonObject]
     score: JsonObject | None
     exchange: Exchange
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """What tripped the classifier would trip this too, and the exchange still has to be shown."""
+        try:
+            return gather(self.exchange)
+        except Exception as error:
+            return Evidence(self.exchange, unreadable=type(error).__name__)
 
     def body(self, name: str) -> bytes:
         """`sent` and `delivered` are as the channel left them."""
@@ -44,9 +53,7 @@ class Detail:
             "calls": self.calls,
             "flags": self.flags,
             "score": self.score and {**self.score, "gold": loads(self.score["gold"])},
-            "evidence": [asdict(one) for one in statements(gather(exchange))]
-            if exchange.observations
-            else [],
+            "evidence": [asdict(one) for one in statements(self.evidence)] if exchange.observations else [],
             "query": exchange.query,
             "ending": exchange.ending,
             "traits": exchange.traits,

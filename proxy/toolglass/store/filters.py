@@ -12,6 +12,8 @@ from toolglass.store import schema
 from toolglass.store.schema import case_tags, cases, exchanges, scores, task_results
 from toolglass.text import storable
 
+NONE = "(none)"
+"""Stands for a missing value."""
 E = exchanges.c
 CASE_KEY = func.coalesce(scores.c.case_key, task_results.c.case_key)
 """Of a turn's gold, or else of its episode's task."""
@@ -34,6 +36,11 @@ _GOLD_DIMENSIONS = {
 }
 
 
+def is_among(column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
+    among = column.in_([storable(value) if isinstance(value, str) else value for value in values])
+    return among | column.is_(None) if NONE in values else among
+
+
 def at_time(at_us: int) -> ColumnElement[Any]:
     return cast(literal(clock.iso(at_us)), schema.TIME)
 
@@ -49,7 +56,7 @@ class Filters:
     def condition(self) -> ColumnElement[bool]:
         chosen = ((E.run, self.runs), (E.model, self.models), (E.channel, self.channels))
         conditions: list[ColumnElement[bool]] = [
-            column.in_(list(map(storable, values))) for column, values in chosen if values
+            is_among(column, values) for column, values in chosen if values
         ]
         if self.since_us is not None:
             conditions.append(E.started_at >= at_time(self.since_us))

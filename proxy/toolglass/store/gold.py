@@ -100,7 +100,7 @@ def score_turns(
     calls: dict[str, list[tuple[str, Any]]] = defaultdict(list)
     withheld = set()
     for exchange_id, name, arguments, unparsed in select_in(connection, _CALLS, gold):
-        if (arguments is None and unparsed is None) or MARK in (arguments or ""):
+        if (arguments is None and unparsed is None) or MARK in (arguments or unparsed):
             withheld.add(exchange_id)
         calls[exchange_id].append((name, arguments and loads(arguments)))
     rows = []

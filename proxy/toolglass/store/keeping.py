@@ -14,7 +14,7 @@ from toolglass.sections import Keeping, Privacy
 from toolglass.store.rows import GUARD_COLUMNS, Values
 from toolglass.store.writer import Judge, Judged, judged
 from toolglass_adapters.codings import decode_body
-from toolglass_adapters.exchange import BODIES, Exchange, Headers
+from toolglass_adapters.exchange import BODIES, Exchange
 from toolglass_adapters.observation import Observation
 from toolglass_adapters.stacks import KNOWN_ERRORS
 
@@ -94,14 +94,19 @@ def _described(exchange: Exchange, redactor: Redactor) -> dict[str, Any]:
 
 
 def _redacted(exchange: Exchange, redactor: Redactor) -> Exchange:
-    changes = _described(exchange, redactor)
-    for name in BODIES:
-        side = {"request_body": "request_headers", "response_body": "response_headers"}.get(name)
-        headers: Headers = getattr(exchange, side) if side else []
-        plain = decode_body(getattr(exchange, name), headers)
-        if (body := redactor.body(plain)) != plain:
+    changes, sides = (
+        _described(exchange, redactor),
+        {name: name.replace("body", "headers") for name in BODIES[:2]},
+    )
+    plain = {
+        name: decode_body(getattr(exchange, name), getattr(exchange, sides[name]) if name in sides else [])
+        for name in BODIES
+    }
+    bodies = {name: redactor.body(body) for name, body in plain.items()}
+    for name in BODIES if bodies != plain else ():
+        if (body := redactor.body(bodies[name], tainted=True)) != plain[name]:
             changes |= {name: body, "redacted": True}
-            if side:
+            if side := sides.get(name):
                 changes[side] = [
                     pair for pair in changes[side] if pair[0] not in ("content-encoding", "content-length")
                 ]

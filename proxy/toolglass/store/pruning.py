@@ -52,7 +52,7 @@ def _drop_text(connection: Connection, ids: list[str]) -> None:
     execute_many(
         connection, f"UPDATE details SET {cleared}, reason = ?, wire = ? WHERE exchange_id = ?", rewritten
     )
-    invented = calls.c.problem.startswith("no tool named") | calls.c.arguments.is_(None)
+    invented = calls.c.problem.startswith("no tool named") | calls.c.unparsed.is_not(None)
     withheld = {
         "name": case((invented, ""), else_=calls.c.name),
         "arguments": None,

@@ -10,12 +10,10 @@ from sqlalchemy import ColumnElement, Connection, Select, exists, func, literal,
 from toolglass import clock
 from toolglass.errors import ToolglassError
 from toolglass.store.database import Database
-from toolglass.store.filters import CASE_KEY, E, Filters, Grouping, at_time
+from toolglass.store.filters import CASE_KEY, NONE, E, Filters, Grouping, at_time, is_among
 from toolglass.store.schema import calls, details, exchanges, flags, reviews, scores, task_results
 from toolglass.text import storable
 
-NONE = "(none)"
-"""Stands for a missing value."""
 _SLICE = 20_000
 _PATIENCE_S = 0.4
 _PLACE = tuple_(E.started_at, E.id)
@@ -85,13 +83,10 @@ class Search:
         grouping = Grouping(grouped, self.filters)
         query, known = grouping.rows(*columns), _OWN_KEYS | dict(zip(grouped, grouping.columns, strict=True))
         for name, values in self.keys.items():
-            given = [storable(value) if isinstance(value, str) else value for value in values]
-            query = query.where(or_(known[name].in_(given), *[known[name].is_(None)] * (NONE in values)))
+            query = query.where(is_among(known[name], values))
         for table, column, values in ((flags, flags.c.flag, self.flags), (calls, calls.c.name, self.tools)):
             if values:
-                query = query.where(
-                    exists().where(table.c.exchange_id == E.id, column.in_(list(map(storable, values))))
-                )
+                query = query.where(exists().where(table.c.exchange_id == E.id, is_among(column, values)))
         if self.needs:
             listed = literal(" + ") + func.coalesce(known["tool"], NONE) + " + "
             query = query.where(
@@ -138,14 +133,17 @@ def find_exchanges(database: Database, search: Search, cursor: Cursor | None, si
 
 def find_episodes(database: Database, search: Search, cursor: Cursor | None, size: int) -> Page:
     """Those with a matching exchange, by the time of their first one."""
-    first, runs = exchanges.alias("first"), Filters(runs=search.filters.runs)
+    first, other, runs = exchanges.alias("first"), exchanges.alias("other"), Filters(runs=search.filters.runs)
     # An episode lies within one run. Left in, that filter would draw the planner away from the episode's
     # index.
     within = replace(search, filters=replace(search.filters, runs=()))
     matching = within.query(E.episode_id).where(E.episode_id == first.c.episode_id).correlate(first)
     opens = select(first.c.id).where(first.c.id == E.id, matching.exists())
-    query = select(E.started_at, E.id, E.episode_id).where(
-        runs.condition(), E.turn == 1, E.attempt == 1, opens.exists()
+    # Pruning may have taken the first turns. Asking for the parent is cheap, and rules out nearly all rows.
+    earlier = exists().where(
+        other.c.episode_id == E.episode_id, tuple_(other.c.started_at, other.c.id) < _PLACE
     )
+    oldest = E.episode_id.is_not(None), ~exists().where(other.c.id == E.parent_id), ~earlier
+    query = select(E.started_at, E.id, E.episode_id).where(runs.condition(), *oldest, opens.exists())
     with database.reading() as connection:
         return _page(connection, query, runs, cursor, size)

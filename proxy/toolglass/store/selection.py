@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, and_, select
 
 from toolglass.errors import ToolglassError
-from toolglass.store.filters import E, Filters, Grouping
+from toolglass.store.filters import E, Filters, Grouping, is_among
 from toolglass.text import storable
 
 
@@ -34,7 +34,7 @@ class Selection:
         """Replays belong to a group only if it names their run. The scores are joined."""
         chosen = self._chosen(connection)
         grouping = Grouping(list(chosen), Filters(since_us=self.since_us))
-        named = (key.in_(values) for key, values in zip(grouping.columns, chosen.values(), strict=True))
+        named = (is_among(key, values) for key, values in zip(grouping.columns, chosen.values(), strict=True))
         query = grouping.rows(*columns).where(and_(*named), E.counted == 1)
         return query if {"run", "replay"} & chosen.keys() else query.where(E.replay_of.is_(None))
 

@@ -3,12 +3,13 @@
 from toolglass.analysis.changes import reply_changes, request_changes
 from toolglass.analysis.curl import curl_command
 from toolglass.analysis.explanation import cautions, statements
-from toolglass.analysis.marking import gold_beside_actual, marked_arguments
-from toolglass.classify.evidence import gather
+from toolglass.analysis.marking import Marked, gold_beside_actual, marked_arguments
+from toolglass.classify.calls import CheckedCall
 from toolglass.store.detail import Detail
 from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.exchange import Headers
 from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.turn import Call
 
 _MESSAGES = 60
 _ITEMS = 50
@@ -25,8 +26,21 @@ def _preview(body: bytes, headers: Headers) -> tuple[str, bool]:
     return body[:_PREVIEW_BYTES].decode(errors="backslashreplace"), len(body) <= _PREVIEW_BYTES
 
 
+def _calls(detail: Detail) -> list[tuple[CheckedCall, Marked]]:
+    """Only exact bytes can be checked again. A redacted value would break rules that the real one kept."""
+    if detail.row["body_state"] == "exact":
+        return [(checked, marked_arguments(checked)) for checked in detail.evidence.calls[:_ITEMS]]
+    return [
+        (
+            CheckedCall(Call(row["name"], None, source=row["source"]), problem=row["problem"]),
+            Marked("", "", row["arguments"] or row["unparsed"] or "(its arguments are not kept)").clipped(),
+        )
+        for row in detail.calls[:_ITEMS]
+    ]
+
+
 def exchange_view(detail: Detail) -> JsonObject:
-    exchange, evidence = detail.exchange, gather(detail.exchange)
+    exchange, evidence = detail.exchange, detail.evidence
     messages, found = evidence.request.messages, list(statements(evidence))
     bodies: tuple[tuple[str, bytes, Headers], ...] = (
         ("request", exchange.request_body, exchange.request_headers),
@@ -45,7 +59,7 @@ def exchange_view(detail: Detail) -> JsonObject:
         "messages": messages[-_MESSAGES:],
         "earlier_messages": max(0, len(messages) - _MESSAGES),
         "reply": evidence.reply,
-        "calls": [(checked, marked_arguments(checked)) for checked in evidence.calls[:_ITEMS]],
+        "calls": _calls(detail),
         "score": detail.score and gold_beside_actual(detail.score, detail.calls[:_ITEMS]),
         "statements": found,
         "cautions": cautions(found),

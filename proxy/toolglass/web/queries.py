@@ -12,8 +12,8 @@ from toolglass.analysis.task_results import TASK_STAGES
 from toolglass.classify.flags import EXPLAINED_FLAGS, FLAGS
 from toolglass.classify.outcomes import NAMES
 from toolglass.errors import ToolglassError
-from toolglass.store.filters import Filters
-from toolglass.store.search import NONE, Cursor, Search
+from toolglass.store.filters import NONE, Filters
+from toolglass.store.search import Cursor, Search
 
 FLAG_NAMES = (*(flag.name for flag in FLAGS), *EXPLAINED_FLAGS)
 BLAMES = ("stack", "model", "harness", "undetermined", "none")
@@ -105,7 +105,7 @@ class SearchQuery(Scope):
     limit: int = Field(50, ge=1, le=1000)
 
     def search(self) -> Search:
-        names = ("run", "model", "channel", "outcome", "stage", "cause", "guard", *_AS_THEY_ARE)
+        names = ("model", "channel", "outcome", "stage", "cause", "guard", *_AS_THEY_ARE)
         keys: dict[str, list[Any]] = {name: getattr(self, name) for name in names}
         keys["blame"] = [NONE if one == "none" else one for one in self.blame]
         keys |= {
@@ -116,8 +116,7 @@ class SearchQuery(Scope):
         for name, _, value in (tag.partition("=") for tag in self.tag):
             keys.setdefault(f"tag:{name}", []).append(value)
         times = self.filters()
-        runs = () if NONE in self.run else keys.pop("run")
-        window = Filters(runs, since_us=times.since_us, until_us=times.until_us)
+        window = Filters(self.run, since_us=times.since_us, until_us=times.until_us)
         return Search(
             window,
             {name: values for name, values in keys.items() if values},

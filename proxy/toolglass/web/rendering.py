@@ -17,8 +17,7 @@ from toolglass.analysis.rates import RATES
 from toolglass.experiments.tasks import GENERATORS
 from toolglass.jsonout import as_json
 from toolglass.resources import shipped
-from toolglass.store.filters import Filters
-from toolglass.store.search import NONE
+from toolglass.store.filters import NONE, Filters
 from toolglass.text import clip, count, one_line, printable
 from toolglass.web import charts
 
