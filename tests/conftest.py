@@ -28,6 +28,15 @@ os.environ.update(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="run the faults and the fuzzers at full length")
+
+
+@pytest.fixture
+def soak(request):
+    return request.config.getoption("--soak")
+
+
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

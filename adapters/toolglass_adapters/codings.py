@@ -10,6 +10,9 @@ from toolglass_adapters.exchange import Headers
 
 MAX_DECODED = 256 * 2**20
 
+MAX_VALUES = 5_000_000
+"""Parsed, a JSON value takes a hundred bytes of memory, however few it takes on the wire."""
+
 
 class UndecodableError(ValueError):
     """The body cannot be read here, which says nothing about the model or the stack."""
@@ -52,8 +55,7 @@ _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
 }
 
 
-def decode_body(body: bytes, headers: Headers, limit: int = MAX_DECODED) -> bytes:
-    """The body without its content codings. A body that was cut short gives what it holds."""
+def _unpacked(body: bytes, headers: Headers, limit: int) -> bytes:
     declared = ",".join([value for name, value in headers if name == "content-encoding"])
     if not declared or not body:
         return body
@@ -66,4 +68,12 @@ def decode_body(body: bytes, headers: Headers, limit: int = MAX_DECODED) -> byte
             raise UndecodableError(f"it is not valid {coding}: {error}") from error
         if len(body) > limit:
             raise UndecodableError(f"it unpacks to more than {limit // 2**20} MB")
+    return body
+
+
+def decode_body(body: bytes, headers: Headers, limit: int = MAX_DECODED) -> bytes:
+    """The body without its content codings, and fit to parse. One that was cut short gives what it holds."""
+    body = _unpacked(body, headers, limit)
+    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise UndecodableError(f"it has more than {MAX_VALUES:,} commas and opening brackets")
     return body

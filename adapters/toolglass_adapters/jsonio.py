@@ -3,12 +3,20 @@
 import json
 import math
 import re
+from contextlib import suppress
 from typing import Any, NoReturn, TypeAlias
 
 import orjson
 
 JsonObject: TypeAlias = dict[str, Any]
 _HUGE_INTEGER = re.compile(r"[0-9]{19}")
+MAX_DEPTH = 256
+"""Whatever has been read can then be walked and written again, on any version of Python."""
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+
+
+class TooDeepError(ValueError):
+    """It may well be JSON."""
 
 
 def _refuse(constant: str) -> NoReturn:
@@ -19,19 +27,36 @@ def _finite(text: str) -> float:
     return value if math.isfinite(value := float(text)) else _refuse(text)
 
 
+def _within_depth(value: Any) -> Any:
+    with suppress(TypeError):
+        orjson.dumps(value)  # far quicker than a walk, and it gives up just short of the limit
+        return value
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        inner = (
+            one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)
+        )
+        level = [part for parts in inner for part in parts if isinstance(part, dict | list)]
+    if level:
+        raise TooDeepError(TOO_DEEP)
+    return value
+
+
 def loads_exact(text: str) -> Any:
     """Slower than `loads`, but keeps integers of any size, which orjson turns into floats."""
     try:
-        return json.loads(text, parse_constant=_refuse, parse_float=_finite)
+        return _within_depth(json.loads(text, parse_constant=_refuse, parse_float=_finite))
     except RecursionError:
-        raise ValueError("nested too deeply") from None
+        if text.count("[") + text.count("{") > text.count("]") + text.count("}") + MAX_DEPTH:
+            raise ValueError("its brackets are never closed") from None
+        raise TooDeepError(TOO_DEEP) from None
 
 
 def loads(data: bytes | str) -> Any:
     """Parse JSON, or raise ValueError. Text, which is how a call's arguments come, is read exactly."""
     if isinstance(data, bytes) or not _HUGE_INTEGER.search(data):
         try:
-            return orjson.loads(data)
+            return orjson.loads(data) if len(data) <= 2 * MAX_DEPTH else _within_depth(orjson.loads(data))
         except orjson.JSONDecodeError:  # it also refuses lone surrogates, which are legal
             pass
     return loads_exact(data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data)
@@ -52,6 +77,14 @@ def load_object(data: bytes | str) -> JsonObject | None:
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
+
+
+def is_too_deep(data: bytes) -> bool:
+    try:
+        loads(data)
+    except ValueError as error:
+        return isinstance(error, TooDeepError)
+    return False
 
 
 def as_object(value: object) -> JsonObject:

@@ -19,6 +19,14 @@ def new_id(at_us: int) -> str:
     return f"{at_us:013x}{os.urandom(6).hex()[:11]}"
 
 
+def time_of(made_id: str) -> int | None:
+    """None if it is not one of `new_id`'s."""
+    try:
+        return int(made_id[:13], 16)
+    except ValueError:
+        return None
+
+
 def to_us(moment: datetime) -> int:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
 

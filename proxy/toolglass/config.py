@@ -148,6 +148,7 @@ class Settings(BaseSettings):
     connect_timeout: Seconds = 10
     read_timeout: Seconds | None = None
     max_body_mb: Annotated[float, Field(gt=0, le=1024)] = 128
+    max_spool_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 4096
     version_lookup: bool = True
     workers: Annotated[int, Field(ge=1, le=256)] = 1
     allowed_hosts: Listed = []

@@ -5,7 +5,7 @@ SAMPLING = ["--temperature", 0, "--max-tokens", 120, "--concurrency", 1]
 
 def test_two_models_get_a_scorecard_a_flip_rate_and_success_by_hops(stacks, sqlite_db):
     cli("pollute", "basics", "--limit", 3, "--output", "polluted.jsonl")
-    tasks = ["--tasks", 2, "--hops", "1,2", "--pools", "few", "--max-turns", 4]
+    tasks = ["--tasks", 4, "--hops", "1,2", "--pools", "few", "--max-turns", 4]
     where = ["--upstream", stacks["ollama"], "--db", sqlite_db, "--run", "r", *SAMPLING, *tasks]
     assert (
         cli("run", "polluted.jsonl", "hops", "--model", "granite", "--model", "smollm2", *where).status == 0

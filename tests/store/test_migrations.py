@@ -27,6 +27,7 @@ VIEWS = {
     "v_tasks": "episode_id suite case_id ending correct grounded violated failed_stage",
     "v_runs": "run suite suite_hash model channel channel_config stack stack_version",
     "v_guard": "exchange_id decision score reason correct",
+    "v_gaps": "run cause lost first_at last_at",
     "v_scores": "exchange_id case_id expects_call correct failed_stage",
 }
 

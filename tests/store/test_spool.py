@@ -1,12 +1,10 @@
-import errno
-import os
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from tests.support import wire
-from tests.support.running import sql
+from tests.support.running import report, sql
 from toolglass.classify import classify
 from toolglass.config import Settings
 from toolglass.errors import DatabaseUnreachableError
@@ -37,8 +35,8 @@ def spooled(folder, count):
     spool = Spool(folder)
     for _ in range(count):
         finished(spool)
-    spool.rotate()
-    [path] = folder.iterdir()
+    spool.close()
+    [path] = folder.glob("*.log")
     return path
 
 
@@ -57,7 +55,7 @@ def test_a_file_stays_until_its_last_exchange_has_ended(sqlite_db, folder):
     spool = Spool(folder)
     slow = started(spool)
     finished(spool)
-    spool.rotate()
+    spool.close()
     assert (drain(sqlite_db, folder), len(list(folder.iterdir()))) == (["valid_call"], 1)
     slow.finish("client_abort")
     assert (drain(sqlite_db, folder), list(folder.iterdir())) == (["client_abort", "valid_call"], [])
@@ -79,6 +77,7 @@ def test_damage_costs_one_exchange_and_the_file_is_kept(sqlite_db, folder, at, c
     assert drain(sqlite_db, folder) == ["valid_call"] * 2
     assert [kept.suffix for kept in folder.iterdir()] == [".damaged"]
     assert "kept as" in caplog.text
+    assert "a spool file is damaged" in report(sqlite_db)["notes"][0]
 
 
 def test_a_file_whose_privacy_settings_are_damaged_is_recorded_without_text(sqlite_db, folder):
@@ -119,7 +118,7 @@ def test_a_row_that_the_database_refuses_blocks_no_other(postgres, folder):
     spool = Spool(folder)
     for status in (200, 2**40, 200):
         finished(spool, status=status)
-    spool.rotate()
+    spool.close()
     assert drain(postgres.new_database(), folder) == ["valid_call"] * 2
     assert [kept.suffix for kept in folder.iterdir()] == [".damaged"]
 
@@ -135,17 +134,11 @@ def test_a_locked_database_only_delays(sqlite_db, folder, monkeypatch):
         assert recorder.drain() == 3
 
 
-def test_a_full_disk_is_counted_and_never_raised(sqlite_db, folder, monkeypatch, caplog):
-    spool, write = Spool(folder), os.write
-
-    def write_half(fd, data):
-        write(fd, data[: len(data) // 2])
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "write", write_half)
-        finished(spool)
-    finished(spool)
-    spool.rotate()
-    assert (spool.lost, drain(sqlite_db, folder), list(folder.iterdir())) == (1, ["valid_call"], [])
-    assert "No space left" in caplog.text
+def test_losses_in_very_many_runs_are_all_counted(sqlite_db, folder):
+    spool = Spool(folder, cap=0)
+    for number in range(200):
+        finished(spool, run=f"{number}" + "\U0001f600" * 190)
+    spool.close()
+    assert (drain(sqlite_db, folder), list(folder.iterdir())) == ([], [])
+    assert sql(sqlite_db, "SELECT sum(lost) AS n FROM v_gaps") == [{"n": 200}]
+    assert [gap["run"] for gap in report(sqlite_db, "--run", "another")["gaps"]] == [""]

@@ -19,8 +19,8 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self, programs):
-        self._programs, self.port = programs, unused_port()
+    def __init__(self, programs, durable=False):
+        self._programs, self.port, self._durable = programs, unused_port(), durable
         self._folder = Path(tempfile.mkdtemp(prefix="toolglass-pg-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root
         if self._user:
@@ -33,7 +33,7 @@ class Postgres:
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -F"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder}" + " -F" * (not self._durable)
         self._run("pg_ctl", "-w", "-l", self._folder / "log", "-o", options, "start")
 
     def stop(self):

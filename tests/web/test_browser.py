@@ -14,12 +14,13 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
-def serve(upstream, sqlite_db, tmp_path):
+def serve(page, upstream, sqlite_db, tmp_path):
     upstream.script = serving(
         {"old": gated, "new": lambda _: calling("ping", host=7), MARKUP: lambda _: calling(MARKUP)}
     )
     with Serve(sqlite_db, tmp_path, "--upstream", upstream.url) as running:
         yield running
+        page.goto("about:blank")  # or it would go on asking for updates
 
 
 def test_from_an_empty_page_through_a_live_finding_to_its_exchange_and_a_filter(page, serve):

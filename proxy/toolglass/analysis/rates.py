@@ -1,6 +1,7 @@
 """The four rates: which turns each one counts, and its mean over episodes."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -61,15 +62,22 @@ class Rate:
     """Episodes whose denominator is empty."""
 
 
-def rate_of(tallies: Mapping[str, list[int]], episodes: int, method: str) -> Rate | None:
-    """From each episode's hits and denominator. With no denominator the rate is undefined, never 0."""
-    if not tallies:
+def rate_among(fractions: Mapping[tuple[int, int], int], episodes: int, method: str) -> Rate | None:
+    """From how many episodes have each number of hits and denominator. With none it is undefined, never 0."""
+    if not fractions:
         return None
-    values = [hits / n for hits, n in tallies.values()]
-    hits, n = (sum(column) for column in zip(*tallies.values(), strict=True))
+    values, hits, n = list[float](), 0, 0
+    for (own_hits, own_n), alike in fractions.items():
+        values += [own_hits / own_n] * alike
+        hits, n = hits + own_hits * alike, n + own_n * alike
     low, high = METHODS[method](values)
     mean = math.fsum(values) / len(values)
     return Rate(mean, low, high, hits / n, hits, n, len(values), episodes - len(values))
+
+
+def rate_of(tallies: Mapping[str, list[int]], episodes: int, method: str) -> Rate | None:
+    """From each episode's hits and denominator."""
+    return rate_among(Counter((hits, n) for hits, n in tallies.values()), episodes, method)
 
 
 def rate_over(trials: Iterable[tuple[str, bool | None]], method: str) -> Rate | None:
@@ -80,9 +88,3 @@ def rate_over(trials: Iterable[tuple[str, bool | None]], method: str) -> Rate | 
         tally[0] += bool(hit)
         tally[1] += hit is not None
     return rate_of({unit: tally for unit, tally in tallies.items() if tally[1]}, len(tallies), method)
-
-
-def heaviest(tallies: Mapping[str, list[int]], rate: Rate) -> str:
-    """The episode that pulls the pooled value furthest from the mean."""
-    direction = 1 if rate.pooled > rate.mean else -1
-    return max(tallies, key=lambda name: direction * (tallies[name][0] - rate.mean * tallies[name][1]))

@@ -1,35 +1,21 @@
-"""Builds the report from counted rows. Every front end shows this one structure."""
+"""The report. Every front end shows this one structure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from toolglass.analysis import channels
 from toolglass.analysis.accuracy import Accuracy, Success
 from toolglass.analysis.findings import Finding
 from toolglass.analysis.flips import Pollution
-from toolglass.analysis.rates import RATES, Kind, Rate, heaviest, hits_of, is_produced, rate_of
+from toolglass.analysis.gaps import Gap, gap_warnings
+from toolglass.analysis.rates import Rate
 from toolglass.analysis.scorecard import Cell
 from toolglass.analysis.task_results import TASK_RATES, Tasks
-from toolglass.channels import BUILT_IN
-from toolglass.classify.outcomes import NAMES
 from toolglass.text import count
 from toolglass_adapters.jsonio import JsonObject
 
 GroupKey: TypeAlias = tuple[str | None, ...]
-_FAR_APART = 0.15
-
-
-class Tally(NamedTuple):
-    """The exchanges of one kind in one episode of one group."""
-
-    group: GroupKey
-    episode_id: str
-    kind: Kind
-    exchanges: int
-    calls: int
-    episode_name: str | None
 
 
 @dataclass(slots=True)
@@ -99,6 +85,7 @@ class Report:
     findings: list[Finding]
     left_out: dict[str, int]
     """Exchanges in no group: `passthrough`, `proxy_refused`, `no_tools` and `probe`."""
+    gaps: list[Gap]
 
     def as_json(self) -> JsonObject:
         return {
@@ -118,6 +105,7 @@ class Report:
                 for one in self.comparisons()
             ],
             "left_out": self.left_out,
+            "gaps": [gap.as_json() for gap in self.gaps],
             "notes": self.notes(),
         }
 
@@ -136,7 +124,7 @@ class Report:
 
     def notes(self) -> list[str]:
         """What a reader has to know in order not to over-read the numbers."""
-        notes = []
+        notes = gap_warnings(self.gaps)
         if not self.groups:
             nothing = "No turn offered tools or has gold" if self.left_out else "No exchanges match"
             notes.append(f"{nothing}, so there is nothing to measure.")
@@ -165,53 +153,3 @@ class Report:
         if self.ci == "bootstrap" and any(group.episodes < 30 for group in self.groups):
             notes.append("Bootstrap intervals are far too narrow on few episodes.")
         return notes
-
-
-def _warning(name: str, rate: Rate, tallies: dict[str, list[int]], rows: list[Tally]) -> str:
-    episode = heaviest(tallies, rate)
-    label = next(row.episode_name for row in rows if row.episode_id == episode) or episode
-    return (
-        f"Mean {name} ({rate.mean:.0%}) is far from the pooled value ({rate.pooled:.0%}): episode "
-        f"{label} alone holds {tallies[episode][1]:,} of the {rate.n:,} turns."
-    )
-
-
-def _summarise(group: Group, tallies: list[Tally], rule: str, ci: str) -> None:
-    outcomes = Counter[str]()
-    per_episode: dict[str, dict[str, list[int]]] = {rate: defaultdict(lambda: [0, 0]) for rate in RATES}
-    for _, episode_id, kind, exchanges, calls, _ in tallies:
-        outcomes[kind.outcome] += exchanges
-        hits = hits_of(kind, rule)
-        for name, hit in hits.items():
-            tally = per_episode[name][episode_id]
-            tally[0] += exchanges * hit
-            tally[1] += exchanges
-        if kind.is_turn:
-            group.turns += exchanges
-            group.calls += calls
-            group.produced += exchanges * is_produced(kind, rule)
-    group.episodes = len({tally.episode_id for tally in tallies})
-    group.attempts = outcomes.total()
-    group.outcomes = {name: outcomes[name] for name in NAMES if name in outcomes}
-    group.rates = {name: rate_of(per_episode[name], group.episodes, ci) for name in RATES}
-    for name in ("fidelity", "call_validity"):
-        if (rate := group.rates[name]) and abs(rate.mean - rate.pooled) > _FAR_APART:
-            group.warnings.append(_warning(name.replace("_", " "), rate, per_episode[name], tallies))
-            break
-
-
-def _place_in_order(dimension: str, value: str | None) -> tuple[int, str]:
-    """Built-in channels go from the least intervention to the most, and missing values last."""
-    known = list(BUILT_IN) if dimension == "channel" else []
-    return known.index(value) if value in known else len(known) + (value is None), value or ""
-
-
-def groups_of(tallies: Iterable[Tally], by: list[str], rule: str, ci: str) -> dict[GroupKey, Group]:
-    rows: dict[GroupKey, list[Tally]] = defaultdict(list)
-    for tally in tallies:
-        rows[tally.group].append(tally)
-    groups = {}
-    for key in sorted(rows, key=lambda key: list(map(_place_in_order, by, key))):
-        groups[key] = Group(dict(zip(by, key, strict=True)))
-        _summarise(groups[key], rows[key], rule, ci)
-    return groups

@@ -65,9 +65,6 @@ def plan(channel: Channel, protocol: Protocol, body: bytes) -> Plan:
     else:
         rewrites = has_history and bool(channel.drops_tools or channel.set or channel.remove)
         traits = [Trait.DROPS_TOOLS.value] * (rewrites and channel.drops_tools)
-    try:
-        if rewrites:
-            _edit(channel, editor, request)
-        return Plan(dumps(parsed) if rewrites else None, _restorer(channel, request), traits)
-    except RecursionError:
-        raise RewriteError("it is nested too deeply") from None
+    if rewrites:
+        _edit(channel, editor, request)
+    return Plan(dumps(parsed) if rewrites else None, _restorer(channel, request), traits)

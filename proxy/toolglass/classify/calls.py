@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal
 
-import jsonschema_rs
-
-from toolglass.text import clip, storable
-from toolglass_adapters.jsonio import JsonObject, dumps, loads
+from toolglass.classify.schemas import UncheckableError, first_violation
+from toolglass.text import clip
+from toolglass_adapters.jsonio import JsonObject
 from toolglass_adapters.turn import Call, Tool
 
 
@@ -25,61 +23,17 @@ class CheckedCall:
     """The way through the arguments to the value that does."""
 
 
-@lru_cache(maxsize=512)
-def _validator(schema: bytes) -> jsonschema_rs.Validator | None:
-    """None for a schema that is invalid or refers to another document, which is never fetched."""
-    whole = _with_nullable(_without_surrogates(loads(schema)))
-    for candidate in (whole, {key: value for key, value in whole.items() if key != "$schema"}):
-        try:
-            return jsonschema_rs.validator_for(candidate, offline=True, validate_formats=False)
-        except (ValueError, jsonschema_rs.ReferencingError):
-            continue
-    return None
-
-
-def _with_nullable(schema: Any) -> Any:
-    """OpenAPI's `nullable`, which harnesses write into their schemas, tells the model that null is fine."""
-    if isinstance(schema, list):
-        return [_with_nullable(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    found = {
-        key: value if key in ("const", "enum") else _with_nullable(value) for key, value in schema.items()
-    }
-    if found.get("nullable") is True and isinstance(found.get("type"), str) and found["type"] != "null":
-        found["type"] = [found["type"], "null"]
-    return found
-
-
-def _without_surrogates(value: Any) -> Any:
-    if isinstance(value, str):
-        return storable(value)
-    if isinstance(value, list):
-        return [_without_surrogates(item) for item in value]
-    if isinstance(value, dict):
-        return {storable(key): _without_surrogates(item) for key, item in value.items()}
-    return value
-
-
 def _check_schema(call: Call, arguments: JsonObject, schema: JsonObject) -> CheckedCall:
-    validator = _validator(dumps(schema))
-    if validator is None:
-        return CheckedCall(call, schema_checked=False)
     try:
-        if validator.is_valid(arguments):
-            return CheckedCall(call)
-        errors = list(validator.iter_errors(arguments))
-    except UnicodeEncodeError:
-        errors = list(validator.iter_errors(_without_surrogates(arguments)))
-    for error in errors:
-        if not isinstance(error.kind, jsonschema_rs.ValidationErrorKind.BacktrackLimitExceeded):
-            where = ".".join(map(str, error.instance_path))
-            problem = clip(f"{where}: " * bool(where) + error.message, 300)
-            keywords = tuple(map(str, error.evaluation_path))
-            return CheckedCall(
-                call, "invalid_arguments", problem, keywords=keywords, path=tuple(error.instance_path)
-            )
-    return CheckedCall(call, schema_checked=not errors)
+        error = first_violation(schema, arguments)
+    except UncheckableError:
+        return CheckedCall(call, schema_checked=False)
+    if error is None:
+        return CheckedCall(call)
+    where = ".".join(map(str, error.instance_path))
+    problem = clip(f"{where}: " * bool(where) + error.message, 300)
+    keywords = tuple(map(str, error.evaluation_path))
+    return CheckedCall(call, "invalid_arguments", problem, keywords=keywords, path=tuple(error.instance_path))
 
 
 def check_call(call: Call, tools: Mapping[str, Tool]) -> CheckedCall:

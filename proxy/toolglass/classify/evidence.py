@@ -11,7 +11,7 @@ from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.dialects import beside, read_text, without_reasoning
 from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.gold import Gold
-from toolglass_adapters.jsonio import as_text, load_object
+from toolglass_adapters.jsonio import TOO_DEEP, as_text, is_too_deep, load_object
 from toolglass_adapters.protocols import Protocol, protocol_for
 from toolglass_adapters.turn import CUT, Reply, Request
 
@@ -80,6 +80,9 @@ def _read_calls(evidence: Evidence) -> None:
         calls += beside(reply.calls, reading.calls)
     elif reply.content:
         evidence.answer = without_reasoning(reply.content).strip()
+    for call in calls:
+        if call.problem and call.problem.endswith(TOO_DEEP):
+            raise UndecodableError(TOO_DEEP)
     evidence.calls = [check_call(call, tools) for call in calls]
     evidence.faults = {checked.fault for checked in evidence.calls if checked.fault}
 
@@ -106,7 +109,9 @@ def _identify_stack(evidence: Evidence) -> None:
 
 def _read_bodies(evidence: Evidence, protocol: Protocol) -> None:
     exchange = evidence.exchange
-    asked = load_object(decode_body(exchange.request_body, exchange.request_headers))
+    body = decode_body(exchange.request_body, exchange.request_headers)
+    if (asked := load_object(body)) is None and is_too_deep(body):
+        raise UndecodableError(TOO_DEEP)
     evidence.request = evidence.sent = protocol.read_request(asked or {})
     if exchange.sent_request_body:
         evidence.sent = protocol.read_request(load_object(exchange.sent_request_body) or {})
@@ -116,6 +121,8 @@ def _read_bodies(evidence: Evidence, protocol: Protocol) -> None:
         return
     body = decode_body(exchange.response_body, exchange.response_headers)
     evidence.reply = evidence.delivered = protocol.read_reply(body)
+    if not evidence.reply.is_api and is_too_deep(body):
+        raise UndecodableError(TOO_DEEP)
     if exchange.delivered_response_body not in (b"", body):
         evidence.delivered = protocol.read_reply(exchange.delivered_response_body)
     _read_calls(evidence)

@@ -14,7 +14,7 @@ from toolglass.classify.settling import settled
 from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.gold import Gold
 
-VERSION = 4
+VERSION = 5
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 

@@ -82,7 +82,7 @@ def check(
     from toolglass.analysis.gates import overall
     from toolglass.cli.check_view import print_results, write_junit, write_markdown
     from toolglass.config import load_settings
-    from toolglass.store.checking import baseline_results, guard_result, threshold_results
+    from toolglass.store.checking import baseline_results, gaps_to_warn_of, guard_result, threshold_results
     from toolglass.store.comparing import checked_rate
     from toolglass.store.filters import Filters
     from toolglass.store.opening import existing
@@ -103,7 +103,8 @@ def check(
     limits = {key.strip(): value for key, _, value in (one.partition("=") for one in threshold or ())}
     settings = load_settings(config, db=db, guard=limits)
     with existing(settings) as database:
-        results, warnings = threshold_results(database, filters, parsing.keys(by), thresholds), list[str]()
+        results = threshold_results(database, filters, parsing.keys(by), thresholds)
+        warnings = gaps_to_warn_of(database, filters)
         if baseline is not None:
             regressions, warnings = baseline_results(database, baseline, filters, rates, size)
             results += regressions

@@ -18,7 +18,7 @@ import uvloop
 from toolglass.config import Settings
 from toolglass.relay.access import is_loopback
 from toolglass.relay.server import Server, listen, serving, url_of
-from toolglass.store.location import locate, spool_dir
+from toolglass.store.location import locate, open_spool
 from toolglass.store.spool import Spool
 from toolglass.store.supervisor import Supervisor
 from toolglass.text import count, printable
@@ -119,7 +119,10 @@ class _Service:
         from toolglass.web.metrics import CONTENT_TYPE, Vitals
 
         vitals = Vitals(
-            self._busy_with, spool.lost + sum(self._lost.values()), recorder.state == "ready", spool.directory
+            self._busy_with,
+            spool.ledger.lost + sum(self._lost.values()),
+            recorder.state == "ready",
+            spool.size,
         )
         return vitals.text() + self._verdict_metrics.encode(), CONTENT_TYPE
 
@@ -152,7 +155,7 @@ class _Service:
         from toolglass.web.apart import DashboardApart
         from toolglass.web.front import Front
 
-        settings, spool = self._settings, Spool(spool_dir(self._settings), self._settings.keeping)
+        settings, spool = self._settings, open_spool(self._settings)
         dashboard = DashboardApart(
             "toolglass.cli.dashboard", self._options | {"base_url": f"{url_of(port)}/v1"}
         )

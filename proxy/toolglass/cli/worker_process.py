@@ -14,8 +14,7 @@ import uvloop
 from toolglass.config import Settings
 from toolglass.relay.app import Relay
 from toolglass.relay.server import serving
-from toolglass.store.location import spool_dir
-from toolglass.store.spool import Spool
+from toolglass.store.location import open_spool
 from toolglass.store.supervisor import emit
 from toolglass_adapters.jsonio import loads
 
@@ -24,11 +23,7 @@ _REPORT_EVERY_S = 1
 
 
 async def _relay(settings: Settings, listener: socket.socket) -> None:
-    loop, stop, spool = (
-        asyncio.get_running_loop(),
-        asyncio.Event(),
-        Spool(spool_dir(settings), settings.keeping),
-    )
+    loop, stop, spool = (asyncio.get_running_loop(), asyncio.Event(), open_spool(settings))
     loop.add_reader(sys.stdin.fileno(), stop.set)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     async with Relay(settings, spool) as relay, serving(relay, listener) as server:
@@ -37,7 +32,7 @@ async def _relay(settings: Settings, listener: socket.socket) -> None:
         gc.freeze()
         gc.set_threshold(5000)
         while not stop.is_set():
-            emit(worker=os.getpid(), in_flight=len(server.server_state.tasks), lost=spool.lost)
+            emit(worker=os.getpid(), in_flight=len(server.server_state.tasks), lost=spool.ledger.lost)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), _REPORT_EVERY_S)
         loop.remove_reader(sys.stdin.fileno())

@@ -17,9 +17,8 @@ from toolglass.relay.access import KEY_HEADER
 from toolglass.relay.app import Relay
 from toolglass.relay.server import listen, serving, url_of
 from toolglass.store.database import Database
-from toolglass.store.location import spool_dir
+from toolglass.store.location import open_spool, spool_dir
 from toolglass.store.recorder import Recorder
-from toolglass.store.spool import Spool
 
 _DRAIN_EVERY_S = 0.5
 
@@ -55,9 +54,7 @@ async def local_relay(settings: Settings, database: Database) -> AsyncIterator[L
     """On leaving, all that was sent has been stored."""
     judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
     key = secrets.token_hex()  # the relay may add an upstream's key, and other users can reach its port
-    relay = Relay(
-        settings.model_copy(update={"client_keys": [key]}), Spool(spool_dir(settings), settings.keeping)
-    )
+    relay = Relay(settings.model_copy(update={"client_keys": [key]}), open_spool(settings))
     with Recorder(database, spool_dir(settings), judge) as recorder, listen("127.0.0.1", 0, "") as listener:
         limits = httpx.Limits(max_connections=None)
         usual = {"host": f"127.0.0.1:{settings.port}"}  # fixes quote it, and this relay will be gone by then

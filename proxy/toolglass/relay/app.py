@@ -38,7 +38,7 @@ class Relay:
 
     async def __aexit__(self, *_: object) -> None:
         self._rotating.cancel()
-        self._spool.rotate()
+        self._spool.close()
         await self._shared.session.close()
 
     async def _rotate(self) -> None:
@@ -46,6 +46,8 @@ class Relay:
         while True:
             await asyncio.sleep(_ROTATE_EVERY_S)
             self._spool.rotate()
+            self._spool.ledger.renew()
+            await asyncio.to_thread(self._spool.measure)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         recording = Recording(self._spool, self._shared.max_body)

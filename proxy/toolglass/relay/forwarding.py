@@ -43,6 +43,7 @@ class Forwarding:
             protocol,
         )
         self._headers = headers.for_harness(response.status, response.raw_headers)
+        self._stream: FramedStream | None = None
         recording.note_reply(response.status, self._headers)
 
     async def _first_chunk(self) -> bytes:
@@ -56,9 +57,9 @@ class Forwarding:
             self._recording.finish("complete")
         ready = content.is_eof() and content.exception() is None
         await self._harness.start_reply(response.status, self._headers, body_is_ready=ready)
-        await self._pump(already_read or await self._first_chunk(), None)
+        await self._pump(already_read or await self._first_chunk())
 
-    async def _pump(self, chunk: bytes, stream: FramedStream | None) -> None:
+    async def _pump(self, chunk: bytes) -> None:
         response, recording, send = self._response, self._recording, self._harness.send
         markers = self._protocol.end_markers if self._protocol else ()
         remaining, tail = response.content_length or -1, b""
@@ -66,9 +67,11 @@ class Forwarding:
             recording.add(RESPONSE, chunk)
             remaining -= len(chunk)
             last = not chunk or not remaining or is_whole(response.content)
-            if stream:
-                chunk = stream.feed(chunk) + (stream.close() if last else b"")
+            if stream := self._stream:
+                given_up = last or recording.is_oversize  # what it holds back must not grow without end
+                chunk = stream.feed(chunk) + (stream.close() if given_up else b"")
                 recording.add(DELIVERED, chunk)
+                self._stream = None if given_up else stream
             if last:
                 break
             tail = tail[-_MARKER_OVERLAP:] + chunk
@@ -91,11 +94,13 @@ class Forwarding:
 
     async def _restored_stream(self, stream: FramedStream) -> None:
         await self._harness.start_reply(200, headers.for_new_body(self._headers), body_is_ready=False)
+        self._stream = stream
         try:
-            await self._pump(await self._first_chunk(), stream)
+            await self._pump(await self._first_chunk())
         except Exception:
-            self._recording.add(DELIVERED, held := stream.close())
-            await self._harness.send({"type": "http.response.body", "body": held, "more_body": True})
+            if self._stream:
+                self._recording.add(DELIVERED, held := stream.close())
+                await self._harness.send({"type": "http.response.body", "body": held, "more_body": True})
             raise
 
     async def _restored_whole(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
@@ -107,7 +112,12 @@ class Forwarding:
             if is_whole(response.content):
                 decoded = decode_body(bytes(body), headers.decoded(self._headers), limit)
                 restored = _restored(protocol, decoded, new_restorer)
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError, UndecodableError):
+        except (
+            aiohttp.ClientError,
+            aiohttp.http.HttpProcessingError,
+            TimeoutError,
+            UndecodableError,
+        ):
             pass  # what came is passed on as it is, and a broken reply breaks again there
         if restored is None:
             await self.untouched(bytes(body))

@@ -16,7 +16,7 @@ _HELD_BYTES = 2**20
 class Recording:
     """Gathers fields and body bytes, and writes them out in a few records."""
 
-    __slots__ = ("_bodies", "_entry", "_fields", "_limit", "_sizes", "_started", "id")
+    __slots__ = ("_bodies", "_entry", "_fields", "_limit", "_sizes", "_started", "id", "is_oversize")
 
     def __init__(self, spool: Spool, limit: int) -> None:
         self._started, started_us = time.perf_counter(), now_us()
@@ -25,6 +25,7 @@ class Recording:
         self._fields: dict[str, Any] = {"started_us": started_us}
         self._bodies = [bytearray() for _ in BODIES]
         self._sizes = [0] * len(BODIES)
+        self.is_oversize = False
 
     def elapsed_ms(self) -> float:
         return round((time.perf_counter() - self._started) * 1000, 3)
@@ -39,7 +40,7 @@ class Recording:
     def add(self, body: int, data: bytes) -> None:
         size = self._sizes[body] = self._sizes[body] + len(data)
         if size > self._limit:
-            self._fields["oversize"] = True
+            self._fields["oversize"] = self.is_oversize = True
             return
         self._bodies[body] += data
         if len(self._bodies[body]) > _HELD_BYTES:
@@ -47,7 +48,7 @@ class Recording:
 
     def flush(self, *, last: bool = False) -> None:
         """What is flushed survives the death of this process."""
-        self._entry.append(self._fields, self._bodies, last=last)
+        self._entry.append(self._fields, self._bodies, last)
         self._fields = {}
         for body in self._bodies:
             body.clear()

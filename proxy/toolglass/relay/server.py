@@ -15,6 +15,13 @@ from toolglass.relay.connection import HttpProtocol
 
 _BACKLOG = 4096
 _KEEP_ALIVE_S = 600  # a harness's pool should be the side that closes an idle connection
+# Probes find a client that vanished without a word, in about three minutes.
+_TCP_OPTIONS = (
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, getattr(socket, "TCP_KEEPIDLE", getattr(socket, "TCP_KEEPALIVE", 0)), 60),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 15),
+)
 _EXPECTED = ("Unsupported upgrade request", "No supported WebSocket")  # an offer that is passed over
 
 log = logging.getLogger(__name__)
@@ -81,7 +88,8 @@ class Server(uvicorn.Server):
     async def _adopt(self, accepted: socket.socket) -> None:
         try:
             if accepted.family != socket.AF_UNIX:
-                accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                for option in _TCP_OPTIONS:
+                    accepted.setsockopt(*option)
             await asyncio.get_running_loop().connect_accepted_socket(
                 lambda: HttpProtocol(self.config, self.server_state, {}), accepted
             )

@@ -25,7 +25,13 @@ def execute_many(connection: Connection, sql: str, rows: Sequence[tuple[Any, ...
 def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
     """Each row has all the table's columns, in their order in `schema`."""
     names, marks = ", ".join(table.columns.keys()), ", ".join("?" * len(table.columns))
-    execute_many(connection, f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
+    if connection.dialect.name == "sqlite":
+        execute_many(connection, f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
+    elif rows:
+        cursor: Any = connection.connection.cursor()
+        with cursor, cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
 
 
 def select_in(connection: Connection, sql: str, values: Collection[Any], *after: Any) -> list[Any]:

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from toolglass.analysis.gaps import gap_warnings
 from toolglass.analysis.gates import Result, Status, Threshold, against_baseline, against_threshold
 from toolglass.errors import ToolglassError
 from toolglass.sections import Guard
-from toolglass.store.comparing import changes_between, selected_rows
+from toolglass.store.comparing import cautions_about, selected_rows
 from toolglass.store.database import Database
 from toolglass.store.filters import Filters
+from toolglass.store.gaps import gaps_in
 from toolglass.store.guarding import trial_of
 from toolglass.store.reporting import build_report
 from toolglass.store.selection import Selection
@@ -33,7 +35,7 @@ def baseline_results(
     first, second = Selection(baseline), Selection(filters.runs[0], filters.since_us)
     with database.reading() as connection:
         before, after = (selected_rows(connection, side) for side in (first, second))
-        changes = changes_between(connection, first, second)
+        changes = cautions_about(connection, first, second)
     if not (after := [row for row in after if not filters.models or row.setup.model in filters.models]):
         raise ToolglassError(_NOTHING)
     before = [row for row in before if row.setup.model in filters.models] or before
@@ -56,3 +58,8 @@ def guard_result(database: Database, filters: Filters, limits: Guard) -> Result:
     return Result(
         "Episodes with rewards", "the guard stops no good one", status, detail, "guard", counts=asdict(trial)
     )
+
+
+def gaps_to_warn_of(database: Database, filters: Filters) -> list[str]:
+    with database.reading() as connection:
+        return gap_warnings(gaps_in(connection, filters))

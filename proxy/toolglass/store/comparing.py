@@ -7,17 +7,19 @@ from sqlalchemy import ColumnElement, Connection, Select, and_, func
 
 from toolglass.analysis.comparison import Comparison, compare
 from toolglass.analysis.findings import Setup
+from toolglass.analysis.gaps import gap_warnings
 from toolglass.analysis.pairing import ALL_RATES, Row
 from toolglass.analysis.sampling import Budget
 from toolglass.classify import Standing
 from toolglass.classify.outcomes import is_answer
 from toolglass.errors import ToolglassError
 from toolglass.store.database import Database
-from toolglass.store.filters import E, Filters, Grouping
-from toolglass.store.reporting import kind_of
+from toolglass.store.filters import NONE, E, Filters, Grouping
+from toolglass.store.gaps import gaps_in
 from toolglass.store.runs import snapshot_changes
 from toolglass.store.schema import exchanges, rewards, scores
 from toolglass.store.selection import Selection
+from toolglass.store.tallies import kind_of
 
 STRATA = "tag:category"
 _ORIGINAL = exchanges.alias("original")
@@ -77,11 +79,11 @@ def _same_setup_replays(connection: Connection, selection: Selection) -> list[Ro
     return _rows(connection, and_(E.replay_of.in_(_among(connection, selection)), *alike))
 
 
-def changes_between(connection: Connection, first: Selection, second: Selection) -> list[str]:
-    a, b = (
-        set(connection.scalars(side.query(connection, E.run).distinct())) - {None} for side in (first, second)
-    )
-    return snapshot_changes(connection, a - b, b - a)
+def cautions_about(connection: Connection, first: Selection, second: Selection) -> list[str]:
+    """What else differs between the two sides, and the gaps in either."""
+    a, b = (set(connection.scalars(side.query(connection, E.run).distinct())) for side in (first, second))
+    gaps = gaps_in(connection, Filters(runs=[run or NONE for run in a | b], since_us=first.since_us))
+    return snapshot_changes(connection, a - b - {None}, b - a - {None}) + gap_warnings(gaps)
 
 
 def checked_rate(rate: str, among: Sequence[str] = ALL_RATES) -> str:
@@ -102,7 +104,7 @@ def build_comparison(
 ) -> Comparison:
     with database.reading() as connection:
         a, b = (selected_rows(connection, side, strata) for side in (first, second))
-        repeat, changes = _same_setup_replays(connection, first), changes_between(connection, first, second)
+        repeat, changes = _same_setup_replays(connection, first), cautions_about(connection, first, second)
     if shared := {row.id for row in a}.intersection(row.id for row in b):
         raise ToolglassError(f"{first.text!r} and {second.text!r} share exchanges, such as {min(shared)}")
     found = compare((first.text, second.text), a, b, checked_rate(rate), margin, budget, repeat)

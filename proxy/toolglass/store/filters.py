@@ -18,7 +18,7 @@ E = exchanges.c
 CASE_KEY = func.coalesce(scores.c.case_key, task_results.c.case_key)
 """Of a turn's gold, or else of its episode's task."""
 REPLAY = case((E.replay_of.is_not(None), E.run))
-_DIMENSIONS = {
+_IN_PROFILE = {
     "stack": E.stack,
     "stack_version": E.stack_version,
     "model": E.model,
@@ -27,8 +27,8 @@ _DIMENSIONS = {
     "replay": REPLAY,
     "upstream": E.upstream,
     "protocol": E.protocol,
-    "episode": func.coalesce(E.episode_name, E.episode_id),
 }
+_DIMENSIONS = _IN_PROFILE | {"episode": func.coalesce(E.episode_name, E.episode_id)}
 _GOLD_DIMENSIONS = {
     "case": func.coalesce(scores.c.case_id, E.case_id),
     "suite": cases.c.suite,
@@ -77,6 +77,9 @@ class Grouping:
             self._with_gold = self._with_gold.outerjoin(cases, cases.c.case_key == CASE_KEY)
         for name in by:
             self.columns.append(self._column(name))
+        self.beyond_profile = [
+            column for name, column in zip(by, self.columns, strict=True) if name not in _IN_PROFILE
+        ]
         self._source = exchanges if _DIMENSIONS.keys() >= set(by) else self._with_gold
 
     def _column(self, name: str) -> ColumnElement[Any]:
@@ -93,7 +96,13 @@ class Grouping:
     def query(
         self, keys: Sequence[ColumnElement[Any]], *totals: ColumnElement[Any], with_gold: bool = False
     ) -> Any:
-        labelled = [key.label(f"key_{index}") for index, key in enumerate((*self.columns, *keys))]
+        return self.grouped([*self.columns, *keys], *totals, with_gold=with_gold)
+
+    def grouped(
+        self, keys: Sequence[ColumnElement[Any]], *totals: ColumnElement[Any], with_gold: bool = False
+    ) -> Any:
+        """By these keys alone."""
+        labelled = [key.label(f"key_{index}") for index, key in enumerate(keys)]
         source = self._with_gold if with_gold else self._source
         return select(*labelled, *totals).select_from(source).where(self._where).group_by(*labelled)
 

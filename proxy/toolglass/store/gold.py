@@ -15,6 +15,7 @@ from toolglass.classify.outcomes import OUTSIDE_RATES
 from toolglass.store import schema
 from toolglass.store.bulk import delete_in, execute_many, insert_rows, select_in
 from toolglass.store.database import Database
+from toolglass.store.profiles import refresh_profiles
 from toolglass.store.stored import load_exchanges
 from toolglass.store.verdicts import rewrite_verdicts
 from toolglass.store.writer import Judged, judged
@@ -137,6 +138,7 @@ def _settle_prose(connection: Connection, gold: Mapping[str, Labelled], facts: S
     execute_many(connection, "UPDATE exchanges SET rightful = ? WHERE id = ?", standings)
     execute_many(connection, "UPDATE exchanges SET cause = ?, blame = ? WHERE id = ?", verdicts)
     execute_many(connection, "UPDATE details SET reason = ?, fix = ? WHERE exchange_id = ?", texts)
+    refresh_profiles(connection, {row[1] for row in standings} | {row[2] for row in verdicts})
 
 
 def _attach(connection: Connection, gold: Mapping[str, Labelled]) -> None:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from toolglass.config import Settings
 from toolglass.errors import ToolglassError
+from toolglass.store.spool import Spool
 
 _SCHEME = re.compile(r"([A-Za-z][\w+]+):/")
 
@@ -44,6 +45,10 @@ def locate(db: str) -> Location:
     if name in ("", ":memory:") or name.startswith("sqlite:"):
         raise ToolglassError("a SQLite database must be a file, such as toolglass.db")
     return Location(name, path=_absolute(name))
+
+
+def open_spool(settings: Settings) -> Spool:
+    return Spool(spool_dir(settings), settings.keeping, settings.max_spool_mb * 2**20)
 
 
 def spool_dir(settings: Settings) -> Path:

@@ -2,30 +2,41 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from toolglass.config import Settings
 from toolglass.errors import ToolglassError
+from toolglass.store import ledger, spool
 from toolglass.store.database import Database
 from toolglass.store.location import locate, spool_dir
+from toolglass.store.locked_file import is_abandoned
 from toolglass.store.migrate import require_current, upgrade
-from toolglass.store.spool import SUFFIX
 
 log = logging.getLogger(__name__)
 
 
-def _record_leftovers(settings: Settings) -> None:
-    """A `serve` that was killed, or could not reach the database, leaves exchanges in its spool."""
-    directory = spool_dir(settings)
-    if not any(directory.glob(f"*{SUFFIX}")):
-        return
-    from toolglass.store.recorder import Recorder
+def _has_leftovers(directory: Path) -> bool:
+    for path in directory.glob("*"):
+        if path.suffix in (spool.SUFFIX, ledger.SUFFIX):
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                found = ledger.read_ledger(file.read()) if path.suffix == ledger.SUFFIX else None
+                if is_abandoned(file.fileno()) or (found and found[0]):
+                    return True
+    return False
 
+
+def _record_leftovers(settings: Settings) -> None:
+    """A `serve` that was killed, or could not reach the database, leaves exchanges and gaps in its spool."""
+    directory = spool_dir(settings)
     try:
-        with Database(locate(settings.db)) as database, Recorder(database, directory) as recorder:
-            recorder.drain(abandoned_only=True)
+        if _has_leftovers(directory):
+            from toolglass.store.recorder import Recorder
+
+            with Database(locate(settings.db)) as database, Recorder(database, directory) as recorder:
+                recorder.drain(abandoned_only=True)
     except (ToolglassError, OSError) as error:
-        log.warning("the spool at %s holds exchanges that are not counted here: %s", directory, error)
+        log.warning("the spool at %s holds exchanges or gaps that are not counted here: %s", directory, error)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from toolglass_adapters.jsonio import dumps, loads
 
 _BATCH = 900
 _ROW_BYTES = 900
-"""What an exchange's verdict, index entries and links take, as measured on SQLite."""
+"""What an exchange's verdict, index entries and links take, roughly."""
 _SEGMENT_BYTES = 60
 _HAS_TEXT = E.body_state != "pruned"
 _WITH_TEXT = ("request_headers", "response_headers", "query", "error")
@@ -158,6 +158,11 @@ class Pruning:
             if age:
                 cutoff = max(0, clock.now_us() - (age_us(age) or 0))
                 self._apply(change, self._oldest(where & (E.started_at < at_time(cutoff))))
+                if change is _delete:
+                    with self._database.writing() as connection:
+                        connection.execute(
+                            schema.gaps.delete().where(schema.gaps.c.last_at < at_time(cutoff))
+                        )
         if always_sweep or self.pruned != Pruned():  # an earlier pruning may have been cut short
             self._sweep()
         if retention.max_size:

@@ -1,45 +1,39 @@
 """The queries behind a report. The database counts, and `analysis` does the rest."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import asdict
-from functools import cache
+from functools import partial
 
 from sqlalchemy import Connection, func, select
 
 from toolglass import clock
 from toolglass.analysis.accuracy import Scored, accuracy_of, success_of
-from toolglass.analysis.findings import Fault, Setup, findings_of
+from toolglass.analysis.findings import findings_of
 from toolglass.analysis.flips import pollution_of
-from toolglass.analysis.rates import Kind
-from toolglass.analysis.report import Group, GroupKey, Report, Tally, groups_of
+from toolglass.analysis.report import Group, GroupKey, Report
 from toolglass.analysis.scorecard import Rules, scorecard_of
+from toolglass.analysis.tallies import faults_of, groups_of, left_out_of
 from toolglass.analysis.task_results import tasks_of
-from toolglass.classify import Standing
-from toolglass.classify.outcomes import OUTSIDE_RATES
 from toolglass.store import schema
 from toolglass.store.bulk import insert_rows, select_in
 from toolglass.store.case_rows import case_turns, has_views, task_rows
 from toolglass.store.database import Database
-from toolglass.store.filters import REPLAY, Filters, Grouping
+from toolglass.store.filters import Filters, Grouping
+from toolglass.store.gaps import gaps_in
 from toolglass.store.schema import exchanges, flags, rewards, scores
+from toolglass.store.tallies import tallies_of
 from toolglass_adapters.jsonio import dumps
 
 E = exchanges.c
-_SETUP = (E.stack, E.stack_version, E.model, E.channel, REPLAY)
 
 
-@cache
-def kind_of(outcome: str, retried: int, *standing: int) -> Kind:
-    return Kind(outcome, not retried, Standing(*map(bool, standing)))
+def _episode_name(connection: Connection, episode_id: str) -> str:
+    return connection.scalar(select(func.max(E.episode_name)).where(E.episode_id == episode_id)) or episode_id
 
 
-def _tallies(connection: Connection, grouping: Grouping) -> Iterator[Tally]:
-    keys = [E.episode_id, E.outcome, E.retried, *(E[name] for name in Standing._fields)]
-    query = grouping.query(keys, func.count(), func.sum(E.call_count), func.max(E.episode_name))
-    size = grouping.size
-    for row in map(tuple, connection.execute(query.where(E.counted == 1))):
-        yield Tally(row[:size], row[size], kind_of(*row[size + 1 : -3]), *row[-3:])
+def _reasons_and_fixes(connection: Connection, ids: list[str]) -> dict[str, tuple[str, str | None]]:
+    sql = "SELECT exchange_id, reason, fix FROM details WHERE exchange_id IN ({})"
+    return {row[0]: row[1:] for row in select_in(connection, sql, ids)}
 
 
 def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey, Group]) -> None:
@@ -101,59 +95,6 @@ def _rewards(connection: Connection, grouping: Grouping) -> dict[GroupKey, dict[
     return found
 
 
-class _Breakdown:
-    """All that needs no episodes: faults, checks that could not be made, and what was left out."""
-
-    def __init__(self, groups: dict[GroupKey, Group]) -> None:
-        self._groups = groups
-        self.left_out = Counter[str]()
-        self._totals, self._produced = Counter[Setup](), Counter[Setup]()
-        self._faults: dict[tuple[Setup, str, str], list[tuple[int, str]]] = defaultdict(list)
-
-    def read(self, connection: Connection, grouping: Grouping) -> None:
-        in_fidelity = E.produced * (1 - E.rightful - E.retried)
-        facts = [E.probe, E.counted, E.outcome, E.cause, E.blame, E.unchecked, E.produced, in_fidelity]
-        size = grouping.size
-        for row in map(
-            tuple, connection.execute(grouping.query([*_SETUP, *facts], func.count(), func.max(E.id)))
-        ):
-            key, setup = row[:size], Setup(*row[size : size + len(_SETUP)])
-            probe, counted, outcome, cause, blame, unchecked, produced, due, count, example = row[-10:]
-            if not counted:
-                self.left_out["probe" if probe else outcome if outcome in OUTSIDE_RATES else "no_tools"] += (
-                    count
-                )
-                continue
-            group = self._groups[key]
-            blamed = group.blames.setdefault(blame or "none", {})
-            blamed[outcome] = blamed.get(outcome, 0) + count
-            self._totals[setup] += count
-            self._produced[setup] += count * produced
-            if cause:
-                self._faults[setup, cause, blame].append((count, example))
-            if setup.stack_version and setup.stack_version not in group.stack_versions:
-                group.stack_versions = sorted([*group.stack_versions, setup.stack_version])
-            for name in unchecked.split(",") if unchecked else ():
-                group.unchecked[name] = group.unchecked.get(name, 0) + count
-            if outcome == "prose" and due == 1 and not cause:
-                group.undecided_prose += count
-
-    def faults(self, connection: Connection) -> Iterator[Fault]:
-        examples = {key: max(found)[1] for key, found in self._faults.items()}
-        sql = "SELECT exchange_id, reason, fix FROM details WHERE exchange_id IN ({})"
-        texts = {row[0]: row[1:] for row in select_in(connection, sql, examples.values())}
-        for key, found in self._faults.items():
-            count = sum(number for number, _ in found)
-            yield Fault(
-                *key,
-                count,
-                self._totals[key[0]],
-                self._produced[key[0]],
-                examples[key],
-                *texts[examples[key]],
-            )
-
-
 def _with_replays_apart(connection: Connection, by: list[str], filters: Filters) -> list[str]:
     """A replay is no new evidence about the harness's traffic, so it never shares a group with that."""
     if {"run", "replay"}.intersection(by) or len(filters.runs) == 1:
@@ -168,16 +109,17 @@ def build_report(
     with database.reading() as connection:
         by = _with_replays_apart(connection, by, filters)
         grouping = Grouping(by, filters)
-        groups = groups_of(_tallies(connection, grouping), by, rule, ci)
-        breakdown = _Breakdown(groups)
-        breakdown.read(connection, grouping)
+        tallies = tallies_of(connection, grouping)
+        groups = groups_of(tallies, by, rule, ci, partial(_episode_name, connection))
         _add_flags(connection, grouping, groups)
         for key, scored in _scored(connection, by, filters, rule).items():
             groups[key].accuracy = accuracy_of(scored, ci)
         for key, by_task in _rewards(connection, grouping).items():
             groups[key].success = success_of(by_task, ci)
-        findings = findings_of(breakdown.faults(connection), rule)
-        report = Report(by, rule, ci, list(groups.values()), findings, dict(breakdown.left_out))
+        findings = findings_of(faults_of(tallies, partial(_reasons_and_fixes, connection)), rule)
+        report = Report(
+            by, rule, ci, list(groups.values()), findings, left_out_of(tallies), gaps_in(connection, filters)
+        )
         _add_stress(connection, report, groups, filters, scorecard)
     return report
 

@@ -84,9 +84,10 @@ exchanges = Table(
     Column("history_turns", Integer),
     Column("history_repeats", Double),
     Column("history_tool_errors", Integer),
+    Column("profile", BigInteger),  # see `profiles`
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
-    Index("exchanges_episode_id", "episode_id"),
+    Index("exchanges_episode_id", "episode_id", "profile", "retried", "id"),
     _partial_index("run", "started_at"),
     _partial_index("replay_of"),
 )
@@ -272,4 +273,16 @@ reviews = Table(
     Column("exchange_id", ID, primary_key=True),
     Column("correct", SmallInteger, nullable=False),
     Column("reviewed_at", TIME, nullable=False),
+)
+
+gaps = Table(
+    "gaps",
+    metadata,
+    Column("source", ID, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("run", Text),
+    Column("cause", Text, nullable=False),
+    Column("lost", BigInteger, nullable=False),
+    Column("first_at", TIME, nullable=False),
+    Column("last_at", TIME, nullable=False),
 )

@@ -1,25 +1,24 @@
-"""The spool: append-only files that carry exchanges from a relay to the recorder.
+"""The spool: files that carry exchanges from a relay to the recorder.
 
-A file starts with `MAGIC`, a version byte, and since version 2 its `Keeping` as JSON, so that
-whoever records it redacts as its writer would. Each record after that adds fields and body bytes to one
-exchange, and all of an exchange's records are in one file. A writer holds a lock on its file, so a file
-that can be locked is finished, however its writer ended.
+A file starts with `MAGIC`, a version byte, and since version 2 its `Keeping` as JSON, so that whoever
+records it redacts as its writer would. Each record after that adds fields and body bytes to one exchange,
+and all of an exchange's records are in one file.
 """
 
-import fcntl
-import logging
+import errno
+import math
 import os
 import struct
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from zlib import crc32
 
-from toolglass.clock import new_id, now_us
 from toolglass.errors import ToolglassError
 from toolglass.sections import Keeping
+from toolglass.store.ledger import Ledger
+from toolglass.store.locked_file import create_locked, write_at
 from toolglass_adapters.jsonio import JsonObject, dumps
 
 MAGIC = b"TGSPOOL"
@@ -28,26 +27,32 @@ KEEPING = struct.Struct("<II")
 """Its length and CRC-32."""
 SUFFIX = ".log"
 RECORD_MARK = b"\xf5TG\x1e"
+VOID_MARK = b"\xf5TG\x18"
+"""Overwrites the mark of an exchange's first record when a later one is lost: it was not cut off."""
 HEADER = struct.Struct("<4sII24s?")
 """Mark, payload length, CRC-32 of all that follows it, exchange id, and whether this is its last record."""
 SIZES = struct.Struct("<5I")
 """A payload starts with the sizes of its parts: the fields as JSON, and then each of `Exchange`'s bodies."""
 CHECKED_FROM = 12
 
+_UNCHECKED = struct.Struct("<4sII")
+_CHECKED = struct.Struct("<24s?5I")
 _ROTATE_BYTES = 16 * 2**20
-_COMPLAIN_EVERY_S = 10
-
-log = logging.getLogger(__name__)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def encode_record(
     exchange_id: str, fields: JsonObject, bodies: Sequence[bytes | bytearray], last: bool
 ) -> bytes:
     parts: tuple[bytes | bytearray, ...] = (dumps(fields), *bodies)
-    sizes = SIZES.pack(*map(len, parts))
-    checked = b"".join((exchange_id.encode(), b"\1" if last else b"\0", sizes, *parts))
-    length = len(checked) + CHECKED_FROM - HEADER.size
-    return struct.pack("<4sII", RECORD_MARK, length, crc32(checked)) + checked
+    checked = b"".join((_CHECKED.pack(exchange_id.encode(), last, *map(len, parts)), *parts))
+    return _UNCHECKED.pack(RECORD_MARK, len(checked) + CHECKED_FROM - HEADER.size, crc32(checked)) + checked
+
+
+def _sizes(directory: Path) -> Iterator[int]:
+    for path in directory.glob(f"*{SUFFIX}"):
+        with suppress(OSError):  # it has just been recorded
+            yield path.stat().st_size
 
 
 @dataclass(slots=True)
@@ -58,34 +63,34 @@ class _File:
 
 
 class Spool:
-    """The writing side. No failure of the disk ever reaches the caller: it is counted in `lost`."""
+    """The writing side. No failure of the disk ever reaches the caller: it is counted in the ledger."""
 
-    def __init__(self, directory: Path, keeping: Keeping | None = None) -> None:
-        self.directory = directory
-        described = (keeping or Keeping()).model_dump_json().encode()
+    def __init__(self, directory: Path, keeping: Keeping | None = None, cap: float = math.inf) -> None:
+        self._directory, self._cap, keeping = directory, cap, keeping or Keeping()
+        described = keeping.model_dump_json().encode()
         self._head = MAGIC + bytes([VERSION]) + KEEPING.pack(len(described), crc32(described)) + described
-        self.lost = 0
         self._current: _File | None = None
-        self._complained = -float(_COMPLAIN_EVERY_S)
+        self.ledger = Ledger(directory, keeping)
+        self._written = self._others = 0
         try:
             self._current = self._create()
         except OSError as error:
-            raise ToolglassError(f"cannot write the spool at {directory}: {error.strerror}") from error
+            if error.errno not in _NO_ROOM:
+                raise ToolglassError(f"cannot write the spool at {directory}: {error.strerror}") from error
+        self.measure()
+
+    @property
+    def size(self) -> int:
+        """Of all its files, other relays' too, as last measured and with what this one has added since."""
+        return self._others + self._written
+
+    def measure(self) -> None:
+        """A long backlog has many files, so this may be called from another thread."""
+        written = self._written
+        self._others = sum(_sizes(self._directory)) - written
 
     def _create(self) -> _File:
-        self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Locked before it gets its name, or a reader could take it for a finished, empty file.
-        draft = self.directory / f"{new_id(now_us())}.new"
-        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX)
-            size = os.write(fd, self._head)
-            draft.rename(draft.with_suffix(SUFFIX))
-        except OSError:
-            os.close(fd)
-            draft.unlink(missing_ok=True)
-            raise
-        return _File(fd, size)
+        return _File(create_locked(self._directory, SUFFIX, self._head), len(self._head))
 
     def rotate(self) -> None:
         """Stop adding exchanges to the current file, so that the recorder can remove it once they end."""
@@ -93,7 +98,14 @@ class Spool:
         if file and not file.open_entries:
             os.close(file.fd)
 
+    def close(self) -> None:
+        self.rotate()
+        self.ledger.close()
+
     def acquire(self) -> _File:
+        """The cap is applied here only, so an exchange that has begun is written whole."""
+        if self._others + self._written >= self._cap:
+            raise OSError(0, "the spool is at `max_spool_mb`")
         if self._current and self._current.size > _ROTATE_BYTES:
             self.rotate()
         file = self._current = self._current or self._create()
@@ -105,45 +117,51 @@ class Spool:
         if file is not self._current and not file.open_entries:
             os.close(file.fd)
 
-    def count_loss(self, error: OSError) -> None:
-        self.lost += 1
-        if time.monotonic() - self._complained >= _COMPLAIN_EVERY_S:
-            self._complained = time.monotonic()
-            log.error("cannot write the spool (%s); records lost so far: %d", error.strerror, self.lost)
+    def write(self, file: _File, record: bytes) -> int:
+        """Returns where the record starts."""
+        start = file.size
+        try:
+            write_at(file.fd, record, start)
+        except OSError:
+            with suppress(OSError):
+                os.ftruncate(file.fd, start)  # half a record would look like damage
+            raise
+        file.size += len(record)
+        self._written += len(record)
+        return start
 
 
 class Entry:
     """One exchange's records."""
 
-    __slots__ = ("_done", "_file", "_id", "_spool")
+    __slots__ = ("_done", "_file", "_id", "_run", "_spool", "_start")
 
     def __init__(self, spool: Spool, exchange_id: str) -> None:
         self._spool, self._id = spool, exchange_id
         self._file: _File | None = None
+        self._run: str | None = None
+        self._start = 0
         self._done = False
 
-    def append(self, fields: JsonObject, bodies: Sequence[bytes | bytearray], *, last: bool) -> None:
+    def append(self, fields: JsonObject, bodies: Sequence[bytes | bytearray], last: bool) -> None:
         if self._done:
             return
         try:
-            file = self._file = self._file or self._spool.acquire()
-            _write_whole(file, encode_record(self._id, fields, bodies, last))
+            if (file := self._file) is None:
+                self._run = fields.get("run")
+                file = self._file = self._spool.acquire()
+            start = self._spool.write(file, encode_record(self._id, fields, bodies, last))
+            self._start = self._start or start
         except OSError as error:
-            self._spool.count_loss(error)
+            self._give_up(error)
             last = True
         if last:
             self._done = True
             if self._file:
                 self._spool.release(self._file)
 
-
-def _write_whole(file: _File, record: bytes) -> None:
-    try:
-        written = os.write(file.fd, record)
-        while written < len(record):
-            written += os.write(file.fd, memoryview(record)[written:])
-    except OSError:
-        with suppress(OSError):
-            os.ftruncate(file.fd, file.size)  # half a record would hide the next one
-        raise
-    file.size += written
+    def _give_up(self, error: OSError) -> None:
+        self._spool.ledger.add(self._run, error.strerror or type(error).__name__)
+        if self._file and self._start:
+            with suppress(OSError):
+                write_at(self._file.fd, VOID_MARK, self._start)

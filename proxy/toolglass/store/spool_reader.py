@@ -1,6 +1,5 @@
 """Reads one spool file, while it grows or after its writer has gone."""
 
-import fcntl
 import logging
 import mmap
 import os
@@ -8,9 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from zlib import crc32
 
+from toolglass.clock import time_of
 from toolglass.errors import ToolglassError
 from toolglass.sections import Keeping, Privacy
-from toolglass.store.spool import CHECKED_FROM, HEADER, KEEPING, MAGIC, RECORD_MARK, SIZES, VERSION
+from toolglass.store.locked_file import is_abandoned
+from toolglass.store.spool import CHECKED_FROM, HEADER, KEEPING, MAGIC, RECORD_MARK, SIZES, VERSION, VOID_MARK
 from toolglass_adapters.exchange import BODIES, Exchange
 from toolglass_adapters.jsonio import JsonObject, loads
 
@@ -48,7 +49,9 @@ class SpoolFile:
         self._fd = os.open(path, os.O_RDONLY)
         self._offset = len(MAGIC) + 1
         self._unfinished: dict[bytes, list[tuple[int, int]]] = {}  # offsets only, so waiting costs no memory
-        self._damaged = False
+        self._batch_bytes = 0
+        self.damaged = False
+        """Something in it could not be stored, so it must not be deleted."""
         self.caught_up = False
         """The last batch was all there was, and was not cut at the size limit."""
         self.exhausted = False
@@ -69,28 +72,27 @@ class SpoolFile:
         return _keeping(described)
 
     def is_abandoned(self) -> bool:
-        try:
-            fcntl.flock(self._fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
+        return is_abandoned(self._fd)
 
     def read_batch(self) -> list[Exchange]:
         """The next exchanges that have ended. Once the writer has gone, the others follow as cut off."""
         abandoned = self.is_abandoned()  # asked first: the size of an abandoned file is final
-        size, start = os.fstat(self._fd).st_size, self._offset
+        size, self._batch_bytes = os.fstat(self._fd).st_size, 0
         batch: list[Exchange] = []
         self.caught_up = False
         while self._offset + HEADER.size <= size:
-            if batch and (len(batch) >= _BATCH_EXCHANGES or self._offset - start > _BATCH_BYTES):
+            if self._is_full(batch):
                 return batch
             if not self._read_record(size, abandoned, batch):
                 break
-        while abandoned and self._unfinished and len(batch) < _BATCH_EXCHANGES:
+        while abandoned and self._unfinished and not self._is_full(batch):
             self._finish(next(iter(self._unfinished)), [], batch)
         self.exhausted = abandoned and not self._unfinished
         self.caught_up = self.exhausted or not abandoned
         return batch
+
+    def _is_full(self, batch: list[Exchange]) -> bool:
+        return len(batch) >= _BATCH_EXCHANGES or self._batch_bytes > _BATCH_BYTES
 
     def _read_record(self, size: int, abandoned: bool, batch: list[Exchange]) -> bool:
         """False when there is no further whole record."""
@@ -99,9 +101,10 @@ class SpoolFile:
             return False
         mark, length, checksum, exchange_id, last = HEADER.unpack(header)
         length += HEADER.size
-        if mark == RECORD_MARK and self._offset + length > size:
+        marked = mark in (RECORD_MARK, VOID_MARK)
+        if marked and self._offset + length > size:
             return abandoned and self._skip_damage(torn=True)
-        record = os.pread(self._fd, length, self._offset) if mark == RECORD_MARK else b""
+        record = os.pread(self._fd, length, self._offset) if marked else b""
         if not record or crc32(memoryview(record)[CHECKED_FROM:]) != checksum:
             return self._skip_damage(torn=False)
         if last:
@@ -115,25 +118,29 @@ class SpoolFile:
         """Move to the next record mark. A torn last record is what a killed writer leaves, and no damage."""
         with mmap.mmap(self._fd, 0, prot=mmap.PROT_READ) as content:
             found, size = content.find(RECORD_MARK, self._offset + 1), len(content)
-        self._damaged |= found >= 0 or not torn
+        self.damaged |= found >= 0 or not torn
         self._offset = found if found >= 0 else size
         return found >= 0
 
     def _finish(self, exchange_id: bytes, last: list[bytes], batch: list[Exchange]) -> None:
         earlier = [os.pread(self._fd, *extent) for extent in self._unfinished.pop(exchange_id, [])]
+        if earlier and earlier[0].startswith(VOID_MARK):  # its relay has counted it as lost
+            return
         try:
-            batch.append(_assemble(exchange_id, earlier + last))
+            batch.append(_assemble(exchange_id, records := earlier + last))
+            self._batch_bytes += sum(map(len, records))
         except (TypeError, ValueError):  # its first record was among the damaged ones
-            self._damaged = True
+            self.damaged = True
 
-    def keep(self) -> None:
-        """Something in this file could not be stored, so it must not be deleted."""
-        self._damaged = True
+    def span_us(self) -> tuple[int, int]:
+        """When it was made, and last written."""
+        last = os.fstat(self._fd).st_mtime_ns // 1000
+        return min(time_of(self.path.stem) or last, last), last
 
     def discard(self) -> None:
         """Remove the file, now that its exchanges are stored."""
         try:
-            if self._damaged:
+            if self.damaged:
                 kept = self.path.rename(self.path.with_suffix(".damaged"))
                 log.warning("part of a spool file could not be recorded; the file is kept as %s", kept)
             else:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Table
 from toolglass.store import schema
 from toolglass.store.bulk import execute_many, select_in
 from toolglass.store.linker import Linker
+from toolglass.store.profiles import refresh_profiles
 from toolglass.store.writer import Judged, insert_findings, placement_values
 
 _BEFORE = "SELECT id, outcome, link_keys FROM exchanges JOIN details ON exchange_id = id WHERE id IN ({})"
@@ -37,6 +38,7 @@ def rewrite_verdicts(connection: Connection, batch: Sequence[Judged]) -> Counter
         item.values.update(placement_values(item))
     _update(connection, schema.exchanges, batch)
     _update(connection, schema.details, batch)
+    refresh_profiles(connection, ids)
     for table in (schema.calls, schema.flags):
         connection.execute(table.delete().where(table.c.exchange_id.in_(ids)))
     insert_findings(connection, batch)

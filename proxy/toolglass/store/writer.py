@@ -16,6 +16,7 @@ from toolglass.store.bodies import save_segments
 from toolglass.store.bulk import insert_rows, select_in
 from toolglass.store.database import Database
 from toolglass.store.linker import Linker, encode_keys, placement_row
+from toolglass.store.profiles import profile_of
 from toolglass_adapters.exchange import BODIES, Exchange
 
 Judge: TypeAlias = Callable[[Exchange], Verdict]
@@ -36,6 +37,14 @@ class Judged:
     calls: list[tuple[Any, ...]]
     flags: list[tuple[Any, ...]]
     node: Node | None
+
+    @property
+    def size(self) -> int:
+        """Roughly how much memory it holds."""
+        size = len(self.values["content"] or "") + len(self.values["error"] or "")
+        for call in self.calls:
+            size += 200 + len(call[3] or call[4] or "")
+        return size + len(self.exchange.request_body) + len(self.exchange.response_body)
 
 
 def _as_rows(verdict: Verdict) -> Judged:
@@ -73,8 +82,7 @@ def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
     last = connection.exec_driver_sql("SELECT max(arrival) FROM exchanges").scalar() or 0
     for arrival, item in enumerate(batch, last + 1):
         exchange = item.exchange
-        item.values = _UNGUARDED | item.values
-        item.values.update(rows.recorded_values(exchange), arrival=arrival, **placement_values(item))
+        item.values.update(placement_values(item), arrival=arrival, profile=profile_of(item.values))
         for name in BODIES:
             body = getattr(exchange, name)
             item.values[name] = segments.split(body, found, is_request="request" in name) if body else None
@@ -91,6 +99,8 @@ def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
 
 def store(database: Database, batch: Sequence[Judged]) -> list[Judged]:
     """Store, in one transaction, those whose ids are new, and return them."""
+    for item in batch:
+        item.values = {**_UNGUARDED, **item.values, **rows.recorded_values(item.exchange)}
     by_id = {item.exchange.id: item for item in reversed(batch)}
     with database.writing() as connection:
         for (known,) in select_in(connection, "SELECT id FROM exchanges WHERE id IN ({})", by_id):

@@ -2,15 +2,11 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
-
-from toolglass.store.spool import SUFFIX
 
 if TYPE_CHECKING:
     from toolglass.store.writer import Judged
@@ -87,18 +83,12 @@ class VerdictMetrics:
         return generate_latest(self._registry).decode()
 
 
-def _spool_bytes(directory: Path) -> Iterator[int]:
-    for path in directory.glob(f"*{SUFFIX}"):
-        with suppress(OSError):  # it has just been recorded
-            yield path.stat().st_size
-
-
 @dataclass(frozen=True, slots=True)
 class Vitals:
     in_flight: int
     lost: int
     recorder_ready: bool
-    spool: Path
+    spool_bytes: int
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily(
@@ -111,7 +101,7 @@ class Vitals:
             "toolglass_recorder_up", "1 if the recorder runs and has its database.", self.recorder_ready
         )
         yield GaugeMetricFamily(
-            "toolglass_spool_backlog_bytes", "The size of the spool's files.", sum(_spool_bytes(self.spool))
+            "toolglass_spool_backlog_bytes", "The size of the spool's files.", self.spool_bytes
         )
 
     def text(self) -> bytes:

@@ -1,0 +1,37 @@
+"""Exchanges that were relayed and never recorded. No rate includes them, so whoever shows one says so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from toolglass import clock
+from toolglass.text import count
+from toolglass_adapters.jsonio import JsonObject
+
+ANY_RUN = ""
+"""For a gap whose run is not known. No label is empty."""
+
+
+@dataclass(slots=True)
+class Gap:
+    run: str | None
+    cause: str
+    first_us: int
+    last_us: int
+    lost: int = 1
+
+    def as_json(self) -> JsonObject:
+        times = {"first_at": clock.iso(self.first_us), "last_at": clock.iso(self.last_us)}
+        return {"run": self.run, "cause": self.cause, "lost": self.lost, **times}
+
+
+def gap_warnings(gaps: Sequence[Gap]) -> list[str]:
+    if not gaps:
+        return []
+    runs = sorted({gap.run for gap in gaps if gap.run})
+    named = f" in run {', '.join(runs[:5])}{', …' * (len(runs) > 5)}" * bool(runs)
+    first, last = clock.iso(min(gap.first_us for gap in gaps)), clock.iso(max(gap.last_us for gap in gaps))
+    causes = "; ".join(sorted({gap.cause for gap in gaps}))
+    return [
+        f"The record has gaps{named}: at least {count(sum(gap.lost for gap in gaps), 'exchange')} from "
+        f"{first[:19]}Z to {last[:19]}Z could not be recorded ({causes}). No count or rate includes them."
+    ]

@@ -1,0 +1,38 @@
+"""Stores the gaps in the record, and finds those that bear on a report."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, select
+
+from toolglass import clock
+from toolglass.analysis.gaps import ANY_RUN, Gap
+from toolglass.store.bulk import insert_rows
+from toolglass.store.database import Database
+from toolglass.store.filters import Filters, at_time, is_among
+from toolglass.store.schema import gaps
+
+
+def save_gaps(database: Database, source: str, found: Sequence[Gap]) -> None:
+    """`source` is the file that tells of them. What it told before is replaced."""
+    rows = [
+        (source, position, gap.run, gap.cause, gap.lost, clock.iso(gap.first_us), clock.iso(gap.last_us))
+        for position, gap in enumerate(found)
+    ]
+    with database.writing() as connection:
+        connection.execute(gaps.delete().where(gaps.c.source == source))
+        insert_rows(connection, gaps, rows)
+
+
+def gaps_in(connection: Connection, filters: Filters) -> list[Gap]:
+    """What was lost has no known model or channel, so those filters rule nothing out."""
+    query = select(gaps.c.run, gaps.c.cause, gaps.c.first_at, gaps.c.last_at, gaps.c.lost)
+    if filters.runs:
+        query = query.where(is_among(gaps.c.run, [*filters.runs, ANY_RUN]))
+    if filters.since_us is not None:
+        query = query.where(gaps.c.last_at >= at_time(filters.since_us))
+    if filters.until_us is not None:
+        query = query.where(gaps.c.first_at < at_time(filters.until_us))
+    return [
+        Gap(run, cause, clock.stored_us(first), clock.stored_us(last), lost)
+        for run, cause, first, last, lost in connection.execute(query.order_by(gaps.c.first_at))
+    ]
