@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from toolglass_adapters.observation import Observation
@@ -71,6 +72,7 @@ BODIES = ("request_body", "response_body", "sent_request_body", "delivered_respo
 """The fields of `Exchange` that hold bytes, in the order that the spool and the store rely on."""
 
 
+@lru_cache(maxsize=64)
 def is_base_url(text: str) -> bool:
     """Whether it is plain enough to be quoted in a fix."""
     return _BASE_URL.fullmatch(text) is not None

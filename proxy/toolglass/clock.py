@@ -1,12 +1,13 @@
 """Times, which are microseconds since the Unix epoch in UTC, and the ids that sort by them."""
 
-import os
 import time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from random import Random
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_random_bits = Random().getrandbits
 SHORT_ID = 8
 """How many of an id's last characters are shown where space is tight. They are its random ones."""
 
@@ -16,7 +17,7 @@ def now_us() -> int:
 
 
 def new_id(at_us: int) -> str:
-    return f"{at_us:013x}{os.urandom(6).hex()[:11]}"
+    return f"{at_us:013x}{_random_bits(44):011x}"
 
 
 def time_of(made_id: str) -> int | None:

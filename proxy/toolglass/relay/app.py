@@ -9,7 +9,7 @@ from toolglass.relay.harness import Harness, Message, Receive, Send
 from toolglass.relay.recording import Recording
 from toolglass.relay.routing import Channels, Router
 from toolglass.relay.transfer import Shared, Transfer
-from toolglass.relay.upstream import open_session
+from toolglass.relay.upstream import Upstreams
 from toolglass.store.spool import Spool
 
 _ROTATE_EVERY_S = 2
@@ -25,7 +25,7 @@ class Relay:
     async def __aenter__(self) -> Self:
         settings = self._settings
         self._shared = Shared(
-            open_session(settings),
+            Upstreams(settings, self._router.routes.values()),
             self._router,
             Channels(settings),
             int(settings.max_body_mb * 2**20),
@@ -39,7 +39,7 @@ class Relay:
     async def __aexit__(self, *_: object) -> None:
         self._rotating.cancel()
         self._spool.close()
-        await self._shared.session.close()
+        await self._shared.upstreams.close()
 
     async def _rotate(self) -> None:
         """Prompts should not linger in the spool just because traffic is light."""

@@ -5,7 +5,7 @@ import aiohttp
 from toolglass.relay import headers
 from toolglass.relay.harness import Harness
 from toolglass.relay.recording import DELIVERED, RESPONSE, Recording
-from toolglass.relay.upstream import is_whole, next_chunk
+from toolglass.relay.upstream import Answer
 from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.jsonio import dumps, loads_exact
 from toolglass_adapters.protocols import Protocol
@@ -29,44 +29,45 @@ def _restored(protocol: Protocol, body: bytes, new_restorer: NewRestorer) -> byt
 
 
 class Forwarding:
+    __slots__ = ("_answer", "_harness", "_headers", "_protocol", "_recording", "_stream")
+
     def __init__(
-        self,
-        response: aiohttp.ClientResponse,
-        harness: Harness,
-        recording: Recording,
-        protocol: Protocol | None,
+        self, answer: Answer, harness: Harness, recording: Recording, protocol: Protocol | None
     ) -> None:
-        self._response, self._harness, self._recording, self._protocol = (
-            response,
-            harness,
-            recording,
-            protocol,
-        )
-        self._headers = headers.for_harness(response.status, response.raw_headers)
+        self._answer, self._harness = answer, harness
+        self._recording, self._protocol = recording, protocol
+        self._headers = headers.for_harness(answer.head.code, answer.head.raw_headers)
         self._stream: FramedStream | None = None
-        recording.note_reply(response.status, self._headers)
+        recording.note_reply(answer.head.code, self._headers)
 
     async def _first_chunk(self) -> bytes:
-        chunk = await next_chunk(self._response)
+        chunk = await self._answer.next_chunk()
         self._recording.note(first_byte_ms=self._recording.elapsed_ms())
         return chunk
 
     async def untouched(self, already_read: bytes = b"") -> None:
-        response, content = self._response, self._response.content
-        if is_whole(content) and not already_read:
-            self._recording.finish("complete")
-        ready = content.is_eof() and content.exception() is None
-        await self._harness.start_reply(response.status, self._headers, body_is_ready=ready)
-        await self._pump(already_read or await self._first_chunk())
+        answer = self._answer
+        if answer.has_all_arrived:
+            body = already_read + await (answer.next_chunk() if already_read else self._first_chunk())
+            self._recording.add(RESPONSE, body)
+            await self._end_with(self._headers, body)
+        else:
+            await self._harness.start_reply(answer.head.code, self._headers, body_is_ready=False)
+            await self._pump(already_read or await self._first_chunk())
+
+    async def _end_with(self, reply_headers: headers.RawHeaders, body: bytes) -> None:
+        self._recording.finish("complete")
+        await self._harness.start_reply(self._answer.head.code, reply_headers, body_is_ready=True)
+        await self._harness.end_reply(body)
 
     async def _pump(self, chunk: bytes) -> None:
-        response, recording, send = self._response, self._recording, self._harness.send
+        answer, recording, send = self._answer, self._recording, self._harness.send
         markers = self._protocol.end_markers if self._protocol else ()
-        remaining, tail = response.content_length or -1, b""
+        remaining, tail = int(answer.head.headers.get("content-length", -1)), b""
         while True:
             recording.add(RESPONSE, chunk)
             remaining -= len(chunk)
-            last = not chunk or not remaining or is_whole(response.content)
+            last = not chunk or not remaining or answer.is_all_read
             if stream := self._stream:
                 given_up = last or recording.is_oversize  # what it holds back must not grow without end
                 chunk = stream.feed(chunk) + (stream.close() if given_up else b"")
@@ -79,15 +80,16 @@ class Forwarding:
                 if marker in tail:
                     recording.flush()
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            chunk = await next_chunk(response)
+            chunk = await answer.next_chunk()
         recording.finish("complete")
         await self._harness.end_reply(chunk)
 
     async def restored(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
-        response = self._response
-        if response.status != 200:
+        head = self._answer.head
+        is_stream = head.headers.get("content-type", "").lower().startswith(_STREAM_TYPES)
+        if head.code != 200:
             await self.untouched()
-        elif response.content_type in _STREAM_TYPES and "content-encoding" not in response.headers:
+        elif is_stream and "content-encoding" not in head.headers:
             await self._restored_stream(protocol.restore_stream(new_restorer))
         else:
             await self._restored_whole(protocol, new_restorer, limit)
@@ -104,12 +106,12 @@ class Forwarding:
             raise
 
     async def _restored_whole(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
-        response, body, restored = self._response, bytearray(), None
+        answer, body, restored = self._answer, bytearray(), None
         try:
             body += await self._first_chunk()
-            while len(body) <= limit and (chunk := await next_chunk(response)):
+            while len(body) <= limit and (chunk := await answer.next_chunk()):
                 body += chunk
-            if is_whole(response.content):
+            if answer.is_all_read:
                 decoded = decode_body(bytes(body), headers.decoded(self._headers), limit)
                 restored = _restored(protocol, decoded, new_restorer)
         except (
@@ -124,8 +126,4 @@ class Forwarding:
             return
         self._recording.add(RESPONSE, bytes(body))
         self._recording.add(DELIVERED, restored)
-        self._recording.finish("complete")
-        await self._harness.start_reply(
-            200, headers.for_new_body(self._headers, restored), body_is_ready=True
-        )
-        await self._harness.end_reply(restored)
+        await self._end_with(headers.for_new_body(self._headers, restored), restored)

@@ -50,9 +50,8 @@ class Harness:
             size += len(pieces[-1]) or 1
         return b"".join(pieces)
 
-    async def upload(self, start: bytes) -> AsyncIterator[bytes]:
+    async def rest(self) -> AsyncIterator[bytes]:
         """The rest of the body, read no faster than the upstream takes it."""
-        yield start
         while self.more_body:
             yield await self._next_piece()
 

@@ -23,7 +23,7 @@ class Recording:
         self.id = new_id(started_us)
         self._entry, self._limit = Entry(spool, self.id), limit
         self._fields: dict[str, Any] = {"started_us": started_us}
-        self._bodies = [bytearray() for _ in BODIES]
+        self._bodies = (bytearray(), bytearray(), bytearray(), bytearray())
         self._sizes = [0] * len(BODIES)
         self.is_oversize = False
 
@@ -35,25 +35,26 @@ class Recording:
         self._fields.update(fields)
 
     def note_reply(self, status: int, headers: RawHeaders) -> None:
-        self.note(status=status, response_headers=mask_headers(decoded(headers)))
+        self._fields.update(status=status, response_headers=mask_headers(decoded(headers)))
 
     def add(self, body: int, data: bytes) -> None:
         size = self._sizes[body] = self._sizes[body] + len(data)
         if size > self._limit:
             self._fields["oversize"] = self.is_oversize = True
             return
-        self._bodies[body] += data
+        self._bodies[body].extend(data)
         if len(self._bodies[body]) > _HELD_BYTES:
             self.flush()
 
     def flush(self, *, last: bool = False) -> None:
         """What is flushed survives the death of this process."""
         self._entry.append(self._fields, self._bodies, last)
-        self._fields = {}
-        for body in self._bodies:
-            body.clear()
+        if not last:
+            self._fields = {}
+            for body in self._bodies:
+                body.clear()
 
     def finish(self, ending: Ending, error: str | None = None) -> None:
         """Only the first call counts."""
-        self.note(ending=ending, error=error, duration_ms=self.elapsed_ms())
+        self._fields.update(ending=ending, error=error, duration_ms=self.elapsed_ms())
         self.flush(last=True)

@@ -21,6 +21,10 @@ class RefusalError(RelayError):
         super().__init__(status, code, message)
 
 
+class NotHttpError(aiohttp.ClientError):
+    """The upstream's answer does not start as HTTP does."""
+
+
 def _likely_cause(error: BaseException) -> str:
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         why = getattr(error.certificate_error, "verify_message", "it failed verification")
@@ -37,7 +41,7 @@ def _likely_cause(error: BaseException) -> str:
         if error.errno == errno.ECONNREFUSED:
             return "the connection was refused; is the server running, and on that port?"
         return f"connecting failed ({one_line(error.strerror or str(error.os_error), 100)})"
-    if isinstance(error, aiohttp.ClientResponseError):
+    if isinstance(error, NotHttpError):
         return "its answer is not HTTP; if the server speaks TLS, use https://"
     if isinstance(error, aiohttp.http.HttpProcessingError):
         return "its chunked encoding is invalid"

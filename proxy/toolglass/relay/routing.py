@@ -3,7 +3,6 @@
 from base64 import b64encode
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from yarl import URL
@@ -20,28 +19,17 @@ class Route:
     def __init__(self, name: str, upstream: Upstream) -> None:
         self.name, self.address, self.models = name, upstream.address, upstream.models
         self.tls, self.key = upstream.tls(), upstream.key
-        base, parts = URL(self.address), urlsplit(upstream.url)
-        self._scheme, self._authority, self._prefix = (
-            base.scheme,
-            base.raw_authority,
-            base.raw_path.rstrip("/"),
-        )
-        self.url = lru_cache(maxsize=64)(self._url)  # a URL object caches what aiohttp asks of it
+        parts, self._prefix = urlsplit(upstream.url), URL(self.address).raw_path.rstrip("/")
         self.authorization: str | None = None
         """From the URL's own user and password, for requests that bring none."""
         if parts.username is not None:
             credentials = unquote(f"{parts.username}:{parts.password or ''}")
             self.authorization = "Basic " + b64encode(credentials.encode()).decode()
 
-    def _url(self, path: str, query: str) -> URL:
-        """Built from parts, so that no path can change the host, and never requoted."""
-        return URL.build(
-            scheme=self._scheme,
-            authority=self._authority,
-            path=self._prefix + path,
-            query_string=query,
-            encoded=True,
-        )
+    def target(self, path: str, query: str) -> str:
+        """Never requoted. It starts with a slash, so no upstream can take it for another host's."""
+        path = self._prefix + (path if path.startswith("/") else f"/{path}")
+        return f"{path}?{query}" if query else path
 
 
 class Router:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import aiohttp
 from multidict import CIMultiDict
 
 from toolglass.channels import Channel
@@ -17,6 +16,7 @@ from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, SENT, Recording
 from toolglass.relay.refusals import RefusalError, RelayError, broken_reply, no_answer
 from toolglass.relay.routing import Channels, Route, Router
+from toolglass.relay.upstream import Answer, Upstreams
 from toolglass.sections import Guard
 from toolglass_adapters.codings import UndecodableError, decode_body
 from toolglass_adapters.credentials import mask_headers, mask_query
@@ -30,7 +30,7 @@ _AS_IT_CAME = Plan()
 
 @dataclass(frozen=True, slots=True)
 class Shared:
-    session: aiohttp.ClientSession
+    upstreams: Upstreams
     router: Router
     channels: Channels
     max_body: int
@@ -55,14 +55,11 @@ class Transfer:
             path=self._target.path,
             query=self._query and mask_query(self._query),
             request_headers=mask_headers(self._headers),
-            run=labels.get("run"),
-            episode=labels.get("episode"),
-            case=labels.get("case"),
-            probe=labels.get("probe"),
-            replay_of=labels.get("replay-of"),
-            channel=labels.get("channel", shared.channels.default),
+            channel=shared.channels.default,
             base_url=self._target.base_url,
         )
+        if labels:
+            recording.note(**{name.replace("-", "_"): labels[name] for name in labels.keys() - {"upstream"}})
 
     async def run(self) -> None:
         shared, protocol = self._shared, self._protocol
@@ -79,14 +76,14 @@ class Transfer:
             if protocol and channel.name in shared.guard.enforce:
                 await enforce(shared.guard, protocol, self._body, self._headers)
             planned = self._plan(channel) if channel.rewrites or channel.restore else _AS_IT_CAME
-            response = await self._ask(route, planned)
+            answer = await self._ask(route, planned)
         except RelayError as error:
             if isinstance(error, RefusalError):
                 await self._harness.read(shared.max_body)
             await self._answer_with(error)
             return
         try:
-            forwarding = Forwarding(response, self._harness, self._recording, protocol)
+            forwarding = Forwarding(answer, self._harness, self._recording, protocol)
             if protocol and planned.new_restorer:
                 await forwarding.restored(protocol, planned.new_restorer, shared.max_body)
             else:
@@ -95,7 +92,7 @@ class Transfer:
             self._recording.finish("transport_error", broken_reply(route.address, error))
             self._harness.break_off()  # a clean end would pass for a whole answer
         finally:
-            response.close()  # keeps the connection only if the reply was read to its end
+            answer.close()
 
     def _admit(self) -> None:
         shared, given = self._shared, self._harness.scope["headers"]
@@ -139,7 +136,7 @@ class Transfer:
         self._recording.add(SENT, planned.body or b"")
         return planned
 
-    async def _ask(self, route: Route, planned: Plan) -> aiohttp.ClientResponse:
+    async def _ask(self, route: Route, planned: Plan) -> Answer:
         harness, body, sent_headers = self._harness, planned.body or self._body, CIMultiDict(self._headers)
         if planned.body:
             for name in headers.DESCRIBE_BODY:
@@ -158,14 +155,11 @@ class Transfer:
             sent_headers["authorization"] = route.authorization
         self._recording.flush()
         try:
-            return await self._shared.session.request(
-                self._method,
-                route.url(self._target.path, self._query),
-                headers=sent_headers,
-                data=harness.upload(body) if harness.more_body else body or None,
-                ssl=route.tls,
-                allow_redirects=False,
+            target, rest = (
+                route.target(self._target.path, self._query),
+                harness.rest() if harness.more_body else None,
             )
+            return await self._shared.upstreams.ask(route, self._method, target, sent_headers, body, rest)
         except Exception as error:
             raise no_answer(route.address, error) from error
 

@@ -1,39 +1,38 @@
-"""The relay's HTTP client, which adds, follows, decodes and remembers nothing.
+"""The relay's side of the upstream: aiohttp's pool, writer and parser, without its session.
 
-All use of aiohttp's insides is here, and tests/relay holds each piece to its purpose.
+A session's redirects, cookies, retries and default headers are all unwanted here, and took a quarter of the
+relay's time. All use of aiohttp's insides is in this file, and tests/relay holds each piece to its purpose.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from functools import partial
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
-from aiohttp.http import RawResponseMessage
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from multidict import CIMultiDict
+from yarl import URL
 
 from toolglass.config import Settings
+from toolglass.relay.refusals import NotHttpError
+from toolglass.relay.routing import Route
 
 # Shorter than the five seconds after which llama.cpp and vLLM close an idle connection. A request that
 # meets a closing connection fails, and the relay never sends one twice.
 _KEEP_ALIVE_S = 3
 _CLOSE_AFTER_A_STREAM = ("llama.cpp",)
 _MAX_HEADER = 2**16
-_NO_CONTENT_TYPE = CIMultiDict({"Content-Type": None})
-
-
-class _Request(aiohttp.ClientRequest):
-    def update_auto_headers(self, _skipped: Iterable[str] | None) -> None:
-        """Add none. `skip_auto_headers` does the same, but works out what to skip on every request."""
-        self._skip_auto_headers = _NO_CONTENT_TYPE
+_AT_ONCE = 2**20
 
 
 class _Handler(ResponseHandler):
-    def feed_data(self, data: tuple[RawResponseMessage, aiohttp.StreamReader], size: int = 0) -> None:
-        """Some stacks promise keep-alive and then close after a stream. A request sent just then is lost."""
-        if data[0].chunked and data[0].headers.get("server") in _CLOSE_AFTER_A_STREAM:
-            self.force_close()
-        super().feed_data(data, size)
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        """aiohttp calls this after every chunk, and would run its parser again each time."""
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
 
     def connection_lost(self, exc: BaseException | None) -> None:
         """Left to itself, aiohttp ends a body cleanly at a reset, and waits forever after a bad chunk."""
@@ -41,38 +40,135 @@ class _Handler(ResponseHandler):
             if exc:
                 self._payload.set_exception(aiohttp.ClientConnectionError())
             elif self.exception():
-                self._payload.set_exception(aiohttp.http.HttpProcessingError())
+                self._payload.set_exception(HttpProcessingError())
         super().connection_lost(exc)
 
 
-def open_session(settings: Settings) -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S)
-    connector._factory = partial(_Handler, loop=asyncio.get_running_loop())  # type: ignore[assignment]
-    session = aiohttp.ClientSession(
-        connector=connector,
-        timeout=aiohttp.ClientTimeout(sock_connect=settings.connect_timeout, sock_read=settings.read_timeout),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        request_class=_Request,
-        auto_decompress=False,
-        read_bufsize=2**16,
-        max_line_size=_MAX_HEADER,
-        max_field_size=_MAX_HEADER,
-    )
-    session._retry_connection = False
-    return session
+class Answer:
+    """One request's hold on a connection. It must be closed."""
+
+    __slots__ = ("_body", "_connection", "_handler", "_uploading", "head")
+
+    head: RawResponseMessage
+    _body: aiohttp.StreamReader
+
+    def __init__(self, connection: Connection, handler: ResponseHandler) -> None:
+        self._connection, self._handler = connection, handler
+        self._uploading: asyncio.Task[None] | None = None
+
+    async def _upload(self, writer: StreamWriter, start: bytes, rest: AsyncIterator[bytes] | None) -> None:
+        with suppress(OSError, aiohttp.ClientError):  # the reader hears of it too, or has an early answer
+            await writer.write(start)
+            if rest is not None:
+                async for piece in rest:
+                    await writer.write(piece)
+            await writer.write_eof()
+            self._handler.start_timeout()
+
+    async def send(self, writer: StreamWriter, body: bytes, rest: AsyncIterator[bytes] | None) -> None:
+        """Returns with the reply's head, which may come before all of the request has gone."""
+        if rest is None and len(body) <= _AT_ONCE:
+            await writer.write(body, drain=False)
+            self._handler.start_timeout()
+        else:
+            self._uploading = asyncio.create_task(self._upload(writer, body, rest))
+        try:
+            self.head, self._body = await self._handler.read()
+            while self.head.code < 200 and self.head.code != 101:
+                self.head, self._body = await self._handler.read()
+        except HttpProcessingError as error:
+            raise NotHttpError from error
+        # Some stacks promise keep-alive and then close after a stream. A request sent just then is lost.
+        if self.head.chunked and self.head.headers.get("server") in _CLOSE_AFTER_A_STREAM:
+            self._handler.force_close()
+        self._body.on_eof(self.close)
+
+    @property
+    def has_all_arrived(self) -> bool:
+        return self._body.is_eof() and self._body.exception() is None
+
+    @property
+    def is_all_read(self) -> bool:
+        """And it ended as it should."""
+        return self._body.at_eof() and self._body.exception() is None
+
+    async def next_chunk(self) -> bytes:
+        """What has arrived of the body, or b"" at its end."""
+        try:
+            return await self._body.readany()
+        except Exception:
+            # aiohttp raises before it hands over what arrived ahead of the break.
+            if unread := self._body._read_nowait(-1):
+                return unread
+            raise
+
+    def close(self) -> None:
+        """The connection is kept only if the request has all gone and the reply has all come."""
+        if self._connection.protocol is None:
+            return
+        transport, was_uploading = self._handler.transport, self._uploading and self._uploading.cancel()
+        if transport and transport.get_write_buffer_size():
+            self._handler.abort()  # closing would wait for an upstream that may never read it
+            self._connection.close()
+        elif was_uploading or not hasattr(self, "head"):
+            self._connection.close()
+        else:
+            self._connection.release()
 
 
-async def next_chunk(response: aiohttp.ClientResponse) -> bytes:
-    """What has arrived of the body, or b"" at its end."""
-    try:
-        return await response.content.readany()
-    except Exception:
-        # aiohttp raises before it hands over what arrived ahead of the break.
-        if unread := response.content._read_nowait(-1):
-            return unread
-        raise
+class Upstreams:
+    def __init__(self, settings: Settings, routes: Iterable[Route]) -> None:
+        self._loop, self._read_timeout = asyncio.get_running_loop(), settings.read_timeout
+        self._timeout = aiohttp.ClientTimeout(sock_connect=settings.connect_timeout)
+        self._pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S)
+        self._pool._factory = partial(_Handler, loop=self._loop)  # type: ignore[assignment]
+        # The pool reads where to connect from a request. These are never sent.
+        self._places = {
+            route: aiohttp.ClientRequest("GET", URL(route.address), ssl=route.tls, loop=self._loop)
+            for route in routes
+        }
 
+    async def close(self) -> None:
+        await self._pool.close()
 
-def is_whole(body: aiohttp.StreamReader) -> bool:
-    """Whether all of the body has been read, and it ended as it should."""
-    return body.at_eof() and body.exception() is None
+    async def ask(
+        self,
+        route: Route,
+        method: str,
+        target: str,
+        headers: CIMultiDict[str],
+        body: bytes,
+        rest: AsyncIterator[bytes] | None,
+    ) -> Answer:
+        """`rest` is what follows `body`, if that is not all."""
+        place = self._places[route]
+        try:
+            connection = await self._pool.connect(place, [], self._timeout)
+        except TimeoutError as error:
+            raise aiohttp.ConnectionTimeoutError from error
+        handler = connection.protocol
+        assert handler is not None
+        answer, writer = Answer(connection, handler), StreamWriter(handler, self._loop)
+        try:
+            handler.set_response_params(
+                skip_payload=method == "HEAD",
+                read_until_eof=True,
+                auto_decompress=False,
+                read_timeout=self._read_timeout,
+                read_bufsize=2**16,
+                max_line_size=_MAX_HEADER,
+                max_field_size=_MAX_HEADER,
+            )
+            sent = CIMultiDict(host=place.headers["host"])
+            sent.extend(headers)
+            if rest is not None and "content-length" not in sent:
+                sent["transfer-encoding"] = "chunked"
+                writer.enable_chunking()
+            elif "content-length" not in sent and (body or method not in aiohttp.ClientRequest.GET_METHODS):
+                sent["content-length"] = str(len(body))
+            await writer.write_headers(f"{method} {target} HTTP/1.1", sent)
+            await answer.send(writer, body, rest)
+        except BaseException:
+            answer.close()
+            raise
+        return answer
