@@ -55,10 +55,7 @@ _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
 }
 
 
-def _unpacked(body: bytes, headers: Headers, limit: int) -> bytes:
-    declared = ",".join([value for name, value in headers if name == "content-encoding"])
-    if not declared or not body:
-        return body
+def _unpacked(body: bytes, declared: str, limit: int) -> bytes:
     for coding in reversed(declared.lower().replace(",", " ").split()):
         if coding not in _DECODERS:
             raise UndecodableError(f"its content encoding {coding!r} is not one that Toolglass reads")
@@ -73,7 +70,8 @@ def _unpacked(body: bytes, headers: Headers, limit: int) -> bytes:
 
 def decode_body(body: bytes, headers: Headers, limit: int = MAX_DECODED) -> bytes:
     """The body without its content codings, and fit to parse. One that was cut short gives what it holds."""
-    body = _unpacked(body, headers, limit)
+    if codings := [value for name, value in headers if name == "content-encoding"]:
+        body = body and _unpacked(body, ",".join(codings), limit)
     if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise UndecodableError(f"it has more than {MAX_VALUES:,} commas and opening brackets")
     return body

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from contextlib import suppress
 from typing import Any, NoReturn, TypeAlias
 
 import orjson
@@ -28,10 +27,12 @@ def _finite(text: str) -> float:
 
 
 def _within_depth(value: Any) -> Any:
-    with suppress(TypeError):
+    try:
         orjson.dumps(value)  # far quicker than a walk, and it gives up just short of the limit
+    except TypeError:
+        level = [value]
+    else:
         return value
-    level = [value]
     for _ in range(MAX_DEPTH):
         inner = (
             one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)
@@ -56,7 +57,8 @@ def loads(data: bytes | str) -> Any:
     """Parse JSON, or raise ValueError. Text, which is how a call's arguments come, is read exactly."""
     if isinstance(data, bytes) or not _HUGE_INTEGER.search(data):
         try:
-            return orjson.loads(data) if len(data) <= 2 * MAX_DEPTH else _within_depth(orjson.loads(data))
+            value = orjson.loads(data)
+            return value if len(data) <= 2 * MAX_DEPTH else _within_depth(value)
         except orjson.JSONDecodeError:  # it also refuses lone surrogates, which are legal
             pass
     return loads_exact(data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data)

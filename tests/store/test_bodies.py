@@ -25,7 +25,8 @@ def joined(reference, found):
 )
 def test_any_body_comes_back_from_its_segments(parts):
     body, found = b"".join(parts), {}
-    assert joined(segments.split(body, found, is_request=True), found) == body
+    assert joined(segments.split_request(body, found), found) == body
+    assert joined(segments.split_reply(body * 9, found, 1), found) == body * 9
 
 
 def stored_bytes(turns, size, one_message):
@@ -36,7 +37,7 @@ def stored_bytes(turns, size, one_message):
             messages[0] = user(messages[0]["content"] + text)
         else:
             messages += [assistant(None, call(call_id=f"c{turn}")), result(text, f"c{turn}")]
-        references += len(segments.split(json.dumps(request(*messages)).encode(), found, is_request=True))
+        references += len(segments.split_request(json.dumps(request(*messages)).encode(), found))
     return references + sum(map(len, found.values()))
 
 

@@ -77,11 +77,12 @@ def _repeats(steps: Sequence[_Step], cycle: int) -> float:
 
 
 def signals_of(messages: Sequence[Message]) -> Signals:
-    if not (steps := _latest_steps(messages)):
-        return Signals(sum(message.role == "assistant" for message in messages))
+    turns = [message.role for message in messages].count("assistant")
+    if not turns or not (steps := _latest_steps(messages)):
+        return Signals(turns)
     failing = (step.calls and all(map(_ERROR.match, step.results)) for step in steps)
     return Signals(
-        sum(message.role == "assistant" for message in messages),
+        turns,
         max(_repeats(steps, cycle) for cycle in range(1, _LONGEST_CYCLE + 1)),
         next((number for number, failed in enumerate(failing) if not failed), len(steps)),
     )
@@ -90,28 +91,18 @@ def signals_of(messages: Sequence[Message]) -> Signals:
 def by_history(signals: Signals, limits: Guard) -> Decision:
     """It needs no reply, so it can be enforced before the request is sent."""
     turns, repeats, errors = signals
-    score, reason = max(
-        (
-            turns / limits.max_turns,
-            f"the episode has had {count(turns, 'turn')}, and max_turns is {limits.max_turns}",
-        ),
-        (
-            repeats / limits.max_repeats * (repeats > 1),
-            (
-                f"it is looping: the same step has come {repeats:g} times, and max_repeats is "
-                f"{limits.max_repeats}"
-            ),
-        ),
-        (
-            errors / limits.max_tool_errors,
-            (
-                f"{count(errors, 'step')} in a row got tool errors, and max_tool_errors is "
-                f"{limits.max_tool_errors}"
-            ),
-        ),
-    )
-    if score < limits.review_at:
+    by_turns, by_errors = turns / limits.max_turns, errors / limits.max_tool_errors
+    by_repeats = repeats / limits.max_repeats * (repeats > 1)
+    if (score := max(by_turns, by_repeats, by_errors)) < limits.review_at:
         return Decision("continue", score, "nothing is near its limit")
+    if score == by_turns:
+        reason = f"the episode has had {count(turns, 'turn')}, and max_turns is {limits.max_turns}"
+    elif score == by_repeats:
+        reason = f"it is looping: the same step has come {repeats:g} times"
+        reason += f", and max_repeats is {limits.max_repeats}"
+    else:
+        reason = f"{count(errors, 'step')} in a row got tool errors"
+        reason += f", and max_tool_errors is {limits.max_tool_errors}"
     return Decision("stop" if score >= 1 else "review", min(score, 1), reason)
 
 
@@ -120,7 +111,7 @@ def decide(
 ) -> Decision:
     found = by_history(signals, limits)
     busy, seen = status in (408, 429), [outcome, *flags]
-    if found.decision == "stop":
+    if found.decision == "stop" or (outcome in ("valid_call", "prose") and not flags and not busy):
         return found
     if hopeless := next((name for name in _HOPELESS if name in seen and not busy), None):
         return Decision("stop", 1, f"the step was {hopeless}, and would be again")

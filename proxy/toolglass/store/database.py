@@ -36,6 +36,7 @@ def _sqlite_engine(path: Path, read_only: bool) -> Engine:
         )
         try:
             connection.execute("PRAGMA cache_size = -32000")
+            connection.execute("PRAGMA wal_autocheckpoint = 8000")  # pages that change again are copied once
             connection.execute("PRAGMA secure_delete = ON")  # what is pruned is overwritten
             connection.execute("PRAGMA synchronous = FULL")  # a commit lets the spool's copy be deleted
         except sqlite3.Error:

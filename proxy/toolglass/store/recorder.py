@@ -2,30 +2,32 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from toolglass.analysis.gaps import ANY_RUN, Gap
 from toolglass.classify import classify
-from toolglass.clock import now_us
 from toolglass.errors import ToolglassError
-from toolglass.store import ledger
 from toolglass.store.database import Database, RowError
 from toolglass.store.gaps import save_gaps
-from toolglass.store.keeping import kept, redactor_of
-from toolglass.store.ledger import read_ledger
-from toolglass.store.locked_file import is_abandoned
+from toolglass.store.keeping import kept
+from toolglass.store.ledger_reader import DAMAGED, Ledgers
 from toolglass.store.spool import SUFFIX
 from toolglass.store.spool_reader import SpoolFile
 from toolglass.store.writer import Judge, Judged, store
-from toolglass_adapters.exchange import Exchange
 
 _BATCH_BYTES = 32 * 2**20  # a small compressed body can unpack to a great deal
-_DAMAGED = "a spool file is damaged"
 
 log = logging.getLogger(__name__)
+
+
+class _Batch(NamedTuple):
+    file: SpoolFile
+    items: list[Judged]
+    ends_file: bool = False
 
 
 class Recorder:
@@ -42,9 +44,9 @@ class Recorder:
         self._judge, self._on_stored = judge, on_stored
         self._files: dict[Path, SpoolFile] = {}
         self._unreadable: set[Path] = set()
-        self._held: tuple[SpoolFile, deque[Exchange], list[Judged]] | None = None
-        """Read but not yet committed: what is still to be judged, and what has been."""
-        self._gaps: dict[Path, list[Gap]] = {}
+        self._ready = deque[_Batch]()  # judged, but not yet committed
+        self._batches: Iterator[_Batch] = iter(())
+        self._ledgers = Ledgers(database, directory)
 
     def __enter__(self) -> Self:
         return self
@@ -64,66 +66,74 @@ class Recorder:
                 log.warning("%s", error)
         return self._files.get(path)
 
-    def _store(self, file: SpoolFile, batch: list[Judged]) -> int:
+    def _judged(self, file: SpoolFile) -> Iterator[_Batch]:
+        items, size = list[Judged](), 0
+        for exchange in file.read_batch():
+            items.append(item := kept(exchange, file.keeping, self._judge))
+            if (size := size + item.size) > _BATCH_BYTES:
+                yield _Batch(file, items)
+                items, size = [], 0
+        if items or file.exhausted:
+            yield _Batch(file, items, file.exhausted)
+
+    def _spooled(self, abandoned_only: bool) -> Iterator[_Batch]:
+        for path in sorted({*self._directory.glob(f"*{SUFFIX}"), *self._files}):
+            file = self._open(path)
+            if file and (not abandoned_only or file.is_abandoned()):
+                yield from self._judged(file)
+                while not file.caught_up:
+                    yield from self._judged(file)
+
+    def _judge_next(self) -> None:
+        self._ready.extend(islice(self._batches, 1))
+
+    def _store(
+        self, file: SpoolFile, items: list[Judged], before_commit: Callable[[], None] | None = None
+    ) -> int:
         try:
-            return len(store(self._database, batch))
+            return len(store(self._database, items, before_commit)) if items else 0
         except RowError:  # one bad record must not block the rest
-            if len(batch) > 1:
-                return sum(self._store(file, [item]) for item in batch)
-            log.error("the database refused exchange %s", batch[0].exchange.id)
+            if len(items) > 1:
+                return sum(self._store(file, [item]) for item in items)
+            log.error("the database refused exchange %s", items[0].exchange.id)
             file.damaged = True
             return 0
 
-    def _commit(self) -> int:
-        total = 0
-        while self._held:
-            file, waiting, batch = self._held
-            size = sum(item.size for item in batch)
-            while waiting and size < _BATCH_BYTES:
-                batch.append(item := kept(waiting.popleft(), file.keeping, self._judge))
-                size += item.size
-            total += self._store(file, batch)
-            self._held = (file, waiting, []) if waiting else None
-            self._on_stored(batch)  # also those that another process was quicker to store
-        return total
+    def _store_first(self) -> int:
+        """On a large store a commit is mostly waiting for the disk, so the next batch is judged meanwhile."""
+        (file, items, ends_file), judging = self._ready[0], list[Future[None]]()
+        with ThreadPoolExecutor(1) as pool:
 
-    def _read_ledger(self, path: Path) -> None:
-        with path.open("rb") as file:
-            finished, content = is_abandoned(file.fileno()), file.read()
-        if (found := read_ledger(content)) is None:
-            gaps = [Gap(ANY_RUN, _DAMAGED, now_us(), now_us())] * finished
-        else:
-            gaps, redactor = found[0], redactor_of(found[1].privacy)
-            for gap in gaps:
-                gap.run = redactor.text(gap.run) if redactor and gap.run else gap.run
-        if gaps and gaps != self._gaps.get(path):
-            save_gaps(self._database, path.stem + "-torn" * (found is None), gaps)
-            self._gaps[path] = gaps
-        if finished:
-            self._gaps.pop(path, None)
-            path.unlink()
+            def judge_meanwhile() -> None:
+                if len(self._ready) == 1 and not file.caught_up:
+                    judging.append(pool.submit(self._judge_next))
+
+            new = self._store(file, items, judge_meanwhile)
+        for future in judging:
+            future.result()
+        if ends_file and file.damaged:
+            save_gaps(self._database, file.path.stem, [Gap(ANY_RUN, DAMAGED, *file.span_us())])
+        self._ready.popleft()
+        self._on_stored(items)  # also those that another process was quicker to store
+        if ends_file:
+            self._files.pop(file.path).discard()
+        return new
+
+    def _store_all(self) -> int:
+        total = 0
+        while True:
+            if not self._ready:
+                self._judge_next()
+            if not self._ready:
+                return total
+            total += self._store_first()
 
     def drain(self, *, abandoned_only: bool = False) -> int:
         """Store what has been spooled so far, and return how many exchanges were new.
 
         If the database fails, the error is raised and the next call takes up where this one stopped.
         """
-        total = self._commit()
-        for path in self._directory.glob(f"*{ledger.SUFFIX}"):
-            with suppress(FileNotFoundError, PermissionError):  # another recorder's, or another user's
-                self._read_ledger(path)
-        for path in sorted({*self._directory.glob(f"*{SUFFIX}"), *self._files}):
-            file = self._open(path)
-            if file is None or (abandoned_only and not file.is_abandoned()):
-                continue
-            while True:
-                if exchanges := file.read_batch():
-                    self._held = file, deque(exchanges), []
-                    total += self._commit()
-                if file.caught_up:
-                    break
-            if file.exhausted:
-                if file.damaged:
-                    save_gaps(self._database, path.stem, [Gap(ANY_RUN, _DAMAGED, *file.span_us())])
-                self._files.pop(path).discard()
-        return total
+        total = self._store_all()
+        self._ledgers.store_news()
+        self._batches = self._spooled(abandoned_only)
+        return total + self._store_all()

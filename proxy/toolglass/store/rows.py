@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import MISSING, astuple, fields
+from functools import cache
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -38,7 +39,7 @@ def _text(text: str | None) -> str | None:
 
 
 def _name(text: str | None) -> str | None:
-    return storable(clip(text, _NAME_CHARS)) if text else None
+    return storable(text if len(text) <= _NAME_CHARS else clip(text, _NAME_CHARS)) if text else None
 
 
 def _both_ends(text: str) -> str:
@@ -80,6 +81,11 @@ def exchange_from(exchange_id: str, started_us: int, wire: str, bodies: Values) 
     return Exchange(exchange_id, started_us, **described, **bodies)
 
 
+@cache
+def _standing_values(standing: Standing) -> Values:
+    return dict(zip(Standing._fields, map(int, standing), strict=True))
+
+
 def verdict_values(verdict: Verdict) -> Values:
     """The columns of `exchanges` and `details` that classifying again may change."""
     evidence, diagnosis = verdict.evidence, verdict.diagnosis
@@ -103,7 +109,7 @@ def verdict_values(verdict: Verdict) -> Values:
         "prompt_tokens": reply.prompt_tokens,
         "completion_tokens": reply.completion_tokens,
         "unchecked": ",".join(verdict.unchecked) or None,
-        **dict(zip(Standing._fields, map(int, verdict.standing), strict=True)),
+        **_standing_values(verdict.standing),
         "reason": _text(diagnosis.reason),
         "fix": _text(diagnosis.fix),
         "last_message": _text(_both_ends(request.messages[-1].text)) if request.messages else None,

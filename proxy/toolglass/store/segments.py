@@ -5,7 +5,7 @@ would itself grow with each turn, so it is folded into a tree whose branches end
 appending a message then adds one path of the tree. A body's reference is its depth and its top hashes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from zlib import crc32
 
@@ -15,6 +15,7 @@ _MAX_JOINED = 2048
 _REQUEST_LEAF = 16 * 2**10  # bounds what is stored again when a single message keeps growing
 _REPLY_LEAF = 2**20
 _FAN_OUT = 8
+_MINUTE_US = 60 * 10**6
 
 
 def _positions(body: bytes, mark: bytes) -> list[int]:
@@ -44,9 +45,9 @@ def _cuts(body: bytes) -> Iterator[int]:
     yield len(body)
 
 
-def _leaves(body: bytes, is_request: bool) -> Iterator[bytes]:
-    start, size = 0, _REQUEST_LEAF if is_request else _REPLY_LEAF
-    for end in _cuts(body) if is_request else [len(body)]:
+def _pieces(body: bytes, ends: Iterable[int], size: int) -> Iterator[bytes]:
+    start = 0
+    for end in ends:
         for at in range(start, end, size):
             yield body[at : min(at + size, end)]
         start = end
@@ -58,23 +59,33 @@ def _branches(hashes: list[bytes]) -> Iterator[bytes]:
         if (
             end == len(hashes)
             or end - start >= 4 * _FAN_OUT
-            or (end - start > 1 and digest[0] % _FAN_OUT == 0)
+            or (end - start > 1 and digest[-1] % _FAN_OUT == 0)
         ):
             yield b"".join(hashes[start:end])
             start = end
 
 
-def split(body: bytes, segments: dict[bytes, bytes], *, is_request: bool) -> bytes:
-    """Add a body's segments to `segments`, by hash, and return its reference."""
-    level, depth = _leaves(body, is_request), 0
+def _fold(level: Iterable[bytes], segments: dict[bytes, bytes], prefix: bytes) -> bytes:
+    """Adds the leaves and branches to `segments`, by hash, and returns the body's reference."""
+    depth = 0
     while True:
         hashes = []
         for data in level:
-            hashes.append(sha256(data).digest()[:HASH_SIZE])
-            segments[hashes[-1]] = data
+            hashes.append(digest := (prefix + sha256(data).digest())[:HASH_SIZE])
+            segments[digest] = data
         if len(hashes) <= _FAN_OUT:
             return bytes([depth]) + b"".join(hashes)
         level, depth = _branches(hashes), depth + 1
+
+
+def split_request(body: bytes, segments: dict[bytes, bytes]) -> bytes:
+    return _fold(_pieces(body, _cuts(body), _REQUEST_LEAF), segments, b"")
+
+
+def split_reply(body: bytes, segments: dict[bytes, bytes], at_us: int) -> bytes:
+    """Replies seldom repeat. Their keys start with the minute, so they go into one page of the index."""
+    leaves = [body] if len(body) <= _REPLY_LEAF else _pieces(body, [len(body)], _REPLY_LEAF)
+    return _fold(leaves, segments, (at_us // _MINUTE_US % 2**24).to_bytes(3))
 
 
 def hashes_in(data: bytes) -> list[bytes]:

@@ -15,6 +15,8 @@ from toolglass.store.spool import CHECKED_FROM, HEADER, KEEPING, MAGIC, RECORD_M
 from toolglass_adapters.exchange import BODIES, Exchange
 from toolglass_adapters.jsonio import JsonObject, loads
 
+_PARTS_FROM = HEADER.size + SIZES.size
+_READ_AHEAD = 2**18
 _BATCH_EXCHANGES = 1000
 _BATCH_BYTES = 8 * 2**20
 
@@ -30,17 +32,18 @@ def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
     fields: JsonObject = {}
     bodies: dict[str, list[bytes]] = {}
     for record in records:
-        sizes = SIZES.unpack_from(record, HEADER.size)
-        pos = HEADER.size + SIZES.size + sizes[0]
-        fields.update(loads(record[pos - sizes[0] : pos]))
-        for name, size in zip(BODIES, sizes[1:], strict=True):
+        described, *sizes = SIZES.unpack_from(record, HEADER.size)
+        pos = _PARTS_FROM + described
+        fields.update(loads(record[_PARTS_FROM:pos]))
+        for name, size in zip(BODIES, sizes, strict=True):
             if size:
-                bodies.setdefault(name, []).append(record[pos : pos + size])
-                pos += size
-    if not fields.get("oversize"):
-        for name, pieces in bodies.items():
-            fields[name] = b"".join(pieces)
-    return Exchange(exchange_id.decode(), **fields)
+                bodies.setdefault(name, []).append(record[pos : (pos := pos + size)])
+    exchange = Exchange(exchange_id.decode(), fields["started_us"])
+    for name, value in fields.items():  # far quicker than as keywords
+        setattr(exchange, name, value)
+    for name, pieces in () if exchange.oversize else bodies.items():
+        setattr(exchange, name, b"".join(pieces))
+    return exchange
 
 
 class SpoolFile:
@@ -49,7 +52,7 @@ class SpoolFile:
         self._fd = os.open(path, os.O_RDONLY)
         self._offset = len(MAGIC) + 1
         self._unfinished: dict[bytes, list[tuple[int, int]]] = {}  # offsets only, so waiting costs no memory
-        self._batch_bytes = 0
+        self._batch_bytes, self._ahead_from, self._ahead = 0, 0, b""
         self.damaged = False
         """Something in it could not be stored, so it must not be deleted."""
         self.caught_up = False
@@ -79,6 +82,7 @@ class SpoolFile:
         abandoned = self.is_abandoned()  # asked first: the size of an abandoned file is final
         size, self._batch_bytes = os.fstat(self._fd).st_size, 0
         batch: list[Exchange] = []
+        self._ahead = b""
         self.caught_up = False
         while self._offset + HEADER.size <= size:
             if self._is_full(batch):
@@ -91,12 +95,21 @@ class SpoolFile:
         self.caught_up = self.exhausted or not abandoned
         return batch
 
+    def _read(self, length: int, offset: int) -> bytes:
+        start = offset - self._ahead_from
+        if start >= 0 and start + length <= len(self._ahead):
+            return self._ahead[start : start + length]
+        if length > _READ_AHEAD or offset < self._offset:
+            return os.pread(self._fd, length, offset)
+        self._ahead_from, self._ahead = offset, os.pread(self._fd, _READ_AHEAD, offset)
+        return self._ahead[:length]
+
     def _is_full(self, batch: list[Exchange]) -> bool:
         return len(batch) >= _BATCH_EXCHANGES or self._batch_bytes > _BATCH_BYTES
 
     def _read_record(self, size: int, abandoned: bool, batch: list[Exchange]) -> bool:
         """False when there is no further whole record."""
-        header = os.pread(self._fd, HEADER.size, self._offset)
+        header = self._read(HEADER.size, self._offset)
         if len(header) < HEADER.size:
             return False
         mark, length, checksum, exchange_id, last = HEADER.unpack(header)
@@ -104,7 +117,9 @@ class SpoolFile:
         marked = mark in (RECORD_MARK, VOID_MARK)
         if marked and self._offset + length > size:
             return abandoned and self._skip_damage(torn=True)
-        record = os.pread(self._fd, length, self._offset) if marked else b""
+        record = self._read(length, self._offset) if marked else b""
+        if marked and len(record) < length and not abandoned:  # a write that failed is being taken back
+            return False
         if not record or crc32(memoryview(record)[CHECKED_FROM:]) != checksum:
             return self._skip_damage(torn=False)
         if last:
@@ -123,13 +138,18 @@ class SpoolFile:
         return found >= 0
 
     def _finish(self, exchange_id: bytes, last: list[bytes], batch: list[Exchange]) -> None:
-        earlier = [os.pread(self._fd, *extent) for extent in self._unfinished.pop(exchange_id, [])]
+        earlier = [self._read(*extent) for extent in self._unfinished.pop(exchange_id, [])]
         if earlier and earlier[0].startswith(VOID_MARK):  # its relay has counted it as lost
             return
         try:
             batch.append(_assemble(exchange_id, records := earlier + last))
             self._batch_bytes += sum(map(len, records))
-        except (TypeError, ValueError):  # its first record was among the damaged ones
+        except (
+            AttributeError,
+            KeyError,
+            TypeError,
+            ValueError,
+        ):  # its first record was among the damaged ones
             self.damaged = True
 
     def span_us(self) -> tuple[int, int]:

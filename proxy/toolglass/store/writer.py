@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, TypeAlias
 
 from sqlalchemy import Connection
@@ -22,7 +22,7 @@ from toolglass_adapters.exchange import BODIES, Exchange
 Judge: TypeAlias = Callable[[Exchange], Verdict]
 
 _EXCHANGE_ROW = itemgetter(*schema.exchanges.columns.keys())
-_UNGUARDED: rows.Values = dict.fromkeys(rows.GUARD_COLUMNS)
+_bodies_of = attrgetter(*BODIES)
 _DETAILS_ROW = itemgetter(*schema.details.columns.keys())
 
 log = logging.getLogger(__name__)
@@ -81,11 +81,13 @@ def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
     found: dict[bytes, bytes] = {}
     last = connection.exec_driver_sql("SELECT max(arrival) FROM exchanges").scalar() or 0
     for arrival, item in enumerate(batch, last + 1):
-        exchange = item.exchange
-        item.values.update(placement_values(item), arrival=arrival, profile=profile_of(item.values))
-        for name in BODIES:
-            body = getattr(exchange, name)
-            item.values[name] = segments.split(body, found, is_request="request" in name) if body else None
+        exchange, values = item.exchange, item.values
+        values.update(placement_values(item), arrival=arrival, profile=profile_of(values))
+        for name, body in zip(BODIES, _bodies_of(exchange), strict=True):
+            if body and "request" in name:
+                values[name] = segments.split_request(body, found)
+            else:
+                values[name] = segments.split_reply(body, found, exchange.started_us) if body else None
     save_segments(connection, found)
     insert_rows(connection, schema.exchanges, [_EXCHANGE_ROW(item.values) for item in batch])
     insert_rows(connection, schema.details, [_DETAILS_ROW(item.values) for item in batch])
@@ -97,14 +99,20 @@ def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
     linker.save()
 
 
-def store(database: Database, batch: Sequence[Judged]) -> list[Judged]:
+def store(
+    database: Database, batch: Sequence[Judged], before_commit: Callable[[], None] | None = None
+) -> list[Judged]:
     """Store, in one transaction, those whose ids are new, and return them."""
     for item in batch:
-        item.values = {**_UNGUARDED, **item.values, **rows.recorded_values(item.exchange)}
+        item.values.update(rows.recorded_values(item.exchange))
+        if "guard" not in item.values:
+            item.values.update(dict.fromkeys(rows.GUARD_COLUMNS))
     by_id = {item.exchange.id: item for item in reversed(batch)}
     with database.writing() as connection:
         for (known,) in select_in(connection, "SELECT id FROM exchanges WHERE id IN ({})", by_id):
             del by_id[known]
         new = list(reversed(by_id.values()))
         _insert(connection, new)
+        if before_commit:
+            before_commit()
     return new

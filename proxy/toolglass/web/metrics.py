@@ -1,6 +1,7 @@
 """Prometheus metrics. The recorder counts verdicts, and the admin port adds what only it can see."""
 
 from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -57,27 +58,33 @@ class VerdictMetrics:
         return name if name in self._models or not name else OTHER
 
     def add(self, batch: Sequence["Judged"]) -> None:
-        counts = Tally[tuple[str, ...]]()
-        for item in (one for one in batch if not one.exchange.probe and not one.exchange.replay_of):
-            values, channel = item.values, item.exchange.channel
-            setup = (
-                item.exchange.upstream or "",
-                self._model(item),
-                channel if channel in self._channels else OTHER,
-            )
-            counts["exchanges", *setup, values["outcome"], values["blame"] or "none"] += 1
-            counts.update(("flags", *setup, flag) for _, flag, _ in item.flags)
-            if values["protocol"] is None:
-                continue
-            for kind in ("prompt", "completion"):
-                counts["tokens", *setup, kind] += values[f"{kind}_tokens"] or 0
-            if decision := values.get("guard"):
-                counts["guard", *setup, decision] += 1
-            for name, histogram in self._times.items():
-                if (ms := getattr(item.exchange, name)) is not None and not item.exchange.own_reply:
-                    histogram.labels(*setup).observe(ms / 1000)
+        by_setup: dict[tuple[str, ...], list[Judged]] = defaultdict(list)
+        for item in batch:
+            if not (exchange := item.exchange).probe and not exchange.replay_of:
+                channel = exchange.channel if exchange.channel in self._channels else OTHER
+                by_setup[exchange.upstream or "", self._model(item), channel].append(item)
+        for setup, items in by_setup.items():
+            self._add_alike(setup, items)
+
+    def _add_alike(self, setup: tuple[str, ...], items: list["Judged"]) -> None:
+        rows, generated = [item.values for item in items], [item for item in items if item.values["protocol"]]
+        counts = Tally[tuple[str, ...]](
+            [("exchanges", row["outcome"], row["blame"] or "none") for row in rows]
+        )
+        counts.update([("flags", flag) for item in items for _, flag, _ in item.flags])
+        counts.update([("guard", row["guard"]) for row in rows if row["guard"]])
+        for kind, column in (
+            (("prompt", "prompt_tokens"), ("completion", "completion_tokens")) if generated else ()
+        ):
+            counts["tokens", kind] = sum([row[column] or 0 for row in rows])
         for (name, *labels), number in counts.items():
-            self._counters[name].labels(*labels).inc(number)
+            self._counters[name].labels(*setup, *labels).inc(number)
+        for name, histogram in self._times.items():
+            times = [item.values[name] for item in generated if not item.exchange.own_reply]
+            if times := [ms for ms in times if ms is not None]:
+                observe = histogram.labels(*setup).observe
+                for ms in times:
+                    observe(ms / 1000)
 
     def text(self) -> str:
         return generate_latest(self._registry).decode()

@@ -194,21 +194,27 @@ class _Assembler:
             else:
                 self._add_choice(choice)
 
+    def _add_delta(self, delta: JsonObject) -> None:
+        if content := delta.get("content") or delta.get("refusal"):
+            self._content.append(text_of(content))
+        elif "audio" in delta:
+            self._content.append(as_text(as_object(delta["audio"]).get("transcript")))
+        if reasoning := reasoning_of(delta):
+            self._reasoning.append(reasoning)
+        self._calls.add(delta)
+
     def _add_choice(self, choice: JsonObject) -> None:
         reply = self.reply
         reply.choices = 1
         delta = choice.get("delta") or choice.get("message")
         if isinstance(delta, dict):
-            if content := delta.get("content") or delta.get("refusal"):
-                self._content.append(text_of(content))
-            elif "audio" in delta:
-                self._content.append(as_text(as_object(delta["audio"]).get("transcript")))
-            if reasoning := reasoning_of(delta):
-                self._reasoning.append(reasoning)
-            self._calls.add(delta)
+            if len(delta) == 1 and isinstance(text := delta.get("content"), str):  # most of a stream
+                self._content.append(text)
+            else:
+                self._add_delta(delta)
         if logprobs := choice.get("logprobs"):
             reply.logprobs += as_objects(as_object(logprobs).get("content"))
-        if reason := as_text(choice.get("finish_reason")):
+        if (reason := choice.get("finish_reason")) and isinstance(reason, str):
             reply.finish_reason, reply.finish = reason, FINISHES.get(reason, "stop")
             reply.closing = choice
             if reason in FAILED_FINISHES:

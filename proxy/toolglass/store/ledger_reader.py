@@ -1,0 +1,41 @@
+"""Stores the gaps that the relays' ledgers tell of."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from toolglass.analysis.gaps import ANY_RUN, Gap
+from toolglass.clock import now_us
+from toolglass.store.database import Database
+from toolglass.store.gaps import save_gaps
+from toolglass.store.keeping import redactor_of
+from toolglass.store.ledger import SUFFIX, read_ledger
+from toolglass.store.locked_file import is_abandoned
+
+DAMAGED = "a spool file is damaged"
+
+
+class Ledgers:
+    def __init__(self, database: Database, directory: Path) -> None:
+        self._database, self._directory = database, directory
+        self._stored: dict[Path, list[Gap]] = {}
+
+    def _store(self, path: Path) -> None:
+        with path.open("rb") as file:
+            finished, found = is_abandoned(file.fileno()), read_ledger(file.read())
+        if found:
+            gaps, redactor = found[0], redactor_of(found[1].privacy)
+            for gap in gaps:
+                gap.run = redactor.text(gap.run) if redactor and gap.run else gap.run
+            if gaps != self._stored.get(path, []):
+                save_gaps(self._database, path.stem, gaps)
+                self._stored[path] = gaps
+        elif finished:  # it is only written when something is lost
+            save_gaps(self._database, path.name, [Gap(ANY_RUN, DAMAGED, now_us(), now_us())])
+        if finished:
+            self._stored.pop(path, None)
+            path.unlink()
+
+    def store_news(self) -> None:
+        for path in self._directory.glob(f"*{SUFFIX}"):
+            with suppress(FileNotFoundError, PermissionError):  # another recorder's, or another user's
+                self._store(path)
