@@ -2,7 +2,7 @@
 
     python tests/bench/dashboard_cost.py [FILE]
 
-A database file that is given is filled if it is new, and otherwise used as it is.
+A database file that is given is filled to that size, and kept.
 """
 
 import sys
@@ -16,6 +16,10 @@ import big_store
 import httpx
 import proxies
 import uvloop
+from load import quantile
+
+from toolglass.config import Settings
+from toolglass.store.opening import migrated
 
 PAGES = [
     "/",
@@ -47,8 +51,8 @@ def fetch(client, path):
 
 
 def relay_latency(proxy):
-    result = uvloop.run(proxy.measure("s", 1, 2))
-    return result["p50_ms"], result["p99_ms"]
+    result, _ = uvloop.run(proxy.measure("s", 2, clients=1))
+    return median(result.seconds), quantile(result.seconds, 0.99)
 
 
 def browsing(client, paths, stop):
@@ -60,8 +64,8 @@ def browsing(client, paths, stop):
 def main():
     with tempfile.TemporaryDirectory() as scratch, proxies.mock_upstream() as upstream:
         db = sys.argv[1] if sys.argv[1:] else f"{scratch}/big.db"
-        if not Path(db).exists():
-            big_store.fill(db)
+        with migrated(Settings(db=db)) as database:
+            big_store.grow(database, 10**6)
         with (
             proxies.toolglass(upstream, scratch, Path(db).absolute()) as proxy,
             httpx.Client(base_url=proxy.admin, timeout=300, trust_env=False) as client,

@@ -123,7 +123,7 @@ def main() -> None:
     logging.basicConfig(format="toolglass: %(message)s")
     options = loads(sys.stdin.readline())
     gc.freeze()
-    gc.set_threshold(20_000)  # a batch makes many objects and no cycles
+    gc.set_threshold(200_000)  # a batch makes many objects and no cycles
     try:
         _Loop(Settings.model_validate(options["settings"]), options["quiet"]).run()
     except ToolglassError as error:

@@ -1,6 +1,7 @@
 """What is kept of a new exchange. It is judged and linked first, so privacy changes no verdict."""
 
 import logging
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from functools import lru_cache
 from typing import Any
@@ -12,9 +13,9 @@ from toolglass.classify.flags import EXPLAINED_FLAGS, FLAGS
 from toolglass.classify.outcomes import OUTCOMES
 from toolglass.sections import Keeping, Privacy
 from toolglass.store.rows import GUARD_COLUMNS, Values
-from toolglass.store.writer import Judge, Judged, judged
+from toolglass.store.writer import Judge, Judged, as_rows, failed_on, judged
 from toolglass_adapters.codings import decode_body
-from toolglass_adapters.exchange import BODIES, Exchange
+from toolglass_adapters.exchange import BODIES, Exchange, header
 from toolglass_adapters.observation import Observation
 from toolglass_adapters.stacks import KNOWN_ERRORS
 
@@ -27,6 +28,7 @@ MEANINGS = (
 _TEXTS = ("last_message", "content", "error")
 _NAMES = ("model", "finish_reason", "stack", "stack_version", "fix")
 _SPAN_HEADERS = ("traceparent",)
+_GROUP_BYTES = 2**16
 
 log = logging.getLogger(__name__)
 
@@ -167,26 +169,53 @@ def _redact(item: Judged, redactor: Redactor, privacy: Privacy) -> None:
     item.calls = [(*call[:2], redactor.text(call[2]), *call[3:]) for call in item.calls]
 
 
-def kept(exchange: Exchange, keeping: Keeping, judge: Judge = classify) -> Judged:
-    """Never fails. What cannot be redacted is kept without its text."""
-    guarded: Values = {}
-
-    def judge_and_guard(exchange: Exchange) -> Verdict:
-        guarded.update(_guard_values(verdict := judge(exchange), keeping))
-        return verdict
-
-    item, privacy = judged(exchange, judge_and_guard), keeping.privacy
-    item.values.update(guarded)
+def _made_private(item: Judged, privacy: Privacy) -> Judged:
+    """What cannot be redacted is kept without its text."""
     if privacy.metadata_only:
         _without_text(item)
     if redactor := redactor_of(privacy):
         try:
             _redact(item, redactor, privacy)
         except Exception as error:
-            log.warning(
-                "exchange %s is stored without its text: redacting raised %s",
-                exchange.id,
-                type(error).__name__,
-            )
+            kind = type(error).__name__
+            log.warning("exchange %s is stored without its text: redacting raised %s", item.exchange.id, kind)
             _without_text(item)
     return item
+
+
+def _judged_together(exchanges: Sequence[Exchange], keeping: Keeping, judge: Judge) -> list[Judged]:
+    """One step at a time for all of them, which keeps that step's code in the processor's caches."""
+    try:
+        verdicts = [judge(exchange) for exchange in exchanges]
+        items = [as_rows(verdict) for verdict in verdicts]
+        for item, verdict in zip(items, verdicts, strict=True):
+            item.values.update(_guard_values(verdict, keeping))
+    except Exception as error:
+        if len(exchanges) == 1:
+            return [failed_on(exchanges[0], error)]
+        return [item for one in exchanges for item in _judged_together([one], keeping, judge)]
+    return items
+
+
+def _small_groups(exchanges: Iterable[Exchange]) -> Iterator[list[Exchange]]:
+    """Parsed bodies are large, and a compressed one can be any size."""
+    group, size = list[Exchange](), 0
+    for exchange in exchanges:
+        group.append(exchange)
+        size += len(exchange.request_body) + len(exchange.response_body)
+        headers = exchange.request_headers + exchange.response_headers
+        if size > _GROUP_BYTES or header(headers, "content-encoding"):
+            yield group
+            group, size = [], 0
+    yield group
+
+
+def all_kept(exchanges: Iterable[Exchange], keeping: Keeping, judge: Judge = classify) -> Iterator[Judged]:
+    """Never fails."""
+    for group in _small_groups(exchanges):
+        for item in _judged_together(group, keeping, judge):
+            yield _made_private(item, keeping.privacy)
+
+
+def kept(exchange: Exchange, keeping: Keeping) -> Judged:
+    return next(all_kept([exchange], keeping))

@@ -13,7 +13,7 @@ from toolglass.classify import classify
 from toolglass.errors import ToolglassError
 from toolglass.store.database import Database, RowError
 from toolglass.store.gaps import save_gaps
-from toolglass.store.keeping import kept
+from toolglass.store.keeping import all_kept
 from toolglass.store.ledger_reader import DAMAGED, Ledgers
 from toolglass.store.spool import SUFFIX
 from toolglass.store.spool_reader import SpoolFile
@@ -68,8 +68,8 @@ class Recorder:
 
     def _judged(self, file: SpoolFile) -> Iterator[_Batch]:
         items, size = list[Judged](), 0
-        for exchange in file.read_batch():
-            items.append(item := kept(exchange, file.keeping, self._judge))
+        for item in all_kept(file.read_batch(), file.keeping, self._judge):
+            items.append(item)
             if (size := size + item.size) > _BATCH_BYTES:
                 yield _Batch(file, items)
                 items, size = [], 0

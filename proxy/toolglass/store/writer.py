@@ -47,7 +47,7 @@ class Judged:
         return size + len(self.exchange.request_body) + len(self.exchange.response_body)
 
 
-def _as_rows(verdict: Verdict) -> Judged:
+def as_rows(verdict: Verdict) -> Judged:
     exchange, keys = verdict.evidence.exchange, link_keys(verdict)
     values = rows.verdict_values(verdict)
     values["link_keys"] = encode_keys(keys) if keys else None
@@ -55,14 +55,19 @@ def _as_rows(verdict: Verdict) -> Judged:
     return Judged(exchange, values, rows.call_rows(verdict), rows.flag_rows(verdict), node)
 
 
+def failed_on(exchange: Exchange, error: Exception) -> Judged:
+    """An exchange that trips the classifier is kept whole, to be reclassified later."""
+    kind = type(error).__name__  # the error's own text could quote the prompt
+    log.warning("exchange %s is stored unanalysed: the classifier raised %s", exchange.id, kind)
+    return as_rows(unanalysed(exchange, f"the classifier raised {kind}"))
+
+
 def judged(exchange: Exchange, judge: Judge = classify) -> Judged:
-    """Never fails: an exchange that trips the classifier is kept whole, to be reclassified later."""
+    """Never fails."""
     try:
-        return _as_rows(judge(exchange))
+        return as_rows(judge(exchange))
     except Exception as error:
-        kind = type(error).__name__  # the error's own text could quote the prompt
-        log.warning("exchange %s is stored unanalysed: the classifier raised %s", exchange.id, kind)
-        return _as_rows(unanalysed(exchange, f"the classifier raised {kind}"))
+        return failed_on(exchange, error)
 
 
 def placement_values(item: Judged) -> rows.Values:
