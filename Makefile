@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo serve test test-harnesses lint live bench docs constraints
+.PHONY: demo serve test test-harnesses soak lint live bench docs constraints
 
 demo: .venv/runtime
 	$(BIN)/toolglass demo
@@ -16,6 +16,9 @@ test: .venv/dev
 test-harnesses: .venv/harnesses
 	$(BIN)/pytest tests/harnesses $(ARGS)
 
+soak: .venv/dev
+	$(BIN)/pytest --soak --verbose tests/faults tests/fuzz tests/store/test_migrations.py $(ARGS)
+
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,8 +29,10 @@ live: .venv/harnesses
 	$(BIN)/pytest tests/live --capture=no $(ARGS)
 
 # One environment holds Toolglass and mitmproxy, so both run on one interpreter. mitmproxy needs 3.12.
-bench: .venv-bench/ready
-	PATH="$(CURDIR)/.venv-bench/bin:$$PATH" python tests/bench/relay_cost.py $(ARGS)
+# LiteLLM has its own, since it pins other versions of the same libraries.
+bench: .venv-bench/ready .venv-litellm/ready
+	PATH="$$PATH:$(CURDIR)/.venv-litellm/bin" .venv-bench/bin/python tests/bench/relay_cost.py $(ARGS)
+	.venv-bench/bin/python tests/bench/store_cost.py
 	.venv-bench/bin/python tests/bench/scoring_cost.py
 	.venv-bench/bin/python tests/bench/dialect_cost.py
 	.venv-bench/bin/python tests/bench/dashboard_cost.py
@@ -63,4 +68,9 @@ $(BIN)/python:
 .venv-bench/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --editable . 'mitmproxy>=12'
+	@touch $@
+
+.venv-litellm/ready:
+	$(PYTHON) -m venv .venv-litellm
+	.venv-litellm/bin/pip install --quiet 'litellm[proxy]'
 	@touch $@

@@ -76,9 +76,14 @@ def upstream(_shared_upstream):
 
 
 @pytest.fixture(scope="session")
-def proxy(_shared_upstream, tmp_path_factory):
-    """One `serve` in front of `upstream`, for the tests that leave it running."""
+def _shared_proxy(_shared_upstream, tmp_path_factory):
     folder = tmp_path_factory.mktemp("proxy")
     with Serve(folder / "proxy.db", folder, "--upstream", _shared_upstream.url + "/v1") as serve:
         yield serve
         assert "Traceback" not in serve.output
+
+
+@pytest.fixture
+def proxy(_shared_proxy, upstream):
+    """One `serve` in front of `upstream`, for the tests that leave it running."""
+    return _shared_proxy

@@ -97,7 +97,7 @@ def free_port():
 
 
 def program(name):
-    folders = [os.environ["PATH"], str(Path(sys.executable).parent), "/usr/sbin"]
+    folders = [str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(folders)) or sys.exit(f"{name} is not installed")
 
 

@@ -1,13 +1,22 @@
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import inspect
+from sqlalchemy import MetaData, inspect
 
-from tests.support.running import cli, cli_process, record, sql
+from tests.support import wire
+from tests.support.running import cli, cli_process, record, report, sql
 from toolglass.config import Settings
 from toolglass.store import schema
+from toolglass.store.bulk import insert_rows
 from toolglass.store.database import Database
 from toolglass.store.location import locate
 from toolglass.store.migrate import revisions, upgrade
@@ -72,10 +81,51 @@ def test_reading_never_creates_a_database(tmp_path, command):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("revision", revisions()[:-1])
-def test_every_earlier_schema_upgrades(db, revision):
-    with Database(locate(str(db)), create=True) as database:
+def rows_as_of(revision, source, db):
+    """Fills a database of that revision with what it had columns for."""
+    with Database(locate(str(db)), create=True) as database, Database(locate(str(source))) as current:
         upgrade(database, revision)
+        with database.writing() as writing, current.reading() as reading:
+            (old := MetaData()).reflect(writing)
+            for table in (one for one in old.tables.values() if one.name in schema.metadata.tables):
+                found = reading.exec_driver_sql(f"SELECT {', '.join(table.columns.keys())} FROM {table.name}")
+                insert_rows(writing, table, list(map(tuple, found)))
+
+
+@pytest.fixture(scope="module")
+def current(tmp_path_factory):
+    db = tmp_path_factory.mktemp("current") / "current.db"
+    record(db, [wire.recorded(name) for name in wire.RECORDS])
+    return db
+
+
+@pytest.mark.parametrize("revision", revisions()[:-1])
+def test_every_earlier_schema_upgrades_with_its_rows(db, current, revision):
+    rows_as_of(revision, current, db)
     assert cli("report", "--db", db).fails_with("older Toolglass", "db upgrade")
     assert f"from schema {revision}" in cli("db", "upgrade", "--db", db).out
     assert set(view_columns(db)) >= set(VIEWS)
+    assert report(db) == report(current)
+
+
+def git(*arguments):
+    return subprocess.check_output(["git", *arguments], cwd=Path(__file__).parents[2])
+
+
+def test_what_each_earlier_version_in_git_stored_upgrades(db, postgres, tmp_path, soak):
+    if not soak:
+        pytest.skip("only with --soak")
+    commits = git("log", "--format=%h", "--", "migrations").decode().split()
+    for commit in commits[:-1]:  # the version before each change
+        with tarfile.open(fileobj=io.BytesIO(git("archive", f"{commit}^"))) as archive:
+            archive.extractall(old := tmp_path / commit, filter="data")
+        target = postgres.new_database() if "://" in str(db) else old / "old.db"
+        command = [sys.executable, "-m", "toolglass", "import", wire.DATA / "captured.jsonl", "--db", target]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": f"{old}/proxy:{old}/adapters"}, check=True)
+        assert "from schema" in cli("db", "upgrade", "--db", target).out
+        exported = [json.loads(line) for line in cli("export", "--db", target).raw.splitlines()]
+        assert sorted(one["response_body"] for one in exported) == sorted(
+            one["response_body"] for one in wire.CORPUS["captured"]
+        )
+        assert cli("db", "reclassify", "--db", target).status == 0
+        assert report(target)["groups"]

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from zlib import crc32
 
 import pytest
 
@@ -12,7 +13,7 @@ from toolglass.relay.recording import REQUEST, RESPONSE, Recording
 from toolglass.store import database as database_module
 from toolglass.store.opening import migrated
 from toolglass.store.recorder import Recorder
-from toolglass.store.spool import MAGIC, RECORD_MARK, Spool
+from toolglass.store.spool import CHECKED_FROM, HEADER, MAGIC, RECORD_MARK, Spool, encode_record
 
 SAMPLE = wire.exchange()
 
@@ -78,6 +79,35 @@ def test_damage_costs_one_exchange_and_the_file_is_kept(sqlite_db, folder, at, c
     assert [kept.suffix for kept in folder.iterdir()] == [".damaged"]
     assert "kept as" in caplog.text
     assert "a spool file is damaged" in report(sqlite_db)["notes"][0]
+
+
+def _with_no_sizes():
+    checked = HEADER.pack(RECORD_MARK, 0, 0, b"0" * 24, True)[CHECKED_FROM:]
+    return HEADER.pack(RECORD_MARK, 0, crc32(checked), b"0" * 24, True)
+
+
+def _with(exchange_id="0" * 24, **fields):
+    return encode_record(exchange_id, {"started_us": 1, **fields}, [b""] * 4, last=True)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        _with_no_sizes(),
+        _with("\0" * 24),
+        _with(started_us=10**18),
+        _with(path=None),
+        _with(status="200"),
+        _with(request_headers=[["a"]]),
+        _with(response_headers=[["a", 1]]),
+    ],
+    ids=range(7),
+)
+def test_nonsense_with_a_good_checksum_blocks_nothing(sqlite_db, folder, record):
+    path = spooled(folder, 1)
+    path.write_bytes(path.read_bytes() + record)
+    assert drain(sqlite_db, folder) == ["valid_call"]
+    assert path.with_suffix(".damaged").exists()
 
 
 def test_a_file_whose_privacy_settings_are_damaged_is_recorded_without_text(sqlite_db, folder):

@@ -3,8 +3,11 @@
 import logging
 import mmap
 import os
+import struct
+from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, get_origin
 from zlib import crc32
 
 from toolglass.clock import time_of
@@ -20,6 +23,12 @@ _READ_AHEAD = 2**18
 _BATCH_EXCHANGES = 1000
 _BATCH_BYTES = 8 * 2**20
 
+_LATEST_US = 2**52  # an id has no room for more
+_TYPES: dict[str, Any] = {
+    one.name: list if get_origin(one.type) is list else one.type for one in fields(Exchange)
+} | {"ending": str}
+_UNREADABLE = (KeyError, TypeError, ValueError, struct.error)
+
 log = logging.getLogger(__name__)
 
 
@@ -29,18 +38,27 @@ def _keeping(described: bytes) -> Keeping:
 
 
 def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
-    fields: JsonObject = {}
+    """Raises one of `_UNREADABLE` for what no relay wrote, which would otherwise stop the recorder."""
+    told: JsonObject = {}
     bodies: dict[str, list[bytes]] = {}
     for record in records:
         described, *sizes = SIZES.unpack_from(record, HEADER.size)
         pos = _PARTS_FROM + described
-        fields.update(loads(record[_PARTS_FROM:pos]))
+        told.update(loads(record[_PARTS_FROM:pos]))
         for name, size in zip(BODIES, sizes, strict=True):
             if size:
                 bodies.setdefault(name, []).append(record[pos : (pos := pos + size)])
-    exchange = Exchange(exchange_id.decode(), fields["started_us"])
-    for name, value in fields.items():  # far quicker than as keywords
+    exchange = Exchange(exchange_id.decode(), told["started_us"])
+    for name, value in told.items():  # far quicker than as keywords
+        if not isinstance(value, _TYPES[name]):
+            raise TypeError(name)
         setattr(exchange, name, value)
+    if not 0 <= exchange.started_us < _LATEST_US or not exchange.id.isalnum() or exchange.observations:
+        raise ValueError(exchange.id)
+    if not all(
+        type(name) is type(text) is str for name, text in exchange.request_headers + exchange.response_headers
+    ):
+        raise TypeError("headers")
     for name, pieces in () if exchange.oversize else bodies.items():
         setattr(exchange, name, b"".join(pieces))
     return exchange
@@ -144,12 +162,7 @@ class SpoolFile:
         try:
             batch.append(_assemble(exchange_id, records := earlier + last))
             self._batch_bytes += sum(map(len, records))
-        except (
-            AttributeError,
-            KeyError,
-            TypeError,
-            ValueError,
-        ):  # its first record was among the damaged ones
+        except _UNREADABLE:  # as when its first record was among the damaged ones
             self.damaged = True
 
     def span_us(self) -> tuple[int, int]:

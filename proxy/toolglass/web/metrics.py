@@ -80,7 +80,7 @@ class VerdictMetrics:
         for (name, *labels), number in counts.items():
             self._counters[name].labels(*setup, *labels).inc(number)
         for name, histogram in self._times.items():
-            times = [item.values[name] for item in generated if not item.exchange.own_reply]
+            times = [getattr(item.exchange, name) for item in generated if not item.exchange.own_reply]
             if times := [ms for ms in times if ms is not None]:
                 observe = histogram.labels(*setup).observe
                 for ms in times:
