@@ -13,6 +13,8 @@ from tests.support import wire
 from tests.support.running import Serve, cli, eventually, report, sql
 from tests.support.traffic import Traffic, stored_outcomes
 
+NOTICE = '<p class="notice">The record has gaps in run load'
+
 
 def lost(serve):
     return float(
@@ -43,11 +45,14 @@ def test_a_spool_at_its_cap(db, tmp_path, upstream):
         )
         upstream.reset()
         assert serve.row(serve.chat(prefix="/run/later"))["outcome"] == "valid_call"
+        for page in ("/", "/scores"):
+            eventually(lambda page=page: NOTICE in serve.client.get(serve.admin + page).text)
         assert serve.stop() == 0
         assert "relayed but not recorded (the spool is at `max_spool_mb`)" in serve.output
     accounts_for(traffic, db, "max_spool_mb")
     for command in (["report"], ["check", "--min", "fidelity=0"], ["compare", "load", "later"]):
         assert "The record has gaps in run load" in " ".join(cli(*command, "--db", db).out.split())
+    assert cli("report", "--format", "html", "--db", db).out.count(NOTICE) == 1
     assert report(db, "--run", "later")["gaps"] == report(db, "--since", "0s")["gaps"] == []
 
 

@@ -124,7 +124,13 @@ class Report:
 
     def notes(self) -> list[str]:
         """What a reader has to know in order not to over-read the numbers."""
-        notes = gap_warnings(self.gaps)
+        return self.gap_notes() + self.other_notes()
+
+    def gap_notes(self) -> list[str]:
+        return gap_warnings(self.gaps)
+
+    def other_notes(self) -> list[str]:
+        notes = []
         if not self.groups:
             nothing = "No turn offered tools or has gold" if self.left_out else "No exchanges match"
             notes.append(f"{nothing}, so there is nothing to measure.")
