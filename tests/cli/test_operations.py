@@ -138,7 +138,8 @@ def test_spans_join_the_harnesss_trace(upstream, sqlite_db, tmp_path, monkeypatc
         parent,
     )
     assert {one.key: one.value.int_value for one in span.attributes}["gen_ai.usage.input_tokens"] == 300
-    assert b"Is db1 up" not in seen.body and b'"db1"' not in seen.body
+    assert b"Is db1 up" not in seen.body
+    assert b'"db1"' not in seen.body
 
 
 def test_several_workers_share_the_port_and_finish_what_is_in_flight(upstream, sqlite_db, tmp_path):
