@@ -1,5 +1,6 @@
 import queue
 import ssl
+import threading
 import time
 
 import httpx
@@ -162,6 +163,34 @@ def test_limits_that_the_user_sets(sqlite_db, tmp_path, upstream):
         assert cli("show", row["id"], "--db", sqlite_db, "--body", "request").fails_with("not stored")
         upstream.script = lambda peer, seen: peer.wait_for_hang_up()
         assert serve.chat().status_code == 504
+        upstream.script = lambda peer, seen: (peer.head(103), peer.wait_for_hang_up())
+        assert serve.chat().status_code == 504
+        answered = threading.Event()
+        upstream.on_head = lambda seen: answered.wait(60)  # it never reads the body
+        status = serve.chat(b"x" * 30_000_000).status_code
+        answered.set()
+        assert status == 504
+
+
+@pytest.mark.parametrize("pause", [0, 0.05])
+def test_a_surplus_reply_reaches_no_other_request(proxy, upstream, pause):
+    surplus, sent = b"HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nsurplus", threading.Event()
+
+    def twice(peer, seen):
+        peer.start_stream()
+        peer.chunk(b"first")
+        time.sleep(0.05)
+        peer.write(b"0\r\n\r\n" + (b"" if pause else surplus))
+        time.sleep(pause)
+        peer.write(surplus if pause else b"")
+        sent.set()
+
+    upstream.script = twice
+    assert proxy.chat().content == b"first"
+    assert sent.wait(30)
+    assert proxy.health() == 200
+    upstream.script = lambda peer, seen: peer.reply(seen.body)
+    assert [proxy.chat(body).content for body in (b"second", b"third")] == [b"second", b"third"]
 
 
 def test_tls_upstreams_are_verified(sqlite_db, tmp_path):

@@ -29,6 +29,15 @@ _AT_ONCE = 2**20
 
 
 class _Handler(ResponseHandler):
+    is_idle = False
+
+    def data_received(self, data: bytes) -> None:
+        """What comes unasked would be taken for the reply to the next request, whoever sends that."""
+        if self.is_idle and data:
+            self.abort()
+        else:
+            super().data_received(data)
+
     def resume_reading(self, resume_parser: bool = True) -> None:
         """aiohttp calls this after every chunk, and would run its parser again each time."""
         if self._reading_paused:
@@ -52,18 +61,25 @@ class Answer:
     head: RawResponseMessage
     _body: aiohttp.StreamReader
 
-    def __init__(self, connection: Connection, handler: ResponseHandler) -> None:
+    def __init__(self, connection: Connection, handler: _Handler) -> None:
         self._connection, self._handler = connection, handler
         self._uploading: asyncio.Task[None] | None = None
 
+    async def _write(self, writer: StreamWriter, piece: bytes) -> None:
+        """The time-out runs while the upstream is not reading, but not while the harness is not sending."""
+        self._handler.start_timeout()
+        await writer.write(piece)
+        self._handler._drop_timeout()
+
     async def _upload(self, writer: StreamWriter, start: bytes, rest: AsyncIterator[bytes] | None) -> None:
         with suppress(OSError, aiohttp.ClientError):  # the reader hears of it too, or has an early answer
-            await writer.write(start)
+            for at in range(0, len(start), _AT_ONCE):
+                await self._write(writer, start[at : at + _AT_ONCE])
             if rest is not None:
                 async for piece in rest:
-                    await writer.write(piece)
-            await writer.write_eof()
+                    await self._write(writer, piece)
             self._handler.start_timeout()
+            await writer.write_eof()
 
     async def send(self, writer: StreamWriter, body: bytes, rest: AsyncIterator[bytes] | None) -> None:
         """Returns with the reply's head, which may come before all of the request has gone."""
@@ -75,6 +91,8 @@ class Answer:
         try:
             self.head, self._body = await self._handler.read()
             while self.head.code < 200 and self.head.code != 101:
+                if self._uploading is None or self._uploading.done():
+                    self._handler.start_timeout()  # aiohttp stopped it, as for a final reply
                 self.head, self._body = await self._handler.read()
         except HttpProcessingError as error:
             raise NotHttpError from error
@@ -113,6 +131,7 @@ class Answer:
         elif was_uploading or not hasattr(self, "head"):
             self._connection.close()
         else:
+            self._handler.is_idle = True
             self._connection.release()
 
 
@@ -131,6 +150,19 @@ class Upstreams:
     async def close(self) -> None:
         await self._pool.close()
 
+    async def _connect(self, place: aiohttp.ClientRequest) -> tuple[Connection, _Handler]:
+        while True:
+            try:
+                connection = await self._pool.connect(place, [], self._timeout)
+            except TimeoutError as error:
+                raise aiohttp.ConnectionTimeoutError from error
+            handler = connection.protocol
+            assert isinstance(handler, _Handler)
+            if not (handler.is_idle and handler.should_close):  # a surplus reply came with the last one's end
+                handler.is_idle = False
+                return connection, handler
+            connection.close()
+
     async def ask(
         self,
         route: Route,
@@ -142,12 +174,7 @@ class Upstreams:
     ) -> Answer:
         """`rest` is what follows `body`, if that is not all."""
         place = self._places[route]
-        try:
-            connection = await self._pool.connect(place, [], self._timeout)
-        except TimeoutError as error:
-            raise aiohttp.ConnectionTimeoutError from error
-        handler = connection.protocol
-        assert handler is not None
+        connection, handler = await self._connect(place)
         answer, writer = Answer(connection, handler), StreamWriter(handler, self._loop)
         try:
             handler.set_response_params(
