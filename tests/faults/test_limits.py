@@ -101,6 +101,10 @@ def chain(step, length, last):
     return {"$defs": {**defined, f"d{length}": last}, "$ref": "#/$defs/d0"}
 
 
+def under(wrap):
+    return lambda inner: reduce(lambda schema, _: wrap(schema), range(100), inner)
+
+
 def of_a(schema):
     return {"properties": {"a": schema}}
 
@@ -131,6 +135,11 @@ UNCHECKED = "unchecked"
         (of_a({"pattern": "(?=a*b)a"}), {"a": "a" * 300_000}, UNCHECKED),
         (of_a({"pattern": r"^(?=a)(a+)+\1$"}), {"a": "a" * 50 + "!"}, UNCHECKED),
         (of_a({"items": {"enum": list(range(20_000))}}), {"a": ["x"] * 20_000}, UNCHECKED),
+        (of_a({"pattern": "[ab]*a[ab]{20000}c"}), {"a": "ab" * 100_000}, UNCHECKED),
+        ({"patternProperties": {"[ab]*a([ab]{100}){200}c": {}}}, {"ab" * 100_000: 1}, UNCHECKED),
+        (chain(under(lambda inner: {"not": inner}), 200, {}), {"long": "x" * 50_000}, UNCHECKED),
+        (chain(under(lambda inner: {"allOf": [inner]}), 200, {}), {"long": "x" * 50_000}, UNCHECKED),
+        (of_a({"pattern": "^([0-9a-f]{4}-){4}[0-9a-f]{12}$"}), {"a": "x" * 10_000}, "invalid_arguments"),
         (of_a({"pattern": "^(a+)+$"}), {"a": "a" * 100_000 + "!"}, "invalid_arguments"),
         (of_a({"pattern": "^(?!x)"}), {"a": "x", "long": "x" * 100_000}, "invalid_arguments"),
         (

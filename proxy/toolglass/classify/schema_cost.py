@@ -4,6 +4,8 @@ The validator is native code, which nothing can interrupt, and a few lines of sc
 ever. So the same walk is made here first, with a budget.
 """
 
+import math
+import re
 from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
@@ -17,6 +19,10 @@ LONGEST_BACKTRACKED = 1000
 """The longest text on which a pattern with look-around or back-references is tried."""
 
 _STEPS, _STEPS_A_BYTE = 10_000, 4
+_MATCHES, _MATCHES_A_BYTE = 10**8, 100  # a pattern's size times its text's length
+_DEEPEST = 2000  # with references followed; the validator recurses
+_MOST_COPIED = 200_000
+_REPEAT = re.compile(r"\{(?:\d*,)?(\d{1,9}),?\}")
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _NAMES = ("$id", "$anchor", "$dynamicAnchor")
 _UNEVALUATED = {"unevaluatedProperties", "unevaluatedItems"}
@@ -31,6 +37,28 @@ def _objects_in(value: Any) -> Iterator[JsonObject]:
             waiting += value.values()
         elif isinstance(value, list):
             waiting += value
+
+
+def _copied(schema: JsonObject) -> int:
+    """Each `not` keeps a copy of all the values under it."""
+    waiting: list[tuple[Any, int]] = [(schema, 0)]
+    total = 0
+    while waiting:
+        value, copies = waiting.pop()
+        total += copies * (1 + len(value) // 100 if isinstance(value, str) else 1)
+        if isinstance(value, dict):
+            waiting += ((part, copies + (key == "not")) for key, part in value.items())
+        elif isinstance(value, list):
+            waiting += zip(value, repeat(copies))
+    return total
+
+
+def _size_of(pattern: str) -> int:
+    """At most, with its counted repeats written out. Only those of groups can nest."""
+    counts = [max(1, int(found)) for found in _REPEAT.findall(pattern)]
+    if "){" in pattern:
+        return len(pattern) * math.prod(sorted(counts)[-1 - pattern.count("){") :][-20:])
+    return len(pattern) + sum(counts)
 
 
 def _pointed_at(document: Any, pointer: str) -> Any:
@@ -59,9 +87,10 @@ def _for_parts(schema: JsonObject, value: Any) -> Iterator[tuple[Any, Any]]:
                 named.get(key, schema.get("additionalProperties", schema.get("unevaluatedProperties"))),
                 part,
             )
-            yield from ((one, part) for one in matched.values())
-            if matched or "propertyNames" in schema:
-                yield from (({"pattern": ""}, key), (schema.get("propertyNames"), key))
+            for pattern, one in matched.items():
+                yield from (({"pattern": pattern}, key), (one, part))
+            if "propertyNames" in schema:
+                yield schema["propertyNames"], key
     elif isinstance(value, list):
         for key in ("prefixItems", *_FOR_ITEMS):
             if isinstance(inner := schema.get(key), list):
@@ -78,8 +107,10 @@ class Cost:
         self._references = {
             one[key] for one in objects for key in _REFERENCES if isinstance(one.get(key), str)
         }
-        self._patterns = {one["pattern"] for one in objects if isinstance(one.get("pattern"), str)}
-        self._patterns.update(key for one in objects for key in as_object(one.get("patternProperties")))
+        patterns = [one["pattern"] for one in objects if isinstance(one.get("pattern"), str)]
+        patterns += (key for one in objects for key in as_object(one.get("patternProperties")))
+        self._patterns = {pattern: _size_of(pattern) for pattern in set(patterns)}
+        self.patterns_size = sum(map(self._patterns.__getitem__, patterns))
         self._documents = [schema, *(one for one in objects[1:] if isinstance(one.get("$id"), str))]
         self._named = [
             (_name_in(one[key]), one) for one in objects for key in _NAMES if isinstance(one.get(key), str)
@@ -116,6 +147,7 @@ class Cost:
         if (
             max(len(self._references), len(self._named)) > MOST_REFERENCES
             or len(self._patterns) > MOST_PATTERNS
+            or _copied(self._schema) > _MOST_COPIED
         ):
             return False
         waiting: list[Any] = [self._schema] * self._repeats_work
@@ -132,18 +164,17 @@ class Cost:
         return not waiting
 
     def can_check(self, arguments: JsonObject, size: int, *, backtracks: bool) -> bool:
-        waiting: list[tuple[Any, Any]] = [(self._schema, arguments)]
-        left = _STEPS + _STEPS_A_BYTE * size
+        waiting: list[tuple[Any, Any, int]] = [(self._schema, arguments, 0)]
+        left, matches = _STEPS + _STEPS_A_BYTE * size, _MATCHES + _MATCHES_A_BYTE * size
         while waiting and left > 0:
-            schema, value = waiting.pop()
+            schema, value, depth = waiting.pop()
             if not isinstance(schema, dict):
                 continue
-            if (
-                backtracks
-                and "pattern" in schema
-                and isinstance(value, str)
-                and len(value) > LONGEST_BACKTRACKED
-            ):
+            if isinstance(pattern := schema.get("pattern"), str) and isinstance(value, str):
+                matches -= self._patterns[pattern] * len(value)
+                if matches < 0 or (backtracks and len(value) > LONGEST_BACKTRACKED):
+                    return False
+            if depth > _DEEPEST:
                 return False
             times = 1 + len(_UNEVALUATED.intersection(schema))
             left -= (
@@ -151,7 +182,7 @@ class Cost:
                 + sum(len(part) for part in (*schema.values(), value) if isinstance(part, list | str)) // 100
             )
             for pair in chain(zip(self._in_place(schema), repeat(value)), _for_parts(schema, value)):
-                waiting += [pair] * times
+                waiting += [(*pair, depth + 1)] * times
                 if (left := left - times) <= 0:
                     break
         return left > 0

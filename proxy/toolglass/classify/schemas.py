@@ -70,7 +70,7 @@ def first_violation(schema: JsonObject, arguments: JsonObject) -> jsonschema_rs.
     if len(written) > LARGEST_SCHEMA or (compiled := _compiled(written)) is None:
         raise UncheckableError
     (validator, cost, backtracks), size = compiled, len(dumps(arguments))
-    is_quick = cost.is_tree and not backtracks and len(written) * size < _SURELY_QUICK
+    is_quick = cost.is_tree and not backtracks and (len(written) + cost.patterns_size) * size < _SURELY_QUICK
     if not is_quick and not cost.can_check(arguments, size, backtracks=backtracks):
         raise UncheckableError
     try:
