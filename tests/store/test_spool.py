@@ -1,4 +1,7 @@
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from zlib import crc32
 
@@ -8,7 +11,7 @@ from tests.support import wire
 from tests.support.running import report, sql
 from toolglass.classify import classify
 from toolglass.config import Settings
-from toolglass.errors import DatabaseUnreachableError
+from toolglass.errors import DatabaseUnreachableError, ToolglassError
 from toolglass.relay.recording import REQUEST, RESPONSE, Recording
 from toolglass.store import database as database_module
 from toolglass.store.opening import migrated
@@ -81,6 +84,32 @@ def test_damage_costs_one_exchange_and_the_file_is_kept(sqlite_db, folder, at, c
     assert "a spool file is damaged" in report(sqlite_db)["notes"][0]
 
 
+@pytest.mark.parametrize("number", [0, 1, 2])
+def test_an_exchange_that_lacks_a_record_is_a_gap_and_gets_no_verdict(sqlite_db, folder, number):
+    spool = Spool(folder)
+    recording = started(spool)
+    recording.add(RESPONSE, SAMPLE.response_body)
+    recording.flush()
+    recording.finish("complete")
+    finished(spool)
+    spool.close()
+    [path] = folder.glob("*.log")
+    data = bytearray(path.read_bytes())
+    starts = [at for at in range(len(data)) if data.startswith(RECORD_MARK, at)]
+    data[starts[number] + HEADER.size + 30] ^= 4
+    path.write_bytes(data)
+    assert drain(sqlite_db, folder) == ["valid_call"]
+    assert sql(sqlite_db, "SELECT lost FROM v_gaps") == [{"lost": 1}]
+
+
+@pytest.mark.parametrize("suffix", [".log", ".lost"])
+def test_a_file_that_a_power_cut_emptied_may_be_a_gap(sqlite_db, folder, suffix):
+    spooled(folder, 0)
+    next(folder.glob(f"*{suffix}")).write_bytes(b"")
+    drain(sqlite_db, folder)
+    assert report(sqlite_db)["notes"][0].startswith("The record may have gaps")
+
+
 def _with_no_sizes():
     checked = HEADER.pack(RECORD_MARK, 0, 0, b"0" * 24, True)[CHECKED_FROM:]
     return HEADER.pack(RECORD_MARK, 0, crc32(checked), b"0" * 24, True)
@@ -115,6 +144,7 @@ def test_a_file_whose_privacy_settings_are_damaged_is_recorded_without_text(sqli
     path.write_bytes(path.read_bytes().replace(b"200", b"201", 1))
     assert drain(sqlite_db, folder) == ["valid_call"] * 2
     assert {row["body_state"] for row in sql(sqlite_db, "SELECT * FROM v_exchanges")} == {"none"}
+    assert sql(sqlite_db, "SELECT lost FROM v_gaps") == [{"lost": 0}]
 
 
 def test_a_file_of_the_first_version_is_read(sqlite_db, folder):
@@ -125,9 +155,23 @@ def test_a_file_of_the_first_version_is_read(sqlite_db, folder):
 
 def test_a_newer_spool_is_left_alone(sqlite_db, folder, caplog):
     path = spooled(folder, 1)
+    readable = path.read_bytes()
     path.write_bytes(MAGIC + b"\x63 something else")
     assert (drain(sqlite_db, folder), path.exists()) == ([], True)
     assert "newer Toolglass" in caplog.text
+    assert "cannot be read by this Toolglass" in report(sqlite_db)["notes"][0]
+    path.write_bytes(readable)
+    assert (drain(sqlite_db, folder), report(sqlite_db)["gaps"]) == (["valid_call"], [])
+
+
+def test_a_database_that_a_newer_release_has_migrated_is_not_written_to(sqlite_db, folder):
+    path = spooled(folder, 1)
+    with migrated(Settings(db=str(sqlite_db))) as database, Recorder(database, folder) as recorder:
+        with database.writing() as connection:
+            connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+        with pytest.raises(ToolglassError, match="newer Toolglass"):
+            recorder.drain()
+    assert path.exists()
 
 
 def test_more_than_one_batch_is_drained(sqlite_db, folder):
@@ -142,6 +186,38 @@ def test_an_exchange_that_trips_the_classifier_is_kept(sqlite_db, folder):
     spooled(folder, 1)
     assert drain(sqlite_db, folder, judge) == ["passthrough"]
     assert sql(sqlite_db, "SELECT body_state FROM v_exchanges") == [{"body_state": "exact"}]
+
+
+FATAL_RECORDER = """
+import sys
+from pathlib import Path
+from toolglass.classify import classify
+from toolglass.config import Settings
+from toolglass.store.opening import migrated
+from toolglass.store.recorder import Recorder
+from toolglass.store.suspects import Deadline
+
+def judge(exchange):
+    return sum(range(10**12)) if exchange.run == "endless" else classify(exchange)
+
+with migrated(Settings(db=sys.argv[1])) as database:
+    Recorder(database, Path(sys.argv[2]), Deadline(judge, 0.5)).drain()
+"""
+
+
+def test_an_exchange_that_stops_the_recorder_twice_is_set_aside(sqlite_db, folder):
+    spool = Spool(folder)
+    for run in ("before", "endless", "after"):
+        finished(spool, run=run)
+    spool.close()
+    command = [sys.executable, "-c", FATAL_RECORDER, sqlite_db, folder]
+    assert [subprocess.run(command).returncode for _ in range(3)] == [-signal.SIGPROF, -signal.SIGPROF, 0]
+    assert (drain(sqlite_db, folder), list(folder.iterdir())) == (
+        ["valid_call", "passthrough", "valid_call"],
+        [],
+    )
+    [row] = sql(sqlite_db, "SELECT reason, body_state FROM v_exchanges WHERE run = 'endless'")
+    assert ("stopped the recorder" in row["reason"], row["body_state"]) == (True, "exact")
 
 
 def test_a_row_that_the_database_refuses_blocks_no_other(postgres, folder):

@@ -17,7 +17,8 @@ class Gap:
     cause: str
     first_us: int
     last_us: int
-    lost: int = 1
+    lost: int
+    """At least. With 0, it is not known whether any was."""
 
     def as_json(self) -> JsonObject:
         times = {"first_at": clock.iso(self.first_us), "last_at": clock.iso(self.last_us)}
@@ -31,7 +32,10 @@ def gap_warnings(gaps: Sequence[Gap]) -> list[str]:
     named = f" in run {', '.join(runs[:5])}{', …' * (len(runs) > 5)}" * bool(runs)
     first, last = clock.iso(min(gap.first_us for gap in gaps)), clock.iso(max(gap.last_us for gap in gaps))
     causes = "; ".join(sorted({gap.cause for gap in gaps}))
+    when = f"from {first[:19]}Z to {last[:19]}Z"
+    if not (lost := sum(gap.lost for gap in gaps)):
+        return [f"The record may have gaps{named} {when} ({causes})."]
     return [
-        f"The record has gaps{named}: at least {count(sum(gap.lost for gap in gaps), 'exchange')} from "
-        f"{first[:19]}Z to {last[:19]}Z could not be recorded ({causes}). No count or rate includes them."
+        f"The record has gaps{named}: at least {count(lost, 'exchange')} {when} could not be recorded "
+        f"({causes}). No count or rate includes them."
     ]

@@ -18,6 +18,7 @@ from toolglass.store.location import locate, spool_dir
 from toolglass.store.migrate import upgrade
 from toolglass.store.recorder import Recorder
 from toolglass.store.supervisor import emit
+from toolglass.store.suspects import Deadline
 from toolglass.store.writer import Judged
 from toolglass.text import count
 from toolglass.web.metrics import VerdictMetrics
@@ -104,7 +105,7 @@ class _Loop:
 
     def run(self) -> None:
         settings = self._settings
-        judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
+        judge = Deadline(VersionedJudge(settings.named_upstreams(), settings.version_lookup))
         with (
             Database(locate(settings.db), create=True) as database,
             Recorder(database, spool_dir(settings), judge, self._watchers.add) as recorder,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from toolglass import clock
 from toolglass.analysis.gaps import ANY_RUN, Gap
@@ -13,14 +13,18 @@ from toolglass.store.schema import gaps
 
 
 def save_gaps(database: Database, source: str, found: Sequence[Gap]) -> None:
-    """`source` is the file that tells of them. What it told before is replaced."""
+    """`source` is the file that tells of them. What it told before is replaced, unless that was more:
+    two recorders may read it at different times.
+    """
     rows = [
         (source, position, gap.run, gap.cause, gap.lost, clock.iso(gap.first_us), clock.iso(gap.last_us))
         for position, gap in enumerate(found)
     ]
     with database.writing() as connection:
-        connection.execute(gaps.delete().where(gaps.c.source == source))
-        insert_rows(connection, gaps, rows)
+        before = connection.scalar(select(func.sum(gaps.c.lost)).where(gaps.c.source == source))
+        if (before or 0) <= sum(gap.lost for gap in found):
+            connection.execute(gaps.delete().where(gaps.c.source == source))
+            insert_rows(connection, gaps, rows)
 
 
 def gaps_in(connection: Connection, filters: Filters) -> list[Gap]:

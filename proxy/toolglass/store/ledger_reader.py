@@ -4,14 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from toolglass.analysis.gaps import ANY_RUN, Gap
-from toolglass.clock import now_us
 from toolglass.store.database import Database
 from toolglass.store.gaps import save_gaps
 from toolglass.store.keeping import redactor_of
 from toolglass.store.ledger import SUFFIX, read_ledger
-from toolglass.store.locked_file import is_abandoned
+from toolglass.store.locked_file import is_abandoned, span_us
 
-DAMAGED = "a spool file is damaged"
+_DAMAGED = "a relay's count of its losses is damaged"
 
 
 class Ledgers:
@@ -29,8 +28,8 @@ class Ledgers:
             if gaps != self._stored.get(path, []):
                 save_gaps(self._database, path.stem, gaps)
                 self._stored[path] = gaps
-        elif finished:  # it is only written when something is lost
-            save_gaps(self._database, path.name, [Gap(ANY_RUN, DAMAGED, now_us(), now_us())])
+        elif finished:
+            save_gaps(self._database, path.name, [Gap(ANY_RUN, _DAMAGED, *span_us(path), lost=0)])
         if finished:
             self._stored.pop(path, None)
             path.unlink()

@@ -4,7 +4,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from toolglass.clock import new_id, now_us
+from toolglass.clock import new_id, now_us, time_of
 
 
 def write_at(fd: int, data: bytes, offset: int) -> None:
@@ -35,3 +35,9 @@ def is_abandoned(fd: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def span_us(path: Path, fd: int | None = None) -> tuple[int, int]:
+    """When it was made, and last written."""
+    last = (path.stat() if fd is None else os.fstat(fd)).st_mtime_ns // 1000
+    return min(time_of(path.stem) or last, last), last

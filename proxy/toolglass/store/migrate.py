@@ -1,5 +1,7 @@
 """Brings a database to the newest schema, and refuses one that this release cannot know."""
 
+from functools import cache
+
 from sqlalchemy import Connection, inspect
 
 from toolglass.errors import ToolglassError
@@ -7,6 +9,7 @@ from toolglass.resources import shipped
 from toolglass.store.database import Database
 
 
+@cache
 def revisions() -> list[str]:
     """From the files' names, so that an up-to-date database never pays for importing Alembic."""
     return sorted(path.name.partition("_")[0] for path in (shipped("migrations") / "versions").glob("*_*.py"))
@@ -15,6 +18,10 @@ def revisions() -> list[str]:
 def _revision(database: Database, connection: Connection) -> str | None:
     if not inspect(connection).has_table("alembic_version"):
         return None
+    return known_revision(database, connection)
+
+
+def known_revision(database: Database, connection: Connection) -> str | None:
     found: str | None = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
     if found is not None and found not in revisions():
         raise ToolglassError(

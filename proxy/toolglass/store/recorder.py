@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,11 +15,15 @@ from toolglass.errors import ToolglassError
 from toolglass.store.database import Database, RowError
 from toolglass.store.gaps import save_gaps
 from toolglass.store.keeping import all_kept
-from toolglass.store.ledger_reader import DAMAGED, Ledgers
+from toolglass.store.ledger_reader import Ledgers
+from toolglass.store.locked_file import span_us
 from toolglass.store.spool import SUFFIX
 from toolglass.store.spool_reader import SpoolFile
+from toolglass.store.suspects import Suspects, forget, set_aside
 from toolglass.store.writer import Judge, Judged, store
+from toolglass_adapters.exchange import Exchange
 
+_DAMAGED, _UNREADABLE = "a spool file is damaged", "a spool file cannot be read by this Toolglass"
 _BATCH_BYTES = 32 * 2**20  # a small compressed body can unpack to a great deal
 
 log = logging.getLogger(__name__)
@@ -44,6 +49,8 @@ class Recorder:
         self._judge, self._on_stored = judge, on_stored
         self._files: dict[Path, SpoolFile] = {}
         self._unreadable: set[Path] = set()
+        self._untold: list[Path] = []  # unreadable, and not yet among the gaps
+        self._suspects = {path: Suspects(path) for path in directory.glob(f"*{SUFFIX}")}
         self._ready = deque[_Batch]()  # judged, but not yet committed
         self._batches: Iterator[_Batch] = iter(())
         self._ledgers = Ledgers(database, directory)
@@ -54,6 +61,8 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         for file in self._files.values():
             file.close()
+        for suspects in self._suspects.values():
+            suspects.close()
 
     def _open(self, path: Path) -> SpoolFile | None:
         if path not in self._files and path not in self._unreadable:
@@ -63,12 +72,22 @@ class Recorder:
                 pass
             except (OSError, ToolglassError) as error:
                 self._unreadable.add(path)
+                self._untold.append(path)
                 log.warning("%s", error)
         return self._files.get(path)
 
+    def _kept(self, file: SpoolFile, exchanges: list[Exchange]) -> Iterator[Judged]:
+        if (suspects := self._suspects.get(file.path)) is None:
+            yield from all_kept(exchanges, file.keeping, self._judge)
+            return
+        for one in exchanges:
+            with suspects.trying(one):
+                [item] = all_kept([one], file.keeping, set_aside if suspects.is_guilty(one) else self._judge)
+            yield item
+
     def _judged(self, file: SpoolFile) -> Iterator[_Batch]:
         items, size = list[Judged](), 0
-        for item in all_kept(file.read_batch(), file.keeping, self._judge):
+        for item in self._kept(file, file.read_batch()):
             items.append(item)
             if (size := size + item.size) > _BATCH_BYTES:
                 yield _Batch(file, items)
@@ -96,7 +115,7 @@ class Recorder:
             if len(items) > 1:
                 return sum(self._store(file, [item]) for item in items)
             log.error("the database refused exchange %s", items[0].exchange.id)
-            file.damaged = True
+            file.drop_one()
             return 0
 
     def _store_first(self) -> int:
@@ -111,12 +130,15 @@ class Recorder:
             new = self._store(file, items, judge_meanwhile)
         for future in judging:
             future.result()
-        if ends_file and file.damaged:
-            save_gaps(self._database, file.path.stem, [Gap(ANY_RUN, DAMAGED, *file.span_us())])
+        if ends_file:  # also with none, since an older release may have noted the whole file as a gap
+            gaps = [Gap(ANY_RUN, _DAMAGED, *file.span_us(), file.lost)] if file.damaged else []
+            save_gaps(self._database, file.path.stem, gaps)
         self._ready.popleft()
         self._on_stored(items)  # also those that another process was quicker to store
         if ends_file:
             self._files.pop(file.path).discard()
+            self._suspects.pop(file.path, None)
+            forget(file.path)
         return new
 
     def _store_all(self) -> int:
@@ -128,6 +150,13 @@ class Recorder:
                 return total
             total += self._store_first()
 
+    def _tell_of_unreadable(self) -> None:
+        while self._untold:
+            with suppress(OSError):
+                path = self._untold[-1]
+                save_gaps(self._database, path.stem, [Gap(ANY_RUN, _UNREADABLE, *span_us(path), lost=0)])
+            self._untold.pop()
+
     def drain(self, *, abandoned_only: bool = False) -> int:
         """Store what has been spooled so far, and return how many exchanges were new.
 
@@ -136,4 +165,6 @@ class Recorder:
         total = self._store_all()
         self._ledgers.store_news()
         self._batches = self._spooled(abandoned_only)
-        return total + self._store_all()
+        total += self._store_all()
+        self._tell_of_unreadable()
+        return total

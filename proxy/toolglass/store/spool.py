@@ -2,7 +2,7 @@
 
 A file starts with `MAGIC`, a version byte, and since version 2 its `Keeping` as JSON, so that whoever
 records it redacts as its writer would. Each record after that adds fields and body bytes to one exchange,
-and all of an exchange's records are in one file.
+and all of an exchange's records are in one file. The last says how many there are.
 """
 
 import errno
@@ -34,6 +34,7 @@ HEADER = struct.Struct("<4sII24s?")
 SIZES = struct.Struct("<5I")
 """A payload starts with the sizes of its parts: the fields as JSON, and then each of `Exchange`'s bodies."""
 CHECKED_FROM = 12
+COUNT_FIELD = "records"
 
 _UNCHECKED = struct.Struct("<4sII")
 _CHECKED = struct.Struct("<24s?5I")
@@ -134,18 +135,21 @@ class Spool:
 class Entry:
     """One exchange's records."""
 
-    __slots__ = ("_done", "_file", "_id", "_run", "_spool", "_start")
+    __slots__ = ("_done", "_file", "_id", "_records", "_run", "_spool", "_start")
 
     def __init__(self, spool: Spool, exchange_id: str) -> None:
         self._spool, self._id = spool, exchange_id
         self._file: _File | None = None
         self._run: str | None = None
-        self._start = 0
+        self._start = self._records = 0
         self._done = False
 
     def append(self, fields: JsonObject, bodies: Sequence[bytes | bytearray], last: bool) -> None:
         if self._done:
             return
+        self._records += 1
+        if last:
+            fields = {**fields, COUNT_FIELD: self._records}
         try:
             if (file := self._file) is None:
                 self._run = fields.get("run")

@@ -10,11 +10,20 @@ from pathlib import Path
 from typing import Any, get_origin
 from zlib import crc32
 
-from toolglass.clock import time_of
 from toolglass.errors import ToolglassError
 from toolglass.sections import Keeping, Privacy
-from toolglass.store.locked_file import is_abandoned
-from toolglass.store.spool import CHECKED_FROM, HEADER, KEEPING, MAGIC, RECORD_MARK, SIZES, VERSION, VOID_MARK
+from toolglass.store.locked_file import is_abandoned, span_us
+from toolglass.store.spool import (
+    CHECKED_FROM,
+    COUNT_FIELD,
+    HEADER,
+    KEEPING,
+    MAGIC,
+    RECORD_MARK,
+    SIZES,
+    VERSION,
+    VOID_MARK,
+)
 from toolglass_adapters.exchange import BODIES, Exchange
 from toolglass_adapters.jsonio import JsonObject, loads
 
@@ -48,6 +57,8 @@ def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
         for name, size in zip(BODIES, sizes, strict=True):
             if size:
                 bodies.setdefault(name, []).append(record[pos : (pos := pos + size)])
+    if told.pop(COUNT_FIELD, len(records)) != len(records):
+        raise ValueError(COUNT_FIELD)
     exchange = Exchange(exchange_id.decode(), told["started_us"])
     for name, value in told.items():  # far quicker than as keywords
         if not isinstance(value, _TYPES[name]):
@@ -71,8 +82,8 @@ class SpoolFile:
         self._offset = len(MAGIC) + 1
         self._unfinished: dict[bytes, list[tuple[int, int]]] = {}  # offsets only, so waiting costs no memory
         self._batch_bytes, self._ahead_from, self._ahead = 0, 0, b""
-        self.damaged = False
-        """Something in it could not be stored, so it must not be deleted."""
+        self._in_doubt: set[bytes] = set()  # unfinished where the file is damaged
+        self._dropped, self._lost_a_record, self._has_bad_head = 0, False, False
         self.caught_up = False
         """The last batch was all there was, and was not cut at the size limit."""
         self.exhausted = False
@@ -88,9 +99,24 @@ class SpoolFile:
         length, checksum = KEEPING.unpack(os.pread(self._fd, KEEPING.size, self._offset).ljust(KEEPING.size))
         described = os.pread(self._fd, min(length, _BATCH_BYTES), self._offset + KEEPING.size)
         if not described or crc32(described) != checksum:
+            self._has_bad_head = True
+            self._offset = max(self._offset, self._next_mark()[0])
             return Keeping(privacy=Privacy(metadata_only=True))
         self._offset += KEEPING.size + length
         return _keeping(described)
+
+    @property
+    def lost(self) -> int:
+        """How many exchanges, at least, cannot be had from it."""
+        return max(self._dropped, self._lost_a_record)
+
+    @property
+    def damaged(self) -> bool:
+        """Something in it could not be read or stored, so it must not be deleted."""
+        return self.lost > 0 or self._has_bad_head
+
+    def drop_one(self) -> None:
+        self._dropped += 1
 
     def is_abandoned(self) -> bool:
         return is_abandoned(self._fd)
@@ -147,35 +173,44 @@ class SpoolFile:
         self._offset += length
         return True
 
+    def _next_mark(self) -> tuple[int, bool]:
+        """Where the next record starts, or else where the file ends, and whether there is one."""
+        if (size := os.fstat(self._fd).st_size) == 0:
+            return 0, False
+        with mmap.mmap(self._fd, size, prot=mmap.PROT_READ) as content:
+            found = content.find(RECORD_MARK, self._offset + 1)
+        return (found, True) if found >= 0 else (size, False)
+
     def _skip_damage(self, torn: bool) -> bool:
-        """Move to the next record mark. A torn last record is what a killed writer leaves, and no damage."""
-        with mmap.mmap(self._fd, 0, prot=mmap.PROT_READ) as content:
-            found, size = content.find(RECORD_MARK, self._offset + 1), len(content)
-        self.damaged |= found >= 0 or not torn
-        self._offset = found if found >= 0 else size
-        return found >= 0
+        """A torn last record is what a killed writer leaves, and no damage."""
+        self._offset, found = self._next_mark()
+        if found or not torn:
+            self._lost_a_record = True
+            self._in_doubt.update(self._unfinished)
+        return found
 
     def _finish(self, exchange_id: bytes, last: list[bytes], batch: list[Exchange]) -> None:
         earlier = [self._read(*extent) for extent in self._unfinished.pop(exchange_id, [])]
         if earlier and earlier[0].startswith(VOID_MARK):  # its relay has counted it as lost
             return
+        if not last and exchange_id in self._in_doubt:  # its end may be what was damaged
+            self.drop_one()
+            return
         try:
             batch.append(_assemble(exchange_id, records := earlier + last))
             self._batch_bytes += sum(map(len, records))
-        except _UNREADABLE:  # as when its first record was among the damaged ones
-            self.damaged = True
+        except _UNREADABLE:  # as when one of its records was among the damaged ones
+            self.drop_one()
 
     def span_us(self) -> tuple[int, int]:
-        """When it was made, and last written."""
-        last = os.fstat(self._fd).st_mtime_ns // 1000
-        return min(time_of(self.path.stem) or last, last), last
+        return span_us(self.path, self._fd)
 
     def discard(self) -> None:
         """Remove the file, now that its exchanges are stored."""
         try:
             if self.damaged:
                 kept = self.path.rename(self.path.with_suffix(".damaged"))
-                log.warning("part of a spool file could not be recorded; the file is kept as %s", kept)
+                log.warning("part of a spool file could not be read or stored; the file is kept as %s", kept)
             else:
                 self.path.unlink()
         except FileNotFoundError:  # another recorder got there first

@@ -16,6 +16,7 @@ from toolglass.store.bodies import save_segments
 from toolglass.store.bulk import insert_rows, select_in
 from toolglass.store.database import Database
 from toolglass.store.linker import Linker, encode_keys, placement_row
+from toolglass.store.migrate import known_revision
 from toolglass.store.profiles import profile_of
 from toolglass_adapters.exchange import BODIES, Exchange
 
@@ -114,6 +115,7 @@ def store(
             item.values.update(dict.fromkeys(rows.GUARD_COLUMNS))
     by_id = {item.exchange.id: item for item in reversed(batch)}
     with database.writing() as connection:
+        known_revision(database, connection)  # a newer replica may have migrated it since this one started
         for (known,) in select_in(connection, "SELECT id FROM exchanges WHERE id IN ({})", by_id):
             del by_id[known]
         new = list(reversed(by_id.values()))
