@@ -4,8 +4,8 @@ SELECT substr(CAST(started_at AS text), 1, 10) AS day, model,
        count(blame) AS faults,
        sum(prompt_tokens) AS prompt_tokens,
        sum(completion_tokens) AS completion_tokens,
-       avg(first_byte_ms) AS first_byte_ms
+       round(avg(first_byte_ms)) AS first_byte_ms
 FROM v_exchanges
 WHERE protocol IS NOT NULL AND probe IS NULL AND replay_of IS NULL
 GROUP BY substr(CAST(started_at AS text), 1, 10), model
-ORDER BY day, model
+ORDER BY day, model NULLS LAST

@@ -7,4 +7,4 @@ SELECT stack, model, channel, stack_version,
        1.0 * sum(hit_call_validity) / nullif(sum(in_call_validity), 0) AS call_validity
 FROM v_turns
 GROUP BY stack, model, channel, stack_version
-ORDER BY stack, model, channel, first_seen
+ORDER BY stack NULLS LAST, model NULLS LAST, channel, first_seen

@@ -7,7 +7,7 @@ async function hasNews(live) {
   if ("pending" in live.dataset) return true;
   if (!("follow" in live.dataset)) return false;
   const status = await (await fetch("/api/status")).json();
-  return String(status.stored) !== live.dataset.stored;
+  return String(status.stored) !== live.dataset.stored || status.behind !== ("behind" in live.dataset);
 }
 
 // What the reader has opened or is on stays as it is.

@@ -20,6 +20,7 @@ from toolglass.sections import Guard, Keeping, Privacy, Retention, Scorecard
 from toolglass_adapters.formats.records import encoding_of
 
 DEFAULT_FILE = Path("toolglass.toml")
+_PREFIX = "TOOLGLASS_"
 
 
 def _upstream_url(url: str) -> str:
@@ -130,7 +131,7 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="TOOLGLASS_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid"
+        env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid"
     )
 
     db: str = "toolglass.db"
@@ -225,6 +226,24 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 def _holds(source: dict[str, Any], location: list[str]) -> bool:
     section = source.get(location[0])
     return location[0] in source and (not isinstance(section, dict) or set(location[1:2]) <= section.keys())
+
+
+def misspelled_variables() -> dict[str, str]:
+    """Each with the one that it resembles. Others may be meant for something else, and are left alone."""
+    from difflib import get_close_matches
+
+    known = ["CONFIG"]
+    for name, field in Settings.model_fields.items():
+        keys = type(field.default).model_fields if isinstance(field.default, BaseModel) else ()
+        known += [name.upper(), *(f"{name}__{key}".upper() for key in keys)]
+    given = {
+        name: name.upper().removeprefix(_PREFIX) for name in os.environ if name.upper().startswith(_PREFIX)
+    }
+    return {
+        name: _PREFIX + close[0]
+        for name, rest in given.items()
+        if rest.partition("__")[0] not in known and (close := get_close_matches(rest, known, 1, 0.85))
+    }
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:

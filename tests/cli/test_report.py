@@ -150,3 +150,12 @@ def test_the_demo_says_that_it_plays_recordings(tmp_path):
     assert (ran.status, list(tmp_path.iterdir())) == (0, [])
     assert "recordings, not a live model" in ran.out
     assert "smollm2 on Ollama 0.24.0: the server refused all 8 requests" in ran.out
+
+
+def test_every_layout_has_blame_or_flags_and_the_filters_of_the_pages(sqlite_db):
+    record(sqlite_db, [wire.recorded("llamacpp-smollm2-tools-dropped")])
+    assert "**Blame:** stack" in cli("report", "--db", sqlite_db, "--format", "md").out
+    [row] = csv.DictReader(cli("report", "--db", sqlite_db, "--format", "csv").out.splitlines())
+    assert (row["tools_dropped"], row["output_swallowed"]) == ("1", "0")
+    chosen = (["--channel", "native"], ["--channel", "text"], ["--until", "2000-01-01"])
+    assert [len(report(sqlite_db, *options)["groups"]) for options in chosen] == [1, 0, 0]

@@ -34,7 +34,21 @@ def test_a_signal_finishes_the_exchange_in_flight_and_drains(db, tmp_path, upstr
         assert serve.process.wait(30) == 0
         assert list(serve.spool.iterdir()) == []
         assert " valid_call" in serve.output
+        assert "restarted" not in serve.output
     assert outcomes(db) == {"valid_call": 1}
+
+
+def test_start_up_says_what_is_kept_and_names_a_misspelled_variable(
+    sqlite_db, tmp_path, upstream, monkeypatch
+):
+    for name in ("RETENTION_BODIES", "RETENTION__VERDICTS", "ADMIN_TOKN", "SERVICE_HOST"):
+        monkeypatch.setenv(f"TOOLGLASS_{name}", "7d")
+    with Serve(sqlite_db, tmp_path, "--upstream", upstream.url, config="privacy.redact = true") as serve:
+        assert "redacted text, verdicts = 7d\n" in serve.output
+        assert sorted(line for line in serve.output.splitlines() if "no setting" in line) == [
+            "TOOLGLASS_ADMIN_TOKN is no setting. Did you mean TOOLGLASS_ADMIN_TOKEN?",
+            "TOOLGLASS_RETENTION_BODIES is no setting. Did you mean TOOLGLASS_RETENTION__BODIES?",
+        ]
 
 
 def test_a_second_signal_cuts_off_what_is_in_flight(sqlite_db, tmp_path, upstream):

@@ -5,6 +5,7 @@ import re
 import resource
 import signal
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from tests.support import wire
 from tests.support.running import Serve, cli, eventually, report, sql
 from tests.support.traffic import Traffic, stored_outcomes
+from toolglass.store.backlog import BEHIND
 
 NOTICE = '<p class="notice">The record has gaps in run load'
 
@@ -22,6 +24,16 @@ def lost(serve):
             r"^toolglass_records_lost_total (\S+)", serve.client.get(serve.admin + "/metrics").text, re.M
         )[1]
     )
+
+
+def said_to_be_behind(serve):
+    for path in serve.spool.glob("*.log"):
+        with suppress(FileNotFoundError):
+            os.utime(path, (time.time() - 60,) * 2)
+    page, status, found = (
+        serve.client.get(serve.admin + path) for path in ("/", "/api/status", "/api/report")
+    )
+    return [BEHIND in page.text, status.json()["behind"], BEHIND in found.json()["notes"]]
 
 
 def accounts_for(traffic, db, cause):
@@ -39,10 +51,12 @@ def test_a_spool_at_its_cap(db, tmp_path, upstream):
             traffic.wait_for(300)
         assert sum(path.stat().st_size for path in serve.spool.glob("*.log")) < 0.12 * 2**20
         assert lost(serve) > 200
+        eventually(lambda: said_to_be_behind(serve) == [True] * 3)
         os.kill(recorder, signal.SIGCONT)
         eventually(
             lambda: "toolglass_spool_backlog_bytes 0.0" in serve.client.get(serve.admin + "/metrics").text
         )
+        assert said_to_be_behind(serve) == [False] * 3
         upstream.reset()
         assert serve.row(serve.chat(prefix="/run/later"))["outcome"] == "valid_call"
         for page in ("/", "/scores"):
@@ -52,6 +66,9 @@ def test_a_spool_at_its_cap(db, tmp_path, upstream):
     accounts_for(traffic, db, "max_spool_mb")
     for command in (["report"], ["check", "--min", "fidelity=0"], ["compare", "load", "later"]):
         assert "The record has gaps in run load" in " ".join(cli(*command, "--db", db).out.split())
+        assert "The record has gaps in run load" in cli(*command, "--db", db, "--format", "csv").err
+    assert "The record has gaps in run load" in cli("export", "--db", db).err
+    assert cli("check", "--min", "fidelity=0", "--model", "other", "--db", db).fails_with("has gaps")
     assert cli("report", "--format", "html", "--db", db).out.count(NOTICE) == 1
     assert report(db, "--run", "later")["gaps"] == report(db, "--since", "0s")["gaps"] == []
 

@@ -48,7 +48,12 @@ def test_a_client_key_is_needed_and_never_goes_upstream(locked, upstream):
         wire.request(wire.user("A stranger's words")), headers={"authorization": "Bearer three"}
     )
     assert (refused.status_code, upstream.requests) == (401, [])
-    assert [locked.row(refused)[key] for key in ("outcome", "last_message")] == ["proxy_refused", None]
+    assert [locked.row(refused)[key] for key in ("outcome", "last_message", "body_state")] == [
+        "proxy_refused",
+        None,
+        "none",
+    ]
+    assert "client keys" in locked.row(refused)["reason"]
     locked.chat(headers={"authorization": "Bearer two-secret"})
     locked.chat(prefix="/upstream/own", headers={"authorization": "Bearer one-secret"})
     locked.chat(

@@ -90,7 +90,7 @@ def test_by_default_it_only_records_and_a_person_reviews(guarded, upstream):
     assert guarded.client.get(guarded.admin + "/review?run=watched").text.count(">Wrong<") == 2
     assert guarded.client.post(f"{guarded.admin}/review?id={ids[3]}&correct=0").status_code == 303
     assert (
-        guarded.client.post(f"{guarded.admin}/api/reviews/{ids[4]}", json={"correct": True}).status_code
+        guarded.client.post(f"{guarded.admin}/api/reviews/{ids[4][-8:]}", json={"correct": True}).status_code
         == 200
     )
     assert decisions()[3:5] == [("review", 0), ("review", 1)]
@@ -108,7 +108,8 @@ def test_a_harness_can_ask(guarded, upstream):
 
     assert asked({"outcome": "valid_call"}) == "continue"
     upstream.script = lambda peer, seen: peer.say(seen, calling("pong"))
-    assert asked({"exchange_id": guarded.chat().headers["x-toolglass-id"]}) == "retry"
+    whole_id = guarded.chat().headers["x-toolglass-id"]
+    assert [asked({"exchange_id": given}) for given in (whole_id, whole_id[-8:])] == ["retry"] * 2
     steps = [
         {"messages": history(5)},
         {"repeats": 4},

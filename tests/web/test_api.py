@@ -87,6 +87,7 @@ def test_each_filter(site, db):
         "channel=rescue",
         "outcome=unknown_tool",
         "blame=undetermined",
+        "blame=(none)&blame=undetermined&channel=rescue",
         "tool=pong",
         "q=%25_OFF",
         "q=Łódź",

@@ -121,7 +121,7 @@ def decide(
         return Decision(
             "retry",
             max(found.score, _RETRY_SCORE),
-            f"the step was {outcome or 'refused for now'}, and another try may not be",
+            f"the step was {outcome or 'refused for now'}, so another try may succeed",
         )
     if suspect := next((name for name in _SUSPECT if name in seen), None):
         return Decision("review", limits.review_at, f"the step looks fine to a harness, but was {suspect}")

@@ -169,3 +169,6 @@ def flags_of(evidence: Evidence, outcome: str) -> tuple[dict[str, str], list[str
     if not all(checked.schema_checked for checked in evidence.calls):
         unchecked.append("invalid_arguments")
     return raised, unchecked
+
+
+FLAG_NAMES = (*(flag.name for flag in FLAGS), *EXPLAINED_FLAGS)

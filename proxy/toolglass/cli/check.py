@@ -82,9 +82,10 @@ def check(
     from toolglass.analysis.gates import overall
     from toolglass.cli.check_view import print_results, write_junit, write_markdown
     from toolglass.config import load_settings
-    from toolglass.store.checking import baseline_results, gaps_to_warn_of, guard_result, threshold_results
+    from toolglass.store.checking import baseline_results, guard_result, threshold_results
     from toolglass.store.comparing import checked_rate
     from toolglass.store.filters import Filters
+    from toolglass.store.gaps import gaps_to_warn_of
     from toolglass.store.opening import existing
 
     thresholds = _thresholds(at_least, "--min") + _thresholds(at_most, "--max")

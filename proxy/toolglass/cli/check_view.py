@@ -10,6 +10,7 @@ from toolglass.analysis.gates import Result, overall
 from toolglass.cli.destination import destination, printing_to
 from toolglass.cli.options import Format
 from toolglass.cli.output import markdown, print_rows, say, wrapped
+from toolglass.cli.progress import note
 from toolglass.jsonout import as_json
 from toolglass.text import printable
 
@@ -32,6 +33,8 @@ def print_results(results: Sequence[Result], warnings: Sequence[str], output: Fo
         )
     elif output is Format.CSV:
         print_rows([one.name for one in fields(Result)], map(astuple, results), output)
+        for warning in warnings:
+            note(warning)
     elif output is Format.MD:
         print(f"**{_summary(results)}**\n")
         rows = ([one.status, one.group, one.check, one.detail] for one in results)

@@ -6,6 +6,7 @@ from toolglass.analysis.comparison import Comparison
 from toolglass.analysis.wording import comparison_lines, verdict_words
 from toolglass.cli.options import Format
 from toolglass.cli.output import labelled, markdown, print_rows, say, wrapped
+from toolglass.cli.progress import note
 from toolglass.jsonout import as_json
 
 _STYLES = {"better": "bold green", "worse": "bold red", "undecided": "bold"}
@@ -42,6 +43,8 @@ def print_comparisons(comparisons: Sequence[Comparison], output: Format, as_data
         return
     if output is Format.CSV:
         print_rows([*_COLUMNS, *_COUNTS], map(_csv_row, comparisons), output)
+        for warning in dict.fromkeys(one for found in comparisons for one in found.warnings):
+            note(warning)
         return
     for number, found in enumerate(comparisons):
         lines = [*comparison_lines(found), *(("warning", warning) for warning in found.warnings)]

@@ -74,6 +74,22 @@ def _export_triples(database: "Database", filters: "Filters", path: Path | None)
     note(f"Exported {count(len(pairs), 'triple')}.")
 
 
+def _note_what_is_missing(database: "Database", filters: "Filters", output: ExportFormat) -> None:
+    from toolglass.cli.progress import note
+    from toolglass.store.filters import E
+    from toolglass.store.gaps import gaps_to_warn_of
+    from toolglass.store.stored import matching_ids
+
+    for warning in gaps_to_warn_of(database, filters):
+        note(f"{warning} The export does not say so.")
+    bodiless = filters.condition() & E.body_state.in_(("pruned", "none")) & (E.counted == 1)
+    if output is ExportFormat.JSONL and (ids := matching_ids(database, bodiless)):
+        note(
+            f"The bodies of {len(ids):,} of them are not stored, so those import with no verdict. "
+            "`db copy`, CSV and Parquet keep their verdicts."
+        )
+
+
 def export(
     path: options.Output = None,
     output: Annotated[
@@ -124,4 +140,5 @@ def export(
             else:
                 write = _write_csv if output is ExportFormat.CSV else _write_parquet
                 write(file, view_columns(database), counted("Exporting", len(ids), view_rows(database, ids)))
-    note(f"Exported {count(len(ids), 'exchange')}.")
+        note(f"Exported {count(len(ids), 'exchange')}.")
+        _note_what_is_missing(database, filters, output)

@@ -79,6 +79,10 @@ Runs = Annotated[list[str] | None, typer.Option("--run", metavar="NAME", help="O
 Models = Annotated[
     list[str] | None, typer.Option("--model", metavar="NAME", help="Only this model. Repeatable.")
 ]
+OnlyChannels = Annotated[
+    list[str] | None, typer.Option("--channel", metavar="NAME", help="Only this channel. Repeatable.")
+]
+Until = Annotated[str | None, typer.Option("--until", metavar="WHEN", help="Only before then.")]
 Since = Annotated[
     str | None,
     typer.Option("--since", metavar="WHEN", help="Only from then on: 30m, 12h, 7d, or an ISO date or time."),

@@ -101,7 +101,7 @@ class _Loop:
             self._prune_if_due(database)
         except DatabaseUnreachableError as error:
             self._swept = False
-            self._enter("waiting", f"{error}. Traffic is relayed and spooled until it is.")
+            self._enter("waiting", f"{str(error).rstrip('.?')}. Traffic is relayed and spooled until it is.")
 
     def run(self) -> None:
         settings = self._settings

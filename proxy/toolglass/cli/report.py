@@ -32,7 +32,9 @@ def report(
     by: options.By = "stack,model,channel",
     run: options.Runs = None,
     model: options.Models = None,
+    channel: options.OnlyChannels = None,
     since: options.Since = None,
+    until: options.Until = None,
     rule: Annotated[
         Rule, typer.Option(help="`paper` counts as Tang and Zheng do; `bfcl` scores gold as BFCL does.")
     ] = Rule.DEFAULT,
@@ -70,7 +72,8 @@ def report(
     from toolglass.store.opening import existing
     from toolglass.store.reporting import build_report, save_report
 
-    filters = Filters(runs=run or (), models=model or (), since_us=parsing.moment_us(since))
+    times = parsing.moment_us(since), parsing.moment_us(until, "--until")
+    filters = Filters(run or (), model or (), channel or (), *times)
     keys = parsing.keys(by)
     method = ci or (Method.BOOTSTRAP if rule is Rule.PAPER else Method.BETA)
     layout = layout or next((one for one in Layout if path and path.suffix == f".{one}"), Layout.TABLE)
@@ -89,3 +92,6 @@ def report(
             views = [print_sieve] * sieve + [print_scorecard] * scorecard
             for view in views if views and layout is not Layout.JSON else [print_report]:
                 view(built, Format(layout))
+    if layout is Layout.CSV or (views and layout is not Layout.JSON):  # these have no place for notes
+        for warning in built.gap_notes():
+            note(warning)

@@ -19,6 +19,7 @@ from toolglass.analysis.report_words import (
     title_of,
 )
 from toolglass.analysis.task_results import TASK_RATES
+from toolglass.classify.flags import FLAG_NAMES
 from toolglass.classify.outcomes import NAMES
 from toolglass.cli.options import Format
 from toolglass.cli.output import markdown, print_rows, say, wrapped
@@ -110,11 +111,19 @@ def _print_markdown(report: Report) -> None:
         return f"{mean}, {rate.hits}/{rate.n}" if rate and group.produced else mean
 
     rows = [
-        [title_of(group), group.episodes, *(cell(group, name) for name in RATES), listed(group.outcomes)]
+        [
+            title_of(group),
+            group.episodes,
+            *(cell(group, name) for name in RATES),
+            listed(group.outcomes),
+            listed(group.flags),
+        ]
         for group in report.groups
     ]
     print_rows(
-        ["group", "episodes", *(name.replace("_", " ") for name in RATES), "outcomes"], rows, Format.MD
+        ["group", "episodes", *(name.replace("_", " ") for name in RATES), "outcomes", "flags"],
+        rows,
+        Format.MD,
     )
     for group in report.groups:
         if lines := "; ".join(f"{label} {text}".strip() for label, text in gold_lines(group)):
@@ -125,7 +134,9 @@ def _print_markdown(report: Report) -> None:
         print()
     for number, finding in enumerate(report.findings, 1):
         # A fix is Toolglass's own wording, and already Markdown.
-        print(f"{number}. {markdown(finding.message)}" + (f" **Fix:** {finding.fix}" if finding.fix else ""))
+        fix = f" **Fix:** {finding.fix}" if finding.fix else ""
+        see = markdown(f"See: toolglass show {finding.example_id[-SHORT_ID:]}")
+        print(f"{number}. {markdown(finding.message)}{fix} **Blame:** {finding.blame}. {see}")
     warnings = [f"{title_of(group)}: {warning}" for group in report.groups for warning in group.warnings]
     for caution in (method_of(report), *warnings, *report.notes()):
         print("\n" + markdown(caution))
@@ -136,13 +147,14 @@ def _print_csv(report: Report) -> None:
     shapes |= {"tcr": CaseRate, "ocr": CaseRate, "bta": Balanced, "success": Success}
     shapes |= dict.fromkeys(("flip_rate", *TASK_RATES), Rate)
     parts = [(name, part.name) for name, shape in shapes.items() for part in fields(shape)]
-    columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name, part in parts), *NAMES]
+    columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name, part in parts), *NAMES, *FLAG_NAMES]
     rows = (
         [
             *group.key.values(),
             *(getattr(group, name) for name in _COUNTS),
             *((rates.get(name) or {}).get(part) for name, part in parts),
             *(group.outcomes.get(name, 0) for name in NAMES),
+            *(group.flags.get(name, 0) for name in FLAG_NAMES),
         ]
         for group in report.groups
         for rates in [group.all_rates()]

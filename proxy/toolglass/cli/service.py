@@ -15,7 +15,7 @@ from functools import partial
 
 import uvloop
 
-from toolglass.config import Settings
+from toolglass.config import Settings, misspelled_variables
 from toolglass.relay.access import is_loopback
 from toolglass.relay.server import Server, listen, serving, url_of
 from toolglass.store.location import locate, open_spool
@@ -62,6 +62,14 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
+def _kept(settings: Settings) -> str:
+    privacy, retention = settings.privacy, settings.retention
+    what = "redacted text" if privacy.redact or privacy.patterns else "all text"
+    limits = retention.model_dump(exclude={"every"}, exclude_none=True)
+    how_long = ", ".join(f"{key} = {value}" for key, value in limits.items()) or "for ever"
+    return f"{'verdicts and no text' if privacy.metadata_only else what}, {how_long}"
+
+
 def _banner(settings: Settings, relay_url: str, admin_url: str) -> str:
     upstreams = settings.named_upstreams()
     lines = [f"Point your harness at   base_url = {relay_url}/v1"]
@@ -70,11 +78,15 @@ def _banner(settings: Settings, relay_url: str, admin_url: str) -> str:
         lines.append(f"Relaying to             {upstream.address}{shown}")
     lines += [
         f"Recording in            {locate(settings.db).name}",
-        f"Dashboard               {admin_url}/",
+        f"Keeping                 {_kept(settings)}",
+        f"Dashboard               {admin_url}/" + " (it needs the token)" * bool(settings.admin_token),
         f"Health                  {admin_url}/healthz",
     ]
     if not (is_loopback(settings.host) or settings.client_keys):
         lines.append("Anyone who reaches the relay's port can use the upstream: `client_keys` is not set.")
+    lines += (
+        f"{name} is no setting. Did you mean {meant}?" for name, meant in misspelled_variables().items()
+    )
     return "\n".join([*lines, "Ctrl-C stops.\n"])
 
 

@@ -19,6 +19,7 @@ from toolglass_adapters.turn import Reply, Request
 _MESSAGE_CHARS = 600
 _LAST_MESSAGES = 8
 _CHANGED_LINES = 60
+_BODY_STATES = {"redacted": "redacted", "pruned": "pruned", "none": "not stored"}
 
 
 def print_body(detail: Detail, name: str) -> None:
@@ -50,6 +51,7 @@ def print_summary(detail: Detail) -> None:
     labelled("run", row["run"])
     labelled("probe", row["probe"] and f"sent by {row['probe']}, and outside all rates")
     labelled("replay of", row["replay_of"])
+    labelled("bodies", _BODY_STATES.get(row["body_state"]))
     if row["prompt_tokens"] is not None:
         labelled("tokens", f"{row['prompt_tokens']} in, {row['completion_tokens']} out")
     say()
@@ -75,7 +77,12 @@ def _print_reply(reply: Reply, detail: Detail, full: bool) -> None:
     _block("reasoning", reply.reasoning, full)
     _block("reply", detail.row["content"] or "", full)
     for call in detail.calls:
-        _block("call", f"{call['name']} {call['arguments'] or call['unparsed']}", full)
+        arguments = call["arguments"] or call["unparsed"]
+        _block(
+            "call",
+            f"{call['name']} {'(its arguments are not kept)' if arguments is None else arguments}",
+            full,
+        )
         labelled("", call["problem"] and f"^ {call['problem']}", "red")
     labelled("finish", detail.row["finish_reason"])
 

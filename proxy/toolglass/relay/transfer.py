@@ -66,6 +66,7 @@ class Transfer:
         try:
             self._admit()
         except RefusalError as error:  # a stranger's body is not worth reading, or storing
+            self._recording.note(oversize=True)
             await self._answer_with(error)
             return
         # A stack cannot start on half a JSON body, so waiting for all of it costs nothing. Uploads stream.

@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from toolglass.analysis.gaps import gap_warnings
 from toolglass.analysis.gates import Result, Status, Threshold, against_baseline, against_threshold
 from toolglass.errors import ToolglassError
 from toolglass.sections import Guard
 from toolglass.store.comparing import cautions_about, selected_rows
 from toolglass.store.database import Database
 from toolglass.store.filters import Filters
-from toolglass.store.gaps import gaps_in
+from toolglass.store.gaps import gaps_to_warn_of
 from toolglass.store.guarding import trial_of
 from toolglass.store.reporting import build_report
 from toolglass.store.selection import Selection
 from toolglass.text import count
 
-_NOTHING = "no exchange that offered tools or has gold matches, so there is nothing to check"
+
+def _nothing_to_check(database: Database, filters: Filters) -> ToolglassError:
+    said = "no exchange that offered tools or has gold matches, so there is nothing to check"
+    return ToolglassError(". ".join([said, *gaps_to_warn_of(database, filters)]))
 
 
 def threshold_results(
@@ -24,7 +26,7 @@ def threshold_results(
 ) -> list[Result]:
     groups = build_report(database, filters, by, "default", "beta").groups if thresholds else []
     if thresholds and not groups:
-        raise ToolglassError(_NOTHING)
+        raise _nothing_to_check(database, filters)
     return [against_threshold(group, threshold) for group in groups for threshold in thresholds]
 
 
@@ -37,7 +39,7 @@ def baseline_results(
         before, after = (selected_rows(connection, side) for side in (first, second))
         changes = cautions_about(connection, first, second)
     if not (after := [row for row in after if not filters.models or row.setup.model in filters.models]):
-        raise ToolglassError(_NOTHING)
+        raise _nothing_to_check(database, filters)
     before = [row for row in before if row.setup.model in filters.models] or before
     return list(against_baseline((first.text, second.text), before, after, rates, margin)), changes
 
@@ -58,8 +60,3 @@ def guard_result(database: Database, filters: Filters, limits: Guard) -> Result:
     return Result(
         "Episodes with rewards", "the guard stops no good one", status, detail, "guard", counts=asdict(trial)
     )
-
-
-def gaps_to_warn_of(database: Database, filters: Filters) -> list[str]:
-    with database.reading() as connection:
-        return gap_warnings(gaps_in(connection, filters))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, func, select
 
 from toolglass import clock
-from toolglass.analysis.gaps import ANY_RUN, Gap
+from toolglass.analysis.gaps import ANY_RUN, Gap, gap_warnings
 from toolglass.store.bulk import insert_rows
 from toolglass.store.database import Database
 from toolglass.store.filters import Filters, at_time, is_among
@@ -40,3 +40,8 @@ def gaps_in(connection: Connection, filters: Filters) -> list[Gap]:
         Gap(run, cause, clock.stored_us(first), clock.stored_us(last), lost)
         for run, cause, first, last, lost in connection.execute(query.order_by(gaps.c.first_at))
     ]
+
+
+def gaps_to_warn_of(database: Database, filters: Filters) -> list[str]:
+    with database.reading() as connection:
+        return gap_warnings(gaps_in(connection, filters))

@@ -17,6 +17,7 @@ from toolglass.store.database import Database
 from toolglass.store.filters import E, Filters
 from toolglass.store.keeping import outcome_for_the_guard
 from toolglass.store.schema import flags, reviews, rewards
+from toolglass.store.stored import resolve_id
 from toolglass_adapters.jsonio import JsonObject
 
 _STEP = (E.id, E.outcome, E.delivered, E.status, E.history_turns, E.history_repeats, E.history_tool_errors)
@@ -44,6 +45,8 @@ def _decided(row: Row[*tuple[Any, ...]], raised: dict[str, list[str]], limits: G
 
 def decision_for(database: Database, exchange_id: str, limits: Guard) -> tuple[Decision, Signals]:
     with database.reading() as connection:
+        if len(exchange_id) == clock.SHORT_ID:  # a whole id is polled for, and must not cost a scan
+            exchange_id = resolve_id(connection, exchange_id)
         if (
             row := connection.execute(select(*_STEP).where(E.id == exchange_id, E.guard.is_not(None))).first()
         ) is None:
@@ -83,12 +86,16 @@ def recorded_decisions(database: Database, ids: Sequence[str]) -> dict[str, Json
         return {row[0]: dict(zip(_SHOWN, row[1:], strict=True)) for row in select_in(connection, sql, ids)}
 
 
-def save_review(database: Database, exchange_id: str, correct: bool) -> None:
+def save_review(database: Database, given_id: str, correct: bool) -> str:
+    """Returns the whole id."""
+    with database.reading() as connection:
+        exchange_id = resolve_id(connection, given_id)
     with database.writing() as connection:
         if not connection.scalar(select(E.guard).where(E.id == exchange_id)):
             raise NotFoundError(f"the guard has made no decision on {exchange_id!r}")
         delete_in(connection, "DELETE FROM reviews WHERE exchange_id IN ({})", [exchange_id])
         insert_rows(connection, reviews, [(exchange_id, int(correct), clock.iso(clock.now_us()))])
+    return exchange_id
 
 
 def review_counts(database: Database) -> dict[str, int]:

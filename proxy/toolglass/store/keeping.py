@@ -71,7 +71,7 @@ def kept_observation(one: Observation, privacy: Privacy) -> Observation:
 
 def _guard_values(verdict: Verdict, keeping: Keeping) -> Values:
     evidence = verdict.evidence
-    if verdict.outcome == "passthrough" or evidence.exchange.probe:
+    if verdict.outcome == "passthrough" or evidence.unreadable or evidence.exchange.probe:
         return {}
     signals = signals_of(evidence.request.messages)
     outcome = outcome_for_the_guard(verdict.outcome, verdict.standing.delivered)

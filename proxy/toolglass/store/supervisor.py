@@ -33,8 +33,9 @@ async def start_child(
     module: str, options: JsonObject, pass_fds: Sequence[int] = ()
 ) -> asyncio.subprocess.Process:
     pipe = asyncio.subprocess.PIPE
-    # Ctrl-C reaches the whole process group, but the child has to outlive the last exchange.
-    code = f"import signal; signal.signal(2, signal.SIG_IGN); import {module} as m; m.main()"
+    # Ctrl-C and systemd's SIGTERM reach the whole group, but the child has to outlive the last exchange.
+    deaf = "import signal as s; s.signal(s.SIGINT, s.SIG_IGN); s.signal(s.SIGTERM, s.SIG_IGN)"
+    code = f"{deaf}; import {module} as m; m.main()"
     child = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-c", code, stdin=pipe, stdout=pipe, pass_fds=pass_fds, limit=_LONGEST_EVENT
     )

@@ -10,6 +10,7 @@ from toolglass import parsing
 from toolglass.errors import NotFoundError
 from toolglass.jsonout import as_json
 from toolglass.store import overview
+from toolglass.store.backlog import BEHIND
 from toolglass.store.detail import load_detail
 from toolglass.store.listing import view_rows
 from toolglass.store.reporting import build_report
@@ -73,9 +74,8 @@ def report(site: Here, query: Annotated[ReportQuery, Query()]) -> Json:
     """As `toolglass report --format json`."""
     rules = site.settings.scorecard.rules() if query.scorecard else None
     ci = query.ci or ("bootstrap" if query.rule == "paper" else "beta")
-    return Json(
-        build_report(site.database, query.filters(), parsing.keys(query.by), query.rule, ci, rules).as_json()
-    )
+    found = build_report(site.database, query.filters(), parsing.keys(query.by), query.rule, ci, rules)
+    return Json(found.as_json() | {"notes": [BEHIND] * site.is_behind + found.notes()})
 
 
 @router.get("/compare")
@@ -93,5 +93,6 @@ def timeline(site: Here, query: Annotated[Scope, Query()]) -> Json:
 
 @router.get("/status")
 def status(site: Here) -> Json:
-    """`stored` grows with every exchange, so it is a cheap thing to poll."""
-    return Json({"stored": overview.stored_so_far(site.database), "base_url": site.base_url})
+    """`stored` grows with every exchange, so it is a cheap thing to poll. With `behind`, more are waiting."""
+    stored = overview.stored_so_far(site.database)
+    return Json({"stored": stored, "behind": site.is_behind, "base_url": site.base_url})

@@ -8,12 +8,13 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from toolglass.analysis.guard import Decision, Signals, decide, signals_of
+from toolglass.classify.flags import FLAG_NAMES
 from toolglass.classify.outcomes import NAMES
 from toolglass.errors import NotFoundError
 from toolglass.store.guarding import decision_for, save_review
 from toolglass.text import storable
 from toolglass.web.api import Json
-from toolglass.web.queries import FLAG_NAMES, among
+from toolglass.web.queries import among
 from toolglass.web.site import Here, Site
 from toolglass_adapters.protocols import CHAT
 
@@ -85,8 +86,8 @@ class Review(BaseModel):
 @router.post("/api/reviews/{exchange_id:path}")
 def review(site: Here, exchange_id: str, given: Review) -> Json:
     """Marks the guard's decision on an exchange as right or wrong."""
-    save_review(site.database, storable(exchange_id), given.correct)
-    return Json({"exchange_id": exchange_id, "correct": given.correct})
+    whole_id = save_review(site.database, storable(exchange_id), given.correct)
+    return Json({"exchange_id": whole_id, "correct": given.correct})
 
 
 @router.post("/review", include_in_schema=False)

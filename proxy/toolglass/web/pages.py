@@ -9,8 +9,10 @@ from fastapi.responses import HTMLResponse
 from toolglass import clock
 from toolglass.analysis.pairing import ALL_RATES
 from toolglass.analysis.scorecard import Rules
+from toolglass.classify.flags import FLAG_NAMES
 from toolglass.classify.outcomes import NAMES
 from toolglass.store import overview
+from toolglass.store.backlog import BEHIND
 from toolglass.store.detail import load_detail
 from toolglass.store.guarding import recorded_decisions, review_counts
 from toolglass.store.listing import view_rows
@@ -18,7 +20,7 @@ from toolglass.store.reporting import build_report
 from toolglass.store.search import find_episodes, find_exchanges
 from toolglass.text import storable
 from toolglass.web.exchange_view import exchange_view
-from toolglass.web.queries import BLAMES, FLAG_NAMES, CompareQuery, Scope, SearchQuery
+from toolglass.web.queries import BLAMES, CompareQuery, Scope, SearchQuery
 from toolglass.web.rendering import Links, render
 from toolglass.web.site import Here, Site
 from toolglass_adapters.jsonio import JsonObject
@@ -40,7 +42,7 @@ def _page(
     data, pending = site.patience.get((name, request.url.query), stamped)
     given = query.model_dump(exclude_defaults=True)
     shared = {"page": name, "query": query, "given": given, "choices": _CHOICES, "base_url": site.base_url}
-    return render(f"{name}.html", **shared, data=data, pending=pending)
+    return render(f"{name}.html", **shared, data=data, pending=pending, behind=site.is_behind and BEHIND)
 
 
 def _reported(site: Site, query: Scope, rules: Rules | None) -> JsonObject:

@@ -9,16 +9,16 @@ from toolglass.analysis.guard import Action
 from toolglass.analysis.sampling import Budget
 from toolglass.analysis.scoring import STAGES
 from toolglass.analysis.task_results import TASK_STAGES
-from toolglass.classify.flags import EXPLAINED_FLAGS, FLAGS
+from toolglass.classify.flags import FLAG_NAMES
 from toolglass.classify.outcomes import NAMES
 from toolglass.errors import ToolglassError
 from toolglass.store.filters import NONE, Filters
 from toolglass.store.search import Cursor, Search
+from toolglass_adapters.stacks import STACKS
 
-FLAG_NAMES = (*(flag.name for flag in FLAGS), *EXPLAINED_FLAGS)
 BLAMES = ("stack", "model", "harness", "undetermined", "none")
+_STACK_NAMES = {stack.title: stack.name for stack in STACKS}
 _AS_THEY_ARE = (
-    "stack",
     "stack_version",
     "upstream",
     "protocol",
@@ -77,7 +77,7 @@ class ReportQuery(Scope):
 class SearchQuery(Scope):
     outcome: list[Annotated[str, among(NAMES)]] = []
     flag: list[Annotated[str, among(FLAG_NAMES)]] = []
-    blame: list[Annotated[str, among(BLAMES)]] = []
+    blame: list[Annotated[str, among((*BLAMES, NONE))]] = []
     tool: list[str] = Field([], description="A tool that was called")
     q: str | None = Field(
         None, description="Text in the last message, the reply, a call, the error or the reason"
@@ -107,6 +107,7 @@ class SearchQuery(Scope):
     def search(self) -> Search:
         names = ("model", "channel", "outcome", "stage", "cause", "guard", *_AS_THEY_ARE)
         keys: dict[str, list[Any]] = {name: getattr(self, name) for name in names}
+        keys["stack"] = [_STACK_NAMES.get(one, one) for one in self.stack]
         keys["blame"] = [NONE if one == "none" else one for one in self.blame]
         keys |= {
             name: [int(value)]

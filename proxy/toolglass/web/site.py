@@ -8,8 +8,10 @@ from fastapi import Depends, Request
 from toolglass.analysis.comparison import Comparison
 from toolglass.config import Settings
 from toolglass.errors import ToolglassError
+from toolglass.store.backlog import is_behind
 from toolglass.store.comparing import build_comparison
 from toolglass.store.database import Database
+from toolglass.store.location import spool_dir
 from toolglass.store.selection import Selection
 from toolglass.web.patience import Patience
 from toolglass.web.queries import CompareQuery
@@ -22,6 +24,10 @@ class Site:
     base_url: str | None
     """The relay's, if one is running."""
     patience: Patience = field(default_factory=Patience)
+
+    @property
+    def is_behind(self) -> bool:
+        return is_behind(spool_dir(self.settings))
 
     def comparison(self, query: CompareQuery) -> Comparison:
         if not query.a or not query.b:
