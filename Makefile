@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+# Python compiles each module when it is first imported, and keeps it: compiling them all doubles an install.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo serve test test-harnesses soak lint live bench docs constraints
 
@@ -11,7 +13,7 @@ serve: .venv/runtime
 	$(BIN)/toolglass serve $(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-harnesses: .venv/harnesses
 	$(BIN)/pytest tests/harnesses $(ARGS)

@@ -90,9 +90,9 @@ def test_a_restored_stream_past_the_size_limit_is_passed_on_as_it_is(sqlite_db, 
         Serve(sqlite_db, tmp_path, "--upstream", upstream.url, config=config) as serve,
         serve.client.stream("POST", "/channel/text" + wire.CHAT, json=wire.request(stream=True)) as response,
     ):
-        for data in response.iter_raw():
-            if (seen := seen + data.count(b"#")) == 300_000:
-                break
+        pieces = response.iter_raw()  # named, since dropping it would hang up
+        while seen < 300_000:
+            seen += next(pieces).count(b"#")
         assert (seen, released) == (300_000, [])
 
 
