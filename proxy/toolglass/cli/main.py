@@ -1,5 +1,6 @@
 """The `toolglass` command. It exits with 0 for success, 1 for a failed check and 2 for bad usage or input."""
 
+import atexit
 import gc
 import io
 import logging
@@ -73,7 +74,8 @@ def _fail(message: str) -> NoReturn:
 
 def main() -> None:
     logging.basicConfig(format="toolglass: %(message)s", level=logging.WARNING)
-    gc.set_threshold(20_000)  # commands build many rows and few cycles
+    gc.set_threshold(100_000)  # commands build many rows and few cycles
+    atexit.register(gc.freeze)  # a last collection would only walk what is about to be dropped
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

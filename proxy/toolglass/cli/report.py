@@ -1,4 +1,6 @@
 from enum import StrEnum
+from importlib import import_module
+from threading import Thread
 from typing import Annotated
 
 import typer
@@ -80,6 +82,7 @@ def report(
     settings = load_settings(config, db=db, scorecard={"core_tools": core} if core else None)
     rules = settings.scorecard.rules() if scorecard or layout is Layout.HTML else None
     with existing(settings, writable=save) as database:
+        Thread(target=import_module, args=["scipy.special"]).start()  # while the database counts
         built = build_report(database, filters, keys, rule.value, method.value, rules)
         if save:
             note(f"Saved in v_rates as report {save_report(database, built, filters)}.")

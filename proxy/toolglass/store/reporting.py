@@ -54,6 +54,9 @@ def _scored(
             for name in ("case_key", "expects_call", "correct" + suffix, "failed_stage" + suffix)
         ]
         query = Grouping([*by, *family], filters).query(keys, func.count(), with_gold=True)
+        if connection.dialect.name == "sqlite" and not (filters.runs or filters.since_us):
+            # Or it would read every exchange, to find the few with gold.
+            query = query.where(E.id.in_(select(scores.alias().c.exchange_id)))
         for *key, case, expects, correct, stage, turns in connection.execute(
             query.where(E.counted == 1, E.retried == 0, scores.c.case_key.is_not(None))
         ):
@@ -109,10 +112,12 @@ def build_report(
     with database.reading() as connection:
         by = _with_replays_apart(connection, by, filters)
         grouping = Grouping(by, filters)
+        # First, since it leaves the interpreter free for a caller that is still importing.
+        scored_turns = _scored(connection, by, filters, rule)
         tallies = tallies_of(connection, grouping)
         groups = groups_of(tallies, by, rule, ci, partial(_episode_name, connection))
         _add_flags(connection, grouping, groups)
-        for key, scored in _scored(connection, by, filters, rule).items():
+        for key, scored in scored_turns.items():
             groups[key].accuracy = accuracy_of(scored, ci)
         for key, by_task in _rewards(connection, grouping).items():
             groups[key].success = success_of(by_task, ci)
