@@ -66,7 +66,7 @@ def away(db, postgres):
 
 @pytest.mark.parametrize("stopped_meanwhile", [False, True])
 def test_traffic_is_untouched_while_the_database_is_away(
-    db, postgres, tmp_path, upstream, soak, stopped_meanwhile
+    db, postgres, tmp_path, upstream, soak, stopped_meanwhile, monkeypatch
 ):
     if stopped_meanwhile and not soak:
         pytest.skip("only with --soak")
@@ -83,4 +83,5 @@ def test_traffic_is_untouched_while_the_database_is_away(
                     assert serve.stop() == 0
             eventually(lambda: stopped_meanwhile or serve.health() == 200, 120)
         assert stopped_meanwhile or (serve.stop(), traffic.failed) == (0, set())
+    monkeypatch.setenv("TOOLGLASS_SPOOL_DIR", str(serve.spool))
     assert stored_outcomes(db) == dict.fromkeys(traffic.finished, "valid_call")
