@@ -42,3 +42,8 @@ def bootstrap(values: Sequence[float], seed: int = 0) -> Interval:
 
 
 METHODS: dict[str, Callable[[Sequence[float]], Interval]] = {"beta": beta, "bootstrap": bootstrap}
+
+
+def warm_up(method: str) -> None:
+    """Imports what the method needs, which takes far longer than any interval."""
+    METHODS[method]([0.5])

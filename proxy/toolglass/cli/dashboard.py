@@ -7,9 +7,9 @@ import os
 import signal
 import socket
 import sys
-from importlib import import_module
 from typing import Any
 
+from toolglass.analysis.intervals import warm_up
 from toolglass.config import Settings
 from toolglass.relay.server import serving, url_of
 from toolglass.store.database import Database
@@ -41,7 +41,7 @@ def main() -> None:
     """`web.apart` describes how it is started."""
     logging.basicConfig(format="toolglass: %(message)s")
     os.nice(_NICENESS)  # where cores are few, traffic comes first
-    import_module("scipy.special")  # now, and not while the first page waits
+    warm_up("beta")  # now, and not while the first page waits
     options = loads(sys.stdin.readline())
     settings = Settings.model_validate(options["settings"])
 

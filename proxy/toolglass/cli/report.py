@@ -1,5 +1,4 @@
 from enum import StrEnum
-from importlib import import_module
 from threading import Thread
 from typing import Annotated
 
@@ -64,6 +63,7 @@ def report(
     config: options.Config = None,
 ) -> None:
     """Show outcomes, rates with their intervals, and what went wrong."""
+    from toolglass.analysis.intervals import warm_up
     from toolglass.cli.destination import printing_to
     from toolglass.cli.progress import note
     from toolglass.cli.report_view import print_report
@@ -82,7 +82,7 @@ def report(
     settings = load_settings(config, db=db, scorecard={"core_tools": core} if core else None)
     rules = settings.scorecard.rules() if scorecard or layout is Layout.HTML else None
     with existing(settings, writable=save) as database:
-        Thread(target=import_module, args=["scipy.special"]).start()  # while the database counts
+        Thread(target=warm_up, args=[method.value]).start()  # while the database counts
         built = build_report(database, filters, keys, rule.value, method.value, rules)
         if save:
             note(f"Saved in v_rates as report {save_report(database, built, filters)}.")

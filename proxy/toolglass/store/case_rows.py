@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import ColumnElement, Connection, and_, case, func, select
 
 from toolglass.analysis.flips import CaseTurn
 from toolglass.analysis.report import GroupKey
@@ -35,6 +35,14 @@ def has_views(connection: Connection) -> bool:
     return connection.scalar(select(case_tags.c.name).where(case_tags.c.name == "pair").limit(1)) is not None
 
 
+def is_gold_turn(connection: Connection, filters: Filters) -> ColumnElement[bool]:
+    condition = and_(E.counted == 1, E.retried == 0, scores.c.case_key.is_not(None))
+    if connection.dialect.name == "sqlite" and not (filters.runs or filters.since_us):
+        # With no index to narrow by, it would read every exchange to find the few with gold.
+        return condition & E.id.in_(select(scores.alias().c.exchange_id))
+    return condition
+
+
 def case_turns(
     connection: Connection, by: Sequence[str], filters: Filters, rule: str
 ) -> dict[GroupKey, list[CaseTurn]]:
@@ -43,7 +51,7 @@ def case_turns(
     score = [scores.c[name + "_bfcl" * (rule == "bfcl")] for name in ("correct", "failed_stage")]
     query = grouping.rows(*grouping.labelled(), scores.c.case_key, E.episode_id, *score, E.cause)
     found = defaultdict(list)
-    counted = query.where(E.counted == 1, E.retried == 0, scores.c.case_key.is_not(None))
+    counted = query.where(is_gold_turn(connection, filters))
     for row in map(tuple, connection.execute(counted.order_by(E.started_at, E.id))):
         suite, pair, tool, view, intervention, key, episode, correct, stage, cause = row[len(by) :]
         family = f"{suite}/{pair}" if pair else key

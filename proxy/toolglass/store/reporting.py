@@ -16,7 +16,7 @@ from toolglass.analysis.tallies import faults_of, groups_of, left_out_of
 from toolglass.analysis.task_results import tasks_of
 from toolglass.store import schema
 from toolglass.store.bulk import insert_rows, select_in
-from toolglass.store.case_rows import case_turns, has_views, task_rows
+from toolglass.store.case_rows import case_turns, has_views, is_gold_turn, task_rows
 from toolglass.store.database import Database
 from toolglass.store.filters import Filters, Grouping
 from toolglass.store.gaps import gaps_in
@@ -54,11 +54,8 @@ def _scored(
             for name in ("case_key", "expects_call", "correct" + suffix, "failed_stage" + suffix)
         ]
         query = Grouping([*by, *family], filters).query(keys, func.count(), with_gold=True)
-        if connection.dialect.name == "sqlite" and not (filters.runs or filters.since_us):
-            # Or it would read every exchange, to find the few with gold.
-            query = query.where(E.id.in_(select(scores.alias().c.exchange_id)))
         for *key, case, expects, correct, stage, turns in connection.execute(
-            query.where(E.counted == 1, E.retried == 0, scores.c.case_key.is_not(None))
+            query.where(is_gold_turn(connection, filters))
         ):
             unit = f"{key[-2]}/{key[-1]}" if family and key[-1] else case
             found[tuple(key[: len(by)])].append(
