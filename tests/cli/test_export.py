@@ -11,7 +11,7 @@ from pyarrow import parquet
 
 from tests.support import wire
 from tests.support.running import cli, eventually, record, report, sql
-from tests.support.suites import write_lines
+from tests.support.suites import case, write_lines
 from tests.support.wire import assistant, call, completion, exchange, result, user
 
 EVERYTHING = [
@@ -56,6 +56,26 @@ def test_an_export_imports_back_to_the_same_rows(filled, tmp_path, name):
     )
     assert "imported 0 exchanges" in cli("import", name, "--db", filled).err
     assert (tmp_path / name).stat().st_mode & 0o077 == 0
+
+
+def test_an_export_says_that_gold_and_rewards_stay_behind(db, tmp_path):
+    made = [exchange(case="a", episode="e", run="r"), exchange(reply=assistant("No."), case="b", run="r")]
+    record(db, [*made, exchange(run="unlabelled")])
+    suite = write_lines(tmp_path / "s.jsonl", [case("a", "x", "db1"), case("b", "y")])
+    rewards = write_lines(tmp_path / "r.jsonl", [{"episode": "e", "reward": 1}])
+    assert cli("label", suite, "--db", db).status == cli("label", rewards, "--db", db).status == 0
+    said = cli("export", "--db", db, "--run", "r", "-o", "x.jsonl").err
+    assert cli("import", "x.jsonl", "--db", "copy.db").status == 0
+
+    def fidelity(store):
+        return report(store, "--run", "r")["groups"][0]["fidelity"]["pooled"]
+
+    assert (fidelity(db), fidelity("copy.db")) == (1, 0.5)  # only gold knows that the prose was right
+    for labels in (suite, rewards):
+        assert cli("label", labels, "--db", "copy.db").status == 0
+    assert report("copy.db") == report(db, "--run", "r")
+    assert "the gold of 2 turns or the rewards of 1 episode" in " ".join(said.split())
+    assert cli("export", "--db", db, "--run", "unlabelled").err == "Exported 1 exchange.\n"
 
 
 def test_csv_and_parquet_hold_the_view(filled, tmp_path):

@@ -78,15 +78,27 @@ def _note_what_is_missing(database: "Database", filters: "Filters", output: Expo
     from toolglass.cli.progress import note
     from toolglass.store.filters import E
     from toolglass.store.gaps import gaps_to_warn_of
+    from toolglass.store.labels import count_labelled
     from toolglass.store.stored import matching_ids
+    from toolglass.text import count
 
     for warning in gaps_to_warn_of(database, filters):
         note(f"{warning} The export does not say so.")
+    if output is not ExportFormat.JSONL:
+        return
     bodiless = filters.condition() & E.body_state.in_(("pruned", "none")) & (E.counted == 1)
-    if output is ExportFormat.JSONL and (ids := matching_ids(database, bodiless)):
+    if ids := matching_ids(database, bodiless):
         note(
             f"The bodies of {len(ids):,} of them are not stored, so those import with no verdict. "
             "`db copy`, CSV and Parquet keep their verdicts."
+        )
+    turns, episodes = count_labelled(database, filters)
+    labels = [f"the gold of {count(turns, 'turn')}"] if turns else []
+    labels += [f"the rewards of {count(episodes, 'episode')}"] if episodes else []
+    if labels:
+        note(
+            f"The file does not hold {' or '.join(labels)}, so rates can differ after an import. "
+            "Run `label` again there, or use `db copy`."
         )
 
 

@@ -43,6 +43,19 @@ def recorded_episodes(database: Database, filters: Filters) -> list[Episode]:
         return [Episode(*row) for row in connection.execute(query)]
 
 
+def count_labelled(database: Database, filters: Filters) -> tuple[int, int]:
+    """How many turns have gold, and how many episodes have a reward."""
+    turns = select(func.count()).where(E.id.in_(select(schema.scores.c.exchange_id)))
+    episodes = select(func.count(E.episode_id.distinct())).where(
+        E.episode_id.in_(select(schema.rewards.c.episode_id))
+    )
+    with database.reading() as connection:
+        return (
+            connection.execute(turns.where(filters.condition())).scalar_one(),
+            connection.execute(episodes.where(filters.condition())).scalar_one(),
+        )
+
+
 def save_rewards(database: Database, rewards: Mapping[str, tuple[float, str | None]]) -> None:
     """Each episode's reward and task. They replace what it had."""
     with database.writing() as connection:
