@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache, reduce
 from hashlib import sha256
-from operator import xor
+from operator import attrgetter, xor
 from typing import NamedTuple
 from zlib import crc32
 
@@ -11,7 +11,7 @@ from toolglass.classify import Verdict
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.exchange import header
 from toolglass_adapters.formats.bfcl import sendable
-from toolglass_adapters.jsonio import dumps
+from toolglass_adapters.jsonio import dumps, loads
 from toolglass_adapters.turn import Message, Request
 
 _WORD = re.compile(r"\w+")
@@ -72,6 +72,23 @@ class Keys(NamedTuple):
     @property
     def conversation(self) -> Conversation:
         return Conversation(self.system, self.dialogue, self.tools)
+
+
+# A stored format: the places in the JSON array. A new key goes at the end, and has a default.
+_STORED_KEYS = (
+    *("thread", "setup", "history", "reply", "call", "reply_sketch", "prefix", "echo", "echo_call"),
+    *("echo_sketch", "request", "retryable", "retry_count", "timed", "duration_us", "system", "dialogue"),
+    *("tools", "session", "response", "previous"),
+)
+_stored_values = attrgetter(*_STORED_KEYS)
+
+
+def encode_keys(keys: Keys) -> str:
+    return dumps(_stored_values(keys)).decode()
+
+
+def decode_keys(stored: str) -> Keys:
+    return Keys(**dict(zip(_STORED_KEYS, loads(stored), strict=False)))
 
 
 def _number(digest: bytes) -> int:

@@ -42,6 +42,25 @@ class Channel:
         return [trait.value for trait, holds in zip(Trait, held, strict=True) if holds]
 
 
+def stored_form(channel: Channel) -> dict[str, Any]:
+    """A channel as snapshots hold it and as runs hash it.
+
+    These keys and their order are a stored format. A new field may join only where it is not at its default.
+    """
+    return {
+        "name": channel.name,
+        "lists_tools": channel.lists_tools,
+        "drops_tools": channel.drops_tools,
+        "restore": channel.restore,
+        "constraint": channel.constraint,
+        "call_format": channel.call_format,
+        "hint_template": channel.hint_template,
+        "hint_place": channel.hint_place,
+        "set": dict(channel.set),
+        "remove": tuple(channel.remove),
+    }
+
+
 BUILT_IN = {
     channel.name: channel
     for channel in (

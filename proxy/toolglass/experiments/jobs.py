@@ -4,11 +4,11 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from hashlib import sha256
 
 from toolglass.classify import Verdict
 from toolglass.classify.outcomes import is_answer
 from toolglass.config import Settings
+from toolglass.experiments.digests import job_digest, setup_bytes
 from toolglass.experiments.plan import Plan
 from toolglass.experiments.session import Session, answered
 from toolglass.experiments.suites import Item
@@ -40,12 +40,8 @@ def jobs_of(items: Sequence[Item], target: Target, plan: Plan, settings: Setting
         settings.named_upstreams()[target.upstream].address,
         settings.all_channels()[target.channel],
     )
-    setup = dumps([address, repr(channel), target.model, plan.seed, plan.fields], sort_keys=True)
-    shaping = (
-        [item.case.suite, item.case.messages, item.case.gold.tools, item.task and plan.max_turns]
-        for item in items
-    )
-    digests = [sha256(setup + dumps(one)).hexdigest()[:8] for one in shaping]
+    setup = setup_bytes(address, channel, target.model, plan.seed, plan.fields)
+    digests = [job_digest(setup, item.case, plan.max_turns if item.task else None) for item in items]
     return [
         Job(f"{item.case.id[:170]}#{repeat}@{digest}", item, target, repeat)
         for repeat in range(1, plan.repeats + 1)

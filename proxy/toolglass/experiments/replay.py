@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from hashlib import sha256
 from typing import NamedTuple
 
 from toolglass.analysis import pairing
@@ -14,6 +13,7 @@ from toolglass.analysis.sampling import Budget
 from toolglass.classify.outcomes import is_answer
 from toolglass.config import Settings
 from toolglass.errors import ToolglassError
+from toolglass.experiments.digests import target_digest
 from toolglass.experiments.resending import resent
 from toolglass.experiments.session import Session, answered
 from toolglass.experiments.targets import Target
@@ -59,7 +59,7 @@ class Variation(NamedTuple):
 
 def _episode_name(source: Source, target: Target, repeat: int) -> str:
     """It holds the target, so that a run resumes only what is the same."""
-    return f"{source.row.episode}#{repeat}@{sha256(ascii(target).encode()).hexdigest()[:8]}"
+    return f"{source.row.episode}#{repeat}@{target_digest(target)}"
 
 
 @dataclass(slots=True)

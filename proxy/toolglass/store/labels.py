@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from sqlalchemy import case, func, select
 
 from toolglass.analysis.labelling import Episode, Recorded
-from toolglass.analysis.link_keys import Keys
+from toolglass.analysis.link_keys import decode_keys
 from toolglass.classify.outcomes import OUTSIDE_RATES
 from toolglass.store import schema
 from toolglass.store.bulk import delete_in, insert_rows
 from toolglass.store.database import Database
 from toolglass.store.filters import Filters
 from toolglass.store.schema import details, exchanges
-from toolglass_adapters.jsonio import loads
 
 E = exchanges.c
 _IN_AN_EPISODE = E.outcome.not_in(OUTSIDE_RATES) & E.probe.is_(None)
@@ -25,7 +24,7 @@ def recorded_turns(database: Database, filters: Filters) -> list[Recorded]:
         rows = connection.execute(query.where(filters.condition(), _IN_AN_EPISODE))
         return [
             Recorded(
-                exchange_id, episode_id, turn, case_id, Keys(*loads(found)).conversation if found else None
+                exchange_id, episode_id, turn, case_id, decode_keys(found).conversation if found else None
             )
             for exchange_id, episode_id, turn, case_id, found in rows
         ]

@@ -9,10 +9,9 @@ from typing import Any
 from sqlalchemy import Connection
 
 from toolglass.analysis.episodes import NEAREST, Node, Placement, dependents, filed_under, place
-from toolglass.analysis.link_keys import Keys
+from toolglass.analysis.link_keys import decode_keys
 from toolglass.store import schema
 from toolglass.store.bulk import execute_many, for_driver, insert_rows, select_in
-from toolglass_adapters.jsonio import dumps, loads
 
 _EARLIER = f"""
     SELECT exchange_id FROM links WHERE link_key = ? AND (started_us, exchange_id) < (?, ?)
@@ -26,10 +25,6 @@ _NODES = f"""
 """
 _PLACE = f"UPDATE exchanges SET {', '.join(f'{name} = ?' for name in Placement._fields)} WHERE id = ?"
 _ORDER = attrgetter("order")
-
-
-def encode_keys(keys: Keys) -> str:
-    return dumps(tuple(keys)).decode()
 
 
 def placement_row(placement: Placement | None) -> tuple[object, ...]:
@@ -59,7 +54,7 @@ class Linker:
     def load(self, ids: Collection[str]) -> list[Node]:
         missing = [node_id for node_id in ids if node_id not in self._nodes]
         for node_id, at_us, keys, *placement in select_in(self._connection, _NODES, missing):
-            self._nodes[node_id] = Node(node_id, at_us, Keys(*loads(keys)), Placement(*placement))
+            self._nodes[node_id] = Node(node_id, at_us, decode_keys(keys), Placement(*placement))
         return [self._nodes[node_id] for node_id in ids if node_id in self._nodes]
 
     def remove(self, ids: Collection[str]) -> None:

@@ -11,15 +11,15 @@ from operator import itemgetter
 
 from sqlalchemy import Connection
 
-from toolglass.classify import Standing
 from toolglass.store.bulk import execute_many, select_in
 from toolglass.store.rows import Values
 
 FACTS = (
     *("run", "upstream", "channel", "probe", "protocol", "stack", "stack_version", "model"),
-    *("outcome", "cause", "blame", "unchecked", "call_count", *Standing._fields),
+    *("outcome", "cause", "blame", "unchecked", "call_count"),
+    *("counted", "produced", "rightful", "attempted", "hidden", "delivered"),
 )
-"""And whether it is a replay."""
+"""The columns behind a profile, with whether it is a replay. Their order is a stored format."""
 _facts_in = itemgetter(*FACTS)
 
 

@@ -1,7 +1,7 @@
 """Turns exchanges and verdicts into the values of table rows, and back. Pure."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, astuple, fields
+from dataclasses import MISSING, fields
 from functools import cache
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -144,9 +144,26 @@ def _column(value: object) -> object:
     return storable(value) if isinstance(value, str) else int(value) if isinstance(value, bool) else value
 
 
+_observation_values = attrgetter(
+    *(
+        "kind",
+        "at_us",
+        "applies",
+        "text",
+        "cut",
+        "tokens",
+        "outcome",
+        "reply",
+        "reproduces",
+        "forced",
+        "probe_id",
+    )
+)
+
+
 def observation_rows(exchange: Exchange) -> list[tuple[Any, ...]]:
     return [
-        (exchange.id, position, clock.iso(one.at_us), *map(_column, astuple(one)))
+        (exchange.id, position, clock.iso(one.at_us), *map(_column, _observation_values(one)))
         for position, one in enumerate(exchange.observations)
     ]
 

@@ -1,7 +1,6 @@
 """What a run already holds, so that it can be resumed, and what it was made with."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import asdict
 from hashlib import sha256
 from importlib.metadata import version
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from sqlalchemy import Connection, select
 
 from toolglass import clock
 from toolglass.channels import Channel
+from toolglass.channels.definition import stored_form
 from toolglass.store.bulk import insert_rows, select_in
 from toolglass.store.database import Database
 from toolglass.store.filters import E
@@ -67,7 +67,10 @@ def save_snapshots(database: Database, run: str, made_with: Iterable[Snapshot]) 
         seen = connection.execute(select(*setup).distinct().where(E.run == run, E.status != 502)).all()
         for one in made_with:
             where = (one.upstream, storable(one.model), one.channel.name)
-            config, sampling = dumps(asdict(one.channel), sort_keys=True), dumps(one.sampling, sort_keys=True)
+            config, sampling = (
+                dumps(stored_form(one.channel), sort_keys=True),
+                dumps(one.sampling, sort_keys=True),
+            )
             for found in (row for row in seen if tuple(row[:3]) == where):
                 described = (one.suite and storable(one.suite), one.suite_hash, *where, config.decode())
                 row = (

@@ -141,7 +141,7 @@ observations = Table(
     Column("exchange_id", ID, primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("observed_at", TIME, nullable=False),
-    # The fields of `Observation`, in order
+    # The fields of `Observation`
     Column("kind", Text, nullable=False),
     Column("at_us", BigInteger, nullable=False),
     Column("applies", SmallInteger, nullable=False),

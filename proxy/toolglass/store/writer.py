@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 from sqlalchemy import Connection
 
 from toolglass.analysis.episodes import Node, Placement
-from toolglass.analysis.link_keys import link_keys
+from toolglass.analysis.link_keys import encode_keys, link_keys
 from toolglass.classify import Verdict, classify, unanalysed
 from toolglass.store import rows, schema, segments
 from toolglass.store.bodies import save_segments
 from toolglass.store.bulk import insert_rows, select_in
 from toolglass.store.database import Database
-from toolglass.store.linker import Linker, encode_keys, placement_row
+from toolglass.store.linker import Linker, placement_row
 from toolglass.store.migrate import known_revision
 from toolglass.store.profiles import profile_of
 from toolglass_adapters.exchange import BODIES, Exchange

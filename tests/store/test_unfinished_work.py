@@ -1,0 +1,52 @@
+"""A run, a replay and an episode that a released version began go on under this one."""
+
+import gzip
+import shutil
+from pathlib import Path
+
+from tests.support import freeze_unfinished as frozen
+from tests.support import wire
+from tests.support.models import calling, serving
+from tests.support.running import cli, sql
+from tests.support.suites import write_lines
+from tests.support.upstream import Upstream
+
+DB = "toolglass.db"
+
+
+def unpack(release):
+    Path(DB).write_bytes(gzip.decompress((release / "store.sqlite.gz").read_bytes()))
+    shutil.copytree(release / "spool", f"{DB}.spool")
+    frozen.write_inputs()
+
+
+def column(query):
+    return [next(iter(row.values())) for row in sql(DB, query)]
+
+
+def test_runs_and_a_replay_send_only_what_is_missing():
+    unpack(wire.DATA / "unfinished/1")
+    with Upstream(port=frozen.PORT) as upstream:
+
+        def sent_by(command):
+            upstream.reset()
+            upstream.script = serving(frozen.MODELS)
+            assert (ran := cli(*command)).status == 0, ran.err
+            return len(upstream.requests)
+
+        assert sent_by(frozen.REPLAY) == 2  # of 4
+        assert sent_by(frozen.RUN) == 2  # of 8; the spool held the last ones before the kill
+        assert sent_by(frozen.TASKS) == 4  # the second task starts again
+        assert sent_by(frozen.WHOLE) == 0
+    assert column("SELECT count(*) FROM v_episodes WHERE run = 'half'") == [8]
+    assert column("SELECT reward FROM v_episodes WHERE run = 'tasks' AND reward IS NOT NULL") == [1, 1]
+    assert column("SELECT count(*) FROM v_runs WHERE run IN ('whole', 'again') GROUP BY run") == [1, 1]
+
+
+def test_a_new_turn_joins_a_stored_episode():
+    unpack(wire.DATA / "unfinished/1")
+    asked = wire.request(*frozen.FIRST_TURN["messages"], calling("ping", host="db1"), wire.result())
+    second = {"path": wire.CHAT, "request": asked, "status": 200, "run": "agent"}
+    second["response_body"] = wire.completion(wire.assistant("It is up."))
+    assert cli("import", write_lines(Path("second.jsonl"), [second])).status == 0
+    assert column("SELECT turns FROM v_episodes WHERE run = 'agent'") == [2]
