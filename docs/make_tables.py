@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from toolglass.classify.blame import FIXES
-from toolglass.classify.flags import EXPLAINED_FLAGS, FLAGS
-from toolglass.classify.outcomes import OUTCOMES
 from toolglass.experiments.pollution import INTERVENTIONS
+from toolglass.verdicts.blame import FIXES
+from toolglass.verdicts.checks.prompt import EXPLAINED_FLAGS, FLAGS
+from toolglass.verdicts.outcomes import OUTCOMES
 from toolglass_adapters.dialects import DIALECTS
 from toolglass_adapters.stacks import KNOWN_ERRORS, STACKS
 

@@ -1,6 +1,6 @@
 import pytest
 
-from toolglass.config import load_settings
+from toolglass.config.settings import load_settings
 from toolglass.errors import ToolglassError
 
 

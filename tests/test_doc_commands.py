@@ -14,7 +14,7 @@ from tests.support import wire
 from tests.support.models import calling, serving
 from tests.support.running import Serve, cli, sql
 from tests.support.suites import case, write_lines
-from toolglass.config import load_settings
+from toolglass.config.settings import load_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))

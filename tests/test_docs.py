@@ -7,7 +7,7 @@ import pytest
 from tests.support import wire
 from tests.support.running import cli, record, sql
 from tests.support.suites import case, write_lines
-from toolglass.config import Settings
+from toolglass.config.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]

@@ -5,7 +5,7 @@ import brotli
 import pytest
 import zstandard
 
-from toolglass_adapters.codings import UndecodableError, decode_body
+from toolglass_adapters.wire.codings import UndecodableError, decode_body
 
 COMPRESS = {
     "gzip": gzip.compress,

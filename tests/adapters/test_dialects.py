@@ -1,7 +1,7 @@
 import pytest
 
 from toolglass_adapters.dialects import read_text
-from toolglass_adapters.turn import Tool
+from toolglass_adapters.model.turn import Tool
 
 TOOLS = {name: Tool(name) for name in ("ping", "web-search", "geo.find")}
 CALL = '{"name": "ping", "arguments": {"host": "db1"}}'

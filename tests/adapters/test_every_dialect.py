@@ -7,7 +7,7 @@ import pytest
 
 from toolglass.channels.restore import CallRestorer
 from toolglass_adapters.dialects import DIALECTS, read_text
-from toolglass_adapters.turn import Tool
+from toolglass_adapters.model.turn import Tool
 
 SCHEMA = {
     "properties": {"q": {"type": "string"}, "n": {"anyOf": [{"$ref": "#/$defs/count"}, {"type": "null"}]}},

@@ -9,11 +9,11 @@ from tests.channels.test_restore import HERMES, SIZES, TEXTS, cut
 from tests.classify.test_outcomes import ODD
 from tests.support import protocols, wire
 from tests.support.protocols import PATHS
-from toolglass.analysis.link_keys import conversation_of
 from toolglass.channels import BUILT_IN
 from toolglass.channels.rewrite import plan
-from toolglass.classify import classify
-from toolglass.classify.outcomes import NAMES
+from toolglass.episodes.keys import conversation_of
+from toolglass.verdicts import classify
+from toolglass.verdicts.outcomes import NAMES
 from toolglass_adapters.protocols import PROTOCOLS, sse
 from toolglass_adapters.protocols.editing import RewriteError
 

@@ -5,9 +5,9 @@ from statistics import fmean, median
 
 import pytest
 
-from toolglass.analysis.betting import Betting
-from toolglass.analysis.differences import added, estimate, paired
-from toolglass.analysis.sampling import Budget, quotas, stratified
+from toolglass.analysis.stats.differences import added, estimate, paired
+from toolglass.analysis.stats.sampling import Budget, quotas, stratified
+from toolglass.analysis.stats.sequential import Betting
 
 
 def coins(a, b, turns=1):

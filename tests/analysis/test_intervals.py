@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import binomtest
 
-from toolglass.analysis.intervals import beta, bootstrap
+from toolglass.analysis.stats.intervals import beta, bootstrap
 
 
 @pytest.mark.parametrize(

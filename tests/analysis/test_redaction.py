@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import wire
-from toolglass.analysis.redaction import MARK, Redactor
-from toolglass.sections import Keeping
-from toolglass.store.keeping import kept
+from toolglass.config.sections import Keeping
+from toolglass.recorder.privacy import kept
+from toolglass.recorder.redaction import MARK, Redactor
 from toolglass_adapters.protocols import CHAT
 
 REDACTOR = Redactor(["keys", "tokens", "emails"], [r"\b\d{16}\b"])

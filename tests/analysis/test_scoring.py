@@ -1,7 +1,7 @@
 import pytest
 
-from toolglass.analysis.accuracy import Scored, accuracy_of, success_of
-from toolglass.analysis.scoring import Turn, scores
+from toolglass.analysis.reports.accuracy import Scored, accuracy_of, success_of
+from toolglass.analysis.scoring.turn import Turn, scores
 from toolglass_adapters.formats.bfcl import read_bfcl
 from toolglass_adapters.formats.suites import read_cases
 

@@ -8,12 +8,12 @@ import time
 from itertools import count, islice
 from pathlib import Path
 
-from toolglass import clock
-from toolglass.store.gold import attach_gold
-from toolglass.store.recorder import Recorder
-from toolglass.store.spool import Entry, Spool
-from toolglass_adapters.exchange import BODIES, Exchange
-from toolglass_adapters.gold import Case, Gold, GoldCall
+from toolglass.recorder.drain import Recorder
+from toolglass.recorder.gold import attach_gold
+from toolglass.spool.writer import Entry, Spool
+from toolglass.util import clock
+from toolglass_adapters.formats.gold import Case, Gold, GoldCall
+from toolglass_adapters.model.exchange import BODIES, Exchange
 from toolglass_adapters.protocols.chat.writing import function_spec
 
 TURNS, AT_ONCE, BATCH, RUN = 10, 1000, 10_000, 1000

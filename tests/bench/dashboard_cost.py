@@ -18,8 +18,8 @@ import proxies
 import uvloop
 from load import quantile
 
-from toolglass.config import Settings
-from toolglass.store.opening import migrated
+from toolglass.api.connect import migrated
+from toolglass.config.settings import Settings
 
 PAGES = [
     "/",

@@ -7,7 +7,7 @@ import time
 
 from toolglass.channels.restore import CallRestorer
 from toolglass_adapters.dialects import read_text
-from toolglass_adapters.turn import Tool
+from toolglass_adapters.model.turn import Tool
 
 TOOLS = {"ping": Tool("ping")}
 REPEATED = [

@@ -7,13 +7,13 @@ import sys
 import tempfile
 import time
 
-from toolglass.clock import new_id, now_us
-from toolglass.config import Settings
-from toolglass.experiments.suites import BUILT_IN
-from toolglass.store.files import load_suite
-from toolglass.store.opening import migrated
-from toolglass.store.writer import judged, store
-from toolglass_adapters.exchange import Exchange
+from toolglass.api.connect import migrated
+from toolglass.config.settings import Settings
+from toolglass.experiments.run.suites import BUILT_IN
+from toolglass.recorder.files import load_suite
+from toolglass.store.write.exchanges import judged, store
+from toolglass.util.clock import new_id, now_us
+from toolglass_adapters.model.exchange import Exchange
 
 TURNS, BATCH = 100_000, 1000
 

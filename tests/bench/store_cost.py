@@ -16,10 +16,10 @@ from statistics import median
 import big_store
 import workloads
 
-from toolglass import clock
-from toolglass.config import Settings
-from toolglass.store.opening import migrated
-from toolglass_adapters.exchange import Exchange
+from toolglass.api.connect import migrated
+from toolglass.config.settings import Settings
+from toolglass.util import clock
+from toolglass_adapters.model.exchange import Exchange
 
 sys.path.append(str(Path(__file__).parents[2]))
 from tests.support.postgres import Postgres, find_programs

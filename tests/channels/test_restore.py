@@ -9,7 +9,7 @@ from tests.support import wire
 from tests.support.wire import as_bytes, assistant, call, completion, event, request
 from toolglass.channels import BUILT_IN
 from toolglass.channels.rewrite import plan
-from toolglass.classify import classify
+from toolglass.verdicts import classify
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support.wire import TOOLS, as_bytes, assistant, call, request, result, user
 from toolglass.channels import BUILT_IN
 from toolglass.channels.rewrite import plan
-from toolglass.config import CustomChannel
+from toolglass.config.settings import CustomChannel
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.protocols.editing import RewriteError

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import wire
-from toolglass.classify import classify
+from toolglass.verdicts import classify
 
 LABELLED = [record["id"] for record in wire.RECORDS.values() if record.get("expect")]
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.wire import assistant, call, completion, error, event, exchange, request, result, user
 from toolglass.channels import BUILT_IN
-from toolglass.classify import classify
+from toolglass.verdicts import classify
 
 TWO = assistant(None, call(call_id="a"), call(call_id="b"))
 NAMED = {"type": "function", "function": {"name": "uptime"}}

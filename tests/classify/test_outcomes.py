@@ -16,8 +16,8 @@ from tests.support.wire import (
     tool,
     user,
 )
-from toolglass.classify import classify
-from toolglass.classify.outcomes import NAMES
+from toolglass.verdicts import classify
+from toolglass.verdicts.outcomes import NAMES
 
 HERMES = '<tool_call>\n{"name": "ping", "arguments": {"host": "db1"}}\n</tool_call>'
 PROSE = stream(assistant("Hello"))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import wire
-from toolglass.classify.rendering import losses
+from toolglass.verdicts.prompt_losses import losses
 from toolglass_adapters.protocols import CHAT
 
 BOOK = wire.tool(

@@ -16,10 +16,10 @@ from tests.support import wire
 from tests.support.models import calling, gated, serving, solver
 from tests.support.running import Serve, eventually, report, sql
 from tests.support.upstream import Upstream, unused_port
+from toolglass.config.sections import Keeping
 from toolglass.experiments.tasks import Shape, generate
-from toolglass.sections import Keeping
-from toolglass.store.keeping import kept
-from toolglass.web.metrics import MOST_MODELS, VerdictMetrics
+from toolglass.recorder.privacy import kept
+from toolglass.service.metrics import MOST_MODELS, VerdictMetrics
 
 DASHBOARDS = Path(__file__).parents[2] / "dashboards"
 

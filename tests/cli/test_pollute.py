@@ -11,8 +11,8 @@ from tests.support.models import knowing, serving
 from tests.support.running import cli, report
 from tests.support.suites import case, write_lines
 from toolglass.experiments.pollution import INTERVENTIONS, views_of
-from toolglass.experiments.suites import BUILT_IN
-from toolglass.store.files import load_suite
+from toolglass.experiments.run.suites import BUILT_IN
+from toolglass.recorder.files import load_suite
 from toolglass_adapters.formats.suites import read_cases, write_case
 
 BASICS = load_suite(BUILT_IN["basics"], None, print)

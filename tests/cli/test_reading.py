@@ -8,8 +8,8 @@ import pytest
 from tests.support import wire
 from tests.support.running import cli, record, sql
 from tests.support.wire import assistant, call, exchange, request, user
-from toolglass.config import Settings
-from toolglass.store.opening import migrated
+from toolglass.api.connect import migrated
+from toolglass.config.settings import Settings
 
 HOSTILE = "=1+1 \x1b]0;title\x07\x9b31m [bold]<b>|\u202e"
 

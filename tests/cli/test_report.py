@@ -6,7 +6,7 @@ import pytest
 from tests.support import wire
 from tests.support.running import cli, record, report, sql
 from tests.support.wire import assistant, call, completion, error, exchange, request, result, user
-from toolglass.analysis.rates import RATES
+from toolglass.analysis.reports.rates import RATES
 
 PROSE = assistant("It is up.")
 AFTER_RESULT = request(user("Go"), assistant(None, call()), result())

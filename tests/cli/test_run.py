@@ -13,8 +13,8 @@ from tests.support.running import cli, eventually, report, sql
 from tests.support.suites import case, write_lines
 from tests.support.upstream import unused_port
 from tests.support.wire import assistant, call
-from toolglass.experiments.suites import BUILT_IN
-from toolglass.store.files import load_suite
+from toolglass.experiments.run.suites import BUILT_IN
+from toolglass.recorder.files import load_suite
 
 CASES = [
     case("right", "db1", "db1", tags={"kind": "easy"}),

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.running import Serve, eventually, report
 from tests.support.traffic import Traffic, stored_outcomes
-from toolglass.store.spool import RECORD_MARK, encode_record
+from toolglass.spool.writer import RECORD_MARK, encode_record
 
 
 def tear_the_tails(spool, rng):

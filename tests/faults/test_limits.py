@@ -12,9 +12,9 @@ import pytest
 
 from tests.support import wire
 from tests.support.running import Serve, cli
-from toolglass.classify import classify
-from toolglass_adapters.codings import MAX_DECODED, MAX_VALUES
-from toolglass_adapters.jsonio import MAX_DEPTH
+from toolglass.verdicts import classify
+from toolglass_adapters.wire.codings import MAX_DECODED, MAX_VALUES
+from toolglass_adapters.wire.jsonio import MAX_DEPTH
 
 
 def nested(depth):

@@ -9,18 +9,18 @@ from tests.support import wire
 from toolglass.channels import BUILT_IN
 from toolglass.channels.restore import AnswerRestorer, CallRestorer
 from toolglass.channels.rewrite import plan
-from toolglass.classify import classify
-from toolglass.sections import Keeping
-from toolglass.store import rows
-from toolglass.store.keeping import all_kept
-from toolglass.store.spool import CHECKED_FROM, HEADER, KEEPING, MAGIC, RECORD_MARK, encode_record
-from toolglass.store.spool_reader import SpoolFile
-from toolglass.store.writer import as_rows
+from toolglass.config.sections import Keeping
+from toolglass.recorder.privacy import all_kept
+from toolglass.spool.reader import SpoolFile
+from toolglass.spool.writer import CHECKED_FROM, HEADER, KEEPING, MAGIC, RECORD_MARK, encode_record
+from toolglass.store.db import rows
+from toolglass.store.write.exchanges import as_rows
+from toolglass.verdicts import classify
 from toolglass_adapters.dialects import read_text
-from toolglass_adapters.exchange import Exchange
-from toolglass_adapters.jsonio import load_object
+from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.protocols import CHAT, PROTOCOLS, protocol_for, sse
 from toolglass_adapters.protocols.editing import RewriteError
+from toolglass_adapters.wire.jsonio import load_object
 
 TOOLS = CHAT.read_request(wire.request()).tools
 CORPUS = [one for one in map(wire.recorded, wire.RECORDS) if protocol_for(one.method, one.path)]

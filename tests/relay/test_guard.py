@@ -9,9 +9,9 @@ from tests.support import wire
 from tests.support.models import calling
 from tests.support.running import Serve, cli, record, report, sql
 from tests.support.suites import write_lines
-from toolglass.analysis.guard import by_history, signals_of
-from toolglass.relay import guarding
-from toolglass.sections import Guard
+from toolglass.config.sections import Guard
+from toolglass.episodes.guard import by_history, signals_of
+from toolglass.relay import guard as guarding
 from toolglass_adapters.protocols import CHAT
 
 

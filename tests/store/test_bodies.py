@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.running import cli, record, sql
 from tests.support.wire import assistant, call, exchange, request, result, user
-from toolglass.store import segments
+from toolglass.store.db import segments
 
 
 def joined(reference, found):

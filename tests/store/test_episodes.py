@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.running import record, sql
 from tests.support.wire import assistant, call, error, exchange, request, result, user
-from toolglass.store import linker
+from toolglass.store.write import linker
 
 SYSTEM = {"role": "system", "content": "Be brief."}
 PLACES = """

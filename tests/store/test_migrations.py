@@ -14,13 +14,13 @@ from sqlalchemy import MetaData, inspect
 
 from tests.support import wire
 from tests.support.running import cli, cli_process, record, report, sql
-from toolglass.config import Settings
-from toolglass.store import schema
-from toolglass.store.bulk import insert_rows
-from toolglass.store.database import Database
-from toolglass.store.location import locate
-from toolglass.store.migrate import revisions, upgrade
-from toolglass.store.opening import migrated
+from toolglass.api.connect import migrated
+from toolglass.config.location import locate
+from toolglass.config.settings import Settings
+from toolglass.store.db import schema
+from toolglass.store.db.bulk import insert_rows
+from toolglass.store.db.database import Database
+from toolglass.store.db.migrate import revisions, upgrade
 
 # The public interface: a column may be added here, and never removed.
 VIEWS = {

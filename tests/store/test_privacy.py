@@ -13,11 +13,11 @@ from tests.support.models import calling
 from tests.support.running import Serve, cli, eventually, record, report, sql
 from tests.support.stack import Stack
 from tests.support.suites import case, write_lines
-from toolglass.analysis import redaction
-from toolglass.clock import new_id, now_us
-from toolglass.config import Settings
-from toolglass.store import schema
-from toolglass.store.opening import existing
+from toolglass.api.connect import existing
+from toolglass.config.settings import Settings
+from toolglass.recorder import redaction
+from toolglass.store.db import schema
+from toolglass.util.clock import new_id, now_us
 
 SECRET = "sk-" + "Zq7Wx9" * 5
 PARTS = [SECRET[at : at + 5].encode() for at in range(3, len(SECRET) - 4)]

@@ -1,7 +1,7 @@
 from tests.support import wire
 from tests.support.running import cli, record, report, sql
 from tests.support.suites import case, write_lines
-from toolglass.store.profiles import FACTS
+from toolglass.store.write.fingerprint import FACTS
 
 MIXED = f"""
     SELECT profile

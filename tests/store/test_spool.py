@@ -9,14 +9,14 @@ import pytest
 
 from tests.support import wire
 from tests.support.running import report, sql
-from toolglass.classify import classify
-from toolglass.config import Settings
+from toolglass.api.connect import migrated
+from toolglass.config.settings import Settings
 from toolglass.errors import DatabaseUnreachableError, ToolglassError
+from toolglass.recorder.drain import Recorder
 from toolglass.relay.recording import REQUEST, RESPONSE, Recording
-from toolglass.store import database as database_module
-from toolglass.store.opening import migrated
-from toolglass.store.recorder import Recorder
-from toolglass.store.spool import CHECKED_FROM, HEADER, MAGIC, RECORD_MARK, Spool, encode_record
+from toolglass.spool.writer import CHECKED_FROM, HEADER, MAGIC, RECORD_MARK, Spool, encode_record
+from toolglass.store.db import database as database_module
+from toolglass.verdicts import classify
 
 SAMPLE = wire.exchange()
 

@@ -4,14 +4,14 @@ import pytest
 
 from tests.support import wire
 from tests.support.running import record, sql
-from toolglass.analysis.link_keys import decode_keys, encode_keys
 from toolglass.channels import BUILT_IN
 from toolglass.channels.definition import stored_form
-from toolglass.config import CustomChannel
-from toolglass.experiments.digests import job_digest, setup_bytes, target_digest
-from toolglass.experiments.targets import Target
-from toolglass_adapters.gold import Case, Gold
-from toolglass_adapters.jsonio import dumps
+from toolglass.config.settings import CustomChannel
+from toolglass.episodes.keys import decode_keys, encode_keys
+from toolglass.experiments.client.digests import job_digest, setup_bytes, target_digest
+from toolglass.experiments.client.targets import Target
+from toolglass_adapters.formats.gold import Case, Gold
+from toolglass_adapters.wire.jsonio import dumps
 
 TUNED = CustomChannel(base="hint", set={"stop": ["é"], "top_p": 0.5}, remove=("seed",)).built("tuned")
 LINK_KEYS = (

@@ -17,10 +17,10 @@ from unittest import mock
 import httpx
 
 from tests.support import wire
+from toolglass.api.connect import migrated
 from toolglass.cli.main import main
-from toolglass.config import Settings
-from toolglass.store.opening import migrated
-from toolglass.store.writer import judged, store
+from toolglass.config.settings import Settings
+from toolglass.store.write.exchanges import judged, store
 
 
 @dataclass
@@ -104,7 +104,7 @@ class Serve:
     @property
     def recorder_pid(self):
         found = subprocess.run(
-            ["pgrep", "-P", str(self.process.pid), "-f", "recorder_process"], capture_output=True
+            ["pgrep", "-P", str(self.process.pid), "-f", "service.recorder"], capture_output=True
         ).stdout.split()
         return int(found[0]) if found else None
 

@@ -4,9 +4,9 @@ import itertools
 import json
 from pathlib import Path
 
-from toolglass.clock import new_id
-from toolglass_adapters.exchange import Exchange
+from toolglass.util.clock import new_id
 from toolglass_adapters.formats.captures import read_capture
+from toolglass_adapters.model.exchange import Exchange
 
 CHAT = "/v1/chat/completions"
 T0 = 1_790_000_000 * 10**6

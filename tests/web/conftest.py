@@ -5,10 +5,10 @@ import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import sync_playwright
 
-from toolglass.config import Settings
-from toolglass.store.opening import migrated
+from toolglass.api.connect import migrated
+from toolglass.config.settings import Settings
 from toolglass.web.app import dashboard_app
-from toolglass.web.patience import Patience
+from toolglass.web.background import Patience
 from toolglass.web.site import Site
 
 

@@ -11,13 +11,13 @@ from tests.support import wire
 from tests.support.models import calling, gated, serving, solver
 from tests.support.running import cli, eventually, record, report
 from tests.support.suites import case, write_lines
-from toolglass.config import Settings
-from toolglass.sections import Keeping
-from toolglass.store import overview, search
-from toolglass.store.keeping import kept
-from toolglass.store.opening import migrated
-from toolglass.store.writer import store
-from toolglass.web.patience import Patience
+from toolglass.api.connect import migrated
+from toolglass.config.sections import Keeping
+from toolglass.config.settings import Settings
+from toolglass.recorder.privacy import kept
+from toolglass.store.query import overview, search
+from toolglass.store.write.exchanges import store
+from toolglass.web.background import Patience
 
 CORPUS = [wire.recorded(name) for name in wire.RECORDS]
 
@@ -260,7 +260,7 @@ def test_pages_tell_the_truth_about_what_privacy_and_pruning_left(site, db):
     )
     page = site.get(f"/exchanges/{redacted.id}").text
     assert ("[redacted]" in page, "<mark>" in page, "does not match" in page) == (True, False, False)
-    with mock.patch("toolglass.clock.now_us", return_value=wire.T0 + 2 * 10**13):
+    with mock.patch("toolglass.util.clock.now_us", return_value=wire.T0 + 2 * 10**13):
         cli("db", "prune", "--verdicts", "200d", "--bodies", "1d", "--db", db)
     [episode] = site.get("/api/episodes?tool=ping").json()["items"]
     assert [one["turn"] for one in episode["attempts"]] == [2, 3]

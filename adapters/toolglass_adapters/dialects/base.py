@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from toolglass_adapters.dialects.cursor import Cursor
-from toolglass_adapters.jsonio import JsonObject, dumps
-from toolglass_adapters.turn import Call, Tool
+from toolglass_adapters.model.turn import Call, Tool
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 Tools: TypeAlias = Mapping[str, Tool]
 Reader: TypeAlias = Callable[[Cursor, Tools], list[Call]]

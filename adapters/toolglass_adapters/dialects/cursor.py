@@ -11,7 +11,7 @@ from typing import Any
 
 import regex
 
-from toolglass_adapters.jsonio import loads
+from toolglass_adapters.wire.jsonio import loads
 
 _LOOK_AHEAD = 256
 # Whatever may stand between two brackets of a JSON value.

@@ -5,8 +5,8 @@ from re import escape
 
 from toolglass_adapters.dialects.base import GAP, NAME, Reader, Tools, broken, parsed
 from toolglass_adapters.dialects.cursor import Cursor
-from toolglass_adapters.jsonio import loads
-from toolglass_adapters.turn import Call
+from toolglass_adapters.model.turn import Call
+from toolglass_adapters.wire.jsonio import loads
 
 HEAD = rf"{GAP}call:({NAME}){GAP}(?=\{{)"
 _PLAIN = r'[{}\[\],:]|"(?:[^"\\\n]++|\\.)*+"|([^\s{}\[\],:<"]++)'

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from toolglass_adapters.dialects.base import GAP, Form, Reader, Tools, broken, parsed
 from toolglass_adapters.dialects.cursor import Cursor
-from toolglass_adapters.jsonio import JsonObject, as_object, as_text, dumps
-from toolglass_adapters.turn import Call, native_call
+from toolglass_adapters.model.turn import Call, native_call
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text, dumps
 
 _NAME_KEYS = ("name", "tool_name", "tool", "function")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args")

@@ -8,8 +8,8 @@ from typing import Any
 
 from toolglass_adapters.dialects.base import GAP, NAME, Tools, broken, parsed
 from toolglass_adapters.dialects.cursor import Cursor
-from toolglass_adapters.jsonio import JsonObject
-from toolglass_adapters.turn import Call
+from toolglass_adapters.model.turn import Call
+from toolglass_adapters.wire.jsonio import JsonObject
 
 CALL_START = rf"(?:\[{GAP})?{NAME}\("
 

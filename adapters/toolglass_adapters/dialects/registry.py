@@ -7,7 +7,7 @@ from toolglass_adapters.dialects.base import GAP, NAME, Dialect, Form, Reader, T
 from toolglass_adapters.dialects.cursor import Cursor
 from toolglass_adapters.dialects.json_calls import CALL_LIKE, OBJECT_OR_ARRAY, closed_by
 from toolglass_adapters.dialects.xml_calls import Tags
-from toolglass_adapters.turn import Call
+from toolglass_adapters.model.turn import Call
 
 OPENING_MARKS = "<[{`"
 OPENING_WORDS = ("Action", "functools", "assistant", "commentary")

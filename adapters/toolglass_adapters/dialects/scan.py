@@ -9,7 +9,7 @@ from toolglass_adapters.dialects import pythonic
 from toolglass_adapters.dialects.base import GAP, Dialect, Reader, Tools
 from toolglass_adapters.dialects.cursor import Cursor, compiled
 from toolglass_adapters.dialects.registry import DIALECTS, OPENING_MARKS, OPENING_WORDS, PYTHONIC
-from toolglass_adapters.turn import Call
+from toolglass_adapters.model.turn import Call
 
 _REASONING = {
     "<think>": "</think>",

@@ -6,8 +6,8 @@ from typing import Any
 from toolglass_adapters.dialects import pythonic
 from toolglass_adapters.dialects.base import GAP, Tools, broken, parsed
 from toolglass_adapters.dialects.cursor import Cursor
-from toolglass_adapters.jsonio import JsonObject, as_object, as_objects, as_text, loads
-from toolglass_adapters.turn import Call
+from toolglass_adapters.model.turn import Call
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, loads
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object", str: "string"}
 _MAX_SCHEMAS = 64  # references can be circular

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from toolglass_adapters.formats.gold import Case, Gold, GoldCall
 from toolglass_adapters.formats.records import RecordError, required, required_label
-from toolglass_adapters.gold import Case, Gold, GoldCall
-from toolglass_adapters.jsonio import JsonObject, as_object, as_text, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text, load_object
 
 _TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 

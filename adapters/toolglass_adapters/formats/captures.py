@@ -7,12 +7,12 @@ from dataclasses import asdict, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
-from toolglass_adapters.codings import UndecodableError, decode_body
-from toolglass_adapters.credentials import mask_headers, mask_query
-from toolglass_adapters.exchange import BODIES, Ending, Exchange, Headers, is_base_url
 from toolglass_adapters.formats.records import RecordError, label, required
-from toolglass_adapters.jsonio import JsonObject, as_count, as_objects, as_text, dumps
-from toolglass_adapters.observation import Kind, Observation
+from toolglass_adapters.model.exchange import BODIES, Ending, Exchange, Headers, is_base_url
+from toolglass_adapters.model.observation import Kind, Observation
+from toolglass_adapters.wire.codings import UndecodableError, decode_body
+from toolglass_adapters.wire.credentials import mask_headers, mask_query
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps
 
 _ORIGIN = re.compile(r"^https?://[^/]*")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

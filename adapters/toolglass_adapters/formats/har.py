@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from toolglass_adapters.formats.records import RecordError
-from toolglass_adapters.jsonio import JsonObject, as_object, as_objects, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text
 
 
 def is_har(record: JsonObject) -> bool:

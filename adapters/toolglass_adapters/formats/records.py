@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from toolglass_adapters.jsonio import JsonObject, loads
+from toolglass_adapters.wire.jsonio import JsonObject, loads
 
 MAX_LABEL = 200
 # Control characters, lone surrogates, and marks that break or reorder a line.

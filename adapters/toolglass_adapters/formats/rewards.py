@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from toolglass_adapters.formats.records import RecordError, label
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject
 
 _COLUMNS = {
     "reward": ("reward", "score", "success", "passed"),

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from toolglass_adapters.formats import bfcl
+from toolglass_adapters.formats.gold import Case, Gold, GoldCall
 from toolglass_adapters.formats.records import RecordError, lower_keys, required, required_label
-from toolglass_adapters.gold import Case, Gold, GoldCall
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_text, dumps, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text, dumps, load_object
 
 
 def _tool(spec: Any, defined: dict[str, JsonObject]) -> JsonObject:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolglass_adapters.formats.records import RecordError, label
-from toolglass_adapters.jsonio import JsonObject, as_object, as_objects
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 _MESSAGE_KEYS = ("traj", "messages", "trajectory")
 

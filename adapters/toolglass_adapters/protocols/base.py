@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from zlib import crc32
 
-from toolglass_adapters.jsonio import JsonObject, as_object, as_objects, as_text, dumps
+from toolglass_adapters.model.turn import Reply, Request, Tool
 from toolglass_adapters.protocols.editing import Editor
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
-from toolglass_adapters.turn import Reply, Request, Tool
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps
 
 
 @dataclass(frozen=True, slots=True)

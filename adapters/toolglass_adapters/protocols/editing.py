@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from toolglass_adapters.jsonio import JsonObject, as_object
-from toolglass_adapters.turn import Call
+from toolglass_adapters.model.turn import Call
+from toolglass_adapters.wire.jsonio import JsonObject, as_object
 
 Content: TypeAlias = str | list[Any]
 Place: TypeAlias = Literal["system", "user"]

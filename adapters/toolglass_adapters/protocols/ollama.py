@@ -2,14 +2,22 @@
 
 import re
 
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps, load_object
+from toolglass_adapters.model.turn import Call, Reply, Request
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import Protocol, error_in, note_error
 from toolglass_adapters.protocols.chat import reading as chat
 from toolglass_adapters.protocols.chat.editing import ChatEditor
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
-from toolglass_adapters.turn import Call, Reply, Request
+from toolglass_adapters.wire.jsonio import (
+    JsonObject,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    dumps,
+    load_object,
+)
 
 
 def read_request(body: JsonObject) -> Request:

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.model.turn import Call
 from toolglass_adapters.protocols.sse import Framer
-from toolglass_adapters.turn import Call
+from toolglass_adapters.wire.jsonio import JsonObject
 
 
 class Restorer(typing.Protocol):

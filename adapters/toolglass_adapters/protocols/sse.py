@@ -4,7 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
-from toolglass_adapters.jsonio import JsonObject, as_text, dumps, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, as_text, dumps, load_object
 
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")

@@ -6,7 +6,8 @@ A new stack is a module here and a line in `STACKS`.
 import re
 from dataclasses import dataclass
 
-from toolglass_adapters.exchange import Headers
+from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.base import Blame, Signature, Stack
 from toolglass_adapters.stacks.generic import GENERIC
 from toolglass_adapters.stacks.hosted import GROQ, LM_STUDIO, OPENAI, OPENROUTER
@@ -14,7 +15,6 @@ from toolglass_adapters.stacks.llamacpp import LLAMACPP
 from toolglass_adapters.stacks.ollama import OLLAMA
 from toolglass_adapters.stacks.sglang import SGLANG
 from toolglass_adapters.stacks.vllm import VLLM
-from toolglass_adapters.turn import Reply, Request
 
 __all__ = ["BY_NAME", "KNOWN_ERRORS", "STACKS", "Blame", "KnownError", "Stack", "known_error", "recognise"]
 

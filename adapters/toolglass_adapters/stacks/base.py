@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
-from toolglass_adapters.exchange import Headers
-from toolglass_adapters.jsonio import JsonObject, as_objects
-from toolglass_adapters.turn import Reply, Request
+from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.wire.jsonio import JsonObject, as_objects
 
 T = TypeVar("T")
 Blame: TypeAlias = Literal["stack", "model", "harness", "undetermined"]

@@ -1,8 +1,8 @@
 """Servers of which only the error shapes are known, from their docs and bug reports."""
 
-from toolglass_adapters.exchange import header
-from toolglass_adapters.jsonio import as_text
+from toolglass_adapters.model.exchange import header
 from toolglass_adapters.stacks.base import Signature, Stack
+from toolglass_adapters.wire.jsonio import as_text
 
 LM_STUDIO = Stack(
     name="lmstudio",

@@ -2,8 +2,8 @@
 
 import re
 
-from toolglass_adapters.exchange import Headers, header
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_text
+from toolglass_adapters.model.exchange import Headers, header
+from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.base import (
     Completion,
     Introspection,
@@ -13,7 +13,7 @@ from toolglass_adapters.stacks.base import (
     VersionEndpoint,
     sampling_of,
 )
-from toolglass_adapters.turn import Reply, Request
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text
 
 _BUILD = re.compile(r"b\d{1,9}-[0-9a-f]{6,40}")
 _TEMPLATE = "Start llama-server with `--jinja --chat-template-file FILE`, using a template with tool support."

@@ -1,7 +1,7 @@
 """Ollama."""
 
-from toolglass_adapters.exchange import Headers
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text
+from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.base import (
     Completion,
     Introspection,
@@ -11,7 +11,7 @@ from toolglass_adapters.stacks.base import (
     VersionEndpoint,
     sampling_of,
 )
-from toolglass_adapters.turn import Reply, Request
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
 _LARGER_CONTEXT = "Raise the context with `OLLAMA_CONTEXT_LENGTH`, or `PARAMETER num_ctx` in a Modelfile."
 _CHECK_PARSER = "Check that the Modelfile's `PARSER` and `TEMPLATE` belong to this model, and upgrade Ollama."

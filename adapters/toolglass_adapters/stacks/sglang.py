@@ -1,8 +1,8 @@
 """SGLang, from its source and bug reports."""
 
-from toolglass_adapters.exchange import Headers
+from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint, choice_has
-from toolglass_adapters.turn import Reply
 
 _UNKNOWN_TOOLS = (
     "SGLang drops calls that name an unknown tool or do not parse. Set `SGLANG_FORWARD_UNKNOWN_TOOLS=true`, "

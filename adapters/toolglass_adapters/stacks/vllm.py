@@ -2,10 +2,10 @@
 
 import re
 
-from toolglass_adapters.exchange import Headers
-from toolglass_adapters.jsonio import as_text
+from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint, choice_has
-from toolglass_adapters.turn import Reply
+from toolglass_adapters.wire.jsonio import as_text
 
 _FINGERPRINT = re.compile(r"vllm-([^-]{1,60})")
 

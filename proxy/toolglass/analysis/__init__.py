@@ -1,1 +1,1 @@
-"""Episodes, rates, intervals and findings. Pure, over rows that `store` supplies."""
+"""Scores, rates, comparisons, and one exchange laid out. Pure, over rows that `store` supplies."""

@@ -4,9 +4,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from toolglass.channels.definition import Constraint
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.model.turn import Request, Tool
 from toolglass_adapters.protocols.editing import RewriteError
-from toolglass_adapters.turn import Request, Tool
+from toolglass_adapters.wire.jsonio import JsonObject
 
 ANSWER_KEY = "answer"
 _DATA_KEYWORDS = ("const", "default", "enum", "examples")

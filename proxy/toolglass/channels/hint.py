@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 
 from toolglass.channels.definition import CallFormat, Channel
-from toolglass_adapters.jsonio import dumps
+from toolglass_adapters.model.turn import Call, Request, Tool
 from toolglass_adapters.protocols.editing import Wording
-from toolglass_adapters.turn import Call, Request, Tool
+from toolglass_adapters.wire.jsonio import dumps
 
 PLACEHOLDER = re.compile(r"\{(tools|call_format)\}")
 

@@ -14,8 +14,8 @@ from dataclasses import replace
 from toolglass.channels.constraint import ANSWER_KEY
 from toolglass_adapters.dialects import Scanner, beside, read_text
 from toolglass_adapters.dialects.cursor import Cursor
+from toolglass_adapters.model.turn import Call, Tool
 from toolglass_adapters.protocols.restoring import Restorer
-from toolglass_adapters.turn import Call, Tool
 
 _ALWAYS_RESCAN = 512
 _ANSWER_OPENS = rf'\s*+\{{\s*+"{ANSWER_KEY}"\s*+:\s*+"'

@@ -7,11 +7,11 @@ from toolglass.channels import hint
 from toolglass.channels.constraint import reply_schema
 from toolglass.channels.definition import Channel, Trait
 from toolglass.channels.restore import AnswerRestorer, CallRestorer
-from toolglass_adapters.jsonio import JsonObject, dumps, loads_exact
+from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.editing import Editor, RewriteError
 from toolglass_adapters.protocols.restoring import NewRestorer
-from toolglass_adapters.turn import Request
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads_exact
 
 
 @dataclass(frozen=True, slots=True)

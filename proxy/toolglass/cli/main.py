@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from toolglass.cli import (
+from toolglass.cli.commands import (
     check,
     compare,
     db,
@@ -30,7 +30,7 @@ from toolglass.cli import (
     tail,
 )
 from toolglass.errors import ToolglassError
-from toolglass.text import one_line, printable
+from toolglass.util.text import one_line, printable
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(serve.serve)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from toolglass.errors import ToolglassError
-from toolglass.text import NAMED_VALUE
+from toolglass.util.text import NAMED_VALUE
 
 if TYPE_CHECKING:
-    from toolglass.analysis.sampling import Budget
+    from toolglass.analysis.stats.sampling import Budget
 
 
 class Format(StrEnum):
@@ -90,7 +90,7 @@ Since = Annotated[
 
 
 def budget(text: str | None) -> "Budget | None":
-    from toolglass.analysis.sampling import Budget
+    from toolglass.analysis.stats.sampling import Budget
 
     try:
         return None if text is None else Budget.parse(text)

@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from toolglass.cli.options import Format
-from toolglass.jsonout import as_json, plain
-from toolglass.text import clip, printable
+from toolglass.util.jsonout import as_json, plain
+from toolglass.util.text import clip, printable
 
 _FORMULA = re.compile(r"\s*[=+\-@]|\t")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])")

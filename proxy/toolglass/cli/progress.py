@@ -10,7 +10,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from toolglass.text import count, printable
+from toolglass.util.text import count, printable
 
 T = TypeVar("T")
 

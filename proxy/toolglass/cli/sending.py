@@ -5,11 +5,11 @@ import signal
 from collections.abc import Awaitable, Callable
 
 from toolglass.cli.progress import note, progress
-from toolglass.config import Settings
+from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
-from toolglass.experiments.session import Session, open_session
-from toolglass.experiments.workers import Workers
-from toolglass.store.database import Database
+from toolglass.experiments.client.session import Session, open_session
+from toolglass.experiments.client.workers import Workers
+from toolglass.store.db.database import Database
 from toolglass_adapters.formats.records import is_label
 
 INTERRUPTED = 130

@@ -4,15 +4,15 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from toolglass.config import Settings, Upstream
-from toolglass.experiments.local_relay import local_relay
-from toolglass.relay.harness import Message, Receive, Send
+from toolglass.config.settings import Settings, Upstream
+from toolglass.experiments.client.local_relay import local_relay
+from toolglass.relay.downstream import Message, Receive, Send
 from toolglass.relay.server import listen, serving, url_of
-from toolglass.store.database import Database
+from toolglass.store.db.database import Database
 from toolglass_adapters import stacks
-from toolglass_adapters.exchange import Exchange
 from toolglass_adapters.formats.captures import read_capture
-from toolglass_adapters.jsonio import dumps, loads
+from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.wire.jsonio import dumps, loads
 
 RUN = "demo"
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
 
-from toolglass.config import Settings
+from toolglass.config.settings import Settings
 from toolglass.relay.headers import RawHeaders
 
 KEY_HEADER = "x-toolglass-key"

@@ -3,14 +3,14 @@
 import asyncio
 from typing import Self
 
-from toolglass.config import Settings
+from toolglass.config.settings import Settings
 from toolglass.relay.access import Hosts
-from toolglass.relay.harness import Harness, Message, Receive, Send
+from toolglass.relay.downstream import Harness, Message, Receive, Send
 from toolglass.relay.recording import Recording
 from toolglass.relay.routing import Channels, Router
 from toolglass.relay.transfer import Shared, Transfer
 from toolglass.relay.upstream import Upstreams
-from toolglass.store.spool import Spool
+from toolglass.spool.writer import Spool
 
 _ROTATE_EVERY_S = 2
 

@@ -3,13 +3,13 @@
 import aiohttp
 
 from toolglass.relay import headers
-from toolglass.relay.harness import Harness
+from toolglass.relay.downstream import Harness
 from toolglass.relay.recording import DELIVERED, RESPONSE, Recording
 from toolglass.relay.upstream import Answer
-from toolglass_adapters.codings import UndecodableError, decode_body
-from toolglass_adapters.jsonio import dumps, loads_exact
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
+from toolglass_adapters.wire.codings import UndecodableError, decode_body
+from toolglass_adapters.wire.jsonio import dumps, loads_exact
 
 _MARKER_OVERLAP = 32
 _STREAM_TYPES = ("text/event-stream", "application/x-ndjson")

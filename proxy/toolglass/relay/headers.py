@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from toolglass.relay import labels
-from toolglass_adapters.exchange import Headers
+from toolglass_adapters.model.exchange import Headers
 
 RawHeaders: TypeAlias = list[tuple[bytes, bytes]]
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from toolglass_adapters.exchange import is_base_url
 from toolglass_adapters.formats.records import MAX_LABEL, is_label
+from toolglass_adapters.model.exchange import is_base_url
 
 NAMES = ("channel", "run", "episode", "case", "upstream")
 HEADERS = {f"x-toolglass-{name}".encode(): name for name in (*NAMES, "probe", "replay-of")}

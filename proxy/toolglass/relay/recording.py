@@ -3,11 +3,11 @@
 import time
 from typing import Any
 
-from toolglass.clock import new_id, now_us
 from toolglass.relay.headers import RawHeaders, decoded
-from toolglass.store.spool import Entry, Spool
-from toolglass_adapters.credentials import mask_headers
-from toolglass_adapters.exchange import BODIES, Ending
+from toolglass.spool.writer import Entry, Spool
+from toolglass.util.clock import new_id, now_us
+from toolglass_adapters.model.exchange import BODIES, Ending
+from toolglass_adapters.wire.credentials import mask_headers
 
 REQUEST, RESPONSE, SENT, DELIVERED = range(len(BODIES))
 _HELD_BYTES = 2**20

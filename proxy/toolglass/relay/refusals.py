@@ -5,7 +5,7 @@ import ssl
 
 import aiohttp
 
-from toolglass.text import one_line
+from toolglass.util.text import one_line
 
 
 class RelayError(Exception):

@@ -8,9 +8,9 @@ from urllib.parse import unquote, urlsplit
 from yarl import URL
 
 from toolglass.channels import Channel
-from toolglass.config import Settings, Upstream
+from toolglass.config.settings import Settings, Upstream
 from toolglass.relay.refusals import RefusalError
-from toolglass.text import clip
+from toolglass.util.text import clip
 
 
 class Route:

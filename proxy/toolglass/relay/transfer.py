@@ -7,23 +7,23 @@ from multidict import CIMultiDict
 
 from toolglass.channels import Channel
 from toolglass.channels.rewrite import Plan, plan
+from toolglass.config.sections import Guard
 from toolglass.relay import headers
 from toolglass.relay.access import Hosts, headers_with_a_key, is_cross_site
+from toolglass.relay.downstream import Harness
 from toolglass.relay.forwarding import Forwarding
-from toolglass.relay.guarding import enforce
-from toolglass.relay.harness import Harness
+from toolglass.relay.guard import enforce
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, SENT, Recording
 from toolglass.relay.refusals import RefusalError, RelayError, broken_reply, no_answer
 from toolglass.relay.routing import Channels, Route, Router
 from toolglass.relay.upstream import Answer, Upstreams
-from toolglass.sections import Guard
-from toolglass_adapters.codings import UndecodableError, decode_body
-from toolglass_adapters.credentials import mask_headers, mask_query
-from toolglass_adapters.exchange import header
-from toolglass_adapters.jsonio import as_text, dumps, load_object
+from toolglass_adapters.model.exchange import header
 from toolglass_adapters.protocols import MESSAGES, error_shape_for, protocol_for
 from toolglass_adapters.protocols.editing import RewriteError
+from toolglass_adapters.wire.codings import UndecodableError, decode_body
+from toolglass_adapters.wire.credentials import mask_headers, mask_query
+from toolglass_adapters.wire.jsonio import as_text, dumps, load_object
 
 _AS_IT_CAME = Plan()
 

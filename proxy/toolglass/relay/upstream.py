@@ -16,7 +16,7 @@ from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
-from toolglass.config import Settings
+from toolglass.config.settings import Settings
 from toolglass.relay.refusals import NotHttpError
 from toolglass.relay.routing import Route
 

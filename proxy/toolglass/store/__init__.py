@@ -1,1 +1,1 @@
-"""The spool, the recorder and the database. The relay imports only `spool`, which needs no SQL."""
+"""The database: SQL only. It decides no verdict, and no column object leaves it."""

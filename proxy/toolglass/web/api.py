@@ -6,19 +6,19 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
-from toolglass import parsing
 from toolglass.errors import NotFoundError
-from toolglass.jsonout import as_json
-from toolglass.store import overview
-from toolglass.store.backlog import BEHIND
-from toolglass.store.detail import load_detail
-from toolglass.store.listing import view_rows
-from toolglass.store.reporting import build_report
-from toolglass.store.search import Page, find_episodes, find_exchanges
-from toolglass.text import storable
-from toolglass.web.queries import CompareQuery, ReportQuery, Scope, SearchQuery
+from toolglass.spool.backlog import BEHIND
+from toolglass.store.query import overview
+from toolglass.store.query.detail import load_detail
+from toolglass.store.query.listing import view_rows
+from toolglass.store.query.report import build_report
+from toolglass.store.query.search import Page, find_episodes, find_exchanges
+from toolglass.util import parsing
+from toolglass.util.jsonout import as_json
+from toolglass.util.text import storable
+from toolglass.web.params import CompareQuery, ReportQuery, Scope, SearchQuery
 from toolglass.web.site import Here
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject
 
 
 class Json(JSONResponse):

@@ -9,10 +9,10 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from toolglass.errors import DatabaseUnreachableError, NotFoundError, ToolglassError
-from toolglass.resources import shipped
+from toolglass.util.resources import shipped
 from toolglass.web import api, guard_routes, pages
-from toolglass.web.rendering import render
 from toolglass.web.site import Site
+from toolglass.web.templates import render
 
 
 def _explained(error: Exception) -> tuple[int, str]:

@@ -5,9 +5,9 @@ from itertools import chain
 from math import floor, log10
 from typing import NamedTuple
 
-from toolglass.analysis.report import Group
-from toolglass.analysis.scorecard import Cell, tool_order
-from toolglass.analysis.timeline import Bucket, Timeline
+from toolglass.analysis.reports.report import Group
+from toolglass.analysis.reports.scorecard import Cell, tool_order
+from toolglass.analysis.reports.timeline import Bucket, Timeline
 
 FAMILIES = {
     "none": "Nothing failed",

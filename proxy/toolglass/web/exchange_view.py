@@ -1,15 +1,15 @@
 """Prepares one exchange for its page. Whatever its size, the page stays small."""
 
-from toolglass.analysis.changes import reply_changes, request_changes
-from toolglass.analysis.curl import curl_command
-from toolglass.analysis.explanation import cautions, statements
-from toolglass.analysis.marking import Marked, gold_beside_actual, marked_arguments
-from toolglass.classify.calls import CheckedCall
-from toolglass.store.detail import Detail
-from toolglass_adapters.codings import UndecodableError, decode_body
-from toolglass_adapters.exchange import Headers
-from toolglass_adapters.jsonio import JsonObject
-from toolglass_adapters.turn import Call
+from toolglass.analysis.detail.channel_diff import reply_changes, request_changes
+from toolglass.analysis.detail.curl import curl_command
+from toolglass.analysis.detail.explanation import cautions, statements
+from toolglass.analysis.detail.highlight import Marked, gold_beside_actual, marked_arguments
+from toolglass.store.query.detail import Detail
+from toolglass.verdicts.calls import CheckedCall
+from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.model.turn import Call
+from toolglass_adapters.wire.codings import UndecodableError, decode_body
+from toolglass_adapters.wire.jsonio import JsonObject
 
 _MESSAGES = 60
 _ITEMS = 50

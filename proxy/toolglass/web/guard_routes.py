@@ -7,14 +7,14 @@ from fastapi import APIRouter, Query
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from toolglass.analysis.guard import Decision, Signals, decide, signals_of
-from toolglass.classify.flags import FLAG_NAMES
-from toolglass.classify.outcomes import NAMES
+from toolglass.episodes.guard import Decision, Signals, decide, signals_of
 from toolglass.errors import NotFoundError
-from toolglass.store.guarding import decision_for, save_review
-from toolglass.text import storable
+from toolglass.store.query.guard import decision_for, save_review
+from toolglass.util.text import storable
+from toolglass.verdicts.checks.prompt import FLAG_NAMES
+from toolglass.verdicts.outcomes import NAMES
 from toolglass.web.api import Json
-from toolglass.web.queries import among
+from toolglass.web.params import among
 from toolglass.web.site import Here, Site
 from toolglass_adapters.protocols import CHAT
 

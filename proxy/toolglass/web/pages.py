@@ -6,24 +6,24 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from toolglass import clock
-from toolglass.analysis.pairing import ALL_RATES
-from toolglass.analysis.scorecard import Rules
-from toolglass.classify.flags import FLAG_NAMES
-from toolglass.classify.outcomes import NAMES
-from toolglass.store import overview
-from toolglass.store.backlog import BEHIND
-from toolglass.store.detail import load_detail
-from toolglass.store.guarding import recorded_decisions, review_counts
-from toolglass.store.listing import view_rows
-from toolglass.store.reporting import build_report
-from toolglass.store.search import find_episodes, find_exchanges
-from toolglass.text import storable
+from toolglass.analysis.compare.pairing import ALL_RATES
+from toolglass.analysis.reports.scorecard import Rules
+from toolglass.spool.backlog import BEHIND
+from toolglass.store.query import overview
+from toolglass.store.query.detail import load_detail
+from toolglass.store.query.guard import recorded_decisions, review_counts
+from toolglass.store.query.listing import view_rows
+from toolglass.store.query.report import build_report
+from toolglass.store.query.search import find_episodes, find_exchanges
+from toolglass.util import clock
+from toolglass.util.text import storable
+from toolglass.verdicts.checks.prompt import FLAG_NAMES
+from toolglass.verdicts.outcomes import NAMES
 from toolglass.web.exchange_view import exchange_view
-from toolglass.web.queries import BLAMES, CompareQuery, Scope, SearchQuery
-from toolglass.web.rendering import Links, render
+from toolglass.web.params import BLAMES, CompareQuery, Scope, SearchQuery
 from toolglass.web.site import Here, Site
-from toolglass_adapters.jsonio import JsonObject
+from toolglass.web.templates import Links, render
+from toolglass_adapters.wire.jsonio import JsonObject
 
 router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
 

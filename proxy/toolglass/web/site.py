@@ -5,16 +5,16 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from toolglass.analysis.comparison import Comparison
-from toolglass.config import Settings
+from toolglass.analysis.compare.comparison import Comparison
+from toolglass.config.location import spool_dir
+from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
-from toolglass.store.backlog import is_behind
-from toolglass.store.comparing import build_comparison
-from toolglass.store.database import Database
-from toolglass.store.location import spool_dir
-from toolglass.store.selection import Selection
-from toolglass.web.patience import Patience
-from toolglass.web.queries import CompareQuery
+from toolglass.spool.backlog import is_behind
+from toolglass.store.db.database import Database
+from toolglass.store.query.comparison import build_comparison
+from toolglass.store.query.selection import Selection
+from toolglass.web.background import Patience
+from toolglass.web.params import CompareQuery
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,14 +5,14 @@ from hashlib import sha256
 
 from markupsafe import Markup
 
-from toolglass import clock
-from toolglass.analysis.report import Report
-from toolglass.resources import shipped
-from toolglass.store.database import Database
-from toolglass.store.filters import Filters
-from toolglass.store.listing import view_rows
-from toolglass.store.overview import timeline
-from toolglass.web.rendering import render
+from toolglass.analysis.reports.report import Report
+from toolglass.store.db.database import Database
+from toolglass.store.query.filters import Filters
+from toolglass.store.query.listing import view_rows
+from toolglass.store.query.overview import timeline
+from toolglass.util import clock
+from toolglass.util.resources import shipped
+from toolglass.web.templates import render
 
 
 def standalone_report(database: Database, report: Report, filters: Filters, with_prompts: bool) -> str:

@@ -1,10 +1,10 @@
 """OpenAI's Chat Completions, whole and streamed."""
 
-from toolglass_adapters.jsonio import JsonObject
 from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.chat.editing import ChatEditor
 from toolglass_adapters.protocols.chat.reading import read_reply, read_request
 from toolglass_adapters.protocols.chat.restoring import ChatStream, restore_whole
+from toolglass_adapters.wire.jsonio import JsonObject
 
 
 def error_body(code: str, message: str) -> JsonObject:

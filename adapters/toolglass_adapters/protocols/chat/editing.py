@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from toolglass_adapters.jsonio import JsonObject, as_object, as_text
 from toolglass_adapters.protocols.chat.reading import read_message
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
 
 
 def without(message: JsonObject, *keys: str) -> JsonObject:

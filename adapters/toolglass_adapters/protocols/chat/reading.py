@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
+from toolglass_adapters.model.turn import Call, Finish, Message, Reply, Request, Tool, native_call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import (
     error_in,
@@ -12,7 +12,7 @@ from toolglass_adapters.protocols.base import (
     temperature_of,
     text_of,
 )
-from toolglass_adapters.turn import Call, Finish, Message, Reply, Request, Tool, native_call
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 
 _NEEDS_NO_ID = "function_call"  # the retired field has none
 _ROLES = {"developer": "system", "function": "tool"}

@@ -1,11 +1,19 @@
 """Puts calls that were written as text back into a Chat Completions reply."""
 
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps, load_object
+from toolglass_adapters.model.turn import CUT, Call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import error_in
 from toolglass_adapters.protocols.chat.reading import FAILED_FINISHES, FINISHES, CallAssembler, reasoning_of
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
-from toolglass_adapters.turn import CUT, Call
+from toolglass_adapters.wire.jsonio import (
+    JsonObject,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    dumps,
+    load_object,
+)
 
 _ENVELOPE_KEYS = ("id", "object", "created", "model", "system_fingerprint")
 

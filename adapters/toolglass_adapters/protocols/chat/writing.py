@@ -1,7 +1,7 @@
 """Writes the neutral model as Chat Completions, the protocol in which stacks can be questioned."""
 
-from toolglass_adapters.jsonio import JsonObject, dumps
-from toolglass_adapters.turn import Call, Message, Request, Tool
+from toolglass_adapters.model.turn import Call, Message, Request, Tool
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 
 def write_tool(tool: Tool) -> JsonObject:

@@ -1,10 +1,10 @@
 """Anthropic's Messages, whole and streamed."""
 
-from toolglass_adapters.jsonio import JsonObject
 from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.messages.editing import MessagesEditor
 from toolglass_adapters.protocols.messages.reading import read_reply, read_request
 from toolglass_adapters.protocols.messages.restoring import MessagesStream, restore_whole
+from toolglass_adapters.wire.jsonio import JsonObject
 
 
 def error_body(code: str, message: str) -> JsonObject:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from toolglass_adapters.jsonio import JsonObject, as_object, as_objects
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
 from toolglass_adapters.protocols.messages.reading import calls_in
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 
 class MessagesEditor(Editor):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
+from toolglass_adapters.model.turn import Call, Choice, Finish, Message, Reply, Request, Tool, native_call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import function_tool, media_of, note_error, temperature_of, text_of
-from toolglass_adapters.turn import Call, Choice, Finish, Message, Reply, Request, Tool, native_call
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 
 FINISHES: dict[str, Finish] = {
     "max_tokens": "length",

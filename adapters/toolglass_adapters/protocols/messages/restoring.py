@@ -1,11 +1,11 @@
 """Puts calls that were written as text back into a Messages reply."""
 
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps
+from toolglass_adapters.model.turn import CUT, Call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import text_of
 from toolglass_adapters.protocols.messages.reading import FINISHES, Assembler, calls_in, thinking_in
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer, with_text
-from toolglass_adapters.turn import CUT, Call
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps
 
 
 def _block(call: Call) -> JsonObject:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from toolglass_adapters.jsonio import JsonObject, as_object, as_text
 from toolglass_adapters.protocols.base import text_of
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
 from toolglass_adapters.protocols.responses.reading import calls_in, kind_of
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
 
 
 def _said(text: str) -> JsonObject:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
+from toolglass_adapters.model.turn import Call, Message, Reply, Request, Tool, native_call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import function_tool, media_of, note_error, text_of
 from toolglass_adapters.protocols.chat import reading as chat
-from toolglass_adapters.turn import Call, Message, Reply, Request, Tool, native_call
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _DELTAS = {

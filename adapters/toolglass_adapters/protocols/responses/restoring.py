@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from toolglass_adapters.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps
+from toolglass_adapters.model.turn import Call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import text_of
 from toolglass_adapters.protocols.responses.reading import (
@@ -14,7 +14,7 @@ from toolglass_adapters.protocols.responses.reading import (
     reasoning_in,
 )
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
-from toolglass_adapters.turn import Call
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps
 
 _ADDED, _DONE = "response.output_item.added", "response.output_item.done"
 _TEXT_DELTA = "response.output_text.delta"

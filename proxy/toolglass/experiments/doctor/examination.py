@@ -2,14 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from toolglass.classify import Verdict
+from toolglass.experiments.client.introspection import Inspector, served_elsewhere
+from toolglass.experiments.client.session import HopelessError, Session
+from toolglass.experiments.client.targets import Target
+from toolglass.experiments.client.workers import Workers
 from toolglass.experiments.doctor import main_checks, probes, prompt_checks, reply_checks
 from toolglass.experiments.doctor.results import CHECKS, Check, Examination, unchecked
 from toolglass.experiments.doctor.subject import Subject
-from toolglass.experiments.introspection import Inspector, served_elsewhere
-from toolglass.experiments.session import HopelessError, Session
-from toolglass.experiments.targets import Target
-from toolglass.experiments.workers import Workers
+from toolglass.verdicts import Verdict
 
 _RUN: dict[str, Callable[[Subject], Awaitable[Check]]] = {
     "accepted": main_checks.accepted,

@@ -3,16 +3,16 @@
 from collections import Counter
 from dataclasses import replace
 
-from toolglass.classify import Verdict, classify, prompt_size
-from toolglass.classify.blame import own_fix
-from toolglass.classify.observed import calls_written, describe
-from toolglass.classify.outcomes import FINISHED, USABLE
+from toolglass.experiments.client.session import CHAT_PATH, HopelessError
 from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import Check, passed, unchecked
 from toolglass.experiments.doctor.subject import Subject
-from toolglass.experiments.session import CHAT_PATH, HopelessError
-from toolglass.text import one_line
-from toolglass_adapters.observation import Observation
+from toolglass.util.text import one_line
+from toolglass.verdicts import Verdict, classify, prompt_size
+from toolglass.verdicts.blame import own_fix
+from toolglass.verdicts.observations import calls_written, describe
+from toolglass.verdicts.outcomes import FINISHED, USABLE
+from toolglass_adapters.model.observation import Observation
 
 _CHECK_PARSER = "Check that the server's tool-call parser fits this model."
 _BETTER_MODEL = "Use a model that was trained to call tools, with its own chat template."

@@ -1,8 +1,8 @@
 """The requests that `doctor` sends. The usual ones fit a context of 512 tokens, with room for a reply."""
 
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.model.turn import Message, native_call
 from toolglass_adapters.protocols.chat.writing import function_spec, write_message
-from toolglass_adapters.turn import Message, native_call
+from toolglass_adapters.wire.jsonio import JsonObject
 
 SYSTEM = "You are a helpful assistant. Use a tool when one fits."
 

@@ -2,12 +2,12 @@
 
 import re
 
-from toolglass.classify.blame import FIXES
-from toolglass.classify.outcomes import FINISHED
 from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import Check, passed, unchecked
 from toolglass.experiments.doctor.subject import Subject
-from toolglass.text import one_line
+from toolglass.util.text import one_line
+from toolglass.verdicts.blame import FIXES
+from toolglass.verdicts.outcomes import FINISHED
 
 _NO_COUNTS = "the stack gives neither its rendered prompt nor token counts"
 _ABOUT_LENGTH = re.compile(r"context|length|too (?:long|large|many tokens)", re.I)

@@ -3,13 +3,13 @@
 A check passes only if it could have failed.
 """
 
-from toolglass.classify import Verdict
-from toolglass.classify.observed import signature
-from toolglass.classify.outcomes import FINISHED
 from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import Check, passed, unchecked
 from toolglass.experiments.doctor.subject import Subject
-from toolglass.text import one_line
+from toolglass.util.text import one_line
+from toolglass.verdicts import Verdict
+from toolglass.verdicts.observations import signature
+from toolglass.verdicts.outcomes import FINISHED
 
 _NO_CALL = "the model made no valid native call to test it on"
 

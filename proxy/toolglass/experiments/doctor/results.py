@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Literal, TypeAlias
 
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject
 
 Status: TypeAlias = Literal["passed", "failed", "unchecked"]
 

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 
-from toolglass.classify import Verdict
-from toolglass.classify.blame import fix_for
-from toolglass.classify.rendering import Losses, losses
+from toolglass.experiments.client.introspection import Inspector
+from toolglass.experiments.client.session import CHAT_PATH, Session
+from toolglass.experiments.client.targets import Target
 from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import Check
-from toolglass.experiments.introspection import Inspector
-from toolglass.experiments.session import CHAT_PATH, Session
-from toolglass.experiments.targets import Target
-from toolglass_adapters.jsonio import JsonObject, dumps
+from toolglass.verdicts import Verdict
+from toolglass.verdicts.blame import fix_for
+from toolglass.verdicts.prompt_losses import Losses, losses
 from toolglass_adapters.protocols import CHAT
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 
 @dataclass(slots=True)

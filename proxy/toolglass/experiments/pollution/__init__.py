@@ -8,8 +8,8 @@ from random import Random
 from toolglass.experiments.pollution.interventions import INTERVENTIONS, Scene
 from toolglass.experiments.pollution.oracle import oracle_messages
 from toolglass.experiments.pollution.values import UnfitError
-from toolglass_adapters.gold import Case
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.formats.gold import Case
+from toolglass_adapters.wire.jsonio import JsonObject
 
 __all__ = ["INTERVENTIONS", "views_of"]
 

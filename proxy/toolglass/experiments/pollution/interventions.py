@@ -10,13 +10,13 @@ from collections.abc import Callable, Collection
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
-from toolglass.classify.calls import check_call
 from toolglass.experiments.pollution.values import UnfitError, altered, made_up, right_arguments
-from toolglass.text import one_line
-from toolglass_adapters.gold import Gold
-from toolglass_adapters.jsonio import JsonObject, as_object
+from toolglass.util.text import one_line
+from toolglass.verdicts.calls import check_call
+from toolglass_adapters.formats.gold import Gold
+from toolglass_adapters.model.turn import Message, Tool, native_call
 from toolglass_adapters.protocols.chat.writing import write_message
-from toolglass_adapters.turn import Message, Tool, native_call
+from toolglass_adapters.wire.jsonio import JsonObject, as_object
 
 Fits: TypeAlias = Callable[[str, Any, JsonObject], bool]
 

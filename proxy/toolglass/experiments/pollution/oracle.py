@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from toolglass_adapters.gold import Case
-from toolglass_adapters.jsonio import JsonObject, dumps
+from toolglass_adapters.formats.gold import Case
+from toolglass_adapters.model.turn import Message
 from toolglass_adapters.protocols.chat.reading import read_message
-from toolglass_adapters.turn import Message
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 _POLICY_ROLES = ("system", "developer")
 _SPEAKERS = {"user": "I said", "assistant": "You said", "tool": "The result was"}

@@ -4,8 +4,8 @@ import re
 from random import Random
 from typing import Any
 
-from toolglass_adapters.gold import GoldCall
-from toolglass_adapters.jsonio import JsonObject, as_object, as_objects
+from toolglass_adapters.formats.gold import GoldCall
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 _WORDS = ("Larkfield", "Quillon", "Marlowe", "Tessaly", "Brindle", "Osprey", "Halden", "Verity")
 _DEPTH = 6

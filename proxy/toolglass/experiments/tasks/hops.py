@@ -7,7 +7,7 @@ from random import Random
 
 from toolglass.experiments.tasks.task import Judgement, Shape, Task, Transcript, task_of
 from toolglass.experiments.tasks.world import SEARCH, SHORTCUT, World
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject
 
 _SYSTEM = (
     "You answer questions with the tools that you are given. Never guess a value. Finish with a short "

@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from toolglass.analysis.task_results import Ending, TaskResult
-from toolglass.classify import Verdict
-from toolglass.classify.outcomes import FINISHED
+from toolglass.analysis.reports.tasks import Ending, TaskResult
 from toolglass.experiments.tasks.task import SUBMIT, Task, Transcript
-from toolglass_adapters.jsonio import JsonObject, dumps
+from toolglass.verdicts import Verdict
+from toolglass.verdicts.outcomes import FINISHED
+from toolglass_adapters.model.turn import Call, Message
 from toolglass_adapters.protocols.chat.writing import write_message
-from toolglass_adapters.turn import Call, Message
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 
 def _for_history(call: Call, number: int) -> Call:

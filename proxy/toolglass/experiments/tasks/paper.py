@@ -15,7 +15,7 @@ from toolglass.experiments.tasks.task import (
     implemented,
     task_of,
 )
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject
 
 _SYSTEM = (
     f"You work with the tools that you are given. Never guess a value. Give your answer by calling {SUBMIT}."

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple, TypeAlias
 
-from toolglass.classify.calls import check_call
-from toolglass_adapters.gold import Case, Gold, GoldCall
-from toolglass_adapters.jsonio import JsonObject
+from toolglass.verdicts.calls import check_call
+from toolglass_adapters.formats.gold import Case, Gold, GoldCall
+from toolglass_adapters.model.turn import Call
 from toolglass_adapters.protocols.chat.writing import function_spec
-from toolglass_adapters.turn import Call
+from toolglass_adapters.wire.jsonio import JsonObject
 
 SUBMIT = "submit"
 """A valid call of this tool is the answer, and ends the episode."""

@@ -5,7 +5,7 @@ from functools import partial
 from random import Random
 
 from toolglass.experiments.tasks.task import STRING, Implemented, implemented
-from toolglass_adapters.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject
 
 KINDS = (
     "order",

@@ -1,0 +1,1 @@
+"""The neutral model: exchanges, turns, observations, gaps, and the codes of a verdict."""

@@ -1,0 +1,86 @@
+"""One HTTP exchange as it was recorded, before anything is read into it."""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+from toolglass_adapters.model.observation import Observation
+
+_BASE_URL = re.compile(r"http://[\w.\-:\[\]]{1,200}(?:/[\w.\-%/]{1,500})?", re.ASCII)
+
+Headers: TypeAlias = list[tuple[str, str]]
+
+Ending: TypeAlias = Literal["complete", "refused", "transport_error", "client_abort", "cut_off"]
+"""How the exchange ended. `refused` is by Toolglass itself; `cut_off` means that the relay died."""
+
+
+@dataclass(slots=True)
+class Exchange:
+    id: str
+    started_us: int
+    """Microseconds since the Unix epoch."""
+    method: str = "POST"
+    path: str = "/"
+    query: str = ""
+    request_headers: Headers = field(default_factory=list)
+    request_body: bytes = b""
+    status: int | None = None
+    response_headers: Headers = field(default_factory=list)
+    response_body: bytes = b""
+    ending: Ending = "cut_off"
+    error: str | None = None
+    """Toolglass's own account of an ending other than `complete`."""
+    own_reply: bool = False
+    """Toolglass wrote the reply, because it refused the request or got no answer to it."""
+    first_byte_ms: float | None = None
+    duration_ms: float | None = None
+    run: str | None = None
+    episode: str | None = None
+    case: str | None = None
+    channel: str = "native"
+    traits: list[str] = field(default_factory=list)
+    """What the channel did to this exchange, from `toolglass.channels.Trait`."""
+    sent_request_body: bytes = b""
+    """What went upstream, where the channel rewrote the request."""
+    delivered_response_body: bytes = b""
+    """What the harness got, where the channel may have changed the reply."""
+    base_url: str | None = None
+    """The relay's address as the harness used it, with its labels but for the channel."""
+    upstream: str | None = None
+    upstream_url: str | None = None
+    stack: str | None = None
+    """The stack, where it is known from something other than this reply."""
+    stack_version: str | None = None
+    oversize: bool = False
+    """A body is not held here: it passed the size limit, a file left it out, or it is not kept."""
+    redacted: bool = False
+    """Secrets were taken out of its bodies."""
+    reconstructed: bool = False
+    """It was made from a transcript, so its bytes show nothing about a stack."""
+    timed: bool = True
+    """False when `started_us` only keeps the order of a file that gave no times."""
+    probe: str | None = None
+    """Who sent it to test the stack. A probe is in no episode and no rate."""
+    replay_of: str | None = None
+    """The id of the exchange whose request it sends again."""
+    observations: list[Observation] = field(default_factory=list)
+    """What `explain` found out later."""
+
+
+BODIES = ("request_body", "response_body", "sent_request_body", "delivered_response_body")
+"""The fields of `Exchange` that hold bytes, in the order that the spool and the store rely on."""
+
+
+@lru_cache(maxsize=64)
+def is_base_url(text: str) -> bool:
+    """Whether it is plain enough to be quoted in a fix."""
+    return _BASE_URL.fullmatch(text) is not None
+
+
+def header(headers: Headers, name: str) -> str | None:
+    """The first value of a header. Recorded names are in lower case."""
+    for key, value in headers:
+        if key == name:
+            return value
+    return None

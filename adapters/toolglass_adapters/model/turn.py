@@ -1,0 +1,126 @@
+"""The neutral model of one turn. Every protocol is read into it, and nothing downstream sees a protocol."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads
+
+Source: TypeAlias = Literal["native", "content", "reasoning"]
+Choice: TypeAlias = Literal["auto", "none", "required"]
+Finish: TypeAlias = Literal["stop", "length", "calls", "filtered"]
+CUT: tuple[Finish, ...] = ("length", "filtered")
+"""The finishes that are not the model's own."""
+
+
+@dataclass(slots=True)
+class Tool:
+    name: str
+    description: str = ""
+    schema: JsonObject | None = None
+    freeform: bool = False
+    """Built in, or taking plain text, so that there is no JSON Schema to break."""
+
+    @property
+    def takes_parameters(self) -> bool:
+        schema = self.schema or {}
+        return any(schema.get(key) for key in ("properties", "required", "$ref", "allOf", "anyOf", "oneOf"))
+
+
+@dataclass(slots=True)
+class Call:
+    """An attempt to call a tool. `arguments` is None when it does not parse, and `problem` says why."""
+
+    name: str
+    arguments: JsonObject | None
+    raw: str = ""
+    id: str = ""
+    source: Source = "native"
+    dialect: str | None = None
+    problem: str | None = None
+    irregular: str | None = None
+    """What about the call's form breaks clients, although it can be read."""
+    built_in: bool = False
+    """A tool that the server runs itself, under a name of its own."""
+
+
+def native_call(name: str, arguments: object, call_id: str = "") -> Call:
+    """A call from a protocol's own fields, where arguments are JSON text or already an object."""
+    if isinstance(arguments, dict):
+        return Call(name, arguments, dumps(arguments).decode(), call_id)
+    if arguments is None:
+        arguments = ""
+    raw = arguments if isinstance(arguments, str) else dumps(arguments).decode()
+    if not raw.strip():
+        return Call(name, None, "", call_id, problem="the arguments are empty")
+    try:
+        value = loads(raw)
+    except ValueError as error:
+        return Call(name, None, raw, call_id, problem=f"the arguments are not JSON: {error}")
+    if isinstance(value, dict):
+        return Call(name, value, raw, call_id)
+    fault = "JSON-encoded twice" if isinstance(value, str) else "not a JSON object"
+    return Call(name, None, raw, call_id, problem=f"the arguments are {fault}")
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    """`system`, `user`, `assistant` or `tool`; any other role is kept as it came."""
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    call_id: str = ""
+    """For a tool result, the call that it answers."""
+    media: int = 0
+    """A checksum of the parts that are not text, such as images."""
+
+
+@dataclass(slots=True)
+class Request:
+    model: str | None = None
+    messages: list[Message] = field(default_factory=list)
+    tools: dict[str, Tool] = field(default_factory=dict)
+    choice: Choice = "auto"
+    chosen_tool: str | None = None
+    parallel: bool = True
+    n: int = 1
+    max_tokens: int | None = None
+    stream: bool = False
+    seed: int | None = None
+    has_stop_strings: bool = False
+    temperature: float | None = None
+    previous_id: str = ""
+    """The stored reply that this request continues."""
+
+    @property
+    def follows_result(self) -> bool:
+        return bool(self.messages) and self.messages[-1].role == "tool"
+
+
+@dataclass(slots=True)
+class Reply:
+    """The first choice of a reply, with a stream already joined."""
+
+    is_api: bool = False
+    """Whether the body had the protocol's shape at all."""
+    streamed: bool = False
+    content: str = ""
+    reasoning: str = ""
+    calls: list[Call] = field(default_factory=list)
+    finish: Finish | None = None
+    finish_reason: str | None = None
+    """The stack's own word for `finish`."""
+    end_marker: bool = False
+    error: str | None = None
+    error_code: str = ""
+    id: str = ""
+    """Only where a later request can refer to it."""
+    prompt_tokens: int | None = None
+    """Cached tokens included."""
+    completion_tokens: int | None = None
+    reasoning_tokens: int = 0
+    choices: int = 0
+    logprobs: list[JsonObject] = field(default_factory=list)
+    envelope: JsonObject = field(default_factory=dict)
+    """The first object of the body. Stacks are recognised by it and by `closing`."""
+    closing: JsonObject = field(default_factory=dict)
+    """The object that carried the finish reason."""

@@ -1,0 +1,1 @@
+"""Bytes, headers and JSON as they occur on the wire."""

@@ -1,0 +1,1 @@
+"""Two sides on one rate, and the gates that CI checks."""

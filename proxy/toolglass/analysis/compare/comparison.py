@@ -1,0 +1,264 @@
+"""Compares two sides on one rate. Every front end shows this one structure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+
+from toolglass.analysis.compare import pairing
+from toolglass.analysis.compare.pairing import Pair, PairedBy, Row
+from toolglass.analysis.stats.differences import Answer, Estimate, added, answer, estimate, paired
+from toolglass.analysis.stats.sampling import Budget, by_quota, quotas
+from toolglass.util.text import count
+from toolglass_adapters.wire.jsonio import JsonObject
+
+_FACTORS = {"model": "model", "stack": "stack", "stack_version": "version", "channel": "channel"}
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    a: float
+    b: float
+    difference: Estimate
+    units: int
+    pairs: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Noise:
+    """What changes when nothing was changed."""
+
+    source: str
+    changed: int
+    turns: int
+    difference: Estimate | None
+
+
+@dataclass(frozen=True, slots=True)
+class Partial:
+    budget: int
+    tasks: int
+    finished: int
+    uncovered: list[str]
+    """The groups that have less than their share."""
+
+    @property
+    def ready(self) -> bool:
+        return self.finished >= self.budget and not self.uncovered
+
+
+@dataclass(frozen=True, slots=True)
+class Stopping:
+    """What the betting test of `replay --until-decided` found."""
+
+    decided: bool
+    within_margin: bool
+    units: int
+    sent: int
+    budget: int
+    saved: float
+
+
+@dataclass(slots=True)
+class Comparison:
+    names: tuple[str, str]
+    setups: tuple[list[str], list[str]]
+    rate: str
+    margin: float
+    differs_in: list[str]
+    paired_by: PairedBy | None = None
+    measure: Measure | None = None
+    verdict: Answer = "undecided"
+    left_out: int = 0
+    """Pairs on which the rate is undefined for a side."""
+    unpaired: int = 0
+    unanswered: int = 0
+    """Turns that are left out because the stack was down or busy."""
+    transitions: dict[tuple[str, str], list[tuple[str, str]]] = field(default_factory=dict)
+    noise: Noise | None = None
+    partial: Partial | None = None
+    stopping: Stopping | None = None
+    cautions: list[str] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.paired_by or self.unpaired <= self.unanswered or self.partial or self.stopping:
+            return self.cautions
+        return [
+            *self.cautions,
+            f"Only one side has {count(self.unpaired, self.paired_by)}. If the other was stopped "
+            "because of its "
+            "results, this interval is too confident: use --budget, or the answer of `replay "
+            "--until-decided`.",
+        ]
+
+    def as_json(self) -> JsonObject:
+        measure, parts = (
+            self.measure,
+            {"noise": self.noise, "partial": self.partial, "stopping": self.stopping},
+        )
+        return {
+            "verdict": self.verdict,
+            "rate": self.rate,
+            "margin": self.margin,
+            "a": {"name": self.names[0], "setups": self.setups[0], "mean": measure and measure.a},
+            "b": {"name": self.names[1], "setups": self.setups[1], "mean": measure and measure.b},
+            "difference": measure and asdict(measure.difference),
+            "paired_by": self.paired_by,
+            "pairs": measure.pairs if measure else 0,
+            "units": measure.units if measure else 0,
+            "left_out": self.left_out,
+            "unpaired": self.unpaired,
+            "unanswered": self.unanswered,
+            "transitions": [
+                {"from": a, "to": b, "count": len(ids)} for (a, b), ids in self.transitions.items()
+            ],
+            "differs_in": self.differs_in,
+            **{name: part and asdict(part) for name, part in parts.items()},
+            "warnings": self.warnings,
+        }
+
+
+def gain_sign(rate: str) -> int:
+    """OCR counts unwanted calls, so there less is better."""
+    return -1 if rate == "ocr" else 1
+
+
+def _paired_measure(pairs: Sequence[Pair], rate: str) -> Measure | None:
+    units, used = pairing.unit_values(pairs, rate)
+    if not units:
+        return None
+    before, after = zip(*units.values(), strict=True)
+    return Measure(fmean(before), fmean(after), paired([b - a for a, b in units.values()]), len(units), used)
+
+
+def _unpaired_measure(a: Sequence[Row], b: Sequence[Row], rate: str) -> Measure | None:
+    before, after = (
+        [
+            value
+            for rows in pairing.by_unit(side).values()
+            if (value := pairing.value_of(rows, rate)) is not None
+        ]
+        for side in (a, b)
+    )
+    if not before or not after:
+        return None
+    return Measure(
+        fmean(before), fmean(after), added(estimate(after), -estimate(before)), len(before) + len(after)
+    )
+
+
+def _measure(a: Sequence[Row], b: Sequence[Row], pairs: Sequence[Pair] | None, rate: str) -> Measure | None:
+    if rate != "bta":
+        return _unpaired_measure(a, b, rate) if pairs is None else _paired_measure(pairs, rate)
+    tcr, ocr = _measure(a, b, pairs, "tcr"), _measure(a, b, pairs, "ocr")
+    if tcr is None or ocr is None:
+        return None
+    sides = (tcr.a + 1 - ocr.a) / 2, (tcr.b + 1 - ocr.b) / 2
+    return Measure(
+        *sides, added(tcr.difference, -ocr.difference, 0.5), tcr.units + ocr.units, tcr.pairs + ocr.pairs
+    )
+
+
+def differences_in_setup(a: Sequence[Row], b: Sequence[Row]) -> list[str]:
+    """What is not known differs from nothing. Another stack has another version, which is one change."""
+    setups = [{row.setup for row in side} for side in (a, b)]
+    found = []
+    for attribute, name in _FACTORS.items():
+        before, after = ({getattr(setup, attribute) for setup in side} - {None} for side in setups)
+        if before and after and before != after and not (name == "version" and "stack" in found):
+            found.append(name)
+    before, after = ({row.upstream for row in side} - {None} for side in (a, b))
+    return found or ["upstream"] * bool(before and after and before != after)
+
+
+def _noise(source: str, a: Sequence[Row], b: Sequence[Row], rate: str) -> Noise | None:
+    if (by := pairing.paired_by(a, b)) is None:
+        return None
+    pairs = pairing.pairs_of(a, b, by)
+    changes, measure = pairing.transitions_of(pairs), _measure(a, b, pairs, rate)
+    changed = sum(len(ids) for (before, after), ids in changes.items() if before != after)
+    return Noise(source, changed, sum(map(len, changes.values())), measure.difference if measure else None)
+
+
+def _noise_floor(
+    found: Comparison, a: Sequence[Row], b: Sequence[Row], repeat: Sequence[Row]
+) -> Noise | None:
+    if not found.differs_in:
+        return _noise("these two sides, which have the same set-up", a, b, found.rate)
+    candidates = [(f"a replay of {found.names[0]} on its own set-up", a, repeat)]
+    candidates += [
+        (f"the repeats within {name}", *pairing.own_repeats(side))
+        for name, side in zip(found.names, (a, b), strict=True)
+        if len({row.setup for row in side}) == 1
+    ]
+    return next(filter(None, (_noise(*candidate, found.rate) for candidate in candidates)), None)
+
+
+def _at_budget(found: Comparison, pairs: list[Pair], budget: Budget) -> list[Pair]:
+    """After ParEvalLayer (arXiv 2608.02444): one look at a preset budget, with each group's share."""
+    sides: dict[str, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
+    for pair in pairs:
+        sides[pair.unit][0].extend(pair.a)
+        sides[pair.unit][1].extend(pair.b)
+    groups = pairing.strata_of({unit: a + b for unit, (a, b) in sides.items()})
+    finished = {pair.unit for pair in pairs if pair.whole}
+    size, held = budget.of(len(groups)), Counter(groups[unit] for unit in finished)
+    short = [name or "(none)" for name, least in sorted(quotas(groups, size).items()) if held[name] < least]
+    found.partial = Partial(size, len(groups), len(finished), short)
+    # The first to finish, so that the sample stays the same however much more arrives.
+    order = sorted(finished, key=lambda unit: max(min(row.arrival for row in side) for side in sides[unit]))
+    chosen = set(by_quota(groups, size, order))
+    return [pair for pair in pairs if pair.unit in chosen]
+
+
+def _warn(found: Comparison, a: Sequence[Row], b: Sequence[Row]) -> None:
+    if len(found.differs_in) > 1:
+        changed = " and ".join([", ".join(found.differs_in[:-1]), found.differs_in[-1]])
+        found.cautions.append(
+            f"The sides differ in {changed}, so the difference belongs to none of them alone."
+        )
+    if found.unanswered:
+        found.cautions.append(
+            f"{count(found.unanswered, 'turn')} found the stack down or busy. They are left out."
+        )
+    if found.measure is None:
+        where = "No pair has" if found.paired_by else "A side lacks"
+        found.cautions.append(f"{where} a defined {found.rate}{' on both sides' * bool(found.paired_by)}.")
+    if found.paired_by is None:
+        found.cautions.append(
+            "The sides share no case or replayed request, so they may differ in their tasks too."
+        )
+    suites = [{row.suite for row in side if row.suite} for side in (a, b)]
+    if found.paired_by == "case" and all(suites) and not suites[0] & suites[1]:
+        found.cautions.append("The sides ran suites of different names, whose cases were paired by id alone.")
+
+
+def compare(
+    names: tuple[str, str],
+    a: Sequence[Row],
+    b: Sequence[Row],
+    rate: str,
+    margin: float,
+    budget: Budget | None = None,
+    repeat: Sequence[Row] = (),
+) -> Comparison:
+    """`repeat` is a replay of `a` on its own set-up, if there is one."""
+    setups = [sorted(map(str, {row.setup for row in side})) for side in (a, b)]
+    found = Comparison(
+        names, (setups[0], setups[1]), rate, margin, differences_in_setup(a, b), pairing.paired_by(a, b)
+    )
+    pairs, found.unanswered = None, sum(row.kind.is_turn and not row.answered for row in (*a, *b))
+    a, b, repeat = ([row for row in side if row.answered] for side in (a, b, repeat))
+    if found.paired_by:
+        pairs = pairing.pairs_of(a, b, found.paired_by)
+        found.unpaired = sum(not pair.whole for pair in pairs)
+        pairs = [pair for pair in (_at_budget(found, pairs, budget) if budget else pairs) if pair.whole]
+        found.transitions = pairing.transitions_of(pairs)
+    found.measure = measure = _measure(a, b, pairs, rate)
+    found.left_out = len(pairs) - (measure.pairs if measure else 0) if pairs else 0
+    if measure and (found.partial.ready if found.partial else not budget):
+        found.verdict = answer(measure.difference if gain_sign(rate) > 0 else -measure.difference, margin)
+    found.noise = _noise_floor(found, a, b, repeat)
+    _warn(found, a, b)
+    return found

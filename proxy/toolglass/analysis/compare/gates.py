@@ -1,0 +1,143 @@
+"""Gates for CI. A gate passes or fails only if the whole interval says so."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal, NamedTuple, TypeAlias
+
+from toolglass.analysis.compare.comparison import Comparison, compare, gain_sign
+from toolglass.analysis.compare.pairing import ALL_RATES, Row, hit_of, paired_by, pairs_of
+from toolglass.analysis.compare.wording import difference_words, points
+from toolglass.analysis.reports.rates import RATES
+from toolglass.analysis.reports.report import Group
+from toolglass.analysis.reports.tasks import TASK_RATES
+from toolglass.analysis.reports.wording import listed, title_of
+
+Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
+GATE_RATES = (*ALL_RATES, "flip_rate", *TASK_RATES)
+_NOTHING_CAME = "the stack returned nothing that the model wrote"
+_USUAL_RATES = ("delivered", "tcr", "success")
+
+
+class Threshold(NamedTuple):
+    rate: str
+    value: float
+    at_least: bool
+
+    def __str__(self) -> str:
+        return f"{self.rate} {'>=' if self.at_least else '<='} {100 * self.value:g}%"
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    group: str
+    check: str
+    status: Status
+    detail: str
+    rate: str
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+    counts: dict[str, int] | None = None
+
+
+def _status(passes: bool, fails: bool) -> Status:
+    return "passed" if passes else "failed" if fails else "inconclusive"
+
+
+def _known_share(group: Group, rate: str) -> float:
+    """Of the cases or tasks behind a rate, those on which the model's answer is known."""
+    if rate in ("success", *TASK_RATES) and group.tasks:
+        return group.tasks.sieve["served"] / group.tasks.episodes
+    if rate in ("tcr", "ocr", "bta") and group.accuracy:
+        found = [
+            one for name in ("tcr", "ocr") if rate in (name, "bta") and (one := getattr(group.accuracy, name))
+        ]
+        return fmean(one.cases / (one.cases + one.unanswered) for one in found)
+    return 1
+
+
+def against_threshold(group: Group, threshold: Threshold) -> Result:
+    rate, named = group.all_rates().get(threshold.rate), (title_of(group), str(threshold))
+    if rate is None and not group.produced:
+        why = f"{_NOTHING_CAME}: {listed(group.flags or group.outcomes)}"
+        return Result(*named, "failed", why, threshold.rate)
+    if rate is None:
+        return Result(*named, "inconclusive", "undefined: nothing here counts in this rate", threshold.rate)
+    mean, low, high, known = rate["mean"], rate["low"], rate["high"], _known_share(group, threshold.rate)
+    least, most = known * low, known * high + 1 - known  # what is not known could have gone either way
+    above, below = (
+        (least >= threshold.value, high < threshold.value),
+        (most <= threshold.value, low > threshold.value),
+    )
+    status = _status(*(above if threshold.at_least else below))
+    detail = f"{points(mean)}% [{points(low)}-{points(high)}]" + f", with {points(1 - known)}% unanswered" * (
+        known < 1
+    )
+    detail += ": too few episodes to know" * (status == "inconclusive")
+    return Result(*named, status, detail, threshold.rate, mean, low, high)
+
+
+def _lost_share(before: Sequence[Row], after: Sequence[Row], rate: str) -> float:
+    """Of the baseline's cases or requests, those that were not run again or have no answer this time."""
+    if (by := paired_by(before, after)) is None:
+        return fmean(not row.answered for row in after)
+    needs_the_model = rate not in RATES or rate in ("call_validity", "fidelity")
+    rates = ("tcr", "ocr") if rate == "bta" else (rate,)
+    lost = [
+        not any(row.answered for row in pair.b)
+        or (
+            needs_the_model
+            and not _has(pair.b, rates)
+            and (rate not in RATES or not pair.b[-1].kind.standing.produced)
+        )
+        for pair in pairs_of(before, after, by)
+        if _has(pair.a, rates)
+    ]
+    return fmean(lost) if lost else 0
+
+
+def _has(rows: Sequence[Row], rates: Sequence[str]) -> bool:
+    return any(hit_of(row, rate) is not None for row in rows for rate in rates)
+
+
+def _against_baseline(name: str, found: Comparison, before: Sequence[Row], after: Sequence[Row]) -> Result:
+    named = name, f"{found.rate} within {100 * found.margin:g} points of {found.names[0]}"
+    if not any(row.kind.standing.produced for row in after):
+        return Result(*named, "failed", _NOTHING_CAME, found.rate)
+    if found.measure is None:
+        return Result(*named, "inconclusive", "undefined on one side", found.rate)
+    difference, lost = found.measure.difference, _lost_share(before, after, found.rate)
+    gain = difference if gain_sign(found.rate) > 0 else -difference
+    status = _status((1 - lost) * gain.low - lost >= -found.margin, found.verdict == "worse")
+    detail = f"from {points(found.measure.a)}% to {points(found.measure.b)}%, {difference_words(difference)}"
+    detail += f", with {points(lost)}% not run or unanswered" * bool(lost)
+    detail += ": too few episodes to know" * (status == "inconclusive")
+    return Result(*named, status, detail, found.rate, difference.mean, difference.low, difference.high)
+
+
+def _by_setup(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[f"{row.setup.model or 'unnamed model'}, channel {row.setup.channel}"].append(row)
+    return found
+
+
+def against_baseline(
+    names: tuple[str, str], baseline: Sequence[Row], rows: Sequence[Row], rates: Sequence[str], margin: float
+) -> Iterator[Result]:
+    """Each model and channel meets its own baseline, or the whole one if it has none of its own."""
+    own, now = _by_setup(baseline), _by_setup(rows)
+    for name, after in sorted(now.items()):
+        before = own.get(name, baseline)
+        usual = [rate for rate in _USUAL_RATES if _has(before, [rate])]
+        for rate in rates or usual or _USUAL_RATES[:1]:
+            yield _against_baseline(name, compare(names, before, after, rate, margin), before, after)
+    for name in sorted(own.keys() - now.keys()) if own.keys() & now.keys() else ():
+        yield Result(name, f"no regression from {names[0]}", "inconclusive", f"it is not in {names[1]}", "")
+
+
+def overall(results: Sequence[Result]) -> Status:
+    statuses = {result.status for result in results}
+    return _status(statuses == {"passed"}, "failed" in statuses)

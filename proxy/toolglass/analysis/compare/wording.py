@@ -1,0 +1,94 @@
+"""Numbers in words, the same in the terminal and on pages."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from toolglass.analysis.compare.comparison import Comparison
+from toolglass.analysis.stats.differences import Estimate
+from toolglass.util.text import count
+
+
+class Bounded(Protocol):
+    @property
+    def mean(self) -> float: ...
+    @property
+    def low(self) -> float: ...
+    @property
+    def high(self) -> float: ...
+
+
+def points(value: float) -> str:
+    """Only a perfect rate reads 100, and only an empty one 0."""
+    rounded = round(100 * value)
+    if rounded in (0, 100) and 1e-9 < value < 1 - 1e-9:
+        return f"{min(max(100 * value, 0.1), 99.9):.1f}"
+    return str(rounded)
+
+
+def with_interval(rate: Bounded) -> str:
+    return f"{points(rate.mean)}% [{points(rate.low)}-{points(rate.high)}]"
+
+
+def signed(value: float) -> str:
+    return "0" if abs(value) < 1e-9 else f"{'+' if value > 0 else '-'}{points(abs(value))}"
+
+
+def difference_words(found: Estimate) -> str:
+    return f"{signed(found.mean)} points [{signed(found.low)}, {signed(found.high)}]"
+
+
+def verdict_words(found: Comparison) -> str:
+    first, second = found.names
+    by = f" by more than {100 * found.margin:g} points" if found.margin else ""
+    if found.verdict != "undecided":
+        return f"{second} is {found.verdict} than {first} on {found.rate}{by}."
+    if found.stopping and found.stopping.within_margin:
+        return f"{second} is neither better nor worse than {first} on {found.rate}{by}."
+    if found.partial and not found.partial.ready:
+        return "The budget is not met yet, so there is no answer."
+    return f"The data does not show that {second} is better or worse than {first} on {found.rate}{by}."
+
+
+def _basis(found: Comparison) -> str:
+    measure = found.measure
+    if not found.paired_by:
+        return f"{count(measure.units if measure else 0, 'episode')} or cases, not paired"
+    pairs, units = (measure.pairs, measure.units) if measure else (0, 0)
+    how = "replayed request" if found.paired_by == "request" else "case"
+    left = f"; {count(found.left_out, 'pair')} left out, where the rate is undefined" * bool(found.left_out)
+    return f"{count(pairs, 'pair')} by {how}, in {count(units, 'independent unit')}{left}"
+
+
+def comparison_lines(found: Comparison) -> Iterator[tuple[str, str]]:
+    """Each with its label."""
+    measure = found.measure
+    means = (f"{points(measure.a)}%, ", f"{points(measure.b)}%, ") if measure else ("", "")
+    for label, name, mean, setups in zip("AB", found.names, means, found.setups, strict=True):
+        yield label, f"{name}: {mean}{'; '.join(setups[:3])}{'; …' * (len(setups) > 3)}"
+    if measure:
+        yield "B - A", difference_words(measure.difference) + ", where less is better" * (found.rate == "ocr")
+    yield "from", _basis(found)
+    if part := found.partial:
+        short = f". Short of their share: {', '.join(part.uncovered)}" * bool(part.uncovered)
+        yield (
+            "budget",
+            f"{part.budget:,} of {count(part.tasks, 'task')}, and {part.finished:,} are finished{short}",
+        )
+    if stop := found.stopping:
+        ended = f"stopped after {count(stop.units, 'unit')}" if stop.decided else "did not reach an answer"
+        spent = (
+            f"{stop.sent:,} of {count(stop.budget, 'request')} sent, {points(stop.saved)}% of the "
+            "budget saved"
+        )
+        yield "test", f"{ended}: {spent}. The answer is the betting test's; the interval only describes"
+    if noise := found.noise:
+        moved = f", and {found.rate} by {difference_words(noise.difference)}" if noise.difference else ""
+        yield (
+            "noise",
+            (
+                f"in {noise.source}, the outcome changed in {noise.changed:,} of "
+                f"{count(noise.turns, 'turn')}{moved}"
+            ),
+        )
+    elif found.paired_by:
+        yield "noise", f"not measured: replay {found.names[0]} with nothing changed"

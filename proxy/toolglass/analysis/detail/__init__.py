@@ -1,0 +1,1 @@
+"""One exchange, laid out for a person."""

@@ -1,0 +1,91 @@
+"""Puts `explain`'s observations into words, for the terminal and for pages."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from toolglass.util.text import count
+from toolglass.verdicts.facts import Evidence
+from toolglass.verdicts.observations import calls_written, describe
+from toolglass.verdicts.prompt_losses import losses
+from toolglass_adapters.model.observation import FRESH, Observation
+
+CAUTIONS = {
+    "fresh": "A fresh sample is evidence about the recorded reply, not proof of what that one held.",
+    "changed": (
+        "The stack, its version or the size of the prompt is not as it was, or part of the evidence is "
+        "redacted, so that settles nothing."
+    ),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    topic: str
+    """`saw` or `said`."""
+    kind: str
+    fresh: bool
+    applies: bool
+    summary: str
+    text: str
+    probe_id: str | None
+
+
+def _of_prompt(evidence: Evidence, observation: Observation) -> str:
+    sent, lost = evidence.sent, losses(evidence.sent, observation.text)
+    parts = [lost.of_history or f"the rendered prompt holds the {count(len(sent.messages), 'message')}"]
+    if sent.tools and len(lost.tools) == len(sent.tools):
+        parts.append("it holds none of the tools")
+    elif lost.of_schemas:
+        parts.append(lost.of_schemas.replace("the rendered prompt", "it", 1))
+    elif sent.tools and lost.tools_shown:
+        parts.append(f"it holds the {count(len(sent.tools), 'tool')}, with no keyword missing")
+    return "; ".join(parts)
+
+
+def _of_reply(evidence: Evidence, observation: Observation) -> str:
+    wrote = (
+        f"the model wrote {describe(calls_written(evidence, observation))}" + " (cut short)" * observation.cut
+    )
+    if observation.kind == "raw":
+        return f"a fresh raw replay, with no parser or grammar: {wrote}"
+    logprobs = f"a grammar stepped in: {observation.forced}" if observation.forced else wrote
+    shown = [f"by its log-probabilities {logprobs}"] * bool(observation.text)
+    if observation.kind == "recorded":
+        return f"the recorded reply: {'; '.join(shown)}"
+    how = (
+        "streamed"
+        if observation.kind == "stream"
+        else "not streamed"
+        if evidence.sent.stream
+        else "sent again"
+    )
+    alike = "as recorded" if observation.reproduces else "unlike the recorded reply"
+    return "; ".join([f"a fresh sample, {how}: {observation.outcome}, {alike}", *shown])
+
+
+def statements(evidence: Evidence) -> Iterator[Statement]:
+    for one in sorted(
+        evidence.exchange.observations, key=lambda one: one.kind not in ("prompt", "tool_tokens")
+    ):
+        if one.kind == "prompt":
+            topic, summary = "saw", _of_prompt(evidence, one)
+        elif one.kind == "tool_tokens":
+            topic, summary = (
+                "saw",
+                f"the stack does not show its prompt; the tools add {one.tokens} tokens to it",
+            )
+        else:
+            topic, summary = "said", _of_reply(evidence, one)
+        summary = summary[0].upper() + summary[1:] + "."
+        yield Statement(
+            topic, one.kind, one.kind in FRESH, one.applies, summary, one.text or one.reply, one.probe_id
+        )
+
+
+def cautions(found: list[Statement]) -> list[str]:
+    said = [CAUTIONS["fresh"]] * any(one.fresh for one in found)
+    if found and not any(one.topic == "saw" for one in found):
+        said.append(
+            "What the model saw could not be checked: the stack gave no rendered prompt or token counts."
+        )
+    return said + [CAUTIONS["changed"]] * any(not one.applies for one in found)

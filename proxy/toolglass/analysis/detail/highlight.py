@@ -1,0 +1,87 @@
+"""Lays a call out as text, with the part that is wrong marked, and beside its gold."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from toolglass.util.jsonout import as_json
+from toolglass.verdicts.calls import CheckedCall
+from toolglass_adapters.wire.jsonio import JsonObject, loads
+
+_MARK = "\0here\0"
+_AROUND = 12
+_CONTEXT = 2000
+
+
+class Marked(NamedTuple):
+    before: str
+    wrong: str = ""
+    after: str = ""
+
+    def clipped(self) -> "Marked":
+        before = self.before if len(self.before) <= _CONTEXT else "…" + self.before[-_CONTEXT:]
+        rest = (part if len(part) <= _CONTEXT else part[:_CONTEXT] + "…" for part in (self.wrong, self.after))
+        return Marked(before, *rest)
+
+
+def _where_it_breaks(raw: str) -> Marked:
+    """All of it, if it is not a case of bad JSON."""
+    try:
+        json.loads(raw)
+    except json.JSONDecodeError as error:
+        start = error.pos if error.pos < len(raw) else max(0, len(raw) - _AROUND)
+        return Marked(raw[:start], raw[start : start + _AROUND], raw[start + _AROUND :])
+    except (ValueError, RecursionError):
+        pass
+    return Marked("", raw)
+
+
+def _swapped(value: Any, path: Sequence[str | int]) -> tuple[Any, Any]:
+    """A copy with `_MARK` at the end of the path, and what stood there."""
+    if not path or (isinstance(value, dict) and path[0] not in value):
+        return _MARK, value
+    copy = value.copy()
+    copy[path[0]], found = _swapped(value[path[0]], path[1:])
+    return copy, found
+
+
+def marked_arguments(checked: CheckedCall) -> Marked:
+    arguments = checked.call.arguments
+    if arguments is None:
+        return _where_it_breaks(checked.call.raw).clipped()
+    if checked.fault != "invalid_arguments":
+        return Marked("", "", as_json(arguments)).clipped()
+    rest, wrong = _swapped(arguments, checked.path)
+    before, _, after = as_json(rest).partition(as_json(_MARK))
+    return Marked(before, as_json(wrong, None if checked.path else 2), after).clipped()
+
+
+def _gold_lines(call: JsonObject) -> list[str]:
+    def line(name: str, values: list[object]) -> str:
+        mark = "?" if name in call["optional"] else ""
+        return f"  {name}{mark} = " + " | ".join(as_json(value, None) for value in values)
+
+    return [call["name"], *(line(name, values) for name, values in call["allowed"].items())]
+
+
+def _actual_lines(call: JsonObject) -> list[str]:
+    if call["arguments"] is None:
+        return [call["name"], "  (does not parse)"]
+    return [
+        call["name"],
+        *(f"  {name} = {as_json(value, None)}" for name, value in loads(call["arguments"]).items()),
+    ]
+
+
+def gold_beside_actual(score: JsonObject, calls: list[JsonObject]) -> tuple[str, str, str]:
+    """The verdict, the gold and the calls, from rows of `v_scores` and `v_calls`."""
+    verdict = {1: "right", 0: f"wrong at {score['failed_stage']}"}.get(
+        score["correct"], "not scored: not served"
+    )
+    gold = [line for call in loads(score["gold"]) for line in _gold_lines(call)]
+    actual = [line for call in calls for line in _actual_lines(call)]
+    return (
+        f"{score['case_id']} of {score['suite']}: {verdict}",
+        "\n".join(gold) or "(no call)",
+        "\n".join(actual) or "(no call)",
+    )

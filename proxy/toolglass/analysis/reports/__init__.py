@@ -1,0 +1,1 @@
+"""A report: its groups, rates and findings, and their wording."""

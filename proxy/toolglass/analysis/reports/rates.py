@@ -1,0 +1,90 @@
+"""The four rates: which turns each one counts, and its mean over episodes."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from toolglass.analysis.stats.intervals import METHODS
+from toolglass.verdicts import Standing
+from toolglass.verdicts.outcomes import PRODUCED, USABLE
+
+RATES = ("call_validity", "fidelity", "fidelity_floor", "delivered")
+
+
+class Kind(NamedTuple):
+    """Exchanges of one kind count alike in every rate."""
+
+    outcome: str
+    is_turn: bool
+    """Whether it is the last attempt at its step."""
+    standing: Standing
+
+
+def is_produced(kind: Kind, rule: str) -> bool:
+    return kind.outcome in PRODUCED if rule == "paper" else kind.standing.produced
+
+
+@cache
+def hits_of(kind: Kind, rule: str) -> dict[str, bool]:
+    """For each rate that has this kind in its denominator, whether it is a hit.
+
+    The view `v_turns` says the same in SQL for the default rule, and a test holds the two together.
+    """
+    outcome, is_turn, standing = kind
+    produced, usable = is_produced(kind, rule), outcome in USABLE
+    rightful, hidden = standing.rightful, standing.hidden
+    if rule == "paper":  # flags are ignored, all prose is a miss, and arguments need only parse
+        usable = usable or outcome == "invalid_arguments"
+        rightful, hidden = False, outcome == "server_parse_failure"
+    members = {
+        "call_validity": (is_turn and produced and standing.attempted, usable),
+        "fidelity": (is_turn and produced and not rightful, usable),
+        "fidelity_floor": (hidden or (produced and not rightful), usable and not hidden),
+        "delivered": (is_turn and not rightful, standing.delivered),
+    }
+    return {rate: hit for rate, (inside, hit) in members.items() if inside and standing.counted}
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    mean: float
+    low: float
+    high: float
+    pooled: float
+    hits: int
+    n: int
+    episodes: int
+    """The independent units behind the mean and the interval."""
+    left_out: int
+    """Episodes whose denominator is empty."""
+
+
+def rate_among(fractions: Mapping[tuple[int, int], int], episodes: int, method: str) -> Rate | None:
+    """From how many episodes have each number of hits and denominator. With none it is undefined, never 0."""
+    if not fractions:
+        return None
+    values, hits, n = list[float](), 0, 0
+    for (own_hits, own_n), alike in fractions.items():
+        values += [own_hits / own_n] * alike
+        hits, n = hits + own_hits * alike, n + own_n * alike
+    low, high = METHODS[method](values)
+    mean = math.fsum(values) / len(values)
+    return Rate(mean, low, high, hits / n, hits, n, len(values), episodes - len(values))
+
+
+def rate_of(tallies: Mapping[str, list[int]], episodes: int, method: str) -> Rate | None:
+    """From each episode's hits and denominator."""
+    return rate_among(Counter((hits, n) for hits, n in tallies.values()), episodes, method)
+
+
+def rate_over(trials: Iterable[tuple[str, bool | None]], method: str) -> Rate | None:
+    """From single trials, each with its independent unit. None is outside the denominator."""
+    tallies: dict[str, list[int]] = {}
+    for unit, hit in trials:
+        tally = tallies.setdefault(unit, [0, 0])
+        tally[0] += bool(hit)
+        tally[1] += hit is not None
+    return rate_of({unit: tally for unit, tally in tallies.items() if tally[1]}, len(tallies), method)

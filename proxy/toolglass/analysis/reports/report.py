@@ -1,0 +1,161 @@
+"""The report. Every front end shows this one structure."""
+
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeAlias
+
+from toolglass.analysis.reports import channels
+from toolglass.analysis.reports.accuracy import Accuracy, Success
+from toolglass.analysis.reports.findings import Finding
+from toolglass.analysis.reports.flips import Pollution
+from toolglass.analysis.reports.gaps import Gap, gap_warnings
+from toolglass.analysis.reports.rates import Rate
+from toolglass.analysis.reports.scorecard import Cell
+from toolglass.analysis.reports.tasks import TASK_RATES, Tasks
+from toolglass.util.text import count
+from toolglass_adapters.wire.jsonio import JsonObject
+
+GroupKey: TypeAlias = tuple[str | None, ...]
+
+
+@dataclass(slots=True)
+class Group:
+    key: dict[str, str | None]
+    episodes: int = 0
+    turns: int = 0
+    attempts: int = 0
+    produced: int = 0
+    calls: int = 0
+    undecided_prose: int = 0
+    """Prose turns that fidelity counts as misses, though they may have been right."""
+    outcomes: dict[str, int] = field(default_factory=dict)
+    blames: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The outcomes again, under their blame or `none`."""
+    flags: dict[str, int] = field(default_factory=dict)
+    unchecked: dict[str, int] = field(default_factory=dict)
+    stack_versions: list[str] = field(default_factory=list)
+    rates: dict[str, Rate | None] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    accuracy: Accuracy | None = None
+    success: Success | None = None
+    pollution: Pollution | None = None
+    tasks: Tasks | None = None
+    scorecard: list[Cell] | None = None
+    """Only if it was asked for."""
+
+    @property
+    def rewarded(self) -> bool:
+        return bool(self.success or self.tasks)
+
+    def all_rates(self) -> dict[str, JsonObject | None]:
+        """The four, and those of gold and rewards if the group has any."""
+        rates: dict[str, Any] = dict(self.rates)
+        if self.accuracy:
+            rates.update(tcr=self.accuracy.tcr, ocr=self.accuracy.ocr, bta=self.accuracy.bta)
+        if self.success:
+            rates["success"] = self.success
+        if self.pollution:
+            rates["flip_rate"] = self.pollution.flip_rate
+        if self.tasks:
+            rates.update({name: getattr(self.tasks, name) for name in TASK_RATES})
+        return {name: asdict(rate) if rate else None for name, rate in rates.items()}
+
+    def as_json(self) -> JsonObject:
+        fields = asdict(self)
+        key, accuracy = fields.pop("key"), fields.pop("accuracy") or {}
+        del fields["rates"]
+        gold = {name: accuracy.get(name) for name in ("tcr", "ocr", "bta", "sieve", "restraint")}
+        counts = {name: accuracy.get(name, 0) for name in ("cases", "unanswered")}
+        return {
+            **key,
+            **fields,
+            "calls_per_episode": self.calls / self.episodes,
+            **counts,
+            **gold,
+            **self.all_rates(),
+        }
+
+
+@dataclass(slots=True)
+class Report:
+    by: list[str]
+    rule: str
+    ci: str
+    groups: list[Group]
+    findings: list[Finding]
+    left_out: dict[str, int]
+    """Exchanges in no group: `passthrough`, `proxy_refused`, `no_tools` and `probe`."""
+    gaps: list[Gap]
+
+    def as_json(self) -> JsonObject:
+        return {
+            "by": self.by,
+            "rule": self.rule,
+            "ci": self.ci,
+            "groups": [group.as_json() for group in self.groups],
+            "findings": [asdict(finding) for finding in self.findings],
+            "channels": [
+                {
+                    **one.key,
+                    "rate": channels.RATE,
+                    "best": one.best,
+                    "behind": one.behind,
+                    "verdict": one.verdict,
+                }
+                for one in self.comparisons()
+            ],
+            "left_out": self.left_out,
+            "gaps": [gap.as_json() for gap in self.gaps],
+            "notes": self.notes(),
+        }
+
+    def comparisons(self) -> list[channels.Comparison]:
+        """For each set-up that was tried on several channels."""
+        others = [name for name in self.by if name != "channel"]
+        rates: dict[GroupKey, dict[str, Rate]] = defaultdict(dict)
+        for group in self.groups:
+            if (channel := group.key.get("channel")) and (rate := group.rates[channels.RATE]):
+                rates[tuple(group.key[name] for name in others)][channel] = rate
+        return [
+            channels.compare_channels(dict(zip(others, key, strict=True)), found)
+            for key, found in rates.items()
+            if len(found) > 1
+        ]
+
+    def notes(self) -> list[str]:
+        """What a reader has to know in order not to over-read the numbers."""
+        return self.gap_notes() + self.other_notes()
+
+    def gap_notes(self) -> list[str]:
+        return gap_warnings(self.gaps)
+
+    def other_notes(self) -> list[str]:
+        notes = []
+        if not self.groups:
+            nothing = "No turn offered tools or has gold" if self.left_out else "No exchanges match"
+            notes.append(f"{nothing}, so there is nothing to measure.")
+        if undecided := sum(group.undecided_prose for group in self.groups):
+            notes.append(
+                f"Fidelity counts {count(undecided, 'prose turn')} as missed, though without gold the wire "
+                "cannot say whether prose was right. For an agent that talks to people, read call validity."
+            )
+        unchecked = sum((Counter(group.unchecked) for group in self.groups), Counter[str]())
+        if unchecked:
+            listed = ", ".join(f"{name} on {count(n, 'turn')}" for name, n in sorted(unchecked.items()))
+            notes.append(
+                f"Not checkable: {listed}. No flag is no proof of health. Most checks need token counts, "
+                "which a stream has only with stream_options.include_usage. "
+                "`toolglass doctor` tests the stack itself."
+            )
+        if self.left_out:
+            reasons = {
+                "no_tools": "offered no tools",
+                "probe": "sent as probes",
+                "passthrough": "not analysed (passthrough)",
+                "proxy_refused": "refused by Toolglass (proxy_refused)",
+            }
+            listed = ", ".join(f"{n:,} {reasons[name]}" for name, n in sorted(self.left_out.items()))
+            notes.append(f"Exchanges outside all rates: {listed}.")
+        if self.ci == "bootstrap" and any(group.episodes < 30 for group in self.groups):
+            notes.append("Bootstrap intervals are far too narrow on few episodes.")
+        return notes

@@ -1,0 +1,166 @@
+"""Turns counted exchanges into a report's groups and faults."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from toolglass.analysis.reports.findings import Fault, Setup
+from toolglass.analysis.reports.rates import RATES, Kind, Rate, hits_of, is_produced, rate_among
+from toolglass.analysis.reports.report import Group, GroupKey
+from toolglass.channels import BUILT_IN
+from toolglass.verdicts.outcomes import NAMES, OUTSIDE_RATES
+
+_FAR_APART = 0.15
+
+_MakeUp: TypeAlias = tuple[tuple[Kind, int], ...]
+"""How many exchanges of each kind an episode has. A great many episodes share a few of these."""
+
+
+class Tally(NamedTuple):
+    """Exchanges that are alike in all that a report reads."""
+
+    group: GroupKey
+    setup: Setup
+    kind: Kind
+    probe: str | None
+    cause: str | None
+    blame: str | None
+    unchecked: str | None
+    calls_each: int
+    example: str
+    """The id of the newest."""
+    exchanges: int
+    by_episode: Mapping[str, int]
+
+
+def _count(group: Group, tally: Tally, rule: str) -> None:
+    kind, number = tally.kind, tally.exchanges
+    group.attempts += number
+    group.outcomes[kind.outcome] = group.outcomes.get(kind.outcome, 0) + number
+    blamed = group.blames.setdefault(tally.blame or "none", {})
+    blamed[kind.outcome] = blamed.get(kind.outcome, 0) + number
+    for name in tally.unchecked.split(",") if tally.unchecked else ():
+        group.unchecked[name] = group.unchecked.get(name, 0) + number
+    if kind.is_turn:
+        group.turns += number
+        group.calls += number * tally.calls_each
+        group.produced += number * is_produced(kind, rule)
+        if kind.outcome == "prose" and kind.standing.produced and not (kind.standing.rightful or tally.cause):
+            group.undecided_prose += number
+
+
+def _make_ups(tallies: list[Tally]) -> dict[_MakeUp, list[str]]:
+    """With the episodes that have each."""
+    numbers: dict[str, list[int]] = defaultdict(list)  # plain numbers are quick to hash
+    for index, tally in enumerate(tallies):
+        for episode, number in tally.by_episode.items():
+            numbers[episode] += index, number
+    episodes: dict[tuple[int, ...], list[str]] = defaultdict(list)
+    for episode, flat in numbers.items():
+        episodes[tuple(flat)].append(episode)
+    found: dict[_MakeUp, list[str]] = defaultdict(list)
+    for key, alike in episodes.items():
+        found[tuple(zip((tallies[index].kind for index in key[::2]), key[1::2], strict=True))] += alike
+    return found
+
+
+def _fractions(
+    make_ups: Mapping[_MakeUp, list[str]], rule: str
+) -> dict[str, dict[tuple[int, int], list[str]]]:
+    """For each rate, the episodes with each number of hits and denominator."""
+    found: dict[str, dict[tuple[int, int], list[str]]] = {name: defaultdict(list) for name in RATES}
+    for make_up, episodes in make_ups.items():
+        fractions: dict[str, tuple[int, int]] = {}
+        for kind, number in make_up:
+            for name, hit in hits_of(kind, rule).items():
+                hits, n = fractions.get(name, (0, 0))
+                fractions[name] = hits + number * hit, n + number
+        for name, fraction in fractions.items():
+            found[name][fraction] += episodes
+    return found
+
+
+def _warning(
+    name: str, rate: Rate, fractions: Mapping[tuple[int, int], list[str]], name_of: Callable[[str], str]
+) -> str:
+    """Names the episode that pulls the pooled value furthest from the mean."""
+    direction = 1 if rate.pooled > rate.mean else -1
+    heaviest = max(fractions, key=lambda one: direction * (one[0] - rate.mean * one[1]))
+    return (
+        f"Mean {name.replace('_', ' ')} ({rate.mean:.0%}) is far from the pooled value ({rate.pooled:.0%}): "
+        f"episode {name_of(min(fractions[heaviest]))} alone holds {heaviest[1]:,} of the {rate.n:,} turns."
+    )
+
+
+def _summarise(group: Group, tallies: list[Tally], rule: str, ci: str, name_of: Callable[[str], str]) -> None:
+    for tally in tallies:
+        _count(group, tally, rule)
+    group.outcomes = {name: group.outcomes[name] for name in NAMES if name in group.outcomes}
+    group.stack_versions = sorted({version for tally in tallies if (version := tally.setup.stack_version)})
+    make_ups = _make_ups(tallies)
+    group.episodes, fractions = sum(map(len, make_ups.values())), _fractions(make_ups, rule)
+    for name, found in fractions.items():
+        group.rates[name] = rate_among({one: len(alike) for one, alike in found.items()}, group.episodes, ci)
+    for name in ("fidelity", "call_validity"):
+        if (rate := group.rates[name]) and abs(rate.mean - rate.pooled) > _FAR_APART:
+            group.warnings.append(_warning(name, rate, fractions[name], name_of))
+            break
+
+
+def _place_in_order(dimension: str, value: str | None) -> tuple[int, str]:
+    """Built-in channels go from the least intervention to the most, and missing values last."""
+    known = list(BUILT_IN) if dimension == "channel" else []
+    return known.index(value) if value in known else len(known) + (value is None), value or ""
+
+
+def groups_of(
+    tallies: Iterable[Tally], by: list[str], rule: str, ci: str, name_of: Callable[[str], str]
+) -> dict[GroupKey, Group]:
+    """`name_of` gives the name to show for an episode's id."""
+    rows: dict[GroupKey, list[Tally]] = defaultdict(list)
+    for tally in tallies:
+        if tally.kind.standing.counted:
+            rows[tally.group].append(tally)
+    groups = {}
+    for key in sorted(rows, key=lambda key: list(map(_place_in_order, by, key))):
+        groups[key] = Group(dict(zip(by, key, strict=True)))
+        _summarise(groups[key], rows[key], rule, ci, name_of)
+    return groups
+
+
+def left_out_of(tallies: Iterable[Tally]) -> dict[str, int]:
+    left_out = Counter[str]()
+    for tally in tallies:
+        if not tally.kind.standing.counted:
+            outcome = tally.kind.outcome
+            left_out["probe" if tally.probe else outcome if outcome in OUTSIDE_RATES else "no_tools"] += (
+                tally.exchanges
+            )
+    return dict(left_out)
+
+
+def faults_of(
+    tallies: Iterable[Tally], texts_of: Callable[[list[str]], Mapping[str, tuple[str, str | None]]]
+) -> list[Fault]:
+    """`texts_of` gives the reason and fix of each example."""
+    totals, produced = Counter[Setup](), Counter[Setup]()
+    faults: dict[tuple[Setup, str, str], list[Tally]] = defaultdict(list)
+    for tally in tallies:
+        if tally.kind.standing.counted:
+            totals[tally.setup] += tally.exchanges
+            produced[tally.setup] += tally.exchanges * tally.kind.standing.produced
+            if tally.cause:
+                faults[tally.setup, tally.cause, tally.blame or "undetermined"].append(tally)
+    examples = {key: max((one.exchanges, one.example) for one in found)[1] for key, found in faults.items()}
+    texts = texts_of(list(examples.values()))
+    return [
+        Fault(
+            *key,
+            sum(one.exchanges for one in found),
+            totals[key[0]],
+            produced[key[0]],
+            examples[key],
+            *texts[examples[key]],
+        )
+        for key, found in faults.items()
+    ]

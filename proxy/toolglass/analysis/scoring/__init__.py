@@ -1,0 +1,1 @@
+"""Whether calls equal their gold, and which exchanges the gold belongs to."""

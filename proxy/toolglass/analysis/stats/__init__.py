@@ -1,0 +1,1 @@
+"""Intervals, differences, sequential tests and samples."""

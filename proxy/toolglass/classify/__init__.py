@@ -1,5 +1,0 @@
-"""Gives a recorded exchange its outcome, flags and blame. Pure: the same bytes give the same verdict."""
-
-from toolglass.classify.verdict import VERSION, Standing, Verdict, classify, unanalysed
-
-__all__ = ["VERSION", "Standing", "Verdict", "classify", "unanalysed"]

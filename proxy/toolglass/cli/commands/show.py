@@ -1,0 +1,44 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from toolglass.cli import options
+from toolglass.cli.options import Format
+
+
+class Body(StrEnum):
+    REQUEST = "request"
+    RESPONSE = "response"
+    SENT = "sent"
+    DELIVERED = "delivered"
+
+
+def show(
+    exchange_id: Annotated[
+        str, typer.Argument(metavar="ID", help="An exchange's id, the start or end of one, or `last`.")
+    ],
+    db: options.Db = None,
+    body: Annotated[
+        Body | None,
+        typer.Option(
+            help="Print only this body, byte for byte. `sent` and `delivered` are after the channel."
+        ),
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Print every message whole.")] = False,
+    output: options.FormatOption = Format.TABLE,
+    config: options.Config = None,
+) -> None:
+    """Show one exchange: the conversation, the calls, the verdict and the fix."""
+    from toolglass.api.connect import existing
+    from toolglass.cli.views.show import print_body, print_detail
+    from toolglass.config.settings import load_settings
+    from toolglass.store.query.detail import load_detail
+    from toolglass.util.text import storable
+
+    with existing(load_settings(config, db=db)) as database:
+        detail = load_detail(database, storable(exchange_id.strip()))
+    if body:
+        print_body(detail, body.value)
+    else:
+        print_detail(detail, output, full)

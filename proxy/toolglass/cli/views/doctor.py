@@ -1,0 +1,107 @@
+"""Lays out what `doctor` found."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from toolglass.analysis.reports.findings import Setup
+from toolglass.cli.options import Format
+from toolglass.cli.output import markdown, print_rows, say, wrapped
+from toolglass.experiments.doctor import CHECKS, Check, Examination
+from toolglass.util.clock import SHORT_ID
+from toolglass.util.jsonout import as_json
+
+_MARKS = {"passed": ("ok", "green"), "failed": ("FAIL", "red"), "unchecked": ("?", "dim")}
+_INDENT = " " * 8
+
+
+def _title(result: Examination) -> str:
+    return str(Setup(result.stack, result.stack_version, result.model, "native"))
+
+
+def _context(result: Examination) -> str:
+    return f"{result.context_size:,} tokens" if result.context_size else "not known"
+
+
+def _conclusion(result: Examination, port: int) -> str:
+    if result.works is None:
+        return "The check did not finish."
+    tried = ", ".join(f"{channel} {hits}" for channel, hits in result.delivered.items())
+    said = (
+        f"Tool calling {'works' if result.works else 'does not work'} here. Valid calls delivered: {tried}."
+    )
+    if result.channel in (None, "native"):
+        return f"{said} " + ("Use the native channel." if result.channel else "No channel helped.")
+    return (
+        f"{said} Use channel {result.channel}: base_url = http://127.0.0.1:{port}/channel/{result.channel}/v1"
+    )
+
+
+def _changes(result: Examination) -> Iterator[str]:
+    for check in result.with_status("failed").values():
+        see = f" See: toolglass show {check.example_id[-SHORT_ID:]}" if check.example_id else ""
+        yield f"{check.code}: {check.fix}{see}"
+
+
+def _print_one(result: Examination, port: int) -> None:
+    say(wrapped(f"{_title(result)}, at {result.upstream}. Context: {_context(result)}.", rest="  "), "bold")
+    for name, check in result.checks.items():
+        mark, style = _MARKS[check.status]
+        said = f"not checked, as {check.evidence}" if check.status == "unchecked" else check.evidence
+        code = f" ({check.code})" if check.code else ""
+        say(wrapped(f"{CHECKS[name]}{code}: {said}", f"  {mark}".ljust(len(_INDENT))), style)
+    for number, change in enumerate(_changes(result), 1):
+        if number == 1:
+            say("\nWhat to change", "bold")
+        say(wrapped(change, f"{number:>2}. "))
+    say()
+    for line in (*result.notes, _conclusion(result, port)):
+        say(wrapped(line), "bold")
+
+
+def _cell(check: Check) -> str:
+    return check.code or {"passed": "ok"}.get(check.status, "not checked")
+
+
+def _print_side_by_side(results: list[Examination], output: Format) -> None:
+    same = Counter(map(_title, results))
+    titles = [_title(one) + f" at {one.upstream}" * (same[_title(one)] > 1) for one in results]
+    rows = [[name, *(_cell(one.checks[name]) for one in results)] for name in CHECKS]
+    rows.append(["context", *map(_context, results)])
+    rows.append(["works", *({True: "yes", False: "no", None: "not known"}[one.works] for one in results)])
+    rows.append(["channel", *(one.channel or "none" for one in results)])
+    headers = [title.replace(" on ", "\n") if output is Format.TABLE else title for title in titles]
+    print_rows(["check", *headers], rows, output)
+
+
+def print_examinations(results: list[Examination], port: int, output: Format) -> None:
+    if output is Format.JSON:
+        unchecked = [
+            {"check": name, "reason": check.evidence, "upstream": one.upstream, "model": one.model}
+            for one in results
+            for name, check in one.with_status("unchecked").items()
+        ]
+        findings = [finding for one in results for finding in one.findings]
+        works, setups = all(one.works for one in results), [one.as_json() for one in results]
+        print(as_json({"works": works, "findings": findings, "unchecked": unchecked, "setups": setups}))
+    elif output is Format.CSV:
+        where = ["upstream", "model", "stack", "stack_version", "context_size"]
+        rows = [
+            {key: getattr(one, key) for key in where} | check
+            for one in results
+            for check in one.as_json()["checks"]
+        ]
+        print_rows(list(rows[0]), (list(row.values()) for row in rows), output)
+    elif output is Format.MD:
+        _print_side_by_side(results, output)
+        for one in results:
+            print(f"\n**{markdown(_title(one))}.** {markdown(_conclusion(one, port))}\n")
+            for check in one.with_status("failed").values():
+                print(f"- `{check.code}`: {markdown(check.evidence)}. **Fix:** {check.fix}")
+    else:
+        for number, one in enumerate(results):
+            if number:
+                say()
+            _print_one(one, port)
+        if len(results) > 1:
+            say()
+            _print_side_by_side(results, output)

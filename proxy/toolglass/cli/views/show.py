@@ -1,0 +1,140 @@
+"""Lays out one exchange."""
+
+import sys
+import textwrap
+
+from toolglass.analysis.detail.channel_diff import reply_changes, request_changes
+from toolglass.analysis.detail.explanation import cautions, statements
+from toolglass.analysis.detail.highlight import gold_beside_actual
+from toolglass.analysis.reports.findings import Setup
+from toolglass.cli.options import Format
+from toolglass.cli.output import LABEL, labelled, print_rows, say, width
+from toolglass.store.query.detail import Detail
+from toolglass.util.jsonout import as_json, plain
+from toolglass.util.text import clip, count
+from toolglass.verdicts.facts import Evidence
+from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.wire.jsonio import JsonObject
+
+_MESSAGE_CHARS = 600
+_LAST_MESSAGES = 8
+_CHANGED_LINES = 60
+_BODY_STATES = {"redacted": "redacted", "pruned": "pruned", "none": "not stored"}
+
+
+def print_body(detail: Detail, name: str) -> None:
+    body = detail.body(name)
+    if sys.stdout.isatty():
+        say(body.decode(errors="backslashreplace"))
+    else:
+        sys.stdout.buffer.write(body)
+
+
+def _block(label: str, text: str, full: bool, style: str = "") -> None:
+    """Keeps the text's own lines, indented so that none can pass for a line of this display."""
+    if text:
+        indented = textwrap.indent(text if full else clip(text, _MESSAGE_CHARS), " " * LABEL, lambda _: True)
+        say(f"{clip(label, LABEL - 1)} ".ljust(LABEL) + indented[LABEL:], style)
+
+
+def print_summary(detail: Detail) -> None:
+    row = detail.row
+    status = f"HTTP {row['status']}" if row["status"] else "no reply"
+    took = f", {row['duration_ms']:,.0f} ms" if row["duration_ms"] is not None else ""
+    labelled("exchange", f"{row['id']} at {plain(row['started_at'])}", "bold")
+    labelled("request", f"{row['method']} {row['path']}: {status}{', streamed' * row['streamed']}{took}")
+    if row["protocol"]:
+        labelled("served", str(Setup(row["stack"], row["stack_version"], row["model"], row["channel"])))
+    if row["episode_id"]:
+        place = f"turn {row['turn']}, attempt {row['attempt']}, linked by {row['linked_by']}"
+        labelled("episode", f"{detail.exchange.episode or row['episode_id']}: {place}")
+    labelled("run", row["run"])
+    labelled("probe", row["probe"] and f"sent by {row['probe']}, and outside all rates")
+    labelled("replay of", row["replay_of"])
+    labelled("bodies", _BODY_STATES.get(row["body_state"]))
+    if row["prompt_tokens"] is not None:
+        labelled("tokens", f"{row['prompt_tokens']} in, {row['completion_tokens']} out")
+    say()
+    labelled("outcome", row["outcome"] + (f" ({row['dialect']})" if row["dialect"] else ""), "bold")
+    for flag in detail.flags:
+        labelled("flag", f"{flag['flag']}: {flag['detail']}", "red")
+    labelled("unchecked", (row["unchecked"] or "").replace(",", ", "))
+    for name in ("blame", "reason", "fix", "error"):
+        labelled(name, row[name])
+
+
+def _print_request(request: Request, full: bool) -> None:
+    labelled("tools", ", ".join(request.tools))
+    messages = request.messages if full else request.messages[-_LAST_MESSAGES:]
+    if hidden := len(request.messages) - len(messages):
+        labelled("", f"({count(hidden, 'earlier message')}; --full shows all)", "dim")
+    for message in messages:
+        calls = (f"{call.name} {call.raw}" for call in message.calls)
+        _block(message.role, "\n".join(filter(None, [message.text, *calls])) or "(no text)", full)
+
+
+def _print_reply(reply: Reply, detail: Detail, full: bool) -> None:
+    _block("reasoning", reply.reasoning, full)
+    _block("reply", detail.row["content"] or "", full)
+    for call in detail.calls:
+        arguments = call["arguments"] or call["unparsed"]
+        _block(
+            "call",
+            f"{call['name']} {'(its arguments are not kept)' if arguments is None else arguments}",
+            full,
+        )
+        labelled("", call["problem"] and f"^ {call['problem']}", "red")
+    labelled("finish", detail.row["finish_reason"])
+
+
+def _print_score(score: JsonObject, calls: list[JsonObject]) -> None:
+    verdict, gold, actual = gold_beside_actual(score, calls)
+    say()
+    labelled("case", verdict, "bold")
+    print_rows(["gold", "actual"], [[gold, actual]], Format.TABLE, whole=True)
+
+
+def print_evidence(evidence: Evidence, full: bool) -> None:
+    found, shown = list(statements(evidence)), set()
+    if found:
+        say()
+    for one in found:
+        labelled(one.topic, one.summary)
+        if (full or one.topic == "said") and one.text not in shown:
+            _block("", one.text, full, "cyan")
+            shown.add(one.text)
+    for caution in cautions(found):
+        labelled("note", caution, "dim")
+
+
+def _print_changes(evidence: Evidence, full: bool) -> None:
+    for title, lines in (("the request", request_changes(evidence)), ("the reply", reply_changes(evidence))):
+        if lines:
+            say()
+            say(f"What channel {evidence.exchange.channel} changed in {title}", "bold")
+        for line in lines if full else lines[:_CHANGED_LINES]:
+            say(
+                "  " + (line if full else clip(line, 2 * width())),
+                {"+": "green", "-": "red"}.get(line[0], "dim"),
+            )
+        if len(lines) > _CHANGED_LINES and not full:
+            say(f"  ({count(len(lines) - _CHANGED_LINES, 'more line')}; --full shows all)", "dim")
+
+
+def print_detail(detail: Detail, output: Format, full: bool) -> None:
+    if output is Format.JSON:
+        print(as_json(detail.as_json()))
+    elif output is not Format.TABLE:
+        print_rows(["field", "value"], detail.as_json().items(), output)
+    else:
+        evidence = detail.evidence
+        print_summary(detail)
+        if evidence.request.messages:
+            say()
+            _print_request(evidence.request, full)
+        say()
+        _print_reply(evidence.reply, detail, full)
+        if detail.score:
+            _print_score(detail.score, detail.calls)
+        print_evidence(evidence, full)
+        _print_changes(evidence, full)

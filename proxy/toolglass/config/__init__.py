@@ -1,0 +1,1 @@
+"""Settings, where the database and the spool are, and plug-ins."""

@@ -1,0 +1,238 @@
+"""Reduces an exchange to the hashes that link it into an episode. They hold no text of the conversation."""
+
+import re
+from functools import lru_cache, reduce
+from hashlib import sha256
+from operator import attrgetter, xor
+from typing import NamedTuple
+from zlib import crc32
+
+from toolglass.verdicts import Verdict
+from toolglass_adapters.dialects import without_reasoning
+from toolglass_adapters.formats.bfcl import sendable
+from toolglass_adapters.model.exchange import header
+from toolglass_adapters.model.turn import Message, Request
+from toolglass_adapters.wire.jsonio import dumps, loads
+
+_WORD = re.compile(r"\w+")
+_ID_IN_TEXT = re.compile(r"""['"]id['"]: ?['"]([^'"\s]{1,128})['"]""")
+_SESSION_HEADERS = {
+    *("session-id", "thread-id", "session_id", "thread_id"),  # Codex CLI
+    *("x-claude-code-session-id", "x-claude-code-agent-id"),
+    *("x-session-id", "x-session-affinity"),  # opencode
+    "x-litellm-session-id",  # OpenHands
+}
+_SKETCH_CHARS = 2000
+_REPLY_WORDS, _ECHO_WORDS = 4, 16
+_NO_TURN: tuple[int, int, tuple[int, ...]] = (0, 0, ())
+
+
+class Conversation(NamedTuple):
+    """What a request says, whoever sent it. A suite's case is recognised by it."""
+
+    system: int
+    dialogue: int
+    tools: int
+
+
+class Keys(NamedTuple):
+    """A key of 0 is absent. `echo` names the history's last assistant turn: the parent's reply, resent."""
+
+    thread: int = 0
+    """The episode label."""
+    setup: int = 0
+    """Upstream, model and channel."""
+    history: int = 0
+    reply: int = 0
+    call: int = 0
+    """The id of the reply's first call."""
+    reply_sketch: tuple[int, ...] = ()
+    prefix: int = 0
+    """The history before the echo, which is the parent's `history`."""
+    echo: int = 0
+    echo_call: int = 0
+    echo_sketch: tuple[int, ...] = ()
+    request: int = 0
+    """All that a retry has in common with the attempt before it."""
+    retryable: str = ""
+    """`always`, `if_marked` (only for a request that says it is a retry), or empty."""
+    retry_count: int = 0
+    """As OpenAI's and Anthropic's SDKs send it."""
+    timed: bool = True
+    duration_us: int = 0
+    system: int = 0
+    dialogue: int = 0
+    tools: int = 0
+    session: int = 0
+    """The harness's own session, with the thread or agent inside it."""
+    response: int = 0
+    previous: int = 0
+    """The `response` that this request continues."""
+
+    @property
+    def conversation(self) -> Conversation:
+        return Conversation(self.system, self.dialogue, self.tools)
+
+
+# A stored format: the places in the JSON array. A new key goes at the end, and has a default.
+_STORED_KEYS = (
+    *("thread", "setup", "history", "reply", "call", "reply_sketch", "prefix", "echo", "echo_call"),
+    *("echo_sketch", "request", "retryable", "retry_count", "timed", "duration_us", "system", "dialogue"),
+    *("tools", "session", "response", "previous"),
+)
+_stored_values = attrgetter(*_STORED_KEYS)
+
+
+def encode_keys(keys: Keys) -> str:
+    return dumps(_stored_values(keys)).decode()
+
+
+def decode_keys(stored: str) -> Keys:
+    return Keys(**dict(zip(_STORED_KEYS, loads(stored), strict=False)))
+
+
+def _number(digest: bytes) -> int:
+    return (int.from_bytes(digest[:8]) >> 1) or 1  # positive, and fits a BIGINT
+
+
+def _key(data: bytes) -> int:
+    return _number(sha256(data).digest())
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+@lru_cache(maxsize=4096)
+def _named(*names: object) -> int:
+    return _key(ascii(names).encode())
+
+
+def _normalised(message: Message) -> bytes:
+    """Role, trimmed text and parsed arguments: what survives a harness's re-serialising."""
+    text = without_reasoning(message.text) if message.role == "assistant" and message.text else message.text
+    said = _encoded(f"\1{message.role}\0{message.media}\0{text.strip()}")
+    if message.calls:
+        said += dumps([[call.name, call.arguments or {}] for call in message.calls], sort_keys=True)
+    return said
+
+
+class _Hashes:
+    """Running hashes of the system messages and of all the others."""
+
+    def __init__(self) -> None:
+        self._system, self._dialogue = sha256(b"system"), sha256()
+
+    def after(self, messages: list[Message]) -> tuple[int, int]:
+        for message in messages:
+            (self._system if message.role == "system" else self._dialogue).update(_normalised(message))
+        return _number(self._system.digest()), _number(self._dialogue.digest())
+
+
+@lru_cache(maxsize=256)
+def _tools_key(*names: str) -> int:
+    return _named(*sorted(map(sendable, names))) if names else 0
+
+
+def conversation_of(request: Request) -> Conversation:
+    return Conversation(*_Hashes().after(request.messages), _tools_key(*request.tools))
+
+
+def _sketch(message: Message, size: int) -> tuple[int, ...]:
+    """The smallest hashes of a message's words, which can show that one text is inside another."""
+    text = " ".join([message.text, *(f"{call.name} {call.raw}" for call in message.calls)])
+    words = set(_WORD.findall(text[:_SKETCH_CHARS]))
+    return tuple(sorted([crc32(word.encode()) for word in words])[:size])
+
+
+def contains(echo_sketch: tuple[int, ...], reply_sketch: tuple[int, ...]) -> bool:
+    """Whether a reply's words occur in an echo, judged on those that the echo's sketch would hold."""
+    ceiling = echo_sketch[-1] if len(echo_sketch) == _ECHO_WORDS else 2**32
+    comparable = [word for word in reply_sketch if word <= ceiling]
+    return bool(comparable) and all(word in echo_sketch for word in comparable)
+
+
+def _echo_bounds(messages: list[Message]) -> tuple[int, int]:
+    """Where the last run of assistant messages starts and ends. A trailing one is a prefill."""
+    end = len(messages)
+    while end and messages[end - 1].role == "assistant":
+        end -= 1
+    while end and messages[end - 1].role != "assistant":
+        end -= 1
+    start = end
+    while start and messages[start - 1].role == "assistant":
+        start -= 1
+    return start, end
+
+
+def _first_call_id(message: Message) -> str:
+    if message.calls:
+        return message.calls[0].id
+    found = _ID_IN_TEXT.search(message.text)  # some harnesses write their calls out as text
+    return found[1] if found else ""
+
+
+def _retryable(verdict: Verdict) -> str:
+    status = verdict.evidence.status
+    if verdict.outcome in ("transport_error", "client_abort") or status in (408, 429):
+        return "always"
+    if status in (401, 403, 404) and verdict.evidence.exchange.episode:  # as when a run is resumed
+        return "always"
+    if verdict.outcome in ("gated", "rejected"):
+        # A refusal sent as a 500 is retried by SDKs, but the next sample is refused just the same.
+        return "if_marked" if status >= 500 else ""
+    return "always" if verdict.outcome in ("server_error", "server_parse_failure") else ""
+
+
+def _turn_keys(scope: bytes, turn: Message, sketch_size: int) -> tuple[int, int, tuple[int, ...]]:
+    """The hashes of an assistant turn and of its first call id, and a sketch if no call has an id."""
+    call_id = _first_call_id(turn)
+    sketch = () if turn.calls and call_id else _sketch(turn, sketch_size)
+    return _key(_normalised(turn)), _key(scope + _encoded(call_id)) if call_id else 0, sketch
+
+
+def link_keys(verdict: Verdict) -> Keys | None:
+    """None for traffic that belongs to no episode."""
+    evidence = verdict.evidence
+    exchange, request, reply = evidence.exchange, evidence.request, evidence.delivered
+    if verdict.outcome == "passthrough" or exchange.probe:
+        return None
+    labelled = exchange.episode is not None
+    session = (
+        [] if labelled else sorted([v for name, v in exchange.request_headers if name in _SESSION_HEADERS])
+    )
+    thread = _named(exchange.run, exchange.episode, *session)
+    scope = thread.to_bytes(8)
+    previous = _key(scope + b"response" + _encoded(request.previous_id)) if request.previous_id else 0
+    start, end = (0, 0) if labelled else _echo_bounds(request.messages)
+    hashes = _Hashes()
+    before = (reduce(xor, hashes.after(request.messages[:start]), thread ^ previous) or 1) if end else 0
+    system, dialogue = hashes.after(request.messages[start:])
+    history, tools = (system ^ dialogue ^ thread ^ previous) or 1, _tools_key(*request.tools)
+    said = echo = _NO_TURN
+    if not labelled and (reply.content or reply.calls):
+        said = _turn_keys(scope, Message("assistant", reply.content, reply.calls), _REPLY_WORDS)
+    if turn := request.messages[start:end]:
+        text, calls = "".join(part.text for part in turn), [call for part in turn for call in part.calls]
+        echo = _turn_keys(scope, Message("assistant", text, calls), _ECHO_WORDS)
+    setup = _named(exchange.upstream, request.model, exchange.channel)
+    retries = header(exchange.request_headers, "x-stainless-retry-count") or ""
+    return Keys(
+        thread if labelled else 0,
+        setup,
+        history,
+        *said,
+        before,
+        *echo,
+        request=(history ^ _named(setup, exchange.case, request.seed, tools)) or 1,
+        retryable=_retryable(verdict),
+        retry_count=int(retries) if retries.isdecimal() and len(retries) < 6 else 0,
+        timed=exchange.timed,
+        duration_us=int((exchange.duration_ms or 0) * 1000),
+        system=system,
+        dialogue=dialogue,
+        tools=tools,
+        session=thread if session else 0,
+        response=_key(scope + b"response" + _encoded(reply.id)) if reply.id else 0,
+        previous=previous,
+    )

@@ -1,0 +1,1 @@
+"""How Toolglass's own requests are sent, recorded and counted."""

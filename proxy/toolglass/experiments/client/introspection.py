@@ -1,0 +1,89 @@
+"""Questions a stack through its own endpoints. These are no exchanges, and make no rows."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import httpx
+
+from toolglass.config.settings import Settings
+from toolglass.experiments.client.session import Session
+from toolglass.recorder.stack_lookup import look_up
+from toolglass_adapters import stacks
+from toolglass_adapters.model.turn import Request
+from toolglass_adapters.stacks.base import Completion, Question
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps, load_object
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Inspector:
+    """Each answer is None where the stack does not give it."""
+
+    settings: Settings
+    upstream: str
+    key: str
+    stack_name: str | None = None
+    version: str | None = None
+
+    @classmethod
+    async def of(cls, session: Session, upstream: str) -> Self:
+        found = await asyncio.to_thread(
+            look_up, session.settings.named_upstreams()[upstream], key=session.key
+        )
+        return cls(session.settings, upstream, session.key, *found)
+
+    @property
+    def stack(self) -> stacks.Stack | None:
+        return stacks.BY_NAME.get(self.stack_name or "")
+
+    async def _ask(self, question: Question[T]) -> T | None:
+        settings, upstream = self.settings, self.settings.named_upstreams()[self.upstream]
+        key = upstream.key or self.key
+        headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {key}"} if key else {})
+        timeout = httpx.Timeout(settings.read_timeout, connect=settings.connect_timeout)
+        method, content = ("GET", None) if question.body is None else ("POST", dumps(question.body))
+        try:
+            async with httpx.AsyncClient(verify=upstream.tls(), timeout=timeout, trust_env=False) as client:
+                answer = await client.request(
+                    method, upstream.url + question.path, content=content, headers=headers
+                )
+        except httpx.HTTPError:
+            return None
+        return question.read(load_object(answer.content) or {}) if answer.is_success else None
+
+    async def models(self) -> dict[str, int | None]:
+        """The names that it lists, each with its context size if that is listed too."""
+
+        def read(answer: JsonObject) -> dict[str, int | None]:
+            return {
+                as_text(name).removesuffix(":latest"): as_count(
+                    one.get("max_model_len") or one.get("context_length")
+                )
+                for one in as_objects(answer.get("data"))
+                for name in [one.get("id"), *(one["aliases"] if isinstance(one.get("aliases"), list) else [])]
+            }
+
+        return await self._ask(Question("/v1/models", None, read)) or {}
+
+    async def context_size(self, model: str) -> int | None:
+        known = self.stack and self.stack.introspection
+        return (known and await self._ask(known.context_size(model))) or (await self.models()).get(model)
+
+    async def render(self, path: str, body: JsonObject) -> str | None:
+        known = self.stack and self.stack.introspection
+        return await self._ask(known.render(path, body)) if known else None
+
+    async def complete(self, prompt: str, body: JsonObject, request: Request) -> Completion | None:
+        known = self.stack and self.stack.introspection
+        return await self._ask(known.complete(prompt, body, request)) if known else None
+
+
+def served_elsewhere(model: str, listed: dict[str, int | None], wanted: list[str]) -> bool:
+    """In a grid, a server that lists another of the models and not this one is only there for that other.
+
+    Asking anyway would mislead: llama.cpp answers to any name with the one model that it has.
+    """
+    names = [name.removesuffix(":latest") for name in (model, *wanted)]
+    return names[0] not in listed and any(name in listed for name in names[1:])

@@ -1,0 +1,62 @@
+"""Whether a recorded request can be sent again, in what form, and where."""
+
+from urllib.parse import urlsplit
+
+from toolglass.config.settings import Settings
+from toolglass.errors import ToolglassError
+from toolglass.relay.access import is_loopback
+from toolglass.verdicts.facts import gather
+from toolglass_adapters.model.exchange import Exchange, Headers
+from toolglass_adapters.wire.codings import decode_body
+from toolglass_adapters.wire.credentials import MASK
+from toolglass_adapters.wire.jsonio import dumps, loads_exact
+
+_MEANINGFUL_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+
+
+def why_not_resendable(exchange: Exchange) -> str | None:
+    evidence = gather(exchange)
+    if evidence.protocol is None:
+        return "it is not a request to a model"
+    if evidence.unreadable or not exchange.request_body:
+        return "its request is not stored"
+    if evidence.request.previous_id:
+        return "it continues a reply that only the stack held (`previous_response_id`)"
+    try:
+        _parsed(exchange)
+    except ValueError:
+        return "its request is not JSON"
+    return None if evidence.request.messages else "its request has no messages"
+
+
+def _parsed(exchange: Exchange) -> dict[str, object]:
+    body = loads_exact(decode_body(exchange.request_body, exchange.request_headers).decode("utf-8-sig"))
+    if not isinstance(body, dict):
+        raise ValueError("not an object")
+    return body
+
+
+def resent(exchange: Exchange, model: str) -> tuple[bytes, str, Headers]:
+    """The body, path and headers. The body is the recorded one, byte for byte, unless the model differs."""
+    body, parsed = decode_body(exchange.request_body, exchange.request_headers), _parsed(exchange)
+    if parsed.get("model", "") != model:
+        body = dumps(parsed | {"model": model})
+    query = "&".join(pair for pair in exchange.query.split("&") if pair and MASK not in pair)
+    headers = [pair for pair in exchange.request_headers if pair[0] in _MEANINGFUL_HEADERS]
+    return body, exchange.path + f"?{query}" * bool(query), headers
+
+
+def upstream_for(exchange: Exchange, settings: Settings) -> str:
+    """A configured upstream's name, or a URL. An imported file must not decide where prompts and keys go."""
+    configured = settings.named_upstreams() if settings.upstream or settings.upstreams else {}
+    address = exchange.upstream_url
+    for name, upstream in configured.items():
+        if upstream.address == address or (address is None and name == exchange.upstream):
+            return name if name in settings.upstreams else settings.upstream or upstream.url
+    if address and is_loopback(urlsplit(address).hostname or ""):
+        return address
+    if address:
+        raise ToolglassError(f"exchange {exchange.id} went to {address}; to ask there, give it as --upstream")
+    if len(configured) == 1:
+        return settings.upstream or next(iter(configured))
+    raise ToolglassError(f"exchange {exchange.id} does not say where it went; give --upstream URL")

@@ -1,0 +1,153 @@
+"""Sends requests of Toolglass's own through a private relay, and gives back what a harness would get."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import TypeAlias
+from urllib.parse import quote
+
+import httpx
+
+from toolglass.config.settings import Settings
+from toolglass.errors import ToolglassError
+from toolglass.experiments.client.local_relay import LocalRelay, local_relay
+from toolglass.experiments.client.targets import Target
+from toolglass.store.db.database import Database
+from toolglass.util.clock import now_us
+from toolglass.util.text import one_line
+from toolglass.verdicts import Verdict, classify
+from toolglass.verdicts.outcomes import is_answer
+from toolglass_adapters.model.exchange import Exchange, Headers
+from toolglass_adapters.protocols import MESSAGES, protocol_for
+from toolglass_adapters.protocols.base import error_in
+from toolglass_adapters.wire.jsonio import as_object, load_object
+
+Labels: TypeAlias = Mapping[str, str | None]
+
+CHAT_PATH = "/v1/chat/completions"
+KEY_VARIABLES = ("TOOLGLASS_API_KEY", "OPENAI_API_KEY")
+
+_IN_A_URL = "/?%&=:@!$'()*+,;"
+_PAUSES_S = (0.3, 1.5)
+
+
+class HopelessError(ToolglassError):
+    """No request to this target can be expected to do better: it is down, or lacks the key or the model."""
+
+
+def api_key() -> str:
+    key = next(filter(None, map(os.environ.get, KEY_VARIABLES)), "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ToolglassError(
+            f"the key in {' or '.join(KEY_VARIABLES)} has characters that no header can hold"
+        )
+    return key
+
+
+def answered(verdict: Verdict) -> bool:
+    """A channel that refuses a request will refuse it again."""
+    return verdict.outcome == "proxy_refused" or is_answer(verdict.outcome, verdict.evidence.status)
+
+
+def hopeless(verdict: Verdict) -> str | None:
+    evidence, known = verdict.evidence, verdict.evidence.known_error
+    if evidence.status == 401:
+        return f"the upstream wants another API key; set {KEY_VARIABLES[0]}"
+    if evidence.exchange.own_reply:
+        return evidence.exchange.error if evidence.exchange.ending == "transport_error" else None
+    if known and known.signature.name == "unknown_model":
+        return f"the upstream has no model {evidence.request.model!r}. {known.signature.fix}".rstrip(".")
+    if evidence.status == 404 and not known:
+        return f"the upstream answers 404 at {evidence.exchange.path}: {one_line(evidence.error or '', 200)}"
+    return None
+
+
+def _note_own_reply(exchange: Exchange) -> None:
+    body = (load_object(exchange.response_body) or {}) if (exchange.status or 0) >= 400 else {}
+    code, message = (as_object(body.get("error")) or body).get("code"), error_in(body) or ""
+    if message.startswith("Toolglass ") and isinstance(code, str):
+        exchange.own_reply, exchange.error = True, message
+        exchange.ending = "transport_error" if code.startswith("upstream_") else "refused"
+
+
+class Session:
+    def __init__(self, settings: Settings, relay: LocalRelay, key: str) -> None:
+        self.settings, self.stored, self.key = settings, relay.stored, key
+        self._client = relay.client
+
+    def _headers(self, target: Target, path: str, labels: Labels) -> dict[str, str]:
+        named = {"upstream": target.upstream, "channel": target.channel, **labels}
+        headers = {f"x-toolglass-{name}": value for name, value in named.items() if value}
+        if self.key:
+            headers["authorization"] = f"Bearer {self.key}"
+            headers |= {"x-api-key": self.key} if protocol_for("POST", path) is MESSAGES else {}
+        return headers | {"content-type": "application/json"}
+
+    async def ask(
+        self,
+        target: Target,
+        body: bytes,
+        labels: Labels,
+        path: str = CHAT_PATH,
+        headers: Headers | None = None,
+    ) -> Verdict:
+        """The verdict is on what came back, after any channel. The stored one is on what the stack sent."""
+        exchange = Exchange(
+            "", now_us(), path=path.partition("?")[0], request_body=body, ending="transport_error"
+        )
+        sent = [*(headers or []), *self._headers(target, exchange.path, labels).items()]
+        received = bytearray()
+        try:
+            encoded = [(name.encode(), value.encode()) for name, value in sent]
+            # Set apart from the base URL, so that no recorded path can name another host.
+            url = self._client.base_url.copy_with(
+                raw_path=quote("/" + path.lstrip("/"), safe=_IN_A_URL).encode()
+            )
+            async with self._client.stream("POST", url, content=body, headers=encoded) as response:
+                exchange.id, exchange.status = (
+                    response.headers.get("x-toolglass-id", ""),
+                    response.status_code,
+                )
+                exchange.response_headers = response.headers.multi_items()
+                async for chunk in response.aiter_raw():
+                    received += chunk
+            exchange.ending = "complete"
+        except httpx.HTTPError:  # the relay has recorded how
+            exchange.error = "the reply broke off"
+        exchange.response_body = bytes(received)
+        _note_own_reply(exchange)
+        return classify(exchange)
+
+    async def ask_patiently(
+        self,
+        target: Target,
+        body: bytes,
+        labels: Labels,
+        path: str = CHAT_PATH,
+        headers: Headers | None = None,
+    ) -> Verdict:
+        """Asks a busy stack again, twice. Each attempt is recorded."""
+        for pause in (*_PAUSES_S, None):
+            verdict = await self.ask(target, body, labels, path, headers)
+            if pause is None or answered(verdict) or hopeless(verdict):
+                break
+            await asyncio.sleep(pause)
+        return verdict
+
+    async def probe(self, target: Target, body: bytes, by: str, path: str = CHAT_PATH) -> Verdict:
+        """Raises unless the stack gave an answer, since nothing can be concluded from any other reply."""
+        verdict = await self.ask_patiently(target, body, {"probe": by}, path)
+        if why := hopeless(verdict):
+            raise HopelessError(why)
+        if not answered(verdict):
+            raise HopelessError(f"the upstream gave no answer in three tries. {verdict.diagnosis.reason}")
+        return verdict
+
+
+@asynccontextmanager
+async def open_session(settings: Settings, database: Database) -> AsyncIterator[Session]:
+    """On leaving, all that was sent has been stored."""
+    key = api_key()
+    async with local_relay(settings, database) as relay:
+        yield Session(settings, relay, key)

@@ -1,0 +1,1 @@
+"""Asks a stack what the model saw and said in a recorded exchange."""

@@ -1,0 +1,1 @@
+"""Sends suites and tasks to each set-up."""

@@ -1,0 +1,135 @@
+"""One case or task for one target: its name, its requests, and what became of it."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from toolglass.config.settings import Settings
+from toolglass.experiments.client.digests import job_digest, setup_bytes
+from toolglass.experiments.client.session import Session, answered
+from toolglass.experiments.client.targets import Target
+from toolglass.experiments.client.workers import Workers
+from toolglass.experiments.run.plan import Plan
+from toolglass.experiments.run.suites import Item
+from toolglass.experiments.tasks import Task
+from toolglass.experiments.tasks.loop import run_episode
+from toolglass.recorder.gold import attach_gold
+from toolglass.recorder.privacy import kept_text
+from toolglass.store.db.database import Database
+from toolglass.store.query.runs import Sent, recorded_in
+from toolglass.store.write.tasks import save_task_result
+from toolglass.verdicts import Verdict
+from toolglass.verdicts.outcomes import is_answer
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
+
+_RESTART = "~"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    episode: str
+    item: Item
+    target: Target
+    repeat: int
+
+
+def jobs_of(items: Sequence[Item], target: Target, plan: Plan, settings: Settings) -> list[Job]:
+    """An episode's name holds all that shapes its requests, so a run resumes only what is the same."""
+    address, channel = (
+        settings.named_upstreams()[target.upstream].address,
+        settings.all_channels()[target.channel],
+    )
+    setup = setup_bytes(address, channel, target.model, plan.seed, plan.fields)
+    digests = [job_digest(setup, item.case, plan.max_turns if item.task else None) for item in items]
+    return [
+        Job(f"{item.case.id[:170]}#{repeat}@{digest}", item, target, repeat)
+        for repeat in range(1, plan.repeats + 1)
+        for item, digest in zip(items, digests, strict=True)
+    ]
+
+
+class Progress:
+    """What a run held when this was read."""
+
+    def __init__(self, database: Database, run: str) -> None:
+        self._sent: dict[str, list[Sent]] = defaultdict(list)
+        for one in recorded_in(database, run):
+            stem, at, digest = (one.episode or "").rpartition("@")
+            self._sent[stem + at + digest.partition(_RESTART)[0]].append(one)
+
+    def of(self, job: Job) -> list[Sent]:
+        return self._sent.get(job.episode, [])
+
+    def result(self, job: Job) -> Sent | None:
+        found = (
+            one
+            for one in self.of(job)
+            if (
+                one.ending not in (None, "broken_off")
+                if job.item.task
+                else is_answer(one.outcome, one.status)
+            )
+        )
+        return next(found, None)
+
+    def label(self, job: Job) -> str:
+        """A task that was broken off part-way starts again as another episode."""
+        begun = {one.episode for one in self.of(job) if is_answer(one.outcome, one.status)}
+        return f"{job.episode}{_RESTART}{len(begun) + 1}" if begun else job.episode
+
+
+class Sender:
+    def __init__(self, database: Database, run: str, plan: Plan) -> None:
+        self._database, self._run, self._plan = database, run, plan
+
+    def _body(self, job: Job, messages: list[JsonObject]) -> bytes:
+        request: JsonObject = {"model": job.target.model, "messages": messages, **self._plan.fields}
+        if job.item.case.gold.tools:
+            request["tools"] = job.item.case.gold.tools
+        if self._plan.seed is not None:
+            request["seed"] = self._plan.seed + job.repeat - 1
+        return dumps(request)
+
+    async def send(self, jobs: Sequence[Job], session: Session, workers: Workers) -> None:
+        progress = Progress(self._database, self._run)
+
+        async def ask(job: Job, messages: list[JsonObject]) -> Verdict | None:
+            if not workers.may_ask(job.target):
+                return None
+            labels = {"run": self._run, "episode": progress.label(job), "case": job.item.case.id}
+            asking = (
+                session.ask_patiently if job.item.task else session.ask
+            )  # a task would have to start again
+            workers.note(job.target, verdict := await asking(job.target, self._body(job, messages), labels))
+            return verdict
+
+        async def execute(job: Job, task: Task) -> None:
+            sent: list[str] = []
+
+            async def step(messages: list[JsonObject]) -> Verdict | None:
+                verdict = await ask(job, messages)
+                sent.extend([verdict.evidence.exchange.id] if verdict else [])
+                return verdict if verdict and answered(verdict) else None
+
+            result, earlier = (
+                await run_episode(task, step, self._plan.max_turns),
+                [one.id for one in progress.of(job)],
+            )
+            result = result._replace(answer=kept_text(result.answer, session.settings.privacy))
+            if sent:
+                await session.stored()
+                await asyncio.to_thread(save_task_result, self._database, sent[0], task.case, result, earlier)
+
+        async def one(job: Job) -> None:
+            await (execute(job, job.item.task) if job.item.task else ask(job, job.item.case.messages))
+            workers.advance()
+
+        await workers.each([job for job in jobs if not progress.result(job)], one)
+
+    def score(self, jobs: Sequence[Job]) -> None:
+        progress = Progress(self._database, self._run)
+        attach_gold(
+            self._database,
+            {one.id: job.item.case for job in jobs if not job.item.task for one in progress.of(job)},
+        )

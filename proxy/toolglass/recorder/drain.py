@@ -1,0 +1,170 @@
+"""Moves exchanges from the spool into the database. A spool file goes only after all of it is committed."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from toolglass.analysis.reports.gaps import ANY_RUN, Gap
+from toolglass.errors import ToolglassError
+from toolglass.recorder.losses import Ledgers
+from toolglass.recorder.privacy import all_kept
+from toolglass.recorder.quarantine import Suspects, forget, set_aside
+from toolglass.spool.locked_file import span_us
+from toolglass.spool.reader import SpoolFile
+from toolglass.spool.writer import SUFFIX
+from toolglass.store.db.database import Database, RowError
+from toolglass.store.query.gaps import save_gaps
+from toolglass.store.write.exchanges import Judge, Judged, store
+from toolglass.verdicts import classify
+from toolglass_adapters.model.exchange import Exchange
+
+_DAMAGED, _UNREADABLE = "a spool file is damaged", "a spool file cannot be read by this Toolglass"
+_BATCH_BYTES = 32 * 2**20  # a small compressed body can unpack to a great deal
+
+log = logging.getLogger(__name__)
+
+
+class _Batch(NamedTuple):
+    file: SpoolFile
+    items: list[Judged]
+    ends_file: bool = False
+
+
+class Recorder:
+    """Inserts are idempotent, so a recorder that dies, or a second one, only repeats work."""
+
+    def __init__(
+        self,
+        database: Database,
+        directory: Path,
+        judge: Judge = classify,
+        on_stored: Callable[[Sequence[Judged]], None] = lambda _stored: None,
+    ) -> None:
+        self._database, self._directory = database, directory
+        self._judge, self._on_stored = judge, on_stored
+        self._files: dict[Path, SpoolFile] = {}
+        self._unreadable: set[Path] = set()
+        self._untold: list[Path] = []  # unreadable, and not yet among the gaps
+        self._suspects = {path: Suspects(path) for path in directory.glob(f"*{SUFFIX}")}
+        self._ready = deque[_Batch]()  # judged, but not yet committed
+        self._batches: Iterator[_Batch] = iter(())
+        self._ledgers = Ledgers(database, directory)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for file in self._files.values():
+            file.close()
+        for suspects in self._suspects.values():
+            suspects.close()
+
+    def _open(self, path: Path) -> SpoolFile | None:
+        if path not in self._files and path not in self._unreadable:
+            try:
+                self._files[path] = SpoolFile(path)
+            except FileNotFoundError:
+                pass
+            except (OSError, ToolglassError) as error:
+                self._unreadable.add(path)
+                self._untold.append(path)
+                log.warning("%s", error)
+        return self._files.get(path)
+
+    def _kept(self, file: SpoolFile, exchanges: list[Exchange]) -> Iterator[Judged]:
+        if (suspects := self._suspects.get(file.path)) is None:
+            yield from all_kept(exchanges, file.keeping, self._judge)
+            return
+        for one in exchanges:
+            with suspects.trying(one):
+                [item] = all_kept([one], file.keeping, set_aside if suspects.is_guilty(one) else self._judge)
+            yield item
+
+    def _judged(self, file: SpoolFile) -> Iterator[_Batch]:
+        items, size = list[Judged](), 0
+        for item in self._kept(file, file.read_batch()):
+            items.append(item)
+            if (size := size + item.size) > _BATCH_BYTES:
+                yield _Batch(file, items)
+                items, size = [], 0
+        if items or file.exhausted:
+            yield _Batch(file, items, file.exhausted)
+
+    def _spooled(self, abandoned_only: bool) -> Iterator[_Batch]:
+        for path in sorted({*self._directory.glob(f"*{SUFFIX}"), *self._files}):
+            file = self._open(path)
+            if file and (not abandoned_only or file.is_abandoned()):
+                yield from self._judged(file)
+                while not file.caught_up:
+                    yield from self._judged(file)
+
+    def _judge_next(self) -> None:
+        self._ready.extend(islice(self._batches, 1))
+
+    def _store(
+        self, file: SpoolFile, items: list[Judged], before_commit: Callable[[], None] | None = None
+    ) -> int:
+        try:
+            return len(store(self._database, items, before_commit)) if items else 0
+        except RowError:  # one bad record must not block the rest
+            if len(items) > 1:
+                return sum(self._store(file, [item]) for item in items)
+            log.error("the database refused exchange %s", items[0].exchange.id)
+            file.drop_one()
+            return 0
+
+    def _store_first(self) -> int:
+        """On a large store a commit is mostly waiting for the disk, so the next batch is judged meanwhile."""
+        (file, items, ends_file), judging = self._ready[0], list[Future[None]]()
+        with ThreadPoolExecutor(1) as pool:
+
+            def judge_meanwhile() -> None:
+                if len(self._ready) == 1 and not file.caught_up:
+                    judging.append(pool.submit(self._judge_next))
+
+            new = self._store(file, items, judge_meanwhile)
+        for future in judging:
+            future.result()
+        if ends_file:  # also with none, since an older release may have noted the whole file as a gap
+            gaps = [Gap(ANY_RUN, _DAMAGED, *file.span_us(), file.lost)] if file.damaged else []
+            save_gaps(self._database, file.path.stem, gaps)
+        self._ready.popleft()
+        self._on_stored(items)  # also those that another process was quicker to store
+        if ends_file:
+            self._files.pop(file.path).discard()
+            self._suspects.pop(file.path, None)
+            forget(file.path)
+        return new
+
+    def _store_all(self) -> int:
+        total = 0
+        while True:
+            if not self._ready:
+                self._judge_next()
+            if not self._ready:
+                return total
+            total += self._store_first()
+
+    def _tell_of_unreadable(self) -> None:
+        while self._untold:
+            with suppress(OSError):
+                path = self._untold[-1]
+                save_gaps(self._database, path.stem, [Gap(ANY_RUN, _UNREADABLE, *span_us(path), lost=0)])
+            self._untold.pop()
+
+    def drain(self, *, abandoned_only: bool = False) -> int:
+        """Store what has been spooled so far, and return how many exchanges were new.
+
+        If the database fails, the error is raised and the next call takes up where this one stopped.
+        """
+        total = self._store_all()
+        self._ledgers.store_news()
+        self._batches = self._spooled(abandoned_only)
+        total += self._store_all()
+        self._tell_of_unreadable()
+        return total

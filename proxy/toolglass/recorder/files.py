@@ -1,0 +1,117 @@
+"""Opens the files that users bring."""
+
+import gzip
+import hashlib
+import io
+import logging
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+from pathlib import Path
+
+from toolglass.errors import ToolglassError
+from toolglass_adapters.formats import bfcl, rewards
+from toolglass_adapters.formats.gold import Case
+from toolglass_adapters.formats.records import RecordError, encoding_of, json_records
+from toolglass_adapters.formats.suites import read_cases
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
+
+log = logging.getLogger(__name__)
+
+_SUITE_KEYS = frozenset({"gold", "question", "tool"})
+
+Complain = Callable[[int, str], None]
+"""Takes a line number and what is wrong there."""
+
+
+@dataclass(frozen=True, slots=True)
+class TextFile:
+    lines: io.TextIOWrapper
+    digest: bytes
+    position: Callable[[], int]
+    """How many of the file's bytes have been read."""
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextFile]:
+    """A user's text file, gzipped or not, in whatever encoding its byte order mark gives."""
+    try:
+        with path.open("rb") as opened:
+            raw = opened if opened.seekable() else io.BytesIO(opened.read())
+            digest = hashlib.file_digest(raw, "sha256").digest()
+            raw.seek(0)
+            data = gzip.GzipFile(fileobj=raw) if raw.read(2) == b"\x1f\x8b" else raw
+            raw.seek(0)
+            if not (head := data.read(4)):  # as a failed export leaves it
+                raise ToolglassError(f"{path} is empty")
+            encoding = encoding_of(head)
+            data.seek(0)
+            with io.TextIOWrapper(data, encoding, errors="surrogateescape") as lines:
+                yield TextFile(lines, digest, raw.tell)
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        raise ToolglassError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _answers(path: Path, given: Path | None) -> Callable[[str], JsonObject | None]:
+    @cache
+    def by_id() -> dict[str, JsonObject]:
+        found = given or path.parent / "possible_answer" / path.name
+        if not given and not found.exists():
+            raise ToolglassError(f"{path} is a BFCL file, and its answers are not in {found}; give --answers")
+        with open_text(found) as file:
+            return {str(one.get("id")): one for _, one in json_records(file.lines) if isinstance(one, dict)}
+
+    return lambda case_id: None if bfcl.has_no_answers(case_id) and not given else by_id().get(case_id)
+
+
+def load_suite(path: Path, answers: Path | None, complain: Complain) -> list[Case]:
+    """The good cases. Raises if there is none."""
+    cases = []
+    with open_text(path) as file:
+        for line, case in read_cases(json_records(file.lines), _answers(path, answers)):
+            if isinstance(case, bfcl.PublishedFlawError):
+                log.warning("%s, line %d is left out: %s", path, line, case)
+            elif isinstance(case, RecordError):
+                complain(line, str(case))
+            else:
+                case.suite = path.name.partition(".")[0]
+                cases.append(case)
+    if not cases:
+        raise ToolglassError(f"{path} holds no case that can be used")
+    return cases
+
+
+def load_rewards(path: Path, complain: Complain) -> list[tuple[int, rewards.Reward]] | None:
+    """The good rewards with their lines, or None if the file is a suite."""
+    found, problems = [], []
+    with open_text(path) as file:
+        head = [line for _, line in zip(range(20), file.lines, strict=False)]
+        is_json = any(line.lstrip().startswith(("{", "[")) for line in head)
+        for line, record in (json_records if is_json else rewards.table_records)(chain(head, file.lines)):
+            if isinstance(record, dict) and _SUITE_KEYS.intersection(map(str.lower, record)):
+                return None
+            try:
+                if isinstance(record, RecordError):
+                    raise record
+                found.append((line, rewards.read_reward(record)))
+            except RecordError as error:
+                problems.append((line, str(error)))
+    for problem in problems:
+        complain(*problem)
+    return found
+
+
+def load_tools(path: Path) -> list[JsonObject]:
+    """A list of tools, or an object that has one under `tools`."""
+    tools: list[JsonObject] = []
+    with open_text(path) as file:
+        for line, record in json_records(file.lines):
+            if isinstance(record, RecordError):
+                raise ToolglassError(f"{path}, line {line}: {record}")
+            tools += as_objects(record["tools"]) if "tools" in record else [record]
+    if not tools or not all(as_object(tool.get("function") or tool).get("name") for tool in tools):
+        raise ToolglassError(f"{path} is not a list of tools that each have a name")
+    return tools

@@ -1,0 +1,78 @@
+"""Keeps one exchange from stopping the recorder for good.
+
+Judging runs native code, which could crash, exhaust memory or never return. A recorder that finds files from
+before its start therefore notes each exchange before it judges it. The note outlives the process, and an
+exchange that two recorders did not survive is stored unanalysed.
+"""
+
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from toolglass.store.write.exchanges import Judge
+from toolglass.verdicts import Verdict, unanalysed
+from toolglass_adapters.model.exchange import Exchange
+
+SUFFIX = ".judging"
+_TRIES = 2  # one death may be no fault of the exchange
+_MOST_CPU_S = 60
+
+log = logging.getLogger(__name__)
+
+
+class Suspects:
+    """For one spool file. Its note is an id on each line, one for every try that has not come back."""
+
+    def __init__(self, spool_file: Path) -> None:
+        self._path = spool_file.with_suffix(SUFFIX)
+        self._earlier = b""
+        with suppress(OSError):
+            self._earlier = self._path.read_bytes()
+
+    def is_guilty(self, exchange: Exchange) -> bool:
+        return self._earlier.count(exchange.id.encode()) >= _TRIES
+
+    @contextmanager
+    def trying(self, exchange: Exchange) -> Iterator[None]:
+        with suppress(OSError), open(self._path, "ab", opener=_private) as note:
+            note.write(exchange.id.encode() + b"\n")
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                os.truncate(self._path, len(self._earlier))
+
+    def close(self) -> None:
+        if not self._earlier:
+            forget(self._path)
+
+
+def forget(spool_file: Path) -> None:
+    with suppress(OSError):
+        spool_file.with_suffix(SUFFIX).unlink()
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def set_aside(exchange: Exchange) -> Verdict:
+    log.error("exchange %s is stored unanalysed: judging it stopped the recorder twice", exchange.id)
+    return unanalysed(exchange, "judging it stopped the recorder twice")
+
+
+class Deadline:
+    """Ends this process if an exchange takes too much CPU time. Nothing gentler stops native code."""
+
+    def __init__(self, judge: Judge, seconds: float = _MOST_CPU_S) -> None:
+        self._judge, self._seconds = judge, seconds
+
+    def __call__(self, exchange: Exchange) -> Verdict:
+        signal.setitimer(signal.ITIMER_PROF, self._seconds)
+        try:
+            return self._judge(exchange)
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)

@@ -1,0 +1,84 @@
+"""Asks an upstream which stack and version it is, when its replies do not say. This makes no exchange."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from toolglass.config.settings import Upstream
+from toolglass.util.clock import now_us
+from toolglass.verdicts import Verdict, classify
+from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.stacks import STACKS
+from toolglass_adapters.wire.jsonio import as_text, load_object
+
+_FRESH_S = 300
+_RETRY_S = 5
+_TIMEOUT_S = 1.5
+_MAX_ANSWER = 2**20
+
+
+@dataclass(slots=True)
+class _Identity:
+    stack: str | None = None
+    version: str | None = None
+    fresh_until: float = 0
+
+
+def look_up(upstream: Upstream, only: str | None = None, key: str = "") -> tuple[str | None, str | None]:
+    """The stack and version that the upstream's own endpoints give. Only that one field is kept."""
+    import httpx  # most recorders never get here
+
+    headers = {"authorization": f"Bearer {upstream.key or key}"} if upstream.key or key else {}
+    with httpx.Client(verify=upstream.tls(), headers=headers, timeout=_TIMEOUT_S, trust_env=False) as client:
+        for stack in STACKS:
+            for endpoint in stack.version_endpoints if only in (None, stack.name) else ():
+                try:
+                    with client.stream("GET", upstream.url + endpoint.path) as answer:
+                        body = next(answer.iter_bytes(_MAX_ANSWER), b"") if answer.is_success else b""
+                except httpx.HTTPError:
+                    return only, None
+                if version := as_text((load_object(body) or {}).get(endpoint.key)):
+                    return stack.name, version
+    return only, None
+
+
+class VersionedJudge:
+    """Classifies, filling in the stack and version from what is known of the exchange's upstream."""
+
+    def __init__(self, upstreams: Mapping[str, Upstream], may_ask: bool) -> None:
+        self._upstreams = {upstream.address: upstream for upstream in upstreams.values()}
+        self._may_ask = may_ask
+        self._known = {address: _Identity() for address in self._upstreams}
+
+    def _identity(self, verdict: Verdict, address: str) -> _Identity:
+        evidence, now = verdict.evidence, time.monotonic()
+        stack, known = evidence.stack_name, self._known[address]
+        if evidence.exchange.own_reply and known.stack:
+            known.fresh_until = 0  # an upstream that was down may come back as another version
+        elif evidence.stack_version:
+            known = _Identity(stack, evidence.stack_version, now + _FRESH_S)
+        elif now > known.fresh_until or stack not in (None, known.stack):
+            found = (
+                look_up(self._upstreams[address], stack) if self._may_ask else (stack or known.stack, None)
+            )
+            known = _Identity(*found, now + (_RETRY_S if evidence.exchange.own_reply else _FRESH_S))
+        self._known[address] = known
+        return known
+
+    def __call__(self, exchange: Exchange) -> Verdict:
+        verdict = classify(exchange)
+        evidence, address = verdict.evidence, exchange.upstream_url or ""
+        # What the upstream says now is no evidence about a backlog.
+        age_s = (now_us() - exchange.started_us) / 1e6 - (exchange.duration_ms or 0) / 1e3
+        if evidence.protocol is None or address not in self._upstreams or age_s > _FRESH_S:
+            return verdict
+        if evidence.stack_name is None and evidence.protocol.name == "chat" and evidence.reply.finish:
+            return verdict  # every known stack signs these, so this is another
+        known = self._identity(verdict, address)
+        if evidence.stack_version or known.stack is None:
+            return verdict
+        exchange.stack, exchange.stack_version = known.stack, known.version
+        if evidence.stack_name is None:
+            return classify(exchange)  # fixes depend on the stack
+        evidence.stack_version = known.version
+        return verdict

@@ -1,0 +1,1 @@
+"""The processes of `serve`: their supervision, their entry points, metrics and spans."""

@@ -1,0 +1,219 @@
+"""What `serve` runs: the relay, the admin port and the recorder's process, until a signal stops them."""
+
+import asyncio
+import gc
+import logging
+import os
+import queue
+import resource
+import signal
+import socket
+import threading
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
+
+import uvloop
+
+from toolglass.config.location import locate, open_spool
+from toolglass.config.settings import Settings, misspelled_variables
+from toolglass.relay.access import is_loopback
+from toolglass.relay.server import Server, listen, serving, url_of
+from toolglass.service.supervisor import Supervisor
+from toolglass.spool.writer import Spool
+from toolglass.util.text import count, printable
+from toolglass_adapters.wire.jsonio import JsonObject
+
+_OPEN_FILES = 65536
+
+
+class _Printer:
+    """Prints from a thread, and drops lines rather than let an unread pipe stall the relay."""
+
+    def __init__(self) -> None:
+        self._lines: queue.Queue[tuple[int, str] | None] = queue.Queue(1000)
+        self._thread = threading.Thread(target=self._print, daemon=True)
+        self._thread.start()
+
+    def _print(self) -> None:
+        while item := self._lines.get():
+            with suppress(OSError):
+                os.write(item[0], printable(item[1]).encode() + b"\n")
+
+    def say(self, line: str, fd: int = 1) -> None:
+        with suppress(queue.Full):
+            self._lines.put_nowait((fd, line))
+
+    def write(self, line: str) -> None:
+        """As a stream for the log."""
+        self.say(line.rstrip("\n"), fd=2)
+
+    def close(self) -> None:
+        with suppress(queue.Full):
+            self._lines.put_nowait(None)
+        self._thread.join(timeout=1)
+
+
+def _allow_many_connections() -> None:
+    """Each stream takes two descriptors, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _kept(settings: Settings) -> str:
+    privacy, retention = settings.privacy, settings.retention
+    what = "redacted text" if privacy.redact or privacy.patterns else "all text"
+    limits = retention.model_dump(exclude={"every"}, exclude_none=True)
+    how_long = ", ".join(f"{key} = {value}" for key, value in limits.items()) or "for ever"
+    return f"{'verdicts and no text' if privacy.metadata_only else what}, {how_long}"
+
+
+def _banner(settings: Settings, relay_url: str, admin_url: str) -> str:
+    upstreams = settings.named_upstreams()
+    lines = [f"Point your harness at   base_url = {relay_url}/v1"]
+    for name, upstream in upstreams.items():
+        shown = f" (/upstream/{name})" if len(upstreams) > 1 else ""
+        lines.append(f"Relaying to             {upstream.address}{shown}")
+    lines += [
+        f"Recording in            {locate(settings.db).name}",
+        f"Keeping                 {_kept(settings)}",
+        f"Dashboard               {admin_url}/" + " (it needs the token)" * bool(settings.admin_token),
+        f"Health                  {admin_url}/healthz",
+    ]
+    if not (is_loopback(settings.host) or settings.client_keys):
+        lines.append("Anyone who reaches the relay's port can use the upstream: `client_keys` is not set.")
+    lines += (
+        f"{name} is no setting. Did you mean {meant}?" for name, meant in misspelled_variables().items()
+    )
+    return "\n".join([*lines, "Ctrl-C stops.\n"])
+
+
+class _Service:
+    def __init__(self, settings: Settings, quiet: bool, printer: _Printer) -> None:
+        self._settings, self._printer = settings, printer
+        self._options: JsonObject = {"settings": settings.model_dump(mode="json"), "quiet": quiet}
+        self._stop = asyncio.Event()
+        self._server: Server | None = None
+        self._workers: list[Supervisor] = []
+        self._verdict_metrics = ""
+        self._in_flight: dict[int, int] = {}  # by the workers' numbers
+        self._lost: dict[int, int] = {}  # by their process ids, so that a dead one's losses stay counted
+
+    @property
+    def _busy_with(self) -> int:
+        return (len(self._server.server_state.tasks) if self._server else 0) + sum(self._in_flight.values())
+
+    def _on_signal(self) -> None:
+        if self._server and self._stop.is_set():
+            from toolglass.service.worker import CUT_OFF
+
+            self._server.cut_off()
+            for worker in self._workers:
+                worker.send_signal(CUT_OFF)
+        elif self._busy_with:
+            self._printer.say(
+                f"Finishing {count(self._busy_with, 'exchange')} in flight. Ctrl-C again cuts them off."
+            )
+        self._stop.set()
+
+    def _hear_recorder(self, event: JsonObject) -> None:
+        if "say" in event:
+            self._printer.say(event["say"])
+        self._verdict_metrics = event.get("metrics", self._verdict_metrics)
+
+    def _hear_worker(self, number: int, event: JsonObject) -> None:
+        if "worker" in event:
+            self._in_flight[number], self._lost[event["worker"]] = event["in_flight"], event["lost"]
+
+    def _metrics(self, recorder: Supervisor, spool: Spool) -> tuple[bytes, bytes]:
+        from toolglass.service.metrics import CONTENT_TYPE, Vitals
+
+        vitals = Vitals(
+            self._busy_with,
+            spool.ledger.lost + sum(self._lost.values()),
+            recorder.state == "ready",
+            spool.size,
+        )
+        return vitals.text() + self._verdict_metrics.encode(), CONTENT_TYPE
+
+    @asynccontextmanager
+    async def _further_workers(self, port: socket.socket) -> AsyncIterator[None]:
+        with port.dup() as shared:  # this process closes its own when it stops accepting
+            options, fds = self._options | {"socket": shared.fileno()}, [shared.fileno()]
+            self._workers = [
+                Supervisor(
+                    "a worker",
+                    "toolglass.service.worker",
+                    options,
+                    partial(self._hear_worker, number),
+                    fds,
+                )
+                for number in range(1, self._settings.workers)
+            ]
+            try:
+                await asyncio.gather(*(worker.started() for worker in self._workers))
+                yield
+            finally:
+                if self._server:
+                    self._server.should_exit = True
+                stopping = asyncio.gather(*(worker.stop() for worker in self._workers))
+                shared.close()
+                await stopping
+
+    async def _relay(self, recorder: Supervisor, port: socket.socket, admin: socket.socket) -> None:
+        from toolglass.relay.app import Relay
+        from toolglass.service.dashboard_proxy import DashboardApart
+        from toolglass.web.gateway import Front
+
+        settings, spool = self._settings, open_spool(self._settings)
+        dashboard = DashboardApart(
+            "toolglass.service.dashboard", self._options | {"base_url": f"{url_of(port)}/v1"}
+        )
+        front = Front(
+            settings,
+            dashboard,
+            lambda: {"relay": "ready", "recorder": recorder.state},
+            partial(self._metrics, recorder, spool),
+        )
+        relay = Relay(settings, spool)
+        await recorder.started()
+        async with (
+            relay,
+            dashboard,
+            serving(front, admin),
+            serving(relay, port) as self._server,
+            self._further_workers(port),
+        ):
+            self._printer.say(_banner(settings, url_of(port), url_of(admin)))
+            gc.freeze()  # collections need not walk all that was imported
+            gc.set_threshold(5000)
+            await self._stop.wait()
+
+    async def run(self, port: socket.socket, admin: socket.socket) -> None:
+        for signal_number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(signal_number, self._on_signal)
+        recorder = Supervisor(
+            "the recorder", "toolglass.service.recorder", self._options, self._hear_recorder
+        )
+        try:
+            await recorder.launched()  # it starts up while this process imports the rest
+            await self._relay(recorder, port, admin)
+        finally:
+            await recorder.stop()
+
+
+def run_service(settings: Settings, quiet: bool) -> None:
+    settings.check_for_relaying()
+    locate(settings.db)
+    _allow_many_connections()
+    with ExitStack() as stack:
+        port = stack.enter_context(listen(settings.host, settings.port, "--port"))
+        admin = stack.enter_context(listen(settings.host, settings.admin_port, "--admin-port"))
+        printer = _Printer()
+        stack.callback(printer.close)
+        logging.basicConfig(
+            format="toolglass: %(message)s", handlers=[logging.StreamHandler(printer)], force=True
+        )
+        uvloop.run(_Service(settings, quiet, printer).run(port, admin))

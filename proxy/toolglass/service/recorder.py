@@ -1,0 +1,132 @@
+"""The recorder's process, which `serve` starts. `store.supervisor` describes how the two talk."""
+
+import gc
+import logging
+import select
+import sys
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from toolglass.config.location import locate, spool_dir
+from toolglass.config.settings import Settings
+from toolglass.errors import DatabaseUnreachableError, ToolglassError
+from toolglass.recorder.drain import Recorder
+from toolglass.recorder.quarantine import Deadline
+from toolglass.recorder.stack_lookup import VersionedJudge
+from toolglass.service.feed import Feed
+from toolglass.service.metrics import VerdictMetrics
+from toolglass.service.supervisor import emit
+from toolglass.store.db.database import Database
+from toolglass.store.db.migrate import upgrade
+from toolglass.store.write.exchanges import Judged
+from toolglass.util.parsing import age_us
+from toolglass.util.text import count
+from toolglass_adapters.wire.jsonio import loads
+
+if TYPE_CHECKING:
+    from toolglass.service.spans import Spans
+
+_METRICS_EVERY_S = 1
+_PAUSE_S = 0.2  # long enough for batches to form
+_PAUSE_WHILE_WAITING_S = 1.0
+
+
+class _Watchers:
+    """All that follows what is recorded."""
+
+    def __init__(self, settings: Settings, quiet: bool) -> None:
+        self._feed, self._spans = None if quiet else Feed(), _spans(settings)
+        self._metrics, self._unsent, self._sent_at = VerdictMetrics(list(settings.all_channels())), False, 0.0
+
+    def add(self, stored: Sequence[Judged], final: bool = False) -> None:
+        for line in self._feed.lines(stored, final=final) if self._feed else ():
+            emit(say=line)
+        self._metrics.add(stored)
+        self._unsent |= bool(stored)
+        if self._unsent and time.monotonic() - self._sent_at > _METRICS_EVERY_S:
+            emit(metrics=self._metrics.text())
+            self._unsent, self._sent_at = False, time.monotonic()
+        if self._spans:
+            self._spans.add(stored)
+            if final:
+                self._spans.close()
+
+
+def _spans(settings: Settings) -> "Spans | None":
+    if settings.otlp_endpoint is None:
+        return None
+    try:
+        from toolglass.service.spans import Spans
+    except ImportError:
+        raise ToolglassError(
+            "otlp_endpoint needs OpenTelemetry: install Toolglass with its `otel` extra"
+        ) from None
+    return Spans(settings.otlp_endpoint)
+
+
+class _Loop:
+    def __init__(self, settings: Settings, quiet: bool) -> None:
+        self._settings, self._watchers = settings, _Watchers(settings, quiet)
+        self._state, self._prune_at, self._swept = "starting", 0.0, False
+
+    def _enter(self, state: str, message: str) -> None:
+        if state != self._state:
+            self._state = state
+            emit(state=state, message=message)
+
+    def _prune_if_due(self, database: Database) -> None:
+        retention = self._settings.retention
+        if retention.is_set and time.monotonic() >= self._prune_at:
+            from toolglass.store.write.retention import Pruning
+
+            pruned = Pruning(database).run(retention, always_sweep=not self._swept)
+            self._prune_at, self._swept = time.monotonic() + (age_us(retention.every) or 0) / 1e6, True
+            if pruned.bodies or pruned.exchanges:
+                emit(
+                    say=(
+                        f"Retention dropped the bodies of {count(pruned.bodies, 'exchange')}, and "
+                        f"{pruned.exchanges:,} whole."
+                    )
+                )
+
+    def _pass(self, database: Database, recorder: Recorder) -> None:
+        try:
+            if self._state != "ready":
+                upgrade(database)
+            if self._state == "starting":
+                self._enter("ready", "")
+            recorder.drain()
+            self._enter("ready", "the database is available again")
+            self._prune_if_due(database)
+        except DatabaseUnreachableError as error:
+            self._swept = False
+            self._enter("waiting", f"{str(error).rstrip('.?')}. Traffic is relayed and spooled until it is.")
+
+    def run(self) -> None:
+        settings = self._settings
+        judge = Deadline(VersionedJudge(settings.named_upstreams(), settings.version_lookup))
+        with (
+            Database(locate(settings.db), create=True) as database,
+            Recorder(database, spool_dir(settings), judge, self._watchers.add) as recorder,
+        ):
+            stopping, pause = False, 0.0
+            while not stopping:
+                stopping = bool(select.select([sys.stdin], [], [], pause)[0])
+                self._pass(database, recorder)
+                self._watchers.add((), final=stopping)
+                pause = _PAUSE_S if self._state == "ready" else _PAUSE_WHILE_WAITING_S
+        if self._state == "waiting":
+            emit(state="waiting", message=f"what is not stored yet stays in {spool_dir(settings)}")
+
+
+def main() -> None:
+    logging.basicConfig(format="toolglass: %(message)s")
+    options = loads(sys.stdin.readline())
+    gc.freeze()
+    gc.set_threshold(200_000)  # a batch makes many objects and no cycles
+    try:
+        _Loop(Settings.model_validate(options["settings"]), options["quiet"]).run()
+    except ToolglassError as error:
+        emit(state="failed", message=str(error))
+        sys.exit(2)

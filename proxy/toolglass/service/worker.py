@@ -1,0 +1,44 @@
+"""A further relay on the port that `serve` opened. `store.supervisor` describes how the two talk."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+import uvloop
+
+from toolglass.config.location import open_spool
+from toolglass.config.settings import Settings
+from toolglass.relay.app import Relay
+from toolglass.relay.server import serving
+from toolglass.service.supervisor import emit
+from toolglass_adapters.wire.jsonio import loads
+
+CUT_OFF = signal.SIGUSR1
+_REPORT_EVERY_S = 1
+
+
+async def _relay(settings: Settings, listener: socket.socket) -> None:
+    loop, stop, spool = (asyncio.get_running_loop(), asyncio.Event(), open_spool(settings))
+    loop.add_reader(sys.stdin.fileno(), stop.set)
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    async with Relay(settings, spool) as relay, serving(relay, listener) as server:
+        loop.add_signal_handler(CUT_OFF, server.cut_off)
+        emit(state="ready", message="")
+        gc.freeze()
+        gc.set_threshold(5000)
+        while not stop.is_set():
+            emit(worker=os.getpid(), in_flight=len(server.server_state.tasks), lost=spool.ledger.lost)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), _REPORT_EVERY_S)
+        loop.remove_reader(sys.stdin.fileno())
+
+
+def main() -> None:
+    logging.basicConfig(format="toolglass: %(message)s")
+    options = loads(sys.stdin.readline())
+    uvloop.run(_relay(Settings.model_validate(options["settings"]), socket.socket(fileno=options["socket"])))

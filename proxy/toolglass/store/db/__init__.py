@@ -1,0 +1,1 @@
+"""Connections, the schema, migrations, and how rows and bodies are laid out."""

@@ -1,0 +1,114 @@
+"""The rows behind `compare` and `replay`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, and_, func
+
+from toolglass.analysis.compare.comparison import Comparison, compare
+from toolglass.analysis.compare.pairing import ALL_RATES, Row
+from toolglass.analysis.reports.findings import Setup
+from toolglass.analysis.reports.gaps import gap_warnings
+from toolglass.analysis.stats.sampling import Budget
+from toolglass.errors import ToolglassError
+from toolglass.store.db.database import Database
+from toolglass.store.db.schema import exchanges, rewards, scores
+from toolglass.store.query.filters import NONE, E, Filters, Grouping
+from toolglass.store.query.gaps import gaps_in
+from toolglass.store.query.runs import snapshot_changes
+from toolglass.store.query.selection import Selection
+from toolglass.store.query.tallies import kind_of
+from toolglass.verdicts import Standing
+from toolglass.verdicts.outcomes import is_answer
+
+STRATA = "tag:category"
+_ORIGINAL = exchanges.alias("original")
+_IDS_A_QUERY = 900
+
+
+def _query(strata: str) -> Select[Any]:
+    grouping = Grouping(["case", "tag:pair", "suite", strata], Filters())
+    case, pair, suite, group = grouping.columns
+    case = func.coalesce(case, rewards.c.task)
+    place = (
+        E.id,
+        E.episode_id,
+        *(func.coalesce(_ORIGINAL.c[name], E[name]) for name in ("episode_id", "turn")),
+    )
+    columns = (
+        *(*place, case, func.coalesce(pair, case), suite, group, E.upstream, func.coalesce(E.arrival, 0)),
+        *(E.status, scores.c.expects_call, scores.c.correct, rewards.c.reward),
+        *(E.stack, E.stack_version, E.model, E.channel),
+        *(E.outcome, E.retried, *(E[name] for name in Standing._fields)),
+    )
+    query = grouping.rows(*(column.label(f"column_{index}") for index, column in enumerate(columns)))
+    joined = query.outerjoin(_ORIGINAL, _ORIGINAL.c.id == E.replay_of)
+    return joined.outerjoin(rewards, rewards.c.episode_id == E.episode_id).order_by(E.started_at, E.id)
+
+
+def _rows(connection: Connection, condition: ColumnElement[bool], strata: str = STRATA) -> list[Row]:
+    rows, setups = [], dict[Setup, Setup]()
+    for found in map(tuple, connection.execute(_query(strata).where(condition, E.counted == 1))):
+        status, expects, correct, reward = found[10:14]
+        setup, kind = Setup(*found[14:18]), kind_of(*found[18:])
+        gold = [None if value is None else bool(value) for value in (expects, correct)]
+        described = is_answer(kind.outcome, status), setups.setdefault(setup, setup), kind
+        rows.append(Row._make((*found[:10], *described, *gold, reward)))
+    return rows
+
+
+def _among(connection: Connection, selection: Selection) -> Select[Any]:
+    return selection.query(connection, E.id).correlate(None)
+
+
+def selected_rows(connection: Connection, selection: Selection, strata: str = STRATA) -> list[Row]:
+    if rows := _rows(connection, E.id.in_(_among(connection, selection)), strata):
+        return rows
+    raise selection.nothing_error(connection)
+
+
+def rows_by_id(database: Database, ids: Sequence[str]) -> list[Row]:
+    with database.reading() as connection:
+        parts = (ids[start : start + _IDS_A_QUERY] for start in range(0, len(ids), _IDS_A_QUERY))
+        return [row for part in parts for row in _rows(connection, E.id.in_(part))]
+
+
+def _same_setup_replays(connection: Connection, selection: Selection) -> list[Row]:
+    names = ("upstream", "model", "channel", "stack_version")
+    alike = [E[name].is_not_distinct_from(_ORIGINAL.c[name]) for name in names]
+    return _rows(connection, and_(E.replay_of.in_(_among(connection, selection)), *alike))
+
+
+def cautions_about(connection: Connection, first: Selection, second: Selection) -> list[str]:
+    """What else differs between the two sides, and the gaps in either."""
+    a, b = (set(connection.scalars(side.query(connection, E.run).distinct())) for side in (first, second))
+    gaps = gaps_in(connection, Filters(runs=[run or NONE for run in a | b], since_us=first.since_us))
+    return snapshot_changes(connection, a - b - {None}, b - a - {None}) + gap_warnings(gaps)
+
+
+def checked_rate(rate: str, among: Sequence[str] = ALL_RATES) -> str:
+    name = rate.strip().lower().replace("-", "_").replace(" ", "_")
+    if name not in among:
+        raise ToolglassError(f"there is no rate {rate!r} here; choose from {', '.join(among)}")
+    return name
+
+
+def build_comparison(
+    database: Database,
+    first: Selection,
+    second: Selection,
+    rate: str,
+    margin: float,
+    budget: Budget | None = None,
+    strata: str = STRATA,
+) -> Comparison:
+    with database.reading() as connection:
+        a, b = (selected_rows(connection, side, strata) for side in (first, second))
+        repeat, changes = _same_setup_replays(connection, first), cautions_about(connection, first, second)
+    if shared := {row.id for row in a}.intersection(row.id for row in b):
+        raise ToolglassError(f"{first.text!r} and {second.text!r} share exchanges, such as {min(shared)}")
+    found = compare((first.text, second.text), a, b, checked_rate(rate), margin, budget, repeat)
+    found.cautions += changes
+    if budget and not found.paired_by:
+        raise ToolglassError("--budget needs sides that share cases or replayed requests")
+    return found

@@ -1,0 +1,64 @@
+"""The queries behind `label`: what is there to attach gold and rewards to."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import case, func, select
+
+from toolglass.analysis.scoring.labels import Episode, Recorded
+from toolglass.episodes.keys import decode_keys
+from toolglass.store.db import schema
+from toolglass.store.db.bulk import delete_in, insert_rows
+from toolglass.store.db.database import Database
+from toolglass.store.db.schema import details, exchanges
+from toolglass.store.query.filters import Filters
+from toolglass.verdicts.outcomes import OUTSIDE_RATES
+
+E = exchanges.c
+_IN_AN_EPISODE = E.outcome.not_in(OUTSIDE_RATES) & E.probe.is_(None)
+
+
+def recorded_turns(database: Database, filters: Filters) -> list[Recorded]:
+    keys = select(details.c.link_keys).where(details.c.exchange_id == E.id).scalar_subquery()
+    query = select(E.id, E.episode_id, E.turn, E.case_id, case((E.case_id.is_(None), keys)))
+    with database.reading() as connection:
+        rows = connection.execute(query.where(filters.condition(), _IN_AN_EPISODE))
+        return [
+            Recorded(
+                exchange_id, episode_id, turn, case_id, decode_keys(found).conversation if found else None
+            )
+            for exchange_id, episode_id, turn, case_id, found in rows
+        ]
+
+
+def recorded_episodes(database: Database, filters: Filters) -> list[Episode]:
+    """In starting order."""
+    query = (
+        select(E.episode_id, func.max(E.episode_name), func.max(E.run), func.max(E.case_id))
+        .where(filters.condition(), _IN_AN_EPISODE)
+        .group_by(E.episode_id)
+        .order_by(func.min(E.started_at))
+    )
+    with database.reading() as connection:
+        return [Episode(*row) for row in connection.execute(query)]
+
+
+def count_labelled(database: Database, filters: Filters) -> tuple[int, int]:
+    """How many turns have gold, and how many episodes have a reward."""
+    turns = select(func.count()).where(E.id.in_(select(schema.scores.c.exchange_id)))
+    episodes = select(func.count(E.episode_id.distinct())).where(
+        E.episode_id.in_(select(schema.rewards.c.episode_id))
+    )
+    with database.reading() as connection:
+        return (
+            connection.execute(turns.where(filters.condition())).scalar_one(),
+            connection.execute(episodes.where(filters.condition())).scalar_one(),
+        )
+
+
+def save_rewards(database: Database, rewards: Mapping[str, tuple[float, str | None]]) -> None:
+    """Each episode's reward and task. They replace what it had."""
+    with database.writing() as connection:
+        delete_in(connection, "DELETE FROM rewards WHERE episode_id IN ({})", rewards)
+        insert_rows(
+            connection, schema.rewards, [(episode_id, *found) for episode_id, found in rewards.items()]
+        )

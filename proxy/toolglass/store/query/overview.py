@@ -1,0 +1,104 @@
+"""What the dashboard asks beside reports and searches."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import func, select
+
+from toolglass.analysis.reports.timeline import Moment, Timeline, timeline_of
+from toolglass.store.db.bulk import select_in
+from toolglass.store.db.database import Database
+from toolglass.store.db.schema import flags, task_results
+from toolglass.store.query.filters import E, Filters
+from toolglass.util import clock
+from toolglass_adapters.wire.jsonio import JsonObject
+
+RECENT = 10_000
+"""How many exchanges a page covers unless it is asked for more."""
+_LONGEST_STRIP = 400
+_EPISODE = (
+    "id",
+    "name",
+    "run",
+    "started_at",
+    "model",
+    "channel",
+    "exchanges",
+    "turns",
+    "produced",
+    "usable",
+    "linked_by",
+    "reward",
+)
+
+
+def stored_so_far(database: Database) -> int:
+    """It grows with every exchange that is stored."""
+    with database.reading() as connection:
+        return connection.scalar(select(func.max(E.arrival))) or 0
+
+
+def recent(database: Database, filters: Filters) -> Filters:
+    """The same filters, from no earlier than it takes to hold `RECENT` exchanges."""
+    query = select(E.started_at).where(filters.condition()).order_by(E.started_at.desc())
+    with database.reading() as connection:
+        times = connection.scalars(query.offset(RECENT - 1).limit(2)).all()
+    return replace(filters, since_us=clock.stored_us(times[0])) if len(times) > 1 else filters
+
+
+def timeline(database: Database, filters: Filters) -> Timeline | None:
+    where = filters.condition(), E.counted == 1
+    with database.reading() as connection:
+        times = select(E.started_at).where(*where).limit(1)
+        first, last = (
+            connection.scalar(times.order_by(order)) for order in (E.started_at, E.started_at.desc())
+        )
+        if first is None or last is None:
+            return None
+        query = select(E.started_at, E.blame, E.duration_ms, E.upstream, E.stack_version).where(*where)
+        rows = connection.execute(query.order_by(E.started_at).execution_options(yield_per=RECENT))
+        moments = (Moment(clock.stored_us(at), *rest) for at, *rest in map(tuple, rows))
+        return timeline_of(moments, clock.stored_us(first), clock.stored_us(last))
+
+
+def recent_names(database: Database) -> dict[str, list[str]]:
+    """The runs, models and channels to suggest, the latest first."""
+    newest = (
+        select(E.run, E.model, E.channel, E.started_at).order_by(E.started_at.desc()).limit(RECENT).subquery()
+    )
+    names = newest.c.run, newest.c.model, newest.c.channel
+    with database.reading() as connection:
+        rows = connection.execute(
+            select(*names).group_by(*names).order_by(func.max(newest.c.started_at).desc())
+        ).all()
+    return {
+        name.name: list(dict.fromkeys(filter(None, (row[index] for row in rows))))[:100]
+        for index, name in enumerate(names)
+    }
+
+
+def episode_rows(database: Database, ids: Sequence[str], longest: int = _LONGEST_STRIP) -> list[JsonObject]:
+    """Rows of `v_episodes`, each with its `ending` and its first `attempts`."""
+    repeats = (
+        select(flags.c.flag).where(flags.c.exchange_id == E.id, flags.c.flag == "repeated_call").exists()
+    )
+    number = func.row_number().over(partition_by=E.episode_id, order_by=(E.turn, E.attempt, E.started_at))
+    columns = (E.id, E.turn, E.attempt, E.outcome, E.blame, E.retried, repeats.label("repeated_call"))
+    steps = select(E.episode_id, number.label("number"), *columns).where(E.episode_id.in_(ids)).subquery()
+    attempts = defaultdict(list)
+    with database.reading() as connection:
+        found = select_in(connection, f"SELECT {', '.join(_EPISODE)} FROM v_episodes WHERE id IN ({{}})", ids)
+        for row in connection.execute(
+            select(steps).where(steps.c.number <= longest).order_by(steps.c.number)
+        ).mappings():
+            step = {key: row[key] for key in ("id", "turn", "attempt", "outcome", "blame")}
+            attempts[row["episode_id"]].append(
+                step | {key: bool(row[key]) for key in ("retried", "repeated_call")}
+            )
+        ended = select(task_results.c.episode_id, task_results.c.ending).where(
+            task_results.c.episode_id.in_(ids)
+        )
+        endings = {row[0]: row[1] for row in connection.execute(ended)}
+    rows = {row[0]: dict(zip(_EPISODE, row, strict=True)) for row in found}
+    return [rows[one] | {"ending": endings.get(one), "attempts": attempts[one]} for one in ids if one in rows]

@@ -1,0 +1,150 @@
+"""The queries behind a report. The database counts, and `analysis` does the rest."""
+
+from collections import defaultdict
+from dataclasses import asdict
+from functools import partial
+
+from sqlalchemy import Connection, func, select
+
+from toolglass.analysis.reports.accuracy import Scored, accuracy_of, success_of
+from toolglass.analysis.reports.findings import findings_of
+from toolglass.analysis.reports.flips import pollution_of
+from toolglass.analysis.reports.report import Group, GroupKey, Report
+from toolglass.analysis.reports.scorecard import Rules, scorecard_of
+from toolglass.analysis.reports.tallies import faults_of, groups_of, left_out_of
+from toolglass.analysis.reports.tasks import tasks_of
+from toolglass.store.db import schema
+from toolglass.store.db.bulk import insert_rows, select_in
+from toolglass.store.db.database import Database
+from toolglass.store.db.schema import exchanges, flags, rewards, scores
+from toolglass.store.query.cases import case_turns, has_views, is_gold_turn, task_rows
+from toolglass.store.query.filters import Filters, Grouping
+from toolglass.store.query.gaps import gaps_in
+from toolglass.store.query.tallies import tallies_of
+from toolglass.util import clock
+from toolglass_adapters.wire.jsonio import dumps
+
+E = exchanges.c
+
+
+def _episode_name(connection: Connection, episode_id: str) -> str:
+    return connection.scalar(select(func.max(E.episode_name)).where(E.episode_id == episode_id)) or episode_id
+
+
+def _reasons_and_fixes(connection: Connection, ids: list[str]) -> dict[str, tuple[str, str | None]]:
+    sql = "SELECT exchange_id, reason, fix FROM details WHERE exchange_id IN ({})"
+    return {row[0]: row[1:] for row in select_in(connection, sql, ids)}
+
+
+def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey, Group]) -> None:
+    query = grouping.query([flags.c.flag], func.count()).join(flags, flags.c.exchange_id == E.id)
+    for *key, flag, count in connection.execute(query.where(E.counted == 1).order_by(flags.c.flag)):
+        groups[tuple(key)].flags[flag] = count
+
+
+def _scored(
+    connection: Connection, by: list[str], filters: Filters, rule: str
+) -> dict[GroupKey, list[Scored]]:
+    """The views of one original are not independent, so they count as repeats of one case."""
+    suffix, found = "_bfcl" if rule == "bfcl" else "", defaultdict(list)
+    if connection.scalar(select(scores.c.exchange_id).limit(1)):
+        family = ["suite", "tag:pair"] if has_views(connection) else []
+        keys = [
+            scores.c[name]
+            for name in ("case_key", "expects_call", "correct" + suffix, "failed_stage" + suffix)
+        ]
+        query = Grouping([*by, *family], filters).query(keys, func.count(), with_gold=True)
+        for *key, case, expects, correct, stage, turns in connection.execute(
+            query.where(is_gold_turn(connection, filters))
+        ):
+            unit = f"{key[-2]}/{key[-1]}" if family and key[-1] else case
+            found[tuple(key[: len(by)])].append(
+                Scored(unit, expects, None if correct is None else bool(correct), stage, turns)
+            )
+    return found
+
+
+def _add_stress(
+    connection: Connection,
+    report: Report,
+    groups: dict[GroupKey, Group],
+    filters: Filters,
+    rules: Rules | None,
+) -> None:
+    turns = case_turns(connection, report.by, filters, report.rule) if rules or has_views(connection) else {}
+    tasks = task_rows(connection, report.by, filters)
+    rewarded = select(E.episode_id, rewards.c.reward).join(rewards, rewards.c.episode_id == E.episode_id)
+    earned = (
+        {row[0]: row[1] for row in connection.execute(rewarded.where(filters.condition()))} if rules else {}
+    )
+    for key, group in groups.items():
+        group.pollution = pollution_of(turns.get(key, []), report.ci)
+        group.tasks = tasks_of(tasks[key], report.ci) if key in tasks else None
+        if rules:
+            group.scorecard = scorecard_of(turns.get(key, []), tasks.get(key, []), earned, rules, report.ci)
+
+
+def _rewards(connection: Connection, grouping: Grouping) -> dict[GroupKey, dict[str, list[float]]]:
+    """By task. An episode with no task is one of its own."""
+    found: dict[GroupKey, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    if connection.scalar(select(rewards.c.episode_id).limit(1)):
+        query = grouping.query([E.episode_id, rewards.c.task, rewards.c.reward])
+        joined = query.join(rewards, rewards.c.episode_id == E.episode_id).where(E.counted == 1)
+        for *key, episode_id, task, reward in connection.execute(joined):
+            found[tuple(key)][task or episode_id].append(reward)
+    return found
+
+
+def _with_replays_apart(connection: Connection, by: list[str], filters: Filters) -> list[str]:
+    """A replay is no new evidence about the harness's traffic, so it never shares a group with that."""
+    if {"run", "replay"}.intersection(by) or len(filters.runs) == 1:
+        return by
+    replayed = select(E.id).where(filters.condition(), E.replay_of.is_not(None)).limit(1)
+    return [*by, "replay"] if connection.scalar(replayed) else by
+
+
+def build_report(
+    database: Database, filters: Filters, by: list[str], rule: str, ci: str, scorecard: Rules | None = None
+) -> Report:
+    with database.reading() as connection:
+        by = _with_replays_apart(connection, by, filters)
+        grouping = Grouping(by, filters)
+        # First, since it leaves the interpreter free for a caller that is still importing.
+        scored_turns = _scored(connection, by, filters, rule)
+        tallies = tallies_of(connection, grouping)
+        groups = groups_of(tallies, by, rule, ci, partial(_episode_name, connection))
+        _add_flags(connection, grouping, groups)
+        for key, scored in scored_turns.items():
+            groups[key].accuracy = accuracy_of(scored, ci)
+        for key, by_task in _rewards(connection, grouping).items():
+            groups[key].success = success_of(by_task, ci)
+        findings = findings_of(faults_of(tallies, partial(_reasons_and_fixes, connection)), rule)
+        report = Report(
+            by, rule, ci, list(groups.values()), findings, left_out_of(tallies), gaps_in(connection, filters)
+        )
+        _add_stress(connection, report, groups, filters, scorecard)
+    return report
+
+
+def save_report(database: Database, report: Report, filters: Filters) -> str:
+    """Keep the report's rates for `v_rates`, and return the id that they share."""
+    now = clock.now_us()
+    report_id = clock.new_id(now)
+    used = dumps({name: value for name, value in asdict(filters).items() if value}).decode()
+    rows: list[tuple[object, ...]] = []
+    for group in report.groups:
+        named = [group.key.get(name) for name in ("run", "stack", "model", "channel")]
+        for name, rate in group.all_rates().items():
+            found = rate or {}
+            units = found.get("episodes") or found.get("cases") or found.get("tasks") or 0
+            numbers = (
+                *map(found.get, ("mean", "low", "high", "pooled")),
+                found.get("hits", 0),
+                found.get("n", 0),
+                units,
+            )
+            described = (clock.iso(now), used, dumps(group.key).decode(), *named, name)
+            rows.append((report_id, len(rows), *described, *numbers, report.rule, report.ci))
+    with database.writing() as connection:
+        insert_rows(connection, schema.saved_rates, rows)
+    return report_id

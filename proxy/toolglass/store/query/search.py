@@ -1,0 +1,149 @@
+"""Finds exchanges and episodes, newest first, in a time that does not grow with the store."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Select, exists, func, literal, or_, select, tuple_
+
+from toolglass.errors import ToolglassError
+from toolglass.store.db.database import Database
+from toolglass.store.db.schema import calls, details, exchanges, flags, reviews, scores, task_results
+from toolglass.store.query.filters import CASE_KEY, NONE, E, Filters, Grouping, at_time, is_among
+from toolglass.util import clock
+from toolglass.util.text import storable
+
+_SLICE = 20_000
+_PATIENCE_S = 0.4
+_PLACE = tuple_(E.started_at, E.id)
+_NEWEST_FIRST = (E.started_at.desc(), E.id.desc())
+_OWN_KEYS: dict[str, ColumnElement[Any]] = {
+    name: E[name] for name in ("outcome", "blame", "cause", "episode_id", "counted", "guard")
+}
+_OWN_KEYS["stage"] = func.coalesce(scores.c.failed_stage, task_results.c.failed_stage)
+_OWN_KEYS["reviewed"] = select(func.count()).where(reviews.c.exchange_id == E.id).scalar_subquery()
+_OWN_KEYS["expects_call"] = scores.c.expects_call
+
+
+class Cursor(NamedTuple):
+    """The next page holds what is older than this."""
+
+    at_us: int
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.at_us}-{self.id.encode().hex()}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Cursor":
+        try:
+            at_us, _, name = text.partition("-")
+            clock.iso(int(at_us))
+            return cls(int(at_us), storable(bytes.fromhex(name).decode()))
+        except (ValueError, OverflowError):
+            raise ToolglassError(f"cursor {text!r} is not one that a page gave") from None
+
+    @property
+    def place(self) -> ColumnElement[Any]:
+        return tuple_(at_time(self.at_us), literal(self.id))
+
+
+class Page(NamedTuple):
+    ids: list[str]
+    next: Cursor | None
+    """It can also come with a short or empty page, when the search has not reached the oldest exchange."""
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    filters: Filters = field(default_factory=Filters)
+    """Only runs and times, which have an index."""
+    keys: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """Values of `_OWN_KEYS`, or of any key that reports group by."""
+    flags: Sequence[str] = ()
+    tools: Sequence[str] = ()
+    """That were called."""
+    needs: str | None = None
+    """A tool that the gold or task needs."""
+    text: str | None = None
+
+    def _with_text(self, text: str) -> ColumnElement[bool]:
+        def holds(*columns: ColumnElement[Any]) -> ColumnElement[bool]:
+            return or_(*(column.icontains(storable(text), autoescape=True) for column in columns))
+
+        said = holds(*(details.c[name] for name in ("last_message", "content", "error", "reason")))
+        called = holds(calls.c.name, calls.c.arguments, calls.c.unparsed)
+        return exists().where(details.c.exchange_id == E.id, said) | exists().where(
+            calls.c.exchange_id == E.id, called
+        )
+
+    def query(self, *columns: ColumnElement[Any]) -> Select[Any]:
+        grouped = [name for name in self.keys if name not in _OWN_KEYS] + ["tool"] * bool(self.needs)
+        grouping = Grouping(grouped, self.filters)
+        query, known = grouping.rows(*columns), _OWN_KEYS | dict(zip(grouped, grouping.columns, strict=True))
+        for name, values in self.keys.items():
+            query = query.where(is_among(known[name], values))
+        for table, column, values in ((flags, flags.c.flag, self.flags), (calls, calls.c.name, self.tools)):
+            if values:
+                query = query.where(exists().where(table.c.exchange_id == E.id, is_among(column, values)))
+        if self.needs:
+            listed = literal(" + ") + func.coalesce(known["tool"], NONE) + " + "
+            query = query.where(
+                listed.contains(f" + {storable(self.needs)} + ", autoescape=True), CASE_KEY.is_not(None)
+            )
+        return query.where(self._with_text(self.text)) if self.text else query
+
+
+def _cursor(row: Sequence[Any]) -> Cursor:
+    return Cursor(clock.stored_us(row[0]), row[1])
+
+
+def _page(
+    connection: Connection, query: Select[Any], filters: Filters, cursor: Cursor | None, size: int
+) -> Page:
+    """`query` gives the time, the id, and what to list. It is run on one slice of time after another."""
+    found, deadline = list[Any](), time.monotonic() + _PATIENCE_S
+    window = filters.condition()
+    while True:
+        older = [E.started_at <= at_time(cursor.at_us), cursor.place > _PLACE] if cursor else []
+        places = select(E.started_at, E.id).where(window, *older).order_by(E.started_at.desc())
+        last = connection.execute(places.offset(_SLICE).limit(1)).first()
+        # A slice takes in all that started at its last time, so it ends before every id of that time.
+        cursor, newer = (
+            (Cursor(at_us := clock.stored_us(last[0]), ""), [E.started_at >= at_time(at_us)])
+            if last
+            else (None, [])
+        )
+        found += connection.execute(
+            query.where(*older, *newer).order_by(*_NEWEST_FIRST).limit(size + 1 - len(found))
+        )
+        if len(found) > size:
+            return Page([row[2] for row in found[:size]], _cursor(found[size - 1]))
+        if cursor is None or time.monotonic() > deadline:
+            return Page([row[2] for row in found], cursor)
+
+
+def find_exchanges(database: Database, search: Search, cursor: Cursor | None, size: int) -> Page:
+    with database.reading() as connection:
+        return _page(
+            connection, search.query(E.started_at, E.id, E.id.label("listed")), search.filters, cursor, size
+        )
+
+
+def find_episodes(database: Database, search: Search, cursor: Cursor | None, size: int) -> Page:
+    """Those with a matching exchange, by the time of their first one."""
+    first, other, runs = exchanges.alias("first"), exchanges.alias("other"), Filters(runs=search.filters.runs)
+    # An episode lies within one run. Left in, that filter would draw the planner away from the episode's
+    # index.
+    within = replace(search, filters=replace(search.filters, runs=()))
+    matching = within.query(E.episode_id).where(E.episode_id == first.c.episode_id).correlate(first)
+    opens = select(first.c.id).where(first.c.id == E.id, matching.exists())
+    # Pruning may have taken the first turns. Asking for the parent is cheap, and rules out nearly all rows.
+    earlier = exists().where(
+        other.c.episode_id == E.episode_id, tuple_(other.c.started_at, other.c.id) < _PLACE
+    )
+    oldest = E.episode_id.is_not(None), ~exists().where(other.c.id == E.parent_id), ~earlier
+    query = select(E.started_at, E.id, E.episode_id).where(runs.condition(), *oldest, opens.exists())
+    with database.reading() as connection:
+        return _page(connection, query, runs, cursor, size)

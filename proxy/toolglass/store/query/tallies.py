@@ -1,0 +1,58 @@
+"""Counts the exchanges of a report, in one pass over an index."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, func
+
+from toolglass.analysis.reports.findings import Setup
+from toolglass.analysis.reports.rates import Kind
+from toolglass.analysis.reports.tallies import Tally
+from toolglass.store.query.filters import REPLAY, E, Grouping
+from toolglass.verdicts import Standing
+
+_SETUP = (E.stack, E.stack_version, E.model, E.channel, REPLAY)
+_FACTS = (E.probe, E.cause, E.blame, E.unchecked, E.call_count)
+_KIND = (E.outcome, E.retried, *(E[name] for name in Standing._fields))
+_IDS_A_QUERY = 900
+_ROWS_AT_ONCE = 20_000
+
+
+@cache
+def kind_of(outcome: str, retried: int, *standing: int) -> Kind:
+    return Kind(outcome, not retried, Standing(*map(bool, standing)))
+
+
+def _episodes_by_example(connection: Connection, grouping: Grouping) -> dict[str, dict[str, int]]:
+    """For each set of exchanges that are alike: its newest id, and how many of it each episode has."""
+    keys = [E.episode_id, E.profile, E.retried, *grouping.beyond_profile]
+    query = grouping.grouped(keys, func.count(), func.max(E.id))
+    episodes: dict[tuple[Any, ...], dict[str, int]] = defaultdict(dict)
+    newest: dict[tuple[Any, ...], str] = defaultdict(str)
+    with connection.execute(query) as result:
+        # From the driver: SQLAlchemy's rows would take longer to build than the query takes to run.
+        while rows := result.cursor.fetchmany(_ROWS_AT_ONCE):
+            for row in rows:
+                episodes[alike := row[1:-2]][row[0]] = row[-2]
+                if row[-1] > newest[alike]:
+                    newest[alike] = row[-1]
+    return {newest[alike]: found for alike, found in episodes.items()}
+
+
+def tallies_of(connection: Connection, grouping: Grouping) -> list[Tally]:
+    episodes, tallies = _episodes_by_example(connection, grouping), []
+    columns = (E.id, *grouping.columns, *_SETUP, *_FACTS, *_KIND)
+    query = grouping.rows(*(column.label(f"column_{index}") for index, column in enumerate(columns)))
+    ids, size = sorted(episodes), grouping.size
+    for start in range(0, len(ids), _IDS_A_QUERY):
+        rows: Iterable[Any] = connection.execute(query.where(E.id.in_(ids[start : start + _IDS_A_QUERY])))
+        for example, *row in rows:
+            setup, kind = Setup(*row[size : size + len(_SETUP)]), kind_of(*row[-len(_KIND) :])
+            facts = row[size + len(_SETUP) : -len(_KIND)]
+            found = episodes[example]
+            tallies.append(
+                Tally._make((tuple(row[:size]), setup, kind, *facts, example, sum(found.values()), found))
+            )
+    return sorted(tallies, key=lambda tally: tally.example)

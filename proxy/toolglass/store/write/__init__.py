@@ -1,0 +1,1 @@
+"""Statements that add to the store or change it."""

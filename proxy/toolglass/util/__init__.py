@@ -1,0 +1,1 @@
+"""Time, safe text, JSON output and typed-in values."""

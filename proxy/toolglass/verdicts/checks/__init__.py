@@ -1,0 +1,1 @@
+"""The flags, each with the check that raises it."""

@@ -1,0 +1,142 @@
+"""Reads an exchange into the facts that outcomes, flags and blame are judged on."""
+
+from dataclasses import dataclass, field, replace
+
+from toolglass.channels import Trait
+from toolglass.channels.restore import final_answer
+from toolglass.util.text import one_line
+from toolglass.verdicts.calls import CheckedCall, check_call
+from toolglass_adapters import stacks
+from toolglass_adapters.dialects import beside, read_text, without_reasoning
+from toolglass_adapters.formats.gold import Gold
+from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.model.turn import CUT, Reply, Request
+from toolglass_adapters.protocols import Protocol, protocol_for
+from toolglass_adapters.wire.codings import UndecodableError, decode_body
+from toolglass_adapters.wire.jsonio import TOO_DEEP, as_text, is_too_deep, load_object
+
+
+@dataclass(slots=True)
+class Evidence:
+    exchange: Exchange
+    gold: Gold | None = None
+    protocol: Protocol | None = None
+    unreadable: str | None = None
+    """Why a generation exchange could not be analysed."""
+    request: Request = field(default_factory=Request)
+    """As the harness sent it."""
+    sent: Request = field(default_factory=Request)
+    """As it went upstream."""
+    reply: Reply = field(default_factory=Reply)
+    """As the stack sent it."""
+    delivered: Reply = field(default_factory=Reply)
+    """As the harness got it."""
+    answer: str = ""
+    """The content without inline reasoning, trimmed."""
+    calls: list[CheckedCall] = field(default_factory=list)
+    faults: set[str] = field(default_factory=set)
+    """The outcomes that the calls earn by being unusable."""
+    error: str | None = None
+    """The stack's error message."""
+    known_error: stacks.KnownError | None = None
+    stack_name: str | None = None
+    stack_version: str | None = None
+
+    @property
+    def stack(self) -> stacks.Stack | None:
+        return stacks.BY_NAME.get(self.stack_name or "")
+
+    def has(self, trait: Trait) -> bool:
+        return trait in self.exchange.traits
+
+    @property
+    def status(self) -> int:
+        return self.exchange.status or 0
+
+    @property
+    def measured(self) -> bool:
+        """Whether the turn is about tools at all."""
+        return bool(self.request.tools) or self.gold is not None
+
+    @property
+    def wants_call(self) -> bool | None:
+        """What gold, or else `tool_choice`, says about calling. None when neither does."""
+        if self.gold:
+            return bool(self.gold.calls)
+        return {"required": True, "none": False}.get(self.request.choice)
+
+
+def _read_calls(evidence: Evidence) -> None:
+    reply = evidence.reply
+    # A harness that offers none may have put its case's tools into the prompt itself.
+    tools = evidence.request.tools or (evidence.gold.offered if evidence.gold else {})
+    calls = list(reply.calls)
+    answer = final_answer(reply.content) if evidence.has(Trait.CONSTRAINS) else None
+    if answer is not None:
+        evidence.answer = answer.strip()
+    elif evidence.measured and (reply.content or (reply.reasoning and not calls)):
+        reading = read_text(reply.content, reply.reasoning, tools, cut=reply.finish in CUT)
+        evidence.answer = reading.answer.strip()
+        calls += beside(reply.calls, reading.calls)
+    elif reply.content:
+        evidence.answer = without_reasoning(reply.content).strip()
+    for call in calls:
+        if call.problem and call.problem.endswith(TOO_DEEP):
+            raise UndecodableError(TOO_DEEP)
+    evidence.calls = [check_call(call, tools) for call in calls]
+    evidence.faults = {checked.fault for checked in evidence.calls if checked.fault}
+
+
+def _read_error(evidence: Evidence, body: bytes) -> None:
+    reply = evidence.reply
+    evidence.error = reply.error
+    if evidence.error is None and evidence.status >= 400:
+        said = as_text(reply.envelope.get("message")) or as_text(reply.envelope.get("detail"))
+        evidence.error = said or one_line(body[:4000].decode(errors="replace"), 1000)
+    if evidence.error:
+        described = f"{evidence.error} [{reply.error_code}]" if reply.error_code else evidence.error
+        evidence.known_error = stacks.known_error(described, evidence.status, evidence.sent)
+
+
+def _identify_stack(evidence: Evidence) -> None:
+    exchange, known = evidence.exchange, evidence.known_error
+    name, version = stacks.recognise(exchange.response_headers, evidence.reply)
+    if name is None and known and known.signature.identifies:
+        name = known.stack.name
+    evidence.stack_name = exchange.stack or name
+    evidence.stack_version = exchange.stack_version or (version if name == evidence.stack_name else None)
+
+
+def _read_bodies(evidence: Evidence, protocol: Protocol) -> None:
+    exchange = evidence.exchange
+    body = decode_body(exchange.request_body, exchange.request_headers)
+    if (asked := load_object(body)) is None and is_too_deep(body):
+        raise UndecodableError(TOO_DEEP)
+    evidence.request = evidence.sent = protocol.read_request(asked or {})
+    if exchange.sent_request_body:
+        evidence.sent = protocol.read_request(load_object(exchange.sent_request_body) or {})
+    elif evidence.has(Trait.DROPS_TOOLS):  # imported without the rewritten body
+        evidence.sent = replace(evidence.request, tools={})
+    if exchange.own_reply:  # it says nothing about the stack
+        return
+    body = decode_body(exchange.response_body, exchange.response_headers)
+    evidence.reply = evidence.delivered = protocol.read_reply(body)
+    if not evidence.reply.is_api and is_too_deep(body):
+        raise UndecodableError(TOO_DEEP)
+    if exchange.delivered_response_body not in (b"", body):
+        evidence.delivered = protocol.read_reply(exchange.delivered_response_body)
+    _read_calls(evidence)
+    _read_error(evidence, body)
+
+
+def gather(exchange: Exchange, gold: Gold | None = None) -> Evidence:
+    evidence = Evidence(exchange, gold, protocol_for(exchange.method, exchange.path))
+    if evidence.protocol and exchange.oversize:
+        evidence.unreadable = "a body was over the size limit (`max_body_mb`), or is not in the imported file"
+    elif evidence.protocol:
+        try:
+            _read_bodies(evidence, evidence.protocol)
+        except UndecodableError as error:
+            evidence.unreadable = f"a body could not be decoded: {error}"
+    _identify_stack(evidence)
+    return evidence

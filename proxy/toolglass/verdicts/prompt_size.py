@@ -1,0 +1,60 @@
+"""Bounds on how many tokens a request must take, without knowing the tokenizer or the template.
+
+Tokenizers split text at words and punctuation before they merge anything, so counting those pieces gives
+a floor. Every figure leans the way that accuses nobody.
+"""
+
+import re
+from collections.abc import Iterable
+
+from toolglass_adapters.dialects import without_reasoning
+from toolglass_adapters.model.turn import Message, Tool
+from toolglass_adapters.wire.jsonio import JsonObject, as_object
+
+# A run of letters (six at most in scripts that have no spaces), of digits, or of free-standing marks.
+_PIECE = re.compile(r"[A-Za-z][A-Za-z']*+|[^\W\d_]{1,6}+|\d{1,3}+|[^\w\s]++(?![^\W\d])")
+_PER_MESSAGE = 3
+_TOOL_LIST = 16  # the tersest known template spends this much on introducing its tools
+_PER_TOOL = 8
+_PER_PARAMETER = 3
+_TEMPLATE_AT_MOST = 120  # a default system prompt, a date and the like
+
+
+def text_at_least(text: str) -> int:
+    return len(_PIECE.findall(text))
+
+
+def _kept_text(message: Message) -> str:
+    """Templates drop the reasoning of earlier turns."""
+    return without_reasoning(message.text) if message.role == "assistant" else message.text
+
+
+def messages_at_least(messages: Iterable[Message]) -> int:
+    return sum(_PER_MESSAGE + text_at_least(_kept_text(message)) for message in messages)
+
+
+def messages_at_most(messages: Iterable[Message]) -> int:
+    texts = (message.text + "".join(call.name + call.raw for call in message.calls) for message in messages)
+    return _TEMPLATE_AT_MOST + sum(12 + len(text.encode(errors="replace")) // 2 for text in texts)
+
+
+def _parameters_at_least(schema: JsonObject) -> int:
+    """Top-level names and descriptions only, since templates may leave out everything deeper."""
+    return sum(
+        _PER_PARAMETER + text_at_least(f"{name} {as_object(spec).get('description', '')}") + 1
+        for name, spec in as_object(schema.get("properties")).items()
+    )
+
+
+def tools_at_least(tools: Iterable[Tool]) -> int:
+    return _TOOL_LIST + sum(
+        _PER_TOOL + text_at_least(f"{tool.name} {tool.description}") + _parameters_at_least(tool.schema or {})
+        for tool in tools
+        if not tool.freeform
+    )
+
+
+def at_context_limit(tokens: int) -> bool:
+    """Whether a count sits where a stack's cut leaves it: at a power of two, give or take a few."""
+    nearest = 1 << max(0, round(tokens * 1.4).bit_length() - 1)
+    return nearest >= 256 and abs(tokens - nearest) <= 4

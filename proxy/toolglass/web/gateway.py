@@ -1,0 +1,107 @@
+"""The admin port's door: who may come in, health checks and metrics. It is light enough to share the relay's
+process, and passes all else to the dashboard.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from toolglass.config.settings import Settings
+from toolglass.relay.access import Hosts, is_cross_site
+from toolglass.relay.downstream import Message, Receive, Send
+from toolglass.web.login import STYLE_SOURCE, Login, login_page
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
+
+App: TypeAlias = Callable[[Message, Receive, Send], Awaitable[None]]
+
+_POLICY = (
+    b"default-src 'none'; script-src 'self'; style-src 'self' %s; img-src 'self'; connect-src 'self'; "
+    b"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+) % STYLE_SOURCE
+_HTML = b"text/html; charset=utf-8"
+_CHALLENGE = (b"www-authenticate", b"Bearer")
+_LONGEST_FORM = 2**16
+_HEADERS = [
+    (b"content-security-policy", _POLICY),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+]
+
+
+async def reply(send: Send, status: int, body: bytes, kind: bytes, *headers: tuple[bytes, bytes]) -> None:
+    described = [(b"content-type", kind), (b"content-length", b"%d" % len(body)), *headers]
+    await send({"type": "http.response.start", "status": status, "headers": described})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def reply_json(send: Send, status: int, body: JsonObject, *headers: tuple[bytes, bytes]) -> None:
+    await reply(send, status, dumps(body), b"application/json", *headers)
+
+
+async def read_body(receive: Receive, limit: int) -> bytes | None:
+    """None if it is longer."""
+    body, more = bytearray(), True
+    while more and len(body) <= limit:
+        message = await receive()
+        body += message.get("body", b"")
+        more = message.get("more_body", False)
+    return None if len(body) > limit else bytes(body)
+
+
+class Front:
+    def __init__(
+        self,
+        settings: Settings,
+        dashboard: App,
+        health: Callable[[], dict[str, str]],
+        metrics: Callable[[], tuple[bytes, bytes]] | None = None,
+    ) -> None:
+        """`health` gives the state of each part, and `metrics` their text with its content type."""
+        self._dashboard, self._health, self._metrics = dashboard, health, metrics
+        self._hosts, self._login = (
+            Hosts(settings),
+            Login(settings.admin_token) if settings.admin_token else None,
+        )
+
+    async def _report_health(self, path: str, send: Send) -> None:
+        states = self._health()
+        if path == "/livez":  # traffic flows even while the recorder does not
+            states.pop("recorder", None)
+        await reply_json(send, 200 if set(states.values()) == {"ready"} else 503, states)
+
+    async def _turn_away(self, login: Login, scope: Message, receive: Receive, send: Send) -> None:
+        path, cookie, logs_in = scope["path"], None, (scope["method"], scope["path"]) == ("POST", "/login")
+        wanted = (scope["raw_path"] + b"?" + scope["query_string"]).decode("latin-1").removesuffix("?")
+        if logs_in:
+            wanted, cookie = login.attempt(await read_body(receive, _LONGEST_FORM) or b"")
+        if cookie:
+            await reply(send, 303, b"", _HTML, (b"location", wanted.encode()), (b"set-cookie", cookie))
+        elif path.startswith("/api/") or path in ("/metrics", "/openapi.json"):
+            await reply_json(
+                send, 401, {"detail": "send the admin token as `Authorization: Bearer`"}, _CHALLENGE
+            )
+        else:
+            await reply(send, 401, login_page(wanted, refused=logs_in), _HTML, _CHALLENGE)
+
+    async def _route(self, scope: Message, receive: Receive, send: Send) -> None:
+        path, headers = scope["path"], scope["headers"]
+        if why := self._hosts.refusal(headers):
+            await reply_json(send, 403, {"detail": why})
+        elif path in ("/livez", "/healthz"):
+            await self._report_health(path, send)
+        elif scope["method"] not in ("GET", "HEAD") and is_cross_site(headers):
+            await reply_json(send, 403, {"detail": "another site's page may not write here"})
+        elif self._login and (path == "/login" or not self._login.admits(headers)):
+            await self._turn_away(self._login, scope, receive, send)
+        elif path == "/metrics" and self._metrics:
+            await reply(send, 200, *self._metrics())
+        else:
+            await self._dashboard(scope, receive, send)
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message = {**message, "headers": [*message.get("headers", []), *_HEADERS]}
+            await send(message)
+
+        await self._route(scope, receive, with_headers)

@@ -1,0 +1,148 @@
+"""The parameters of pages and of the API. A form sends its empty fields too, and they mean nothing."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from toolglass.analysis.reports.tasks import TASK_STAGES
+from toolglass.analysis.scoring.turn import STAGES
+from toolglass.analysis.stats.sampling import Budget
+from toolglass.episodes.guard import Action
+from toolglass.errors import ToolglassError
+from toolglass.store.query.filters import NONE, Filters
+from toolglass.store.query.search import Cursor, Search
+from toolglass.util import parsing
+from toolglass.verdicts.checks.prompt import FLAG_NAMES
+from toolglass.verdicts.outcomes import NAMES
+from toolglass_adapters.stacks import STACKS
+
+BLAMES = ("stack", "model", "harness", "undetermined", "none")
+_STACK_NAMES = {stack.title: stack.name for stack in STACKS}
+_AS_THEY_ARE = (
+    "stack_version",
+    "upstream",
+    "protocol",
+    "replay",
+    "episode",
+    "episode_id",
+    "case",
+    "suite",
+)
+
+
+def among(known: tuple[str, ...]) -> Any:
+    def checked(value: str) -> str:
+        if value not in known:
+            raise ValueError(f"{value!r} is not one of {', '.join(known)}")
+        return value
+
+    return AfterValidator(checked)
+
+
+class _Query(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_max_length=1000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        lists = {
+            key: [one for one in value if one != ""]
+            for key, value in given.items()
+            if isinstance(value, list)
+        }
+        return {key: value for key, value in (given | lists).items() if value != ""}
+
+
+class Scope(_Query):
+    run: list[str] = []
+    model: list[str] = []
+    channel: list[str] = []
+    since: str | None = Field(
+        None, description="An age such as 30m, 12h or 7d, an ISO date or time in UTC, or `all`"
+    )
+    until: str | None = None
+
+    def filters(self) -> Filters:
+        since = parsing.moment_us(None if self.since == "all" else self.since, "since")
+        return Filters(self.run, self.model, self.channel, since, parsing.moment_us(self.until, "until"))
+
+
+class ReportQuery(Scope):
+    by: str = "stack,model,channel"
+    rule: Literal["default", "paper", "bfcl"] = "default"
+    ci: Literal["beta", "bootstrap"] | None = None
+    scorecard: bool = False
+
+
+class SearchQuery(Scope):
+    outcome: list[Annotated[str, among(NAMES)]] = []
+    flag: list[Annotated[str, among(FLAG_NAMES)]] = []
+    blame: list[Annotated[str, among((*BLAMES, NONE))]] = []
+    tool: list[str] = Field([], description="A tool that was called")
+    q: str | None = Field(
+        None, description="Text in the last message, the reply, a call, the error or the reason"
+    )
+    stack: list[str] = []
+    stack_version: list[str] = []
+    upstream: list[str] = []
+    protocol: list[str] = []
+    replay: list[str] = []
+    episode: list[str] = []
+    episode_id: list[str] = []
+    case: list[str] = []
+    suite: list[str] = []
+    tag: list[Annotated[str, Field(pattern="^[^=]+=")]] = Field([], max_length=16, description="NAME=VALUE")
+    needs: str | None = Field(None, description="A tool that the gold or task needs")
+    expects_call: bool | None = None
+    stage: list[Annotated[str, among((*STAGES, *TASK_STAGES[1:], NONE))]] = Field(
+        [], description="The sieve stage that failed"
+    )
+    cause: list[str] = Field([], description="A finding's `cause`")
+    guard: list[Annotated[str, among(get_args(Action))]] = Field([], description="The guard's decision")
+    reviewed: bool | None = Field(None, description="Whether a person has marked that decision")
+    counted: bool | None = Field(None, description="Whether it counts in rates")
+    cursor: str | None = Field(None, description="The `next` of the page before")
+    limit: int = Field(50, ge=1, le=1000)
+
+    def search(self) -> Search:
+        names = ("model", "channel", "outcome", "stage", "cause", "guard", *_AS_THEY_ARE)
+        keys: dict[str, list[Any]] = {name: getattr(self, name) for name in names}
+        keys["stack"] = [_STACK_NAMES.get(one, one) for one in self.stack]
+        keys["blame"] = [NONE if one == "none" else one for one in self.blame]
+        keys |= {
+            name: [int(value)]
+            for name in ("counted", "expects_call", "reviewed")
+            if (value := getattr(self, name)) is not None
+        }
+        for name, _, value in (tag.partition("=") for tag in self.tag):
+            keys.setdefault(f"tag:{name}", []).append(value)
+        times = self.filters()
+        window = Filters(self.run, since_us=times.since_us, until_us=times.until_us)
+        return Search(
+            window,
+            {name: values for name, values in keys.items() if values},
+            self.flag,
+            self.tool,
+            self.needs,
+            self.q,
+        )
+
+    def page(self) -> tuple[Cursor | None, int]:
+        return Cursor.parse(self.cursor) if self.cursor else None, self.limit
+
+
+class CompareQuery(_Query):
+    a: str | None = Field(None, description="A run, or a group such as model=granite,channel=native")
+    b: str | None = None
+    rate: str = "delivered"
+    margin: str = "0"
+    budget: str | None = None
+    strata: str = "tag:category"
+    was: str | None = Field(None, description="With `became`, the page lists the turns that changed so")
+    became: str | None = None
+
+    def limits(self) -> tuple[float, Budget | None]:
+        try:
+            return parsing.margin(self.margin, "margin"), Budget.parse(self.budget) if self.budget else None
+        except ValueError as error:
+            raise ToolglassError(f"budget: {error}") from None

@@ -1,0 +1,111 @@
+"""The templates, and what they may call. Every value is escaped, and cannot reorder or hide text."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache, partial
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from toolglass.analysis.compare import wording
+from toolglass.analysis.reports import wording as report_words
+from toolglass.analysis.reports.findings import Finding, stack_title
+from toolglass.analysis.reports.rates import RATES
+from toolglass.experiments.tasks import GENERATORS
+from toolglass.store.query.filters import NONE, Filters
+from toolglass.util import clock
+from toolglass.util.jsonout import as_json
+from toolglass.util.resources import shipped
+from toolglass.util.text import clip, count, one_line, printable
+from toolglass.web import charts
+
+
+@dataclass(frozen=True, slots=True)
+class Links:
+    """To the exchanges behind a number, within the scope that it was counted in."""
+
+    scope: Filters
+
+    def __call__(self, key: Mapping[str, str | None] | None = None, **more: object) -> str:
+        scope = self.scope
+        chosen: dict[str, object] = {"run": scope.runs, "model": scope.models, "channel": scope.channels}
+        chosen |= {
+            name: at_us and clock.iso(at_us)
+            for name, at_us in (("since", scope.since_us), ("until", scope.until_us))
+        }
+        chosen |= {name: value or NONE for name, value in (key or {}).items()}
+        return url("/exchanges", **chosen | {"counted": 1} | more)
+
+    def during(self, start_us: int, length_us: int, **more: object) -> str:
+        scope, end_us = self.scope, start_us + length_us
+        narrowed = replace(
+            scope, since_us=max(start_us, scope.since_us or 0), until_us=min(end_us, scope.until_us or end_us)
+        )
+        return Links(narrowed)(None, **more)
+
+    def finding(self, finding: Finding) -> str:
+        key = {
+            name: getattr(finding, name) for name in ("stack", "stack_version", "model", "channel", "replay")
+        }
+        return self(key, cause=finding.cause, blame=finding.blame)
+
+
+def url(path: str, /, **parameters: object) -> str:
+    given = {name: value for name, value in parameters.items() if value is not None and value != ""}
+    query = urlencode(given, doseq=True, errors="replace")
+    return f"{path}?{query}" if query else path
+
+
+def _time(value: int | str | datetime) -> str:
+    return clock.iso(value if isinstance(value, int) else clock.stored_us(value))[:19].replace("T", " ")
+
+
+def _duration(ms: float | None) -> str:
+    return "" if ms is None else f"{ms:,.0f} ms" if ms < 1000 else f"{ms / 1000:,.1f} s"
+
+
+def _with_code(text: str) -> Markup:
+    """What is between backticks is set as code. All of it is still escaped."""
+    parts = [escape(printable(part)) for part in text.split("`")]
+    if len(parts) % 2 == 0:
+        return Markup("`").join(parts)
+    return Markup().join(
+        Markup("<code>%s</code>") % part if index % 2 else part for index, part in enumerate(parts)
+    )
+
+
+def _inert(value: Any) -> Any:
+    return "" if value is None else printable(value) if type(value) is str else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(shipped("dashboards") / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_inert,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(url=url, count=count, charts=charts, words=report_words, wording=wording)
+    environment.globals.update(RATES=RATES, TASK_SUITES=list(GENERATORS), NONE=NONE)
+    environment.filters.update(
+        time=_time, iso=clock.iso, duration=_duration, with_code=_with_code, clip=clip, one_line=one_line
+    )
+    environment.filters.update(
+        json=partial(as_json, indent=None),
+        stack=stack_title,
+        spaced=lambda name: name.replace("_", " "),
+        thousands="{:,}".format,
+    )
+    environment.filters["page"] = lambda exchange_id: "/exchanges/" + quote(exchange_id, safe="")
+    return environment
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
