@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.channels.test_restore import HERMES, SIZES, TEXTS, cut
-from tests.classify.test_outcomes import ODD
+from tests.verdicts.test_outcomes import ODD
 from tests.support import protocols, wire
 from tests.support.protocols import PATHS
 from toolglass.channels import BUILT_IN

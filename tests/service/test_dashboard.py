@@ -36,7 +36,7 @@ def test_no_relay_never_creates_a_database():
 
 def test_the_dashboards_process_is_started_when_needed_and_again_if_it_dies(proxy):
     def dashboards():
-        command = ["pgrep", "-P", str(proxy.process.pid), "-f", "cli.dashboard"]
+        command = ["pgrep", "-P", str(proxy.process.pid), "-f", "service.dashboard"]
         return subprocess.run(command, capture_output=True).stdout.split()
 
     assert (proxy.health(), dashboards()) == (200, [])
