@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.channels.test_restore import HERMES, SIZES, TEXTS, cut
-from tests.verdicts.test_outcomes import ODD
 from tests.support import protocols, wire
 from tests.support.protocols import PATHS
+from tests.verdicts.test_outcomes import ODD
 from toolglass.channels import BUILT_IN
-from toolglass.channels.rewrite import plan
+from toolglass.channels.rewrite import rewrite_for
 from toolglass.episodes.keys import conversation_of
 from toolglass.verdicts import classify
 from toolglass.verdicts.outcomes import NAMES
@@ -34,7 +34,7 @@ def said(name, body):
 
 
 def planned(name, channel, body=None):
-    return plan(BUILT_IN[channel], BY_NAME[name], wire.as_bytes(body or protocols.request(name)))
+    return rewrite_for(BUILT_IN[channel], BY_NAME[name], wire.as_bytes(body or protocols.request(name)))
 
 
 @each_protocol
@@ -110,7 +110,7 @@ def test_unknown_events_are_skipped_and_a_stream_that_just_stops_is_an_error(nam
 )
 def test_built_in_and_freeform_tools_are_not_failures(name, tools, key, items):
     found = verdict(name, {**protocols.reply(name), key: items}, {**protocols.request(name), "tools": tools})
-    assert (found.outcome, found.flags, found.standing.delivered) == ("valid_call", {}, True)
+    assert (found.outcome, found.flags, found.rate_facts.delivered) == ("valid_call", {}, True)
     with pytest.raises(RewriteError, match="function tools"):
         planned(name, "text", {**protocols.request(name), "tools": tools})
 

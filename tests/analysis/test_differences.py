@@ -7,7 +7,7 @@ import pytest
 
 from toolglass.analysis.stats.differences import added, estimate, paired
 from toolglass.analysis.stats.sampling import Budget, quotas, stratified
-from toolglass.analysis.stats.sequential import Betting
+from toolglass.analysis.stats.sequential import SequentialTest
 
 
 def coins(a, b, turns=1):
@@ -22,7 +22,7 @@ def two_point(rare, often, chance):
 
 
 def until_decided(draw, margin, rng, budget=400):
-    test = Betting(margin)
+    test = SequentialTest(margin)
     while test.units < budget and not test.over:
         test.add(draw(rng))
     return test

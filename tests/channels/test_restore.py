@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support import wire
 from tests.support.wire import as_bytes, assistant, call, completion, event, request
 from toolglass.channels import BUILT_IN
-from toolglass.channels.rewrite import plan
+from toolglass.channels.rewrite import rewrite_for
 from toolglass.verdicts import classify
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT
@@ -20,7 +20,7 @@ DONE = b"data: [DONE]\n\n"
 
 
 def restorer(channel, **fields):
-    return plan(BUILT_IN[channel], CHAT, as_bytes(request(**fields))).new_restorer
+    return rewrite_for(BUILT_IN[channel], CHAT, as_bytes(request(**fields))).new_restorer
 
 
 def seen(body):

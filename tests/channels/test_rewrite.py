@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.wire import TOOLS, as_bytes, assistant, call, request, result, user
 from toolglass.channels import BUILT_IN
-from toolglass.channels.rewrite import plan
+from toolglass.channels.rewrite import rewrite_for
 from toolglass.config.settings import CustomChannel
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT
@@ -27,7 +27,7 @@ HISTORY = [
 
 def sent(channel, body):
     channel = BUILT_IN[channel] if isinstance(channel, str) else channel
-    rewritten = plan(channel, CHAT, as_bytes(body)).body
+    rewritten = rewrite_for(channel, CHAT, as_bytes(body)).body
     return rewritten and json.loads(rewritten)
 
 
@@ -37,7 +37,7 @@ def with_schema(schema, **fields):
 
 @pytest.mark.parametrize("channel", BUILT_IN)
 def test_a_request_with_no_tools_and_no_tool_history_is_not_rewritten(channel):
-    planned = plan(BUILT_IN[channel], CHAT, as_bytes(request(tools=[])))
+    planned = rewrite_for(BUILT_IN[channel], CHAT, as_bytes(request(tools=[])))
     assert (planned.body, planned.new_restorer) == (None, None)
 
 
@@ -136,7 +136,7 @@ def test_a_custom_channel():
     assert (rewritten["messages"][0], rewritten["temperature"], "seed" in rewritten) == (SYSTEM, 0, False)
     assert rewritten["messages"][1]["content"].startswith('Tools: {"name":"ping"')
     assert rewritten["messages"][1]["content"].endswith(" {other}\n\nGo")
-    assert plan(custom, CHAT, as_bytes(body)).new_restorer is None
+    assert rewrite_for(custom, CHAT, as_bytes(body)).new_restorer is None
 
 
 @pytest.mark.parametrize(

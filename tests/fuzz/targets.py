@@ -8,11 +8,11 @@ from zlib import crc32
 from tests.support import wire
 from toolglass.channels import BUILT_IN
 from toolglass.channels.restore import AnswerRestorer, CallRestorer
-from toolglass.channels.rewrite import plan
-from toolglass.config.sections import Keeping
+from toolglass.channels.rewrite import rewrite_for
+from toolglass.config.sections import RecordPolicy
 from toolglass.recorder.privacy import all_kept
 from toolglass.spool.reader import SpoolFile
-from toolglass.spool.writer import CHECKED_FROM, HEADER, KEEPING, MAGIC, RECORD_MARK, encode_record
+from toolglass.spool.writer import CHECKED_FROM, HEADER, MAGIC, POLICY_HEADER, RECORD_MARK, encode_record
 from toolglass.store.db import rows
 from toolglass.store.write.exchanges import as_rows
 from toolglass.verdicts import classify
@@ -25,8 +25,8 @@ from toolglass_adapters.wire.jsonio import load_object
 TOOLS = CHAT.read_request(wire.request()).tools
 CORPUS = [one for one in map(wire.recorded, wire.RECORDS) if protocol_for(one.method, one.path)]
 BETWEEN = b"\0\0"
-_DESCRIBED = Keeping().model_dump_json().encode()
-SPOOL_HEAD = MAGIC + b"\2" + KEEPING.pack(len(_DESCRIBED), crc32(_DESCRIBED)) + _DESCRIBED
+_DESCRIBED = RecordPolicy().model_dump_json().encode()
+SPOOL_HEAD = MAGIC + b"\2" + POLICY_HEADER.pack(len(_DESCRIBED), crc32(_DESCRIBED)) + _DESCRIBED
 GOOD_ID = "f" * 24
 GOOD_RECORD = encode_record(GOOD_ID, {"started_us": 1}, [b"asked", b"said", b"", b""], last=True)
 
@@ -54,7 +54,7 @@ def protocols(data):
         )
     )
     try:
-        plan(BUILT_IN[("text", "constrained")[len(data) % 2]], protocol, asked)
+        rewrite_for(BUILT_IN[("text", "constrained")[len(data) % 2]], protocol, asked)
     except RewriteError:
         assert asked != wire.as_bytes(wire.request())
     stream = protocol.restore_stream(partial(CallRestorer, TOOLS))
@@ -101,7 +101,7 @@ def spool(data):
             found += file.read_batch()
         file.close()
     assert GOOD_ID in [exchange.id for exchange in found]
-    for item in all_kept(found, file.keeping):
+    for item in all_kept(found, file.policy):
         rows.recorded_values(item.exchange)
 
 

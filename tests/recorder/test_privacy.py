@@ -140,7 +140,7 @@ def test_a_redacted_call_is_not_scored_as_wrong_or_exported_as_exact(sqlite_db, 
 
 
 def test_what_cannot_be_redacted_loses_its_text_and_keeps_its_verdict(sqlite_db, monkeypatch):
-    monkeypatch.setattr(redaction, "_PATIENCE_S", 0)
+    monkeypatch.setattr(redaction, "_TIMEOUT_S", 0)
     imported(sqlite_db, wire.exchange(wire.request(wire.user("x" * 5000))))
     assert sql(sqlite_db, "SELECT outcome, body_state, last_message FROM v_exchanges") == [
         {"outcome": "valid_call", "body_state": "none", "last_message": None}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import wire
-from toolglass.config.sections import Keeping
+from toolglass.config.sections import RecordPolicy
 from toolglass.recorder.privacy import kept
 from toolglass.recorder.redaction import MARK, Redactor
 from toolglass_adapters.protocols import CHAT
@@ -48,7 +48,7 @@ def test_token_ids_go_with_a_secret_in_any_body_and_the_users_own_keys_stay():
         "content": [{"input": {"context": {"a": 1}}}],
     }
     exchange = kept(
-        wire.exchange(wire.request(wire.user(KEY)), reply), Keeping(privacy={"redact": True})
+        wire.exchange(wire.request(wire.user(KEY)), reply), RecordPolicy(privacy={"redact": True})
     ).exchange
     assert json.loads(exchange.response_body) == reply | {
         "context": None,

@@ -16,7 +16,7 @@ from tests.support import wire
 from tests.support.models import calling, gated, serving, solver
 from tests.support.running import Serve, eventually, report, sql
 from tests.support.upstream import Upstream, unused_port
-from toolglass.config.sections import Keeping
+from toolglass.config.sections import RecordPolicy
 from toolglass.experiments.tasks import Shape, generate
 from toolglass.recorder.privacy import kept
 from toolglass.service.metrics import MOST_MODELS, VerdictMetrics
@@ -108,7 +108,7 @@ def test_names_that_clients_choose_are_capped():
     ]
     metrics.add(
         [
-            kept(one, Keeping())
+            kept(one, RecordPolicy())
             for one in (*junk, *(wire.exchange(wire.request(model=f"m{n}")) for n in range(80)))
         ]
     )

@@ -14,13 +14,13 @@ def test_each_labelled_exchange_gets_its_verdict(record_id):
     assert not (expect.get("no_flags") and verdict.flags)
     assert verdict.dialect == expect.get("dialect", verdict.dialect)
     calls = [
-        {"name": checked.call.name, "arguments": checked.call.arguments} for checked in verdict.evidence.calls
+        {"name": checked.call.name, "arguments": checked.call.arguments} for checked in verdict.facts.calls
     ]
     assert calls == expect.get("calls", calls)
 
 
 def test_no_reply_is_put_down_to_the_wrong_stack():
-    named = {record_id: classify(wire.recorded(record_id)).evidence.stack_name for record_id in LABELLED}
+    named = {record_id: classify(wire.recorded(record_id)).facts.stack_name for record_id in LABELLED}
     wrong = {
         key: name for key, name in named.items() if wire.RECORDS[key]["stack"] not in (name, "other") and name
     }

@@ -133,4 +133,4 @@ GROQ = {"message": "Tool call validation failed", "type": "invalid_request_error
 )
 def test_other_servers_errors(status, reply, outcome, stack):
     verdict = classify(exchange(reply=reply, status=status))
-    assert (verdict.outcome, verdict.evidence.stack_name) == (outcome, stack)
+    assert (verdict.outcome, verdict.facts.stack_name) == (outcome, stack)

@@ -108,7 +108,7 @@ def test_the_first_choice_decides():
 def test_whole_calls_stay_apart_with_nothing_to_tell_them_by(shared):
     whole = {**shared, "function": {"name": "ping", "arguments": '{"host": "a"}'}}
     verdict = classify(exchange(reply=[event({"tool_calls": [whole]})] * 2 + PROSE[-2:]))
-    assert [checked.call.arguments for checked in verdict.evidence.calls] == [{"host": "a"}] * 2
+    assert [checked.call.arguments for checked in verdict.facts.calls] == [{"host": "a"}] * 2
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_a_stream_without_token_counts_is_not_called_healthy():
 
 def summary(recorded):
     verdict = classify(recorded)
-    calls = [(checked.call.name, checked.call.arguments, checked.fault) for checked in verdict.evidence.calls]
+    calls = [(checked.call.name, checked.call.arguments, checked.fault) for checked in verdict.facts.calls]
     return verdict.outcome, calls, verdict.dialect, verdict.diagnosis
 
 

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from toolglass.api.connect import migrated
 from toolglass.config.settings import Settings
 from toolglass.web.app import dashboard_app
-from toolglass.web.background import Patience
+from toolglass.web.background import BackgroundWork
 from toolglass.web.site import Site
 
 
@@ -17,7 +17,7 @@ def site(db):
     settings = Settings(db=str(db))
     with (
         migrated(settings) as database,
-        TestClient(dashboard_app(Site(settings, database, None, Patience(60)))) as client,
+        TestClient(dashboard_app(Site(settings, database, None, BackgroundWork(60)))) as client,
     ):
         yield client
 

@@ -12,12 +12,12 @@ from tests.support.models import calling, gated, serving, solver
 from tests.support.running import cli, eventually, record, report
 from tests.support.suites import case, write_lines
 from toolglass.api.connect import migrated
-from toolglass.config.sections import Keeping
+from toolglass.config.sections import RecordPolicy
 from toolglass.config.settings import Settings
 from toolglass.recorder.privacy import kept
 from toolglass.store.query import overview, search
 from toolglass.store.write.exchanges import store
-from toolglass.web.background import Patience
+from toolglass.web.background import BackgroundWork
 
 CORPUS = [wire.recorded(name) for name in wire.RECORDS]
 
@@ -55,7 +55,7 @@ def test_the_api_gives_what_the_commands_print(site, db):
 @pytest.mark.parametrize("patience", [0, 60])
 def test_paging_gives_each_match_once_however_the_search_is_sliced(site, db, monkeypatch, patience):
     monkeypatch.setattr(search, "_SLICE", 4)
-    monkeypatch.setattr(search, "_PATIENCE_S", patience)
+    monkeypatch.setattr(search, "_TIMEOUT_S", patience)
     stored = [
         wire.exchange(at_s=n // 7, run="rare" if n % 9 == 0 else None, episode=f"e{n // 2}")
         for n in range(60)
@@ -195,7 +195,7 @@ def test_a_large_store_is_shortened_openly(site, db, monkeypatch):
 
 
 def test_slow_work_answers_at_once_and_is_there_later():
-    patience, done, started = Patience(0.01), threading.Event(), []
+    patience, done, started = BackgroundWork(0.01), threading.Event(), []
 
     def slow():
         started.append(done.wait(20))
@@ -252,8 +252,8 @@ def test_pages_tell_the_truth_about_what_privacy_and_pruning_left(site, db):
     redacted = wire.exchange(wire.request(tools=[mail]), calling("mail", to="jo@example.org"), at_s=10**7)
     record(db, [unanalysed := wire.exchange(reply=wire.assistant(None, deep), at_s=10**7)])
     with migrated(Settings(db=str(db))) as database:
-        store(database, [kept(one, Keeping(privacy={"metadata_only": True})) for one in turns])
-        store(database, [kept(redacted, Keeping(privacy={"redact": True}))])
+        store(database, [kept(one, RecordPolicy(privacy={"metadata_only": True})) for one in turns])
+        store(database, [kept(redacted, RecordPolicy(privacy={"redact": True}))])
     assert (
         site.get(f"/exchanges/{unanalysed.id}").status_code
         == cli("show", unanalysed.id, "--db", db).status + 200

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from toolglass_adapters.formats.records import RecordError, label, required
 from toolglass_adapters.model.exchange import BODIES, Ending, Exchange, Headers, is_base_url
-from toolglass_adapters.model.observation import Kind, Observation
+from toolglass_adapters.model.observation import Observation, ObservationKind
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.credentials import mask_headers, mask_query
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps
@@ -96,8 +96,8 @@ def _milliseconds(record: JsonObject, key: str) -> float | None:
 
 
 def _observation(record: JsonObject) -> Observation:
-    if record.get("kind") not in get_args(Kind):
-        raise RecordError(f"an observation's kind must be one of {', '.join(get_args(Kind))}")
+    if record.get("kind") not in get_args(ObservationKind):
+        raise RecordError(f"an observation's kind must be one of {', '.join(get_args(ObservationKind))}")
     at_us = record.get("at_us")
     return Observation(
         record["kind"],

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Kind: TypeAlias = Literal["prompt", "tool_tokens", "recorded", "sample", "stream", "raw"]
+ObservationKind: TypeAlias = Literal["prompt", "tool_tokens", "recorded", "sample", "stream", "raw"]
 """The rendered prompt; the prompt tokens that the tools add; the recorded reply's own log-probabilities;
 the request sent again whole, and streamed; and the rendered prompt completed with no parser or grammar."""
 
-FRESH: tuple[Kind, ...] = ("sample", "stream", "raw")
+FRESH: tuple[ObservationKind, ...] = ("sample", "stream", "raw")
 """These are new samples: evidence about the recorded reply, but not the reply itself."""
 
 
 @dataclass(slots=True)
 class Observation:
-    kind: Kind
+    kind: ObservationKind
     at_us: int
     applies: bool = True
     """False when the stack is no longer set up as it was, so that this settles nothing."""

@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from toolglass.analysis.compare.gates import Result, Status, Threshold, against_baseline, against_threshold
+from toolglass.analysis.compare.gates import (
+    GateResult,
+    GateStatus,
+    Threshold,
+    against_baseline,
+    against_threshold,
+)
 from toolglass.config.sections import Guard
 from toolglass.errors import ToolglassError
 from toolglass.store.db.database import Database
@@ -23,7 +29,7 @@ def _nothing_to_check(database: Database, filters: Filters) -> ToolglassError:
 
 def threshold_results(
     database: Database, filters: Filters, by: list[str], thresholds: Sequence[Threshold]
-) -> list[Result]:
+) -> list[GateResult]:
     groups = build_report(database, filters, by, "default", "beta").groups if thresholds else []
     if thresholds and not groups:
         raise _nothing_to_check(database, filters)
@@ -32,7 +38,7 @@ def threshold_results(
 
 def baseline_results(
     database: Database, baseline: str, filters: Filters, rates: Sequence[str], margin: float
-) -> tuple[list[Result], list[str]]:
+) -> tuple[list[GateResult], list[str]]:
     """With warnings of what else changed between the two runs."""
     first, second = Selection(baseline), Selection(filters.runs[0], filters.since_us)
     with database.reading() as connection:
@@ -44,7 +50,7 @@ def baseline_results(
     return list(against_baseline((first.text, second.text), before, after, rates, margin)), changes
 
 
-def guard_result(database: Database, filters: Filters, limits: Guard) -> Result:
+def guard_result(database: Database, filters: Filters, limits: Guard) -> GateResult:
     trial, wronged = trial_of(database, filters, limits)
     if not trial.good and not trial.bad:
         raise ToolglassError(
@@ -56,7 +62,7 @@ def guard_result(database: Database, filters: Filters, limits: Guard) -> Result:
         f"{trial.bad_let_run:,} of "
         f"{count(trial.bad, 'bad one')} run, and save {trial.turns_saved:,} of {count(trial.turns, 'turn')}"
     )
-    status: Status = "failed" if wronged else "passed" if trial.good else "inconclusive"
-    return Result(
+    status: GateStatus = "failed" if wronged else "passed" if trial.good else "inconclusive"
+    return GateResult(
         "Episodes with rewards", "the guard stops no good one", status, detail, "guard", counts=asdict(trial)
     )

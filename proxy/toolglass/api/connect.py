@@ -8,7 +8,7 @@ from pathlib import Path
 from toolglass.config.location import locate, spool_dir
 from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
-from toolglass.spool import losses as ledger
+from toolglass.spool import losses
 from toolglass.spool import writer as spool
 from toolglass.spool.locked_file import is_abandoned
 from toolglass.store.db.database import Database
@@ -19,9 +19,9 @@ log = logging.getLogger(__name__)
 
 def _has_leftovers(directory: Path) -> bool:
     for path in directory.glob("*"):
-        if path.suffix in (spool.SUFFIX, ledger.SUFFIX):
+        if path.suffix in (spool.SUFFIX, losses.SUFFIX):
             with suppress(FileNotFoundError), path.open("rb") as file:
-                found = ledger.read_ledger(file.read()) if path.suffix == ledger.SUFFIX else None
+                found = losses.read_loss_log(file.read()) if path.suffix == losses.SUFFIX else None
                 if is_abandoned(file.fileno()) or (found and found[0]):
                     return True
     return False

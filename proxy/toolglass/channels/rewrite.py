@@ -15,7 +15,7 @@ from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads_exact
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class Rewrite:
     body: bytes | None = None
     """None when the request goes as it came."""
     new_restorer: NewRestorer | None = None
@@ -54,7 +54,7 @@ def _restorer(channel: Channel, request: Request) -> NewRestorer | None:
     return (lambda: AnswerRestorer(calls())) if channel.constraint else calls
 
 
-def plan(channel: Channel, protocol: Protocol, body: bytes) -> Plan:
+def rewrite_for(channel: Channel, protocol: Protocol, body: bytes) -> Rewrite:
     """Raises RewriteError rather than let a request go upstream under a channel that was not applied."""
     parsed = _parsed(body)
     request, editor = protocol.read_request(parsed), protocol.editor(parsed)
@@ -67,4 +67,4 @@ def plan(channel: Channel, protocol: Protocol, body: bytes) -> Plan:
         traits = [Trait.DROPS_TOOLS.value] * (rewrites and channel.drops_tools)
     if rewrites:
         _edit(channel, editor, request)
-    return Plan(dumps(parsed) if rewrites else None, _restorer(channel, request), traits)
+    return Rewrite(dumps(parsed) if rewrites else None, _restorer(channel, request), traits)

@@ -48,7 +48,7 @@ def locate(db: str) -> Location:
 
 
 def open_spool(settings: Settings) -> Spool:
-    return Spool(spool_dir(settings), settings.keeping, settings.max_spool_mb * 2**20)
+    return Spool(spool_dir(settings), settings.policy, settings.max_spool_mb * 2**20)
 
 
 def spool_dir(settings: Settings) -> Path:

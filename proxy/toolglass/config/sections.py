@@ -121,7 +121,7 @@ class Retention(Section):
         return bool(self.bodies or self.verdicts or self.max_size)
 
 
-class Keeping(Section):
+class RecordPolicy(Section):
     """What shapes an exchange's rows, beside its bytes. A spool file carries its own."""
 
     guard: Guard = Guard()

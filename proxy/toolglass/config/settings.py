@@ -15,7 +15,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from toolglass.channels import BUILT_IN, Channel
 from toolglass.channels.definition import CallFormat, Constraint
-from toolglass.config.sections import Guard, Keeping, Privacy, Retention, Scorecard
+from toolglass.config.sections import Guard, Privacy, RecordPolicy, Retention, Scorecard
 from toolglass.errors import ToolglassError
 from toolglass_adapters.formats.records import encoding_of
 
@@ -164,8 +164,8 @@ class Settings(BaseSettings):
     scorecard: Scorecard = Scorecard()
 
     @property
-    def keeping(self) -> Keeping:
-        return Keeping(guard=self.guard, privacy=self.privacy)
+    def policy(self) -> RecordPolicy:
+        return RecordPolicy(guard=self.guard, privacy=self.privacy)
 
     def check_for_relaying(self) -> None:
         """Raise now what would otherwise fail after start-up has begun."""

@@ -129,7 +129,7 @@ def decide(
 
 
 @dataclass(slots=True)
-class Trial:
+class GuardTrial:
     """What the guard would have done to episodes whose rewards are known."""
 
     good: int = 0

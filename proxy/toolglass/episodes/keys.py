@@ -173,10 +173,10 @@ def _first_call_id(message: Message) -> str:
 
 
 def _retryable(verdict: Verdict) -> str:
-    status = verdict.evidence.status
+    status = verdict.facts.status
     if verdict.outcome in ("transport_error", "client_abort") or status in (408, 429):
         return "always"
-    if status in (401, 403, 404) and verdict.evidence.exchange.episode:  # as when a run is resumed
+    if status in (401, 403, 404) and verdict.facts.exchange.episode:  # as when a run is resumed
         return "always"
     if verdict.outcome in ("gated", "rejected"):
         # A refusal sent as a 500 is retried by SDKs, but the next sample is refused just the same.
@@ -193,8 +193,8 @@ def _turn_keys(scope: bytes, turn: Message, sketch_size: int) -> tuple[int, int,
 
 def link_keys(verdict: Verdict) -> Keys | None:
     """None for traffic that belongs to no episode."""
-    evidence = verdict.evidence
-    exchange, request, reply = evidence.exchange, evidence.request, evidence.delivered
+    facts = verdict.facts
+    exchange, request, reply = facts.exchange, facts.request, facts.delivered
     if verdict.outcome == "passthrough" or exchange.probe:
         return None
     labelled = exchange.episode is not None

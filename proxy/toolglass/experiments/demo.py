@@ -6,7 +6,7 @@ from pathlib import Path
 
 from toolglass.config.settings import Settings, Upstream
 from toolglass.experiments.client.local_relay import local_relay
-from toolglass.relay.downstream import Message, Receive, Send
+from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend
 from toolglass.relay.server import listen, serving, url_of
 from toolglass.store.db.database import Database
 from toolglass_adapters import stacks
@@ -30,7 +30,7 @@ class _Playback:
         endpoint = stacks.BY_NAME[recorded[0].stack or ""].version_endpoints[0]
         self._version = {endpoint.path: dumps({endpoint.key: recorded[0].stack_version})}
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
         request, more = b"", True
         while more:
             message = await receive()

@@ -11,15 +11,15 @@ from typing import NamedTuple, Self
 
 from toolglass.analysis.reports.gaps import ANY_RUN, Gap
 from toolglass.errors import ToolglassError
-from toolglass.recorder.losses import Ledgers
+from toolglass.recorder.losses import LossLogs
 from toolglass.recorder.privacy import all_kept
-from toolglass.recorder.quarantine import Suspects, forget, set_aside
+from toolglass.recorder.quarantine import Quarantine, forget, set_aside
 from toolglass.spool.locked_file import span_us
 from toolglass.spool.reader import SpoolFile
 from toolglass.spool.writer import SUFFIX
 from toolglass.store.db.database import Database, RowError
 from toolglass.store.query.gaps import save_gaps
-from toolglass.store.write.exchanges import Judge, Judged, store
+from toolglass.store.write.exchanges import ExchangeRows, Judge, store
 from toolglass.verdicts import classify
 from toolglass_adapters.model.exchange import Exchange
 
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 class _Batch(NamedTuple):
     file: SpoolFile
-    items: list[Judged]
+    items: list[ExchangeRows]
     ends_file: bool = False
 
 
@@ -43,17 +43,17 @@ class Recorder:
         database: Database,
         directory: Path,
         judge: Judge = classify,
-        on_stored: Callable[[Sequence[Judged]], None] = lambda _stored: None,
+        on_stored: Callable[[Sequence[ExchangeRows]], None] = lambda _stored: None,
     ) -> None:
         self._database, self._directory = database, directory
         self._judge, self._on_stored = judge, on_stored
         self._files: dict[Path, SpoolFile] = {}
         self._unreadable: set[Path] = set()
         self._untold: list[Path] = []  # unreadable, and not yet among the gaps
-        self._suspects = {path: Suspects(path) for path in directory.glob(f"*{SUFFIX}")}
+        self._quarantines = {path: Quarantine(path) for path in directory.glob(f"*{SUFFIX}")}
         self._ready = deque[_Batch]()  # judged, but not yet committed
         self._batches: Iterator[_Batch] = iter(())
-        self._ledgers = Ledgers(database, directory)
+        self._loss_logs = LossLogs(database, directory)
 
     def __enter__(self) -> Self:
         return self
@@ -61,8 +61,8 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         for file in self._files.values():
             file.close()
-        for suspects in self._suspects.values():
-            suspects.close()
+        for quarantine in self._quarantines.values():
+            quarantine.close()
 
     def _open(self, path: Path) -> SpoolFile | None:
         if path not in self._files and path not in self._unreadable:
@@ -76,17 +76,19 @@ class Recorder:
                 log.warning("%s", error)
         return self._files.get(path)
 
-    def _kept(self, file: SpoolFile, exchanges: list[Exchange]) -> Iterator[Judged]:
-        if (suspects := self._suspects.get(file.path)) is None:
-            yield from all_kept(exchanges, file.keeping, self._judge)
+    def _kept(self, file: SpoolFile, exchanges: list[Exchange]) -> Iterator[ExchangeRows]:
+        if (quarantine := self._quarantines.get(file.path)) is None:
+            yield from all_kept(exchanges, file.policy, self._judge)
             return
         for one in exchanges:
-            with suspects.trying(one):
-                [item] = all_kept([one], file.keeping, set_aside if suspects.is_guilty(one) else self._judge)
+            with quarantine.trying(one):
+                [item] = all_kept(
+                    [one], file.policy, set_aside if quarantine.has_crashed_twice(one) else self._judge
+                )
             yield item
 
     def _judged(self, file: SpoolFile) -> Iterator[_Batch]:
-        items, size = list[Judged](), 0
+        items, size = list[ExchangeRows](), 0
         for item in self._kept(file, file.read_batch()):
             items.append(item)
             if (size := size + item.size) > _BATCH_BYTES:
@@ -107,7 +109,7 @@ class Recorder:
         self._ready.extend(islice(self._batches, 1))
 
     def _store(
-        self, file: SpoolFile, items: list[Judged], before_commit: Callable[[], None] | None = None
+        self, file: SpoolFile, items: list[ExchangeRows], before_commit: Callable[[], None] | None = None
     ) -> int:
         try:
             return len(store(self._database, items, before_commit)) if items else 0
@@ -137,7 +139,7 @@ class Recorder:
         self._on_stored(items)  # also those that another process was quicker to store
         if ends_file:
             self._files.pop(file.path).discard()
-            self._suspects.pop(file.path, None)
+            self._quarantines.pop(file.path, None)
             forget(file.path)
         return new
 
@@ -163,7 +165,7 @@ class Recorder:
         If the database fails, the error is raised and the next call takes up where this one stopped.
         """
         total = self._store_all()
-        self._ledgers.store_news()
+        self._loss_logs.store_news()
         self._batches = self._spooled(abandoned_only)
         total += self._store_all()
         self._tell_of_unreadable()

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _SUITE_KEYS = frozenset({"gold", "question", "tool"})
 
-Complain = Callable[[int, str], None]
+OnBadLine = Callable[[int, str], None]
 """Takes a line number and what is wrong there."""
 
 
@@ -67,7 +67,7 @@ def _answers(path: Path, given: Path | None) -> Callable[[str], JsonObject | Non
     return lambda case_id: None if bfcl.has_no_answers(case_id) and not given else by_id().get(case_id)
 
 
-def load_suite(path: Path, answers: Path | None, complain: Complain) -> list[Case]:
+def load_suite(path: Path, answers: Path | None, on_bad_line: OnBadLine) -> list[Case]:
     """The good cases. Raises if there is none."""
     cases = []
     with open_text(path) as file:
@@ -75,7 +75,7 @@ def load_suite(path: Path, answers: Path | None, complain: Complain) -> list[Cas
             if isinstance(case, bfcl.PublishedFlawError):
                 log.warning("%s, line %d is left out: %s", path, line, case)
             elif isinstance(case, RecordError):
-                complain(line, str(case))
+                on_bad_line(line, str(case))
             else:
                 case.suite = path.name.partition(".")[0]
                 cases.append(case)
@@ -84,7 +84,7 @@ def load_suite(path: Path, answers: Path | None, complain: Complain) -> list[Cas
     return cases
 
 
-def load_rewards(path: Path, complain: Complain) -> list[tuple[int, rewards.Reward]] | None:
+def load_rewards(path: Path, on_bad_line: OnBadLine) -> list[tuple[int, rewards.Reward]] | None:
     """The good rewards with their lines, or None if the file is a suite."""
     found, problems = [], []
     with open_text(path) as file:
@@ -100,7 +100,7 @@ def load_rewards(path: Path, complain: Complain) -> list[tuple[int, rewards.Rewa
             except RecordError as error:
                 problems.append((line, str(error)))
     for problem in problems:
-        complain(*problem)
+        on_bad_line(*problem)
     return found
 
 

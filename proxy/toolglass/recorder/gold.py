@@ -13,7 +13,7 @@ from toolglass.store.db import schema
 from toolglass.store.db.bulk import delete_in, execute_many, insert_rows, select_in
 from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import load_exchanges
-from toolglass.store.write.exchanges import Judged, judged
+from toolglass.store.write.exchanges import ExchangeRows, judged
 from toolglass.store.write.fingerprint import refresh_profiles
 from toolglass.store.write.verdicts import rewrite_verdicts
 from toolglass.util.text import clip, storable
@@ -33,7 +33,7 @@ _CALLS = (
 )
 
 
-class _Facts(NamedTuple):
+class _StoredTurn(NamedTuple):
     id: str
     outcome: str
     produced: bool
@@ -46,12 +46,12 @@ class _Facts(NamedTuple):
     finish_reason: str | None
 
 
-def _facts(connection: Connection, ids: Collection[str]) -> list[_Facts]:
-    sql = f"SELECT {', '.join(_Facts._fields)} FROM exchanges WHERE id IN ({{}})"
-    return list(map(_Facts._make, select_in(connection, sql, ids)))
+def _stored_turns(connection: Connection, ids: Collection[str]) -> list[_StoredTurn]:
+    sql = f"SELECT {', '.join(_StoredTurn._fields)} FROM exchanges WHERE id IN ({{}})"
+    return list(map(_StoredTurn._make, select_in(connection, sql, ids)))
 
 
-class Labelled(NamedTuple):
+class StoredGold(NamedTuple):
     case_key: str
     case_id: str
     gold: Gold
@@ -74,19 +74,19 @@ def save_cases(connection: Connection, cases: Iterable[Case]) -> None:
 
 
 def stored_gold(
-    connection: Connection, ids: Sequence[str], known: dict[str, Labelled]
-) -> dict[str, Labelled]:
+    connection: Connection, ids: Sequence[str], known: dict[str, StoredGold]
+) -> dict[str, StoredGold]:
     """The gold of those exchanges that have any. `known` keeps the cases read so far, by key."""
     keys = dict(
         select_in(connection, "SELECT exchange_id, case_key FROM scores WHERE exchange_id IN ({})", ids)
     )
     sql = "SELECT case_key, case_id, gold FROM cases WHERE case_key IN ({})"
     for key, case_id, gold in select_in(connection, sql, set(keys.values()) - known.keys()):
-        known[key] = Labelled(key, case_id, Gold.from_json(loads(gold)))
+        known[key] = StoredGold(key, case_id, Gold.from_json(loads(gold)))
     return {exchange_id: known[key] for exchange_id, key in keys.items()}
 
 
-def judged_with_gold(exchange: Exchange, labelled: Labelled | None) -> Judged:
+def judged_with_gold(exchange: Exchange, labelled: StoredGold | None) -> ExchangeRows:
     return judged(exchange, partial(classify, gold=labelled.gold if labelled else None))
 
 
@@ -96,7 +96,7 @@ def _stored(result: Score) -> tuple[int | None, str | None]:
 
 
 def score_turns(
-    connection: Connection, gold: Mapping[str, Labelled], facts: Sequence[_Facts] | None = None
+    connection: Connection, gold: Mapping[str, StoredGold], facts: Sequence[_StoredTurn] | None = None
 ) -> None:
     calls: dict[str, list[tuple[str, Any]]] = defaultdict(list)
     withheld = set()
@@ -105,7 +105,7 @@ def score_turns(
             withheld.add(exchange_id)
         calls[exchange_id].append((name, arguments and loads(arguments)))
     rows = []
-    for exchange_id, outcome, produced, hidden, *_ in facts or _facts(connection, gold):
+    for exchange_id, outcome, produced, hidden, *_ in facts or _stored_turns(connection, gold):
         if outcome not in OUTSIDE_RATES:
             (key, case_id, right), turn = (
                 gold[exchange_id],
@@ -122,7 +122,9 @@ def score_turns(
     insert_rows(connection, schema.scores, rows)
 
 
-def _settle_prose(connection: Connection, gold: Mapping[str, Labelled], facts: Sequence[_Facts]) -> None:
+def _settle_prose(
+    connection: Connection, gold: Mapping[str, StoredGold], facts: Sequence[_StoredTurn]
+) -> None:
     """Gold says whether prose was right. That is all it changes in a verdict, where tools were offered."""
     standings, verdicts, texts = [], [], []
     for row in facts:
@@ -141,8 +143,8 @@ def _settle_prose(connection: Connection, gold: Mapping[str, Labelled], facts: S
     refresh_profiles(connection, {row[1] for row in standings} | {row[2] for row in verdicts})
 
 
-def _attach(connection: Connection, gold: Mapping[str, Labelled]) -> None:
-    facts = _facts(connection, gold)
+def _attach(connection: Connection, gold: Mapping[str, StoredGold]) -> None:
+    facts = _stored_turns(connection, gold)
     _settle_prose(connection, gold, facts)
     # Where no tools were offered, nobody has looked for calls in the text yet. Evidence has its own say.
     sql = "SELECT exchange_id FROM observations WHERE exchange_id IN ({})"
@@ -160,7 +162,7 @@ def _attach(connection: Connection, gold: Mapping[str, Labelled]) -> None:
     score_turns(connection, gold, None if unsearched else facts)
 
 
-def _attach_all(database: Database, gold: Mapping[str, Labelled], progress: Callable[[int], None]) -> None:
+def _attach_all(database: Database, gold: Mapping[str, StoredGold], progress: Callable[[int], None]) -> None:
     ids = sorted(gold)
     for start in range(0, len(ids), _BATCH):
         batch = {one: gold[one] for one in ids[start : start + _BATCH]}
@@ -176,7 +178,7 @@ def attach_gold(
     with database.writing() as connection:
         save_cases(connection, cases.values())
     _attach_all(
-        database, {one: Labelled(case.key, case.id, case.gold) for one, case in cases.items()}, progress
+        database, {one: StoredGold(case.key, case.id, case.gold) for one, case in cases.items()}, progress
     )
 
 
@@ -200,7 +202,7 @@ def scored_ids(database: Database) -> list[str]:
 def rescore(
     database: Database, ids: Sequence[str], progress: Callable[[int], None] = lambda _done: None
 ) -> None:
-    known: dict[str, Labelled] = {}
+    known: dict[str, StoredGold] = {}
     for start in range(0, len(ids), _BATCH):
         with database.writing() as connection:
             score_turns(connection, stored_gold(connection, ids[start : start + _BATCH], known))

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from toolglass.channels import BUILT_IN
-from toolglass.config.sections import Keeping
+from toolglass.config.sections import RecordPolicy
 from toolglass.episodes.placement import labelled_episode_id
-from toolglass.recorder.files import Complain, TextFile
+from toolglass.recorder.files import OnBadLine, TextFile
 from toolglass.recorder.privacy import kept
 from toolglass.store.db.database import Database
 from toolglass.store.query.labels import save_rewards
-from toolglass.store.write.exchanges import Judged, store
+from toolglass.store.write.exchanges import ExchangeRows, store
 from toolglass.util.clock import now_us
 from toolglass_adapters.formats import har, trajectories
 from toolglass_adapters.formats.captures import read_capture
@@ -26,23 +26,25 @@ _BATCH_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
-class Defaults:
+class ImportDefaults:
     name: str
     """The file's, which is the run of trajectories that have none: their episode names recur across files."""
     run: str | None = None
     model: str | None = None
     tools: list[JsonObject] = field(default_factory=list)
-    keeping: Keeping = field(default_factory=Keeping)
+    policy: RecordPolicy = field(default_factory=RecordPolicy)
 
 
-class Import:
+class Importer:
     """Bad records go to `complain` with their line, and the good ones are kept."""
 
-    def __init__(self, database: Database, file: TextFile, defaults: Defaults, complain: Complain) -> None:
-        self._database, self._file, self._defaults, self._complain = database, file, defaults, complain
+    def __init__(
+        self, database: Database, file: TextFile, defaults: ImportDefaults, on_bad_line: OnBadLine
+    ) -> None:
+        self._database, self._file, self._defaults, self._on_bad_line = database, file, defaults, on_bad_line
         self.added = self.already_stored = self.passed_over = 0
         self._started, self._made = now_us(), 0
-        self._batch: list[Judged] = []
+        self._batch: list[ExchangeRows] = []
         self._episodes: set[tuple[str | None, str]] = set()
         self._rewards: dict[str, tuple[float, str | None]] = {}
 
@@ -55,19 +57,19 @@ class Import:
             exchange.traits = BUILT_IN[exchange.channel].traits
         return exchange
 
-    def _archive(self, record: JsonObject, line: int, position: int) -> Iterator[Judged]:
+    def _archive(self, record: JsonObject, line: int, position: int) -> Iterator[ExchangeRows]:
         for number, entry in enumerate(har.entries(record), 1):
             try:
                 exchange = self._exchange(har.as_capture(entry), position, number)
             except RecordError as error:
-                self._complain(line, f"entry {number}: {error}")
+                self._on_bad_line(line, f"entry {number}: {error}")
                 continue
             if protocol_for(exchange.method, exchange.path):
-                yield kept(exchange, self._defaults.keeping)
+                yield kept(exchange, self._defaults.policy)
             else:
                 self.passed_over += 1
 
-    def _trajectory(self, record: JsonObject, line: int, position: int) -> Iterator[Judged]:
+    def _trajectory(self, record: JsonObject, line: int, position: int) -> Iterator[ExchangeRows]:
         captures = trajectories.as_captures(record, self._defaults.tools, self._defaults.model)
         exchanges = [self._exchange(capture, position, turn) for turn, capture in enumerate(captures)]
         if not exchanges:
@@ -78,12 +80,12 @@ class Import:
         self._episodes.add((run, name))
         for exchange in exchanges:
             exchange.run, exchange.episode = run, name
-            yield (item := kept(exchange, self._defaults.keeping))
+            yield (item := kept(exchange, self._defaults.policy))
         if record.get("reward") is not None and item.node:
             reward = read_reward({"episode": "this", "reward": record["reward"]})
             self._rewards[labelled_episode_id(item.node.keys)] = reward.value, trajectories.task_of(record)
 
-    def _read(self) -> Iterator[Judged]:
+    def _read(self) -> Iterator[ExchangeRows]:
         for position, (line, record) in enumerate(json_records(self._file.lines)):
             try:
                 if isinstance(record, RecordError):
@@ -95,9 +97,9 @@ class Import:
                 elif "role" in record:
                     raise RecordError('it is a lone message; write a conversation as {"messages": [...]}')
                 else:
-                    yield kept(self._exchange(record, position), self._defaults.keeping)
+                    yield kept(self._exchange(record, position), self._defaults.policy)
             except RecordError as error:
-                self._complain(line, str(error))
+                self._on_bad_line(line, str(error))
 
     def _commit(self) -> None:
         batch, self._batch = self._batch, []

@@ -6,21 +6,21 @@ from pathlib import Path
 from toolglass.analysis.reports.gaps import ANY_RUN, Gap
 from toolglass.recorder.privacy import redactor_of
 from toolglass.spool.locked_file import is_abandoned, span_us
-from toolglass.spool.losses import SUFFIX, read_ledger
+from toolglass.spool.losses import SUFFIX, read_loss_log
 from toolglass.store.db.database import Database
 from toolglass.store.query.gaps import save_gaps
 
 _DAMAGED = "a relay's count of its losses is damaged"
 
 
-class Ledgers:
+class LossLogs:
     def __init__(self, database: Database, directory: Path) -> None:
         self._database, self._directory = database, directory
         self._stored: dict[Path, list[Gap]] = {}
 
     def _store(self, path: Path) -> None:
         with path.open("rb") as file:
-            finished, found = is_abandoned(file.fileno()), read_ledger(file.read())
+            finished, found = is_abandoned(file.fileno()), read_loss_log(file.read())
         if found:
             gaps, redactor = found[0], redactor_of(found[1].privacy)
             for gap in gaps:

@@ -6,11 +6,11 @@ from dataclasses import fields, replace
 from functools import lru_cache
 from typing import Any
 
-from toolglass.config.sections import Keeping, Privacy
+from toolglass.config.sections import Privacy, RecordPolicy
 from toolglass.episodes.guard import decide, signals_of
 from toolglass.recorder.redaction import Redactor
 from toolglass.store.db.rows import GUARD_COLUMNS, Values
-from toolglass.store.write.exchanges import Judge, Judged, as_rows, failed_on, judged
+from toolglass.store.write.exchanges import ExchangeRows, Judge, as_rows, failed_on, judged
 from toolglass.verdicts import Verdict, classify
 from toolglass.verdicts.checks.prompt import EXPLAINED_FLAGS, FLAGS
 from toolglass.verdicts.outcomes import OUTCOMES
@@ -69,13 +69,13 @@ def kept_observation(one: Observation, privacy: Privacy) -> Observation:
     return one if changed == one else replace(changed, applies=False)
 
 
-def _guard_values(verdict: Verdict, keeping: Keeping) -> Values:
-    evidence = verdict.evidence
-    if verdict.outcome == "passthrough" or evidence.unreadable or evidence.exchange.probe:
+def _guard_values(verdict: Verdict, policy: RecordPolicy) -> Values:
+    facts = verdict.facts
+    if verdict.outcome == "passthrough" or facts.unreadable or facts.exchange.probe:
         return {}
-    signals = signals_of(evidence.request.messages)
-    outcome = outcome_for_the_guard(verdict.outcome, verdict.standing.delivered)
-    found = decide(signals, keeping.guard, outcome, verdict.flags, evidence.exchange.status)
+    signals = signals_of(facts.request.messages)
+    outcome = outcome_for_the_guard(verdict.outcome, verdict.rate_facts.delivered)
+    found = decide(signals, policy.guard, outcome, verdict.flags, facts.exchange.status)
     return dict(zip(GUARD_COLUMNS, (*found, *signals), strict=True))
 
 
@@ -115,7 +115,7 @@ def _redacted(exchange: Exchange, redactor: Redactor) -> Exchange:
     return replace(exchange, **changes)
 
 
-def _with_texts_of(item: Judged, clean: Judged | None) -> None:
+def _with_texts_of(item: ExchangeRows, clean: ExchangeRows | None) -> None:
     """Texts are clipped, which would leave half a secret, so they come from judging the redacted bytes."""
     values, cause = item.values, item.values["cause"]
     values |= {name: clean.values[name] if clean else None for name in _TEXTS}
@@ -142,7 +142,7 @@ def _with_texts_of(item: Judged, clean: Judged | None) -> None:
         ]
 
 
-def _without_text(item: Judged) -> None:
+def _without_text(item: ExchangeRows) -> None:
     exchange = item.exchange
     headers = [pair for pair in exchange.request_headers if pair[0] in _SPAN_HEADERS]
     bodies: dict[str, Any] = dict.fromkeys(BODIES, b"")
@@ -159,7 +159,7 @@ def _without_text(item: Judged) -> None:
     _with_texts_of(item, None)
 
 
-def _redact(item: Judged, redactor: Redactor, privacy: Privacy) -> None:
+def _redact(item: ExchangeRows, redactor: Redactor, privacy: Privacy) -> None:
     before = item.exchange
     item.exchange = _redacted(before, redactor)
     item.exchange.observations = [kept_observation(one, privacy) for one in before.observations]
@@ -169,7 +169,7 @@ def _redact(item: Judged, redactor: Redactor, privacy: Privacy) -> None:
     item.calls = [(*call[:2], redactor.text(call[2]), *call[3:]) for call in item.calls]
 
 
-def _made_private(item: Judged, privacy: Privacy) -> Judged:
+def _made_private(item: ExchangeRows, privacy: Privacy) -> ExchangeRows:
     """What cannot be redacted is kept without its text."""
     if privacy.metadata_only:
         _without_text(item)
@@ -183,17 +183,17 @@ def _made_private(item: Judged, privacy: Privacy) -> Judged:
     return item
 
 
-def _judged_together(exchanges: Sequence[Exchange], keeping: Keeping, judge: Judge) -> list[Judged]:
+def _judged_together(exchanges: Sequence[Exchange], policy: RecordPolicy, judge: Judge) -> list[ExchangeRows]:
     """One step at a time for all of them, which keeps that step's code in the processor's caches."""
     try:
         verdicts = [judge(exchange) for exchange in exchanges]
         items = [as_rows(verdict) for verdict in verdicts]
         for item, verdict in zip(items, verdicts, strict=True):
-            item.values.update(_guard_values(verdict, keeping))
+            item.values.update(_guard_values(verdict, policy))
     except Exception as error:
         if len(exchanges) == 1:
             return [failed_on(exchanges[0], error)]
-        return [item for one in exchanges for item in _judged_together([one], keeping, judge)]
+        return [item for one in exchanges for item in _judged_together([one], policy, judge)]
     return items
 
 
@@ -210,12 +210,14 @@ def _small_groups(exchanges: Iterable[Exchange]) -> Iterator[list[Exchange]]:
     yield group
 
 
-def all_kept(exchanges: Iterable[Exchange], keeping: Keeping, judge: Judge = classify) -> Iterator[Judged]:
+def all_kept(
+    exchanges: Iterable[Exchange], policy: RecordPolicy, judge: Judge = classify
+) -> Iterator[ExchangeRows]:
     """Never fails."""
     for group in _small_groups(exchanges):
-        for item in _judged_together(group, keeping, judge):
-            yield _made_private(item, keeping.privacy)
+        for item in _judged_together(group, policy, judge):
+            yield _made_private(item, policy.privacy)
 
 
-def kept(exchange: Exchange, keeping: Keeping) -> Judged:
-    return next(all_kept([exchange], keeping))
+def kept(exchange: Exchange, policy: RecordPolicy) -> ExchangeRows:
+    return next(all_kept([exchange], policy))

@@ -23,7 +23,7 @@ _MOST_CPU_S = 60
 log = logging.getLogger(__name__)
 
 
-class Suspects:
+class Quarantine:
     """For one spool file. Its note is an id on each line, one for every try that has not come back."""
 
     def __init__(self, spool_file: Path) -> None:
@@ -32,7 +32,7 @@ class Suspects:
         with suppress(OSError):
             self._earlier = self._path.read_bytes()
 
-    def is_guilty(self, exchange: Exchange) -> bool:
+    def has_crashed_twice(self, exchange: Exchange) -> bool:
         return self._earlier.count(exchange.id.encode()) >= _TRIES
 
     @contextmanager

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from toolglass.recorder.gold import Labelled, judged_with_gold, score_turns, stored_gold
+from toolglass.recorder.gold import StoredGold, judged_with_gold, score_turns, stored_gold
 from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import in_batches
 from toolglass.store.write.verdicts import rewrite_verdicts
@@ -14,7 +14,7 @@ def reclassify(
 ) -> Counter[tuple[str, str]]:
     """Commits as it goes, so a live recorder is never kept waiting for long."""
     changes, done = Counter[tuple[str, str]](), 0
-    known: dict[str, Labelled] = {}
+    known: dict[str, StoredGold] = {}
     for exchanges in in_batches(database, ids):
         with database.reading() as connection:
             gold = stored_gold(connection, [exchange.id for exchange in exchanges], known)

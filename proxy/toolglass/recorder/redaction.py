@@ -11,7 +11,7 @@ import regex
 
 from toolglass_adapters.wire.jsonio import dumps, loads_exact
 
-Span: TypeAlias = tuple[int, int]
+Extent: TypeAlias = tuple[int, int]
 
 MARK = "[redacted]"
 _NAMED = (
@@ -33,7 +33,7 @@ BUILT_IN = {
     ),
     "emails": (r"(?<![\w.+%\-])[\w.+%\-]++@[\w\-]++(?:\.[\w\-]++)+",),
 }
-_PATIENCE_S = 5
+_TIMEOUT_S = 5
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))|%([0-9A-Fa-f]{2})")
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
 _LINE = re.compile(r"((?:data|error): ?)?([^\r\n]*)([\r\n]*)")
@@ -122,11 +122,11 @@ class Redactor:
             regex.compile(one) for one in (*(one for kind in kinds for one in BUILT_IN[kind]), *patterns)
         ]
 
-    def _spans(self, text: str, escapes: int = 2) -> list[Span]:
+    def _spans(self, text: str, escapes: int = 2) -> list[Extent]:
         spans = [
             found.span()
             for one in self._patterns
-            for found in one.finditer(text, timeout=_PATIENCE_S)
+            for found in one.finditer(text, timeout=_TIMEOUT_S)
             if found[0]
         ]
         if escapes and _ESCAPE.search(text):
@@ -136,7 +136,7 @@ class Redactor:
             spans = inner + [
                 one for one in spans if not any(start < one[1] and one[0] < end for start, end in inner)
             ]
-        merged: list[Span] = []
+        merged: list[Extent] = []
         for start, end in sorted(spans):
             merged += (
                 [(merged[-1][0], max(end, merged.pop()[1]))]

@@ -51,34 +51,34 @@ class VersionedJudge:
         self._known = {address: _Identity() for address in self._upstreams}
 
     def _identity(self, verdict: Verdict, address: str) -> _Identity:
-        evidence, now = verdict.evidence, time.monotonic()
-        stack, known = evidence.stack_name, self._known[address]
-        if evidence.exchange.own_reply and known.stack:
+        facts, now = verdict.facts, time.monotonic()
+        stack, known = facts.stack_name, self._known[address]
+        if facts.exchange.own_reply and known.stack:
             known.fresh_until = 0  # an upstream that was down may come back as another version
-        elif evidence.stack_version:
-            known = _Identity(stack, evidence.stack_version, now + _FRESH_S)
+        elif facts.stack_version:
+            known = _Identity(stack, facts.stack_version, now + _FRESH_S)
         elif now > known.fresh_until or stack not in (None, known.stack):
             found = (
                 look_up(self._upstreams[address], stack) if self._may_ask else (stack or known.stack, None)
             )
-            known = _Identity(*found, now + (_RETRY_S if evidence.exchange.own_reply else _FRESH_S))
+            known = _Identity(*found, now + (_RETRY_S if facts.exchange.own_reply else _FRESH_S))
         self._known[address] = known
         return known
 
     def __call__(self, exchange: Exchange) -> Verdict:
         verdict = classify(exchange)
-        evidence, address = verdict.evidence, exchange.upstream_url or ""
+        facts, address = verdict.facts, exchange.upstream_url or ""
         # What the upstream says now is no evidence about a backlog.
         age_s = (now_us() - exchange.started_us) / 1e6 - (exchange.duration_ms or 0) / 1e3
-        if evidence.protocol is None or address not in self._upstreams or age_s > _FRESH_S:
+        if facts.protocol is None or address not in self._upstreams or age_s > _FRESH_S:
             return verdict
-        if evidence.stack_name is None and evidence.protocol.name == "chat" and evidence.reply.finish:
+        if facts.stack_name is None and facts.protocol.name == "chat" and facts.reply.finish:
             return verdict  # every known stack signs these, so this is another
         known = self._identity(verdict, address)
-        if evidence.stack_version or known.stack is None:
+        if facts.stack_version or known.stack is None:
             return verdict
         exchange.stack, exchange.stack_version = known.stack, known.version
-        if evidence.stack_name is None:
+        if facts.stack_name is None:
             return classify(exchange)  # fixes depend on the stack
-        evidence.stack_version = known.version
+        facts.stack_version = known.version
         return verdict

@@ -5,11 +5,11 @@ from typing import Self
 
 from toolglass.config.settings import Settings
 from toolglass.relay.access import Hosts
-from toolglass.relay.downstream import Harness, Message, Receive, Send
+from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend, Downstream
 from toolglass.relay.recording import Recording
 from toolglass.relay.routing import Channels, Router
-from toolglass.relay.transfer import Shared, Transfer
-from toolglass.relay.upstream import Upstreams
+from toolglass.relay.transfer import RelayContext, Transfer
+from toolglass.relay.upstream import UpstreamPool
 from toolglass.spool.writer import Spool
 
 _ROTATE_EVERY_S = 2
@@ -24,8 +24,8 @@ class Relay:
 
     async def __aenter__(self) -> Self:
         settings = self._settings
-        self._shared = Shared(
-            Upstreams(settings, self._router.routes.values()),
+        self._shared = RelayContext(
+            UpstreamPool(settings, self._router.routes.values()),
             self._router,
             Channels(settings),
             int(settings.max_body_mb * 2**20),
@@ -46,17 +46,17 @@ class Relay:
         while True:
             await asyncio.sleep(_ROTATE_EVERY_S)
             self._spool.rotate()
-            self._spool.ledger.renew()
+            self._spool.losses.renew()
             await asyncio.to_thread(self._spool.measure)
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
         recording = Recording(self._spool, self._shared.max_body)
-        harness = Harness(scope, receive, send, recording)
+        downstream = Downstream(scope, receive, send, recording)
         try:
-            await Transfer(self._shared, harness, recording).run()
+            await Transfer(self._shared, downstream, recording).run()
         except asyncio.CancelledError:
-            recording.finish("client_abort" if harness.hung_up else "cut_off")
-            harness.break_off()
+            recording.finish("client_abort" if downstream.hung_up else "cut_off")
+            downstream.break_off()
         except BaseException:
             recording.finish("cut_off")
             raise

@@ -8,17 +8,19 @@ from toolglass.relay.connection import Connection
 from toolglass.relay.headers import RawHeaders
 from toolglass.relay.recording import REQUEST, Recording
 
-Message: TypeAlias = MutableMapping[str, Any]
-Receive: TypeAlias = Callable[[], Awaitable[Message]]
-Send: TypeAlias = Callable[[Message], Awaitable[None]]
+AsgiMessage: TypeAlias = MutableMapping[str, Any]
+AsgiReceive: TypeAlias = Callable[[], Awaitable[AsgiMessage]]
+AsgiSend: TypeAlias = Callable[[AsgiMessage], Awaitable[None]]
 
 
-class Harness:
+class Downstream:
     """A hang-up cancels the task that made this object, wherever that task is waiting."""
 
     __slots__ = ("_connection", "_receive", "_recording", "_task", "hung_up", "more_body", "scope", "send")
 
-    def __init__(self, scope: Message, receive: Receive, send: Send, recording: Recording) -> None:
+    def __init__(
+        self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend, recording: Recording
+    ) -> None:
         self.scope, self._receive, self.send, self._recording = scope, receive, send, recording
         self._task = asyncio.current_task()
         self._connection: Connection = scope["state"]["connection"]

@@ -3,9 +3,9 @@
 import aiohttp
 
 from toolglass.relay import headers
-from toolglass.relay.downstream import Harness
+from toolglass.relay.downstream import Downstream
 from toolglass.relay.recording import DELIVERED, RESPONSE, Recording
-from toolglass.relay.upstream import Answer
+from toolglass.relay.upstream import UpstreamReply
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
@@ -29,12 +29,12 @@ def _restored(protocol: Protocol, body: bytes, new_restorer: NewRestorer) -> byt
 
 
 class Forwarding:
-    __slots__ = ("_answer", "_harness", "_headers", "_protocol", "_recording", "_stream")
+    __slots__ = ("_answer", "_downstream", "_headers", "_protocol", "_recording", "_stream")
 
     def __init__(
-        self, answer: Answer, harness: Harness, recording: Recording, protocol: Protocol | None
+        self, answer: UpstreamReply, downstream: Downstream, recording: Recording, protocol: Protocol | None
     ) -> None:
-        self._answer, self._harness = answer, harness
+        self._answer, self._downstream = answer, downstream
         self._recording, self._protocol = recording, protocol
         self._headers = headers.for_harness(answer.head.code, answer.head.raw_headers)
         self._stream: FramedStream | None = None
@@ -52,16 +52,16 @@ class Forwarding:
             self._recording.add(RESPONSE, body)
             await self._end_with(self._headers, body)
         else:
-            await self._harness.start_reply(answer.head.code, self._headers, body_is_ready=False)
+            await self._downstream.start_reply(answer.head.code, self._headers, body_is_ready=False)
             await self._pump(already_read or await self._first_chunk())
 
     async def _end_with(self, reply_headers: headers.RawHeaders, body: bytes) -> None:
         self._recording.finish("complete")
-        await self._harness.start_reply(self._answer.head.code, reply_headers, body_is_ready=True)
-        await self._harness.end_reply(body)
+        await self._downstream.start_reply(self._answer.head.code, reply_headers, body_is_ready=True)
+        await self._downstream.end_reply(body)
 
     async def _pump(self, chunk: bytes) -> None:
-        answer, recording, send = self._answer, self._recording, self._harness.send
+        answer, recording, send = self._answer, self._recording, self._downstream.send
         markers = self._protocol.end_markers if self._protocol else ()
         remaining, tail = int(answer.head.headers.get("content-length", -1)), b""
         while True:
@@ -82,7 +82,7 @@ class Forwarding:
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
             chunk = await answer.next_chunk()
         recording.finish("complete")
-        await self._harness.end_reply(chunk)
+        await self._downstream.end_reply(chunk)
 
     async def restored(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
         head = self._answer.head
@@ -95,14 +95,14 @@ class Forwarding:
             await self._restored_whole(protocol, new_restorer, limit)
 
     async def _restored_stream(self, stream: FramedStream) -> None:
-        await self._harness.start_reply(200, headers.for_new_body(self._headers), body_is_ready=False)
+        await self._downstream.start_reply(200, headers.for_new_body(self._headers), body_is_ready=False)
         self._stream = stream
         try:
             await self._pump(await self._first_chunk())
         except Exception:
             if self._stream:
                 self._recording.add(DELIVERED, held := stream.close())
-                await self._harness.send({"type": "http.response.body", "body": held, "more_body": True})
+                await self._downstream.send({"type": "http.response.body", "body": held, "more_body": True})
             raise
 
     async def _restored_whole(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:

@@ -13,7 +13,7 @@ from toolglass_adapters.wire.jsonio import load_object
 
 _QUICK_BYTES = 2**18
 _LARGEST_BYTES = 16 * 2**20
-_PATIENCE_S = 0.25
+_TIMEOUT_S = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ async def enforce(limits: Guard, protocol: Protocol, body: bytes, headers: Heade
             found = _decision(limits, protocol, body, headers)
         else:
             found = await asyncio.wait_for(
-                asyncio.to_thread(_decision, limits, protocol, body, headers), _PATIENCE_S
+                asyncio.to_thread(_decision, limits, protocol, body, headers), _TIMEOUT_S
             )
     except Exception as error:
         log.warning("the guard raised %s, so a request went on unchecked", type(error).__name__)

@@ -11,7 +11,7 @@ HEADERS = {f"x-toolglass-{name}".encode(): name for name in (*NAMES, "probe", "r
 
 
 @dataclass(slots=True)
-class Labelled:
+class LabelledPath:
     path: str
     """What goes upstream, still percent-encoded as it came."""
     labels: dict[str, str]
@@ -20,16 +20,16 @@ class Labelled:
     """What came before `path`, without the channel, for advice on trying another."""
 
 
-def _take(found: Labelled, name: str, value: str) -> None:
+def _take(found: LabelledPath, name: str, value: str) -> None:
     if is_label(value):
         found.labels[name] = value
     else:
         found.problem = f"the {name} label must be 1 to {MAX_LABEL} printable UTF-8 characters"
 
 
-def take_labels(raw_path: str, headers: list[tuple[bytes, bytes]]) -> Labelled:
+def take_labels(raw_path: str, headers: list[tuple[bytes, bytes]]) -> LabelledPath:
     """A header wins over the path, since the path is set once for a client and headers for each request."""
-    found, host = Labelled(raw_path, {}), ""
+    found, host = LabelledPath(raw_path, {}), ""
     while True:
         name, _, rest = found.path[1:].partition("/")
         if name not in NAMES or not rest:

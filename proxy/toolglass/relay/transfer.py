@@ -6,18 +6,18 @@ from functools import cached_property
 from multidict import CIMultiDict
 
 from toolglass.channels import Channel
-from toolglass.channels.rewrite import Plan, plan
+from toolglass.channels.rewrite import Rewrite, rewrite_for
 from toolglass.config.sections import Guard
 from toolglass.relay import headers
 from toolglass.relay.access import Hosts, headers_with_a_key, is_cross_site
-from toolglass.relay.downstream import Harness
+from toolglass.relay.downstream import Downstream
 from toolglass.relay.forwarding import Forwarding
 from toolglass.relay.guard import enforce
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, SENT, Recording
 from toolglass.relay.refusals import RefusalError, RelayError, broken_reply, no_answer
 from toolglass.relay.routing import Channels, Route, Router
-from toolglass.relay.upstream import Answer, Upstreams
+from toolglass.relay.upstream import UpstreamPool, UpstreamReply
 from toolglass_adapters.model.exchange import header
 from toolglass_adapters.protocols import MESSAGES, error_shape_for, protocol_for
 from toolglass_adapters.protocols.editing import RewriteError
@@ -25,12 +25,12 @@ from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.credentials import mask_headers, mask_query
 from toolglass_adapters.wire.jsonio import as_text, dumps, load_object
 
-_AS_IT_CAME = Plan()
+_AS_IT_CAME = Rewrite()
 
 
 @dataclass(frozen=True, slots=True)
-class Shared:
-    upstreams: Upstreams
+class RelayContext:
+    upstreams: UpstreamPool
     router: Router
     channels: Channels
     max_body: int
@@ -40,9 +40,9 @@ class Shared:
 
 
 class Transfer:
-    def __init__(self, shared: Shared, harness: Harness, recording: Recording) -> None:
-        self._shared, self._harness, self._recording = shared, harness, recording
-        scope = harness.scope
+    def __init__(self, shared: RelayContext, downstream: Downstream, recording: Recording) -> None:
+        self._shared, self._downstream, self._recording = shared, downstream, recording
+        scope = downstream.scope
         self._method: str = scope["method"]
         self._query = headers.as_text(scope["query_string"])
         self._target = take_labels(headers.as_text(scope["raw_path"]), scope["headers"])
@@ -71,32 +71,32 @@ class Transfer:
             return
         # A stack cannot start on half a JSON body, so waiting for all of it costs nothing. Uploads stream.
         whole = protocol is not None or shared.router.needs_model
-        self._body = await self._harness.read(shared.max_body if whole else 0)
+        self._body = await self._downstream.read(shared.max_body if whole else 0)
         try:
             route, channel = self._choose()
             if protocol and channel.name in shared.guard.enforce:
                 await enforce(shared.guard, protocol, self._body, self._headers)
-            planned = self._plan(channel) if channel.rewrites or channel.restore else _AS_IT_CAME
-            answer = await self._ask(route, planned)
+            rewrite = self._rewrite(channel) if channel.rewrites or channel.restore else _AS_IT_CAME
+            answer = await self._ask(route, rewrite)
         except RelayError as error:
             if isinstance(error, RefusalError):
-                await self._harness.read(shared.max_body)
+                await self._downstream.read(shared.max_body)
             await self._answer_with(error)
             return
         try:
-            forwarding = Forwarding(answer, self._harness, self._recording, protocol)
-            if protocol and planned.new_restorer:
-                await forwarding.restored(protocol, planned.new_restorer, shared.max_body)
+            forwarding = Forwarding(answer, self._downstream, self._recording, protocol)
+            if protocol and rewrite.new_restorer:
+                await forwarding.restored(protocol, rewrite.new_restorer, shared.max_body)
             else:
                 await forwarding.untouched()
         except Exception as error:
             self._recording.finish("transport_error", broken_reply(route.address, error))
-            self._harness.break_off()  # a clean end would pass for a whole answer
+            self._downstream.break_off()  # a clean end would pass for a whole answer
         finally:
             answer.close()
 
     def _admit(self) -> None:
-        shared, given = self._shared, self._harness.scope["headers"]
+        shared, given = self._shared, self._downstream.scope["headers"]
         if why := shared.hosts.refusal(given):
             raise RefusalError("foreign_host", why, 403)
         if shared.client_keys:
@@ -122,32 +122,36 @@ class Transfer:
         self._recording.note(channel=channel.name, upstream=route.name, upstream_url=route.address)
         return route, channel
 
-    def _plan(self, channel: Channel) -> Plan:
+    def _rewrite(self, channel: Channel) -> Rewrite:
         try:
             if self._protocol is None:
                 return _AS_IT_CAME
-            if self._harness.more_body:
+            if self._downstream.more_body:
                 raise RewriteError("its body is larger than `max_body_mb`")
-            planned = plan(
+            rewrite = rewrite_for(
                 channel, self._protocol, decode_body(self._body, self._headers, self._shared.max_body)
             )
         except (RewriteError, UndecodableError) as error:
             raise RefusalError("cannot_rewrite", f"channel {channel.name} cannot take it: {error}") from error
-        self._recording.note(traits=planned.traits)
-        self._recording.add(SENT, planned.body or b"")
-        return planned
+        self._recording.note(traits=rewrite.traits)
+        self._recording.add(SENT, rewrite.body or b"")
+        return rewrite
 
-    async def _ask(self, route: Route, planned: Plan) -> Answer:
-        harness, body, sent_headers = self._harness, planned.body or self._body, CIMultiDict(self._headers)
-        if planned.body:
+    async def _ask(self, route: Route, rewrite: Rewrite) -> UpstreamReply:
+        downstream, body, sent_headers = (
+            self._downstream,
+            rewrite.body or self._body,
+            CIMultiDict(self._headers),
+        )
+        if rewrite.body:
             for name in headers.DESCRIBE_BODY:
                 sent_headers.popall(name.decode(), None)
-        if planned.new_restorer:
+        if rewrite.new_restorer:
             sent_headers["accept-encoding"] = (
                 "identity"  # a compressed stream could not be passed on as it comes
             )
         if route.key:
-            if not self._shared.client_keys and is_cross_site(harness.scope["headers"]):
+            if not self._shared.client_keys and is_cross_site(downstream.scope["headers"]):
                 raise RefusalError("cross_site", "another site's page may not use the upstream's key", 403)
             sent_headers["authorization"] = f"Bearer {route.key}"
             if self._protocol is MESSAGES or "x-api-key" in sent_headers:
@@ -158,7 +162,7 @@ class Transfer:
         try:
             target, rest = (
                 route.target(self._target.path, self._query),
-                harness.rest() if harness.more_body else None,
+                downstream.rest() if downstream.more_body else None,
             )
             return await self._shared.upstreams.ask(route, self._method, target, sent_headers, body, rest)
         except Exception as error:
@@ -174,5 +178,5 @@ class Transfer:
         self._recording.note(own_reply=True)
         self._recording.add(RESPONSE, body)
         self._recording.finish("refused" if refused else "transport_error", message)
-        await self._harness.start_reply(error.status, reply_headers, body_is_ready=True)
-        await self._harness.end_reply(body)
+        await self._downstream.start_reply(error.status, reply_headers, body_is_ready=True)
+        await self._downstream.end_reply(body)

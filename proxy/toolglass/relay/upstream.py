@@ -53,7 +53,7 @@ class _Handler(ResponseHandler):
         super().connection_lost(exc)
 
 
-class Answer:
+class UpstreamReply:
     """One request's hold on a connection. It must be closed."""
 
     __slots__ = ("_body", "_connection", "_handler", "_uploading", "head")
@@ -135,7 +135,7 @@ class Answer:
             self._connection.release()
 
 
-class Upstreams:
+class UpstreamPool:
     def __init__(self, settings: Settings, routes: Iterable[Route]) -> None:
         self._loop, self._read_timeout = asyncio.get_running_loop(), settings.read_timeout
         self._timeout = aiohttp.ClientTimeout(sock_connect=settings.connect_timeout)
@@ -171,11 +171,11 @@ class Upstreams:
         headers: CIMultiDict[str],
         body: bytes,
         rest: AsyncIterator[bytes] | None,
-    ) -> Answer:
+    ) -> UpstreamReply:
         """`rest` is what follows `body`, if that is not all."""
         place = self._places[route]
         connection, handler = await self._connect(place)
-        answer, writer = Answer(connection, handler), StreamWriter(handler, self._loop)
+        answer, writer = UpstreamReply(connection, handler), StreamWriter(handler, self._loop)
         try:
             handler.set_response_params(
                 skip_payload=method == "HEAD",

@@ -15,7 +15,7 @@ from toolglass.config.settings import Settings
 from toolglass.relay.server import serving, url_of
 from toolglass.store.db.database import Database
 from toolglass.web.app import dashboard_app
-from toolglass.web.gateway import Front
+from toolglass.web.gateway import Gateway
 from toolglass.web.site import Site
 from toolglass_adapters.wire.jsonio import loads
 
@@ -30,7 +30,7 @@ def serve_dashboard(settings: Settings, database: Database, listener: socket.soc
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with serving(Front(settings, dashboard, lambda: {"dashboard": "ready"}), listener):
+        async with serving(Gateway(settings, dashboard, lambda: {"dashboard": "ready"}), listener):
             print(f"Dashboard of {database.location.name}: {url_of(listener)}/\nCtrl-C stops.", flush=True)
             await stop.wait()
 

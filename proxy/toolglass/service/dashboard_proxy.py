@@ -14,7 +14,7 @@ import aiohttp
 from yarl import URL
 
 from toolglass.relay import headers
-from toolglass.relay.downstream import Message, Receive, Send
+from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend
 from toolglass.service.supervisor import start_child
 from toolglass.web.gateway import read_body, reply_json
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -22,7 +22,7 @@ from toolglass_adapters.wire.jsonio import JsonObject
 _LARGEST_BODY = 64 * 2**20
 
 
-class DashboardApart:
+class DashboardProxy:
     def __init__(self, module: str, options: JsonObject) -> None:
         self._module, self._options, self._starting = module, options, asyncio.Lock()
         self._child: asyncio.subprocess.Process | None = None
@@ -54,7 +54,7 @@ class DashboardApart:
                     options = self._options | {"socket": listener.fileno()}
                     self._child = await start_child(self._module, options, pass_fds=[listener.fileno()])
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
         if (body := await read_body(receive, _LARGEST_BODY)) is None:
             await reply_json(send, 413, {"detail": f"the body is larger than {_LARGEST_BODY // 2**20} MB"})
             return

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
-from toolglass.store.write.exchanges import Judged
+from toolglass.store.write.exchanges import ExchangeRows
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.text import count, one_line
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -40,7 +40,7 @@ class Feed:
         self._unsaid = Counter[str]()
         self._unsaid_since = 0.0
 
-    def lines(self, stored: Sequence[Judged], *, final: bool = False) -> list[str]:
+    def lines(self, stored: Sequence[ExchangeRows], *, final: bool = False) -> list[str]:
         now = time.monotonic()
         self._allowance = min(_LINES_AT_ONCE, self._allowance + (now - self._updated) * _LINES_A_SECOND)
         self._updated = now

@@ -128,11 +128,11 @@ class _Service:
             self._in_flight[number], self._lost[event["worker"]] = event["in_flight"], event["lost"]
 
     def _metrics(self, recorder: Supervisor, spool: Spool) -> tuple[bytes, bytes]:
-        from toolglass.service.metrics import CONTENT_TYPE, Vitals
+        from toolglass.service.metrics import CONTENT_TYPE, RelayGauges
 
-        vitals = Vitals(
+        vitals = RelayGauges(
             self._busy_with,
-            spool.ledger.lost + sum(self._lost.values()),
+            spool.losses.lost + sum(self._lost.values()),
             recorder.state == "ready",
             spool.size,
         )
@@ -164,14 +164,14 @@ class _Service:
 
     async def _relay(self, recorder: Supervisor, port: socket.socket, admin: socket.socket) -> None:
         from toolglass.relay.app import Relay
-        from toolglass.service.dashboard_proxy import DashboardApart
-        from toolglass.web.gateway import Front
+        from toolglass.service.dashboard_proxy import DashboardProxy
+        from toolglass.web.gateway import Gateway
 
         settings, spool = self._settings, open_spool(self._settings)
-        dashboard = DashboardApart(
+        dashboard = DashboardProxy(
             "toolglass.service.dashboard", self._options | {"base_url": f"{url_of(port)}/v1"}
         )
-        front = Front(
+        front = Gateway(
             settings,
             dashboard,
             lambda: {"relay": "ready", "recorder": recorder.state},

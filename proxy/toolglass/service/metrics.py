@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, disable_cre
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 if TYPE_CHECKING:
-    from toolglass.store.write.exchanges import Judged
+    from toolglass.store.write.exchanges import ExchangeRows
 
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 MOST_MODELS = 50
@@ -49,7 +49,7 @@ class VerdictMetrics:
             ),
         }
 
-    def _model(self, item: "Judged") -> str:
+    def _model(self, item: "ExchangeRows") -> str:
         """Clients choose names, so their number is capped. One that the stack did not know takes no place."""
         name = (item.values["model"] or "")[:_LONGEST_NAME]
         known = item.exchange.status == 200 or item.values["outcome"] == "gated"
@@ -57,8 +57,8 @@ class VerdictMetrics:
             self._models.add(name)
         return name if name in self._models or not name else OTHER
 
-    def add(self, batch: Sequence["Judged"]) -> None:
-        by_setup: dict[tuple[str, ...], list[Judged]] = defaultdict(list)
+    def add(self, batch: Sequence["ExchangeRows"]) -> None:
+        by_setup: dict[tuple[str, ...], list[ExchangeRows]] = defaultdict(list)
         for item in batch:
             if not (exchange := item.exchange).probe and not exchange.replay_of:
                 channel = exchange.channel if exchange.channel in self._channels else OTHER
@@ -66,7 +66,7 @@ class VerdictMetrics:
         for setup, items in by_setup.items():
             self._add_alike(setup, items)
 
-    def _add_alike(self, setup: tuple[str, ...], items: list["Judged"]) -> None:
+    def _add_alike(self, setup: tuple[str, ...], items: list["ExchangeRows"]) -> None:
         rows, generated = [item.values for item in items], [item for item in items if item.values["protocol"]]
         counts = Tally[tuple[str, ...]](
             [("exchanges", row["outcome"], row["blame"] or "none") for row in rows]
@@ -91,7 +91,7 @@ class VerdictMetrics:
 
 
 @dataclass(frozen=True, slots=True)
-class Vitals:
+class RelayGauges:
     in_flight: int
     lost: int
     recorder_ready: bool

@@ -19,7 +19,7 @@ from toolglass.service.metrics import VerdictMetrics
 from toolglass.service.supervisor import emit
 from toolglass.store.db.database import Database
 from toolglass.store.db.migrate import upgrade
-from toolglass.store.write.exchanges import Judged
+from toolglass.store.write.exchanges import ExchangeRows
 from toolglass.util.parsing import age_us
 from toolglass.util.text import count
 from toolglass_adapters.wire.jsonio import loads
@@ -39,7 +39,7 @@ class _Watchers:
         self._feed, self._spans = None if quiet else Feed(), _spans(settings)
         self._metrics, self._unsent, self._sent_at = VerdictMetrics(list(settings.all_channels())), False, 0.0
 
-    def add(self, stored: Sequence[Judged], final: bool = False) -> None:
+    def add(self, stored: Sequence[ExchangeRows], final: bool = False) -> None:
         for line in self._feed.lines(stored, final=final) if self._feed else ():
             emit(say=line)
         self._metrics.add(stored)
@@ -78,9 +78,9 @@ class _Loop:
     def _prune_if_due(self, database: Database) -> None:
         retention = self._settings.retention
         if retention.is_set and time.monotonic() >= self._prune_at:
-            from toolglass.store.write.retention import Pruning
+            from toolglass.store.write.retention import Pruner
 
-            pruned = Pruning(database).run(retention, always_sweep=not self._swept)
+            pruned = Pruner(database).run(retention, always_sweep=not self._swept)
             self._prune_at, self._swept = time.monotonic() + (age_us(retention.every) or 0) / 1e6, True
             if pruned.bodies or pruned.exchanges:
                 emit(

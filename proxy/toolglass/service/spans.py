@@ -11,7 +11,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 if TYPE_CHECKING:
-    from toolglass.store.write.exchanges import Judged
+    from toolglass.store.write.exchanges import ExchangeRows
 
 _ATTRIBUTES = {
     "gen_ai.provider.name": "stack",
@@ -35,7 +35,7 @@ class Spans:
         self._provider.add_span_processor(BatchSpanProcessor(exporter))
         self._tracer = self._provider.get_tracer("toolglass")
 
-    def add(self, batch: Sequence["Judged"]) -> None:
+    def add(self, batch: Sequence["ExchangeRows"]) -> None:
         for item in (one for one in batch if one.values["protocol"]):
             values, exchange = item.values, item.exchange
             found = {name: values[key] for name, key in _ATTRIBUTES.items() if values.get(key) is not None}

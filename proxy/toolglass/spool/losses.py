@@ -13,7 +13,7 @@ from pathlib import Path
 from zlib import crc32
 
 from toolglass.analysis.reports.gaps import ANY_RUN, Gap
-from toolglass.config.sections import Keeping
+from toolglass.config.sections import RecordPolicy
 from toolglass.spool.locked_file import create_locked, write_at
 from toolglass.util.clock import now_us
 from toolglass_adapters.wire.jsonio import dumps, loads
@@ -28,19 +28,19 @@ _QUIET_S = 10
 log = logging.getLogger(__name__)
 
 
-def read_ledger(content: bytes) -> tuple[list[Gap], Keeping] | None:
+def read_loss_log(content: bytes) -> tuple[list[Gap], RecordPolicy] | None:
     """None if it was caught in the middle of a write."""
     length, checksum = _HEAD.unpack(content[: _HEAD.size].ljust(_HEAD.size))
     described = content[_HEAD.size : _HEAD.size + length]
     if not described or crc32(described) != checksum:
         return None
     found = loads(described)
-    return [Gap(**gap) for gap in found["gaps"]], Keeping.model_validate(found["keeping"])
+    return [Gap(**gap) for gap in found["gaps"]], RecordPolicy.model_validate(found["keeping"])
 
 
-class Ledger:
-    def __init__(self, directory: Path, keeping: Keeping) -> None:
-        self._directory, self._keeping = directory, keeping.model_dump(mode="json")
+class LossLog:
+    def __init__(self, directory: Path, policy: RecordPolicy) -> None:
+        self._directory, self._policy = directory, policy.model_dump(mode="json")
         self._gaps: dict[tuple[str | None, str], Gap] = {}
         self._fd: int | None = None
         self._last_loss = self._complained = -float(_QUIET_S)
@@ -48,7 +48,7 @@ class Ledger:
         self.renew()
 
     def _content(self, gaps: list[Gap]) -> bytes:
-        described = dumps({"keeping": self._keeping, "gaps": list(map(asdict, gaps))})
+        described = dumps({"keeping": self._policy, "gaps": list(map(asdict, gaps))})
         return _HEAD.pack(len(described), crc32(described)) + described
 
     def _save(self) -> None:

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any, get_origin
 from zlib import crc32
 
-from toolglass.config.sections import Keeping, Privacy
+from toolglass.config.sections import Privacy, RecordPolicy
 from toolglass.errors import ToolglassError
 from toolglass.spool.locked_file import is_abandoned, span_us
 from toolglass.spool.writer import (
     CHECKED_FROM,
     COUNT_FIELD,
     HEADER,
-    KEEPING,
     MAGIC,
+    POLICY_HEADER,
     RECORD_MARK,
     SIZES,
     VERSION,
@@ -42,8 +42,8 @@ log = logging.getLogger(__name__)
 
 
 @lru_cache(maxsize=8)
-def _keeping(described: bytes) -> Keeping:
-    return Keeping.model_validate_json(described)
+def _policy(described: bytes) -> RecordPolicy:
+    return RecordPolicy.model_validate_json(described)
 
 
 def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
@@ -92,18 +92,20 @@ class SpoolFile:
         if head[:-1] == MAGIC and head[-1] > VERSION:
             self.close()
             raise ToolglassError(f"{path} was spooled by a newer Toolglass, and is left for it to record")
-        self.keeping = self._read_keeping() if head != MAGIC + b"\1" else Keeping()
+        self.policy = self._read_policy() if head != MAGIC + b"\1" else RecordPolicy()
 
-    def _read_keeping(self) -> Keeping:
+    def _read_policy(self) -> RecordPolicy:
         """If it is damaged, what had to be redacted is not known, and so no text is kept."""
-        length, checksum = KEEPING.unpack(os.pread(self._fd, KEEPING.size, self._offset).ljust(KEEPING.size))
-        described = os.pread(self._fd, min(length, _BATCH_BYTES), self._offset + KEEPING.size)
+        length, checksum = POLICY_HEADER.unpack(
+            os.pread(self._fd, POLICY_HEADER.size, self._offset).ljust(POLICY_HEADER.size)
+        )
+        described = os.pread(self._fd, min(length, _BATCH_BYTES), self._offset + POLICY_HEADER.size)
         if not described or crc32(described) != checksum:
             self._has_bad_head = True
             self._offset = max(self._offset, self._next_mark()[0])
-            return Keeping(privacy=Privacy(metadata_only=True))
-        self._offset += KEEPING.size + length
-        return _keeping(described)
+            return RecordPolicy(privacy=Privacy(metadata_only=True))
+        self._offset += POLICY_HEADER.size + length
+        return _policy(described)
 
     @property
     def lost(self) -> int:

@@ -1,6 +1,6 @@
 """The spool: files that carry exchanges from a relay to the recorder.
 
-A file starts with `MAGIC`, a version byte, and since version 2 its `Keeping` as JSON, so that whoever
+A file starts with `MAGIC`, a version byte, and since version 2 its `RecordPolicy` as JSON, so that whoever
 records it redacts as its writer would. Each record after that adds fields and body bytes to one exchange,
 and all of an exchange's records are in one file. The last says how many there are.
 """
@@ -15,15 +15,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from zlib import crc32
 
-from toolglass.config.sections import Keeping
+from toolglass.config.sections import RecordPolicy
 from toolglass.errors import ToolglassError
 from toolglass.spool.locked_file import create_locked, write_at
-from toolglass.spool.losses import Ledger
+from toolglass.spool.losses import LossLog
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 MAGIC = b"TGSPOOL"
 VERSION = 2
-KEEPING = struct.Struct("<II")
+POLICY_HEADER = struct.Struct("<II")
 """Its length and CRC-32."""
 SUFFIX = ".log"
 RECORD_MARK = b"\xf5TG\x1e"
@@ -66,12 +66,14 @@ class _File:
 class Spool:
     """The writing side. No failure of the disk ever reaches the caller: it is counted in the ledger."""
 
-    def __init__(self, directory: Path, keeping: Keeping | None = None, cap: float = math.inf) -> None:
-        self._directory, self._cap, keeping = directory, cap, keeping or Keeping()
-        described = keeping.model_dump_json().encode()
-        self._head = MAGIC + bytes([VERSION]) + KEEPING.pack(len(described), crc32(described)) + described
+    def __init__(self, directory: Path, policy: RecordPolicy | None = None, cap: float = math.inf) -> None:
+        self._directory, self._cap, policy = directory, cap, policy or RecordPolicy()
+        described = policy.model_dump_json().encode()
+        self._head = (
+            MAGIC + bytes([VERSION]) + POLICY_HEADER.pack(len(described), crc32(described)) + described
+        )
         self._current: _File | None = None
-        self.ledger = Ledger(directory, keeping)
+        self.losses = LossLog(directory, policy)
         self._written = self._others = 0
         try:
             self._current = self._create()
@@ -101,7 +103,7 @@ class Spool:
 
     def close(self) -> None:
         self.rotate()
-        self.ledger.close()
+        self.losses.close()
 
     def acquire(self) -> _File:
         """The cap is applied here only, so an exchange that has begun is written whole."""
@@ -165,7 +167,7 @@ class Entry:
                 self._spool.release(self._file)
 
     def _give_up(self, error: OSError) -> None:
-        self._spool.ledger.add(self._run, error.strerror or type(error).__name__)
+        self._spool.losses.add(self._run, error.strerror or type(error).__name__)
         if self._file and self._start:
             with suppress(OSError):
                 write_at(self._file.fd, VOID_MARK, self._start)

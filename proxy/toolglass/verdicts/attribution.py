@@ -2,16 +2,16 @@
 
 from toolglass.verdicts.blame import FIXES, Diagnosis, fix_for, sentence
 from toolglass.verdicts.calls import CheckedCall
-from toolglass.verdicts.facts import Evidence
-from toolglass.verdicts.observations import Observed, describe
+from toolglass.verdicts.facts import Facts
+from toolglass.verdicts.observations import Observations, describe
 from toolglass.verdicts.outcomes import FINISHED
-from toolglass.verdicts.prompt_losses import Losses
+from toolglass.verdicts.prompt_losses import PromptLosses
 
 _BAD_CALLS = ("malformed_call", "unknown_tool", "invalid_arguments")
 _HIDDEN = ("server_parse_failure", "empty")
 
 
-def _never_shown(calls: list[CheckedCall], losses: Losses | None) -> str | None:
+def _never_shown(calls: list[CheckedCall], losses: PromptLosses | None) -> str | None:
     """The keyword that a call breaks, if the model's prompt did not have it."""
     for checked in calls if losses else ():
         lost = losses.keywords.get(checked.call.name, []) if losses else []
@@ -22,7 +22,7 @@ def _never_shown(calls: list[CheckedCall], losses: Losses | None) -> str | None:
 
 
 def _by_what_was_written(
-    diagnosis: Diagnosis, evidence: Evidence, outcome: str, observed: Observed
+    diagnosis: Diagnosis, facts: Facts, outcome: str, observed: Observations
 ) -> Diagnosis:
     written = observed.written()
     if written is None:
@@ -30,7 +30,7 @@ def _by_what_was_written(
     shown = f"{written.source} that the model wrote {describe(written.calls)}"
     diagnosis = diagnosis._replace(reason=sentence(f"{(diagnosis.reason or '').rstrip('.')}; {shown}"))
     # A stop string is the harness's, and can break a call that the model was writing well.
-    if diagnosis.blame != "undetermined" or not written.calls or evidence.sent.has_stop_strings:
+    if diagnosis.blame != "undetermined" or not written.calls or facts.sent.has_stop_strings:
         return diagnosis
     faults = {checked.fault for checked in written.calls} - {None}
     if not faults:
@@ -38,18 +38,18 @@ def _by_what_was_written(
     return diagnosis._replace(blame="model") if outcome in _HIDDEN or outcome in faults else diagnosis
 
 
-def settled(diagnosis: Diagnosis, evidence: Evidence, outcome: str, observed: Observed) -> Diagnosis:
-    losses, stripped = observed.losses, fix_for(evidence.stack, "schema_stripped")
+def settled(diagnosis: Diagnosis, facts: Facts, outcome: str, observed: Observations) -> Diagnosis:
+    losses, stripped = observed.losses, fix_for(facts.stack, "schema_stripped")
     if diagnosis.cause == "prompt_truncated" and losses and losses.of_history and not losses.by_age:
         return diagnosis._replace(fix=FIXES["history_lost"])
-    if diagnosis.cause == "invalid_arguments" and (keyword := _never_shown(evidence.calls, losses)):
+    if diagnosis.cause == "invalid_arguments" and (keyword := _never_shown(facts.calls, losses)):
         reason = (
             f"the server stripped the schema: the call breaks `{keyword}`, which the model was never shown"
         )
         return Diagnosis("schema_stripped", "stack", sentence(reason), stripped)
-    own_cause = diagnosis.cause in (outcome, "output_swallowed") or evidence.known_error is not None
+    own_cause = diagnosis.cause in (outcome, "output_swallowed") or facts.known_error is not None
     if outcome in (*_BAD_CALLS, *_HIDDEN) and own_cause and diagnosis.blame != "model":
-        return _by_what_was_written(diagnosis, evidence, outcome, observed)
+        return _by_what_was_written(diagnosis, facts, outcome, observed)
     if diagnosis.cause is None and outcome in FINISHED and losses and losses.keywords:
         reason = f"the server stripped the schema: {losses.of_schemas}"
         return Diagnosis("schema_stripped", "stack", sentence(reason), stripped)

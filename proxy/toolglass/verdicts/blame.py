@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from toolglass.channels import Trait
 from toolglass.util.text import one_line
-from toolglass.verdicts.facts import Evidence
+from toolglass.verdicts.facts import Facts
 from toolglass_adapters import dialects
 from toolglass_adapters.stacks import Blame, Stack
 
@@ -54,42 +54,38 @@ def fix_for(stack: Stack | None, cause: str) -> str | None:
     return (stack.fixes.get(cause) if stack else None) or FIXES.get(cause)
 
 
-def _diagnosis(
-    evidence: Evidence, cause: str, blame: Blame, reason: str, fix: str | None = None
-) -> Diagnosis:
-    return Diagnosis(cause, blame, sentence(reason), fix or fix_for(evidence.stack, cause))
+def _diagnosis(facts: Facts, cause: str, blame: Blame, reason: str, fix: str | None = None) -> Diagnosis:
+    return Diagnosis(cause, blame, sentence(reason), fix or fix_for(facts.stack, cause))
 
 
-def _stack_error(evidence: Evidence, outcome: str) -> Diagnosis:
+def _stack_error(facts: Facts, outcome: str) -> Diagnosis:
     action = "refused the request" if outcome in ("gated", "rejected") else "failed"
-    if known := evidence.known_error:
+    if known := facts.known_error:
         signature = known.signature
         # Advice on one stack's flags would mislead on another that happens to use the same words.
-        applies = signature.identifies or known.stack.name in (evidence.stack_name, "generic")
+        applies = signature.identifies or known.stack.name in (facts.stack_name, "generic")
         reason = sentence(f"the server {action} because {signature.because}")
         return Diagnosis(known.name, signature.blame, reason, signature.fix if applies else None)
-    status = evidence.status
-    if evidence.error is not None:
-        said = f": {one_line(evidence.error, 200)}" if evidence.error else ""
+    status = facts.status
+    if facts.error is not None:
+        said = f": {one_line(facts.error, 200)}" if facts.error else ""
         blame: Blame = "harness" if status == 401 else "undetermined"
         fix = "Check the harness's API key." if status == 401 else None
-        if status == 404 and not evidence.reply.error and evidence.protocol:
-            ending = "ends in `/v1`" if evidence.protocol.base_path else "has no `/v1` at its end"
+        if status == 404 and not facts.reply.error and facts.protocol:
+            ending = "ends in `/v1`" if facts.protocol.base_path else "has no `/v1` at its end"
             fix = f"Check the path: a `base_url` for this API usually {ending}."
         return Diagnosis(outcome, blame, sentence(f"the server {action} (HTTP {status}){said}"), fix)
     if outcome == "server_parse_failure":
-        return _diagnosis(evidence, outcome, "undetermined", "the server announced calls and sent none")
-    if not evidence.reply.is_api:
+        return _diagnosis(facts, outcome, "undetermined", "the server announced calls and sent none")
+    if not facts.reply.is_api:
         reason = f"the server answered HTTP {status} with something that is not this API"
         fix = "Check that the upstream URL is the API's, with no login page or redirect in front of it."
-        return _diagnosis(evidence, outcome, "undetermined", reason, fix)
-    return _diagnosis(
-        evidence, outcome, "undetermined", "the reply stopped with no finish reason and no error"
-    )
+        return _diagnosis(facts, outcome, "undetermined", reason, fix)
+    return _diagnosis(facts, outcome, "undetermined", "the reply stopped with no finish reason and no error")
 
 
-def _bad_call(evidence: Evidence, outcome: str) -> Diagnosis:
-    checked = next(checked for checked in evidence.calls if checked.fault == outcome)
+def _bad_call(facts: Facts, outcome: str) -> Diagnosis:
+    checked = next(checked for checked in facts.calls if checked.fault == outcome)
     subject = f"the call to {one_line(checked.call.name, 80)}" if checked.call.name else "a call"
     verb = {"malformed_call": "does not parse", "unknown_tool": "cannot run"}.get(
         outcome, "breaks its schema"
@@ -97,40 +93,40 @@ def _bad_call(evidence: Evidence, outcome: str) -> Diagnosis:
     reason = f"{subject} {verb}: {checked.problem}"
     # Only text shows what the model wrote, and only if nothing cut it short. A native call has been
     # through the stack's parser, which can cause any of these faults.
-    stops = outcome == "malformed_call" and evidence.sent.has_stop_strings
-    cut = stops or (outcome == "malformed_call" and evidence.reply.finish not in ("stop", "calls"))
+    stops = outcome == "malformed_call" and facts.sent.has_stop_strings
+    cut = stops or (outcome == "malformed_call" and facts.reply.finish not in ("stop", "calls"))
     as_written = checked.call.source != "native" and not cut
     fix = _CHECK_STOPS if stops else None
-    return _diagnosis(evidence, outcome, "model" if as_written else "undetermined", reason, fix)
+    return _diagnosis(facts, outcome, "model" if as_written else "undetermined", reason, fix)
 
 
-def _text_call(evidence: Evidence) -> Diagnosis:
-    if evidence.has(Trait.LISTS_TOOLS) or not evidence.request.tools:  # text is what was asked for
+def _text_call(facts: Facts) -> Diagnosis:
+    if facts.has(Trait.LISTS_TOOLS) or not facts.request.tools:  # text is what was asked for
         return Diagnosis()
-    if evidence.request.choice == "none":
+    if facts.request.choice == "none":
         reason = "the model wrote a call although `tool_choice` is none, and the server left it as text"
         return _diagnosis(
-            evidence, "text_call", "undetermined", reason, "Send no `tools` when none may be called."
+            facts, "text_call", "undetermined", reason, "Send no `tools` when none may be called."
         )
-    call = next(checked.call for checked in evidence.calls if checked.call.source != "native")
+    call = next(checked.call for checked in facts.calls if checked.call.source != "native")
     dialect = dialects.BY_NAME[call.dialect or ""]
-    effect = "the channel restored" if evidence.has(Trait.RESTORES) else "most harnesses take for an answer"
+    effect = "the channel restored" if facts.has(Trait.RESTORES) else "most harnesses take for an answer"
     reason = f"a valid call in {dialect.title} format came back as text, which {effect}"
-    stack, fix = evidence.stack, None
+    stack, fix = facts.stack, None
     if stack and stack.parser_flags and (parser := dialect.parsers.get(stack.name)):
         flags = stack.parser_flags.format(parser)
         fix = f"{stack.title} returned a {dialect.title}-format call as text: start it with `{flags}`."
         fix += f" {dialect.note}" if dialect.note else ""
     # Without markers, the model may as well have strayed from the format that the parser reads.
-    return _diagnosis(evidence, "text_call", "stack" if dialect.marked else "undetermined", reason, fix)
+    return _diagnosis(facts, "text_call", "stack" if dialect.marked else "undetermined", reason, fix)
 
 
-def _no_call(evidence: Evidence, outcome: str) -> Diagnosis:
+def _no_call(facts: Facts, outcome: str) -> Diagnosis:
     if outcome == "truncated":
-        where = "inside a call" if evidence.calls else "before any call"
-        return _diagnosis(evidence, outcome, "undetermined", f"the token limit ended the reply {where}")
-    only = "only reasoning" if evidence.reply.reasoning or evidence.reply.content.strip() else "nothing"
-    return _diagnosis(evidence, outcome, "undetermined", f"the reply finished with {only} in it")
+        where = "inside a call" if facts.calls else "before any call"
+        return _diagnosis(facts, outcome, "undetermined", f"the token limit ended the reply {where}")
+    only = "only reasoning" if facts.reply.reasoning or facts.reply.content.strip() else "nothing"
+    return _diagnosis(facts, outcome, "undetermined", f"the reply finished with {only} in it")
 
 
 def of_prose(call_wanted: bool, in_doubt: bool) -> Diagnosis:
@@ -142,27 +138,27 @@ def of_prose(call_wanted: bool, in_doubt: bool) -> Diagnosis:
     )
 
 
-def _of_outcome(evidence: Evidence, outcome: str) -> Diagnosis:
-    exchange = evidence.exchange
+def _of_outcome(facts: Facts, outcome: str) -> Diagnosis:
+    exchange = facts.exchange
     match outcome:
         case "proxy_refused":
-            return _diagnosis(evidence, outcome, "harness", exchange.error or "Toolglass refused the request")
-        case "passthrough" if evidence.unreadable:
-            return Diagnosis(reason=sentence(f"not analysed, because {evidence.unreadable}"))
+            return _diagnosis(facts, outcome, "harness", exchange.error or "Toolglass refused the request")
+        case "passthrough" if facts.unreadable:
+            return Diagnosis(reason=sentence(f"not analysed, because {facts.unreadable}"))
         case "transport_error":
             reason = exchange.error or "Toolglass stopped before the reply was complete"
-            return _diagnosis(evidence, outcome, "undetermined", reason)
+            return _diagnosis(facts, outcome, "undetermined", reason)
         case "client_abort":
             fix = "If nobody cancelled it, raise the harness's time-out: local models can be slow to start."
-            return _diagnosis(evidence, outcome, "harness", "the harness hung up before the reply ended", fix)
+            return _diagnosis(facts, outcome, "harness", "the harness hung up before the reply ended", fix)
         case "server_parse_failure" | "gated" | "rejected" | "server_error":
-            return _stack_error(evidence, outcome)
+            return _stack_error(facts, outcome)
         case "malformed_call" | "unknown_tool" | "invalid_arguments":
-            return _bad_call(evidence, outcome)
+            return _bad_call(facts, outcome)
         case "text_call":
-            return _text_call(evidence)
+            return _text_call(facts)
         case "truncated" | "empty":
-            return _no_call(evidence, outcome)
+            return _no_call(facts, outcome)
     return Diagnosis()
 
 
@@ -186,27 +182,27 @@ _MILD = frozenset({"parallel_ignored", "n_ignored", "irregular_call", "repeated_
 """These give way to an outcome that is itself a fault."""
 
 
-def _of_flag(evidence: Evidence, outcome: str, flag: str, detail: str) -> Diagnosis:
+def _of_flag(facts: Facts, outcome: str, flag: str, detail: str) -> Diagnosis:
     blame, reason = _FLAG_REASONS[flag]
     fix = None
     if flag == "output_swallowed" and outcome == "truncated":
         fix = _RAISE_LIMIT
-    elif flag == "output_swallowed" and evidence.sent.has_stop_strings:
+    elif flag == "output_swallowed" and facts.sent.has_stop_strings:
         blame, fix = "undetermined", _CHECK_STOPS  # the output may have been one of them
     elif flag == "length_masked" and outcome in ("valid_call", "text_call", "prose"):
         blame = "undetermined"  # the reply may have ended just there by itself
-    return _diagnosis(evidence, flag, blame, f"{reason}: {detail}", fix)
+    return _diagnosis(facts, flag, blame, f"{reason}: {detail}", fix)
 
 
-def _way_round(evidence: Evidence, outcome: str, flags: dict[str, str]) -> str | None:
+def _way_round(facts: Facts, outcome: str, flags: dict[str, str]) -> str | None:
     """The channel that avoids this fault, if the exchange is not already on one that does."""
-    if evidence.has(Trait.DROPS_TOOLS) or evidence.protocol is None:
+    if facts.has(Trait.DROPS_TOOLS) or facts.protocol is None:
         return None
-    exchange = evidence.exchange
-    base, api = exchange.base_url or _USUAL_BASE_URL, evidence.protocol.base_path
-    if outcome == "text_call" and "tools_dropped" not in flags and evidence.request.choice != "none":
+    exchange = facts.exchange
+    base, api = exchange.base_url or _USUAL_BASE_URL, facts.protocol.base_path
+    if outcome == "text_call" and "tools_dropped" not in flags and facts.request.choice != "none":
         restoring = f"have Toolglass restore such calls: set `base_url` to `{base}/channel/rescue{api}`."
-        return None if evidence.has(Trait.RESTORES) else restoring
+        return None if facts.has(Trait.RESTORES) else restoring
     swallowed = "output_swallowed" in flags and outcome != "truncated"
     if outcome in ("gated", "server_parse_failure") or "tools_dropped" in flags or swallowed:
         return (
@@ -221,19 +217,19 @@ def own_fix(diagnosis: Diagnosis) -> str | None:
     return _WAY_ROUND.sub("", diagnosis.fix or "") or None
 
 
-def diagnose(evidence: Evidence, outcome: str, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
+def diagnose(facts: Facts, outcome: str, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
     flag = next((flag for flag in _FLAG_REASONS if flag in flags), None)
     if outcome == "prose":
         diagnosis = of_prose(
-            bool(evidence.wants_call), "tools_dropped" in unchecked or evidence.reply.finish == "filtered"
+            bool(facts.wants_call), "tools_dropped" in unchecked or facts.reply.finish == "filtered"
         )
     else:
-        diagnosis = _of_outcome(evidence, outcome)
+        diagnosis = _of_outcome(facts, outcome)
     if flag and not (flag in _MILD and diagnosis.cause and outcome != "prose"):
-        diagnosis = _of_flag(evidence, outcome, flag, flags[flag])
-    if evidence.exchange.reconstructed:  # a transcript does not show what the stack did
+        diagnosis = _of_flag(facts, outcome, flag, flags[flag])
+    if facts.exchange.reconstructed:  # a transcript does not show what the stack did
         return diagnosis._replace(blame="undetermined") if diagnosis.blame == "stack" else diagnosis
-    if diagnosis.cause and (way_round := _way_round(evidence, outcome, flags)):
+    if diagnosis.cause and (way_round := _way_round(facts, outcome, flags)):
         fix = f"{diagnosis.fix} Or {way_round}" if diagnosis.fix else way_round[0].upper() + way_round[1:]
         return diagnosis._replace(fix=fix)
     return diagnosis

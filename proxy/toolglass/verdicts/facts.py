@@ -17,7 +17,7 @@ from toolglass_adapters.wire.jsonio import TOO_DEEP, as_text, is_too_deep, load_
 
 
 @dataclass(slots=True)
-class Evidence:
+class Facts:
     exchange: Exchange
     gold: Gold | None = None
     protocol: Protocol | None = None
@@ -66,77 +66,77 @@ class Evidence:
         return {"required": True, "none": False}.get(self.request.choice)
 
 
-def _read_calls(evidence: Evidence) -> None:
-    reply = evidence.reply
+def _read_calls(facts: Facts) -> None:
+    reply = facts.reply
     # A harness that offers none may have put its case's tools into the prompt itself.
-    tools = evidence.request.tools or (evidence.gold.offered if evidence.gold else {})
+    tools = facts.request.tools or (facts.gold.offered if facts.gold else {})
     calls = list(reply.calls)
-    answer = final_answer(reply.content) if evidence.has(Trait.CONSTRAINS) else None
+    answer = final_answer(reply.content) if facts.has(Trait.CONSTRAINS) else None
     if answer is not None:
-        evidence.answer = answer.strip()
-    elif evidence.measured and (reply.content or (reply.reasoning and not calls)):
+        facts.answer = answer.strip()
+    elif facts.measured and (reply.content or (reply.reasoning and not calls)):
         reading = read_text(reply.content, reply.reasoning, tools, cut=reply.finish in CUT)
-        evidence.answer = reading.answer.strip()
+        facts.answer = reading.answer.strip()
         calls += beside(reply.calls, reading.calls)
     elif reply.content:
-        evidence.answer = without_reasoning(reply.content).strip()
+        facts.answer = without_reasoning(reply.content).strip()
     for call in calls:
         if call.problem and call.problem.endswith(TOO_DEEP):
             raise UndecodableError(TOO_DEEP)
-    evidence.calls = [check_call(call, tools) for call in calls]
-    evidence.faults = {checked.fault for checked in evidence.calls if checked.fault}
+    facts.calls = [check_call(call, tools) for call in calls]
+    facts.faults = {checked.fault for checked in facts.calls if checked.fault}
 
 
-def _read_error(evidence: Evidence, body: bytes) -> None:
-    reply = evidence.reply
-    evidence.error = reply.error
-    if evidence.error is None and evidence.status >= 400:
+def _read_error(facts: Facts, body: bytes) -> None:
+    reply = facts.reply
+    facts.error = reply.error
+    if facts.error is None and facts.status >= 400:
         said = as_text(reply.envelope.get("message")) or as_text(reply.envelope.get("detail"))
-        evidence.error = said or one_line(body[:4000].decode(errors="replace"), 1000)
-    if evidence.error:
-        described = f"{evidence.error} [{reply.error_code}]" if reply.error_code else evidence.error
-        evidence.known_error = stacks.known_error(described, evidence.status, evidence.sent)
+        facts.error = said or one_line(body[:4000].decode(errors="replace"), 1000)
+    if facts.error:
+        described = f"{facts.error} [{reply.error_code}]" if reply.error_code else facts.error
+        facts.known_error = stacks.known_error(described, facts.status, facts.sent)
 
 
-def _identify_stack(evidence: Evidence) -> None:
-    exchange, known = evidence.exchange, evidence.known_error
-    name, version = stacks.recognise(exchange.response_headers, evidence.reply)
+def _identify_stack(facts: Facts) -> None:
+    exchange, known = facts.exchange, facts.known_error
+    name, version = stacks.recognise(exchange.response_headers, facts.reply)
     if name is None and known and known.signature.identifies:
         name = known.stack.name
-    evidence.stack_name = exchange.stack or name
-    evidence.stack_version = exchange.stack_version or (version if name == evidence.stack_name else None)
+    facts.stack_name = exchange.stack or name
+    facts.stack_version = exchange.stack_version or (version if name == facts.stack_name else None)
 
 
-def _read_bodies(evidence: Evidence, protocol: Protocol) -> None:
-    exchange = evidence.exchange
+def _read_bodies(facts: Facts, protocol: Protocol) -> None:
+    exchange = facts.exchange
     body = decode_body(exchange.request_body, exchange.request_headers)
     if (asked := load_object(body)) is None and is_too_deep(body):
         raise UndecodableError(TOO_DEEP)
-    evidence.request = evidence.sent = protocol.read_request(asked or {})
+    facts.request = facts.sent = protocol.read_request(asked or {})
     if exchange.sent_request_body:
-        evidence.sent = protocol.read_request(load_object(exchange.sent_request_body) or {})
-    elif evidence.has(Trait.DROPS_TOOLS):  # imported without the rewritten body
-        evidence.sent = replace(evidence.request, tools={})
+        facts.sent = protocol.read_request(load_object(exchange.sent_request_body) or {})
+    elif facts.has(Trait.DROPS_TOOLS):  # imported without the rewritten body
+        facts.sent = replace(facts.request, tools={})
     if exchange.own_reply:  # it says nothing about the stack
         return
     body = decode_body(exchange.response_body, exchange.response_headers)
-    evidence.reply = evidence.delivered = protocol.read_reply(body)
-    if not evidence.reply.is_api and is_too_deep(body):
+    facts.reply = facts.delivered = protocol.read_reply(body)
+    if not facts.reply.is_api and is_too_deep(body):
         raise UndecodableError(TOO_DEEP)
     if exchange.delivered_response_body not in (b"", body):
-        evidence.delivered = protocol.read_reply(exchange.delivered_response_body)
-    _read_calls(evidence)
-    _read_error(evidence, body)
+        facts.delivered = protocol.read_reply(exchange.delivered_response_body)
+    _read_calls(facts)
+    _read_error(facts, body)
 
 
-def gather(exchange: Exchange, gold: Gold | None = None) -> Evidence:
-    evidence = Evidence(exchange, gold, protocol_for(exchange.method, exchange.path))
-    if evidence.protocol and exchange.oversize:
-        evidence.unreadable = "a body was over the size limit (`max_body_mb`), or is not in the imported file"
-    elif evidence.protocol:
+def facts_of(exchange: Exchange, gold: Gold | None = None) -> Facts:
+    facts = Facts(exchange, gold, protocol_for(exchange.method, exchange.path))
+    if facts.protocol and exchange.oversize:
+        facts.unreadable = "a body was over the size limit (`max_body_mb`), or is not in the imported file"
+    elif facts.protocol:
         try:
-            _read_bodies(evidence, evidence.protocol)
+            _read_bodies(facts, facts.protocol)
         except UndecodableError as error:
-            evidence.unreadable = f"a body could not be decoded: {error}"
-    _identify_stack(evidence)
-    return evidence
+            facts.unreadable = f"a body could not be decoded: {error}"
+    _identify_stack(facts)
+    return facts

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from toolglass.util.text import clip
 from toolglass.verdicts import prompt_size
 from toolglass.verdicts.calls import CheckedCall, check_call
-from toolglass.verdicts.facts import Evidence
+from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import FINISHED
-from toolglass.verdicts.prompt_losses import Losses, losses
+from toolglass.verdicts.prompt_losses import PromptLosses, losses
 from toolglass_adapters.dialects import read_text
-from toolglass_adapters.model.observation import Kind, Observation
+from toolglass_adapters.model.observation import Observation, ObservationKind
 from toolglass_adapters.model.turn import Call
 
 
@@ -18,8 +18,8 @@ def signature(calls: list[Call]) -> list[tuple[str, object]]:
     return [(call.name, call.arguments) for call in calls]
 
 
-def calls_written(evidence: Evidence, observation: Observation) -> list[CheckedCall]:
-    tools = evidence.request.tools
+def calls_written(facts: Facts, observation: Observation) -> list[CheckedCall]:
+    tools = facts.request.tools
     return [
         check_call(one, tools) for one in read_text(observation.text, "", tools, cut=observation.cut).calls
     ]
@@ -35,21 +35,21 @@ def describe(calls: list[CheckedCall]) -> str:
 
 
 @dataclass(slots=True)
-class Written:
+class ModelOutput:
     """The model's own text, where it can be tied to the recorded reply."""
 
     source: str
     calls: list[CheckedCall]
 
 
-class Observed:
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
-        self._found = {one.kind: one for one in evidence.exchange.observations if one.applies}
+class Observations:
+    def __init__(self, facts: Facts) -> None:
+        self._evidence = facts
+        self._found = {one.kind: one for one in facts.exchange.observations if one.applies}
         prompt = self._found.get("prompt")
-        self.losses: Losses | None = losses(evidence.sent, prompt.text) if prompt else None
+        self.losses: PromptLosses | None = losses(facts.sent, prompt.text) if prompt else None
 
-    def _reproduced(self, kind: Kind) -> Observation | None:
+    def _reproduced(self, kind: ObservationKind) -> Observation | None:
         found = self._found.get(kind)
         return found if found and found.reproduces else None
 
@@ -66,15 +66,15 @@ class Observed:
         same = calls and signature([one.call for one in calls]) == signature(self._evidence.reply.calls)
         return calls if same or (self._greedy and self._reproduced("sample")) else None
 
-    def written(self) -> Written | None:
+    def written(self) -> ModelOutput | None:
         for found, source in (
             (self._found.get("recorded"), "the reply's own log-probabilities show"),
             (self._reproduced("sample"), "a fresh sample that failed the same way shows"),
         ):
             if found and found.text and not found.cut:
-                return Written(source, calls_written(self._evidence, found))
+                return ModelOutput(source, calls_written(self._evidence, found))
         calls = self._raw()
-        return None if calls is None else Written("a fresh raw replay shows", calls)
+        return None if calls is None else ModelOutput("a fresh raw replay shows", calls)
 
     def tools_seen(self) -> tuple[bool, str] | None:
         """Whether the tools reached the prompt, and how that is known."""
@@ -120,10 +120,10 @@ class Observed:
 
     def revise_flags(self, outcome: str, raised: dict[str, str], unchecked: list[str]) -> None:
         """What was seen outweighs what the token counts only suggested."""
-        evidence, found = self._evidence, {}
-        if outcome in FINISHED and not evidence.sent.previous_id:
+        facts, found = self._evidence, {}
+        if outcome in FINISHED and not facts.sent.previous_id:
             cut = self.prompt_cut()
-            offered = evidence.sent.tools and evidence.sent.choice != "none"
+            offered = facts.sent.tools and facts.sent.choice != "none"
             if offered and (seen := self.tools_seen()) and not (seen[0] and cut):
                 found["tools_dropped"] = None if seen[0] else seen[1]
             if self.losses:

@@ -39,7 +39,7 @@ def _phrase(words: list[str]) -> str:
 
 
 @dataclass(slots=True)
-class Losses:
+class PromptLosses:
     tools: list[str] = field(default_factory=list)
     tools_shown: bool = False
     """Every tool is surely in the prompt."""
@@ -139,9 +139,9 @@ def _missing_keywords(tool: Tool, template: _Template) -> list[str]:
     return list(dict.fromkeys(lost))
 
 
-def losses(request: Request, rendered: str) -> Losses:
+def losses(request: Request, rendered: str) -> PromptLosses:
     prompt = _phrase(_words(rendered))
-    found = Losses(messages=sorted(_missing_messages(request.messages, prompt)))
+    found = PromptLosses(messages=sorted(_missing_messages(request.messages, prompt)))
     found.by_age = any(role == "user" for _, role in found.messages)
     # Outside the messages, a tool's name can only have come from the tool list or an earlier call.
     template = _Template(prompt, request.messages)

@@ -8,8 +8,8 @@ from toolglass.verdicts.attribution import settled
 from toolglass.verdicts.blame import Diagnosis, diagnose
 from toolglass.verdicts.calls import check_call
 from toolglass.verdicts.checks.prompt import flags_of
-from toolglass.verdicts.facts import Evidence, gather
-from toolglass.verdicts.observations import Observed
+from toolglass.verdicts.facts import Facts, facts_of
+from toolglass.verdicts.observations import Observations
 from toolglass.verdicts.outcomes import OUTSIDE_RATES, PRODUCED, outcome_of
 from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.exchange import Exchange
@@ -18,7 +18,7 @@ VERSION = 5
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 
-class Standing(NamedTuple):
+class RateFacts(NamedTuple):
     """What the rates need to know about an exchange, beside its outcome."""
 
     counted: bool
@@ -36,52 +36,52 @@ class Standing(NamedTuple):
 
 @dataclass(slots=True)
 class Verdict:
-    evidence: Evidence
+    facts: Facts
     outcome: str
     flags: dict[str, str]
     unchecked: list[str]
     diagnosis: Diagnosis
-    standing: Standing
+    rate_facts: RateFacts
 
     @property
     def dialect(self) -> str | None:
-        return next((checked.call.dialect for checked in self.evidence.calls if checked.call.dialect), None)
+        return next((checked.call.dialect for checked in self.facts.calls if checked.call.dialect), None)
 
 
-def _standing(evidence: Evidence, outcome: str, flags: dict[str, str]) -> Standing:
-    wants_call = evidence.wants_call
-    if evidence.delivered is evidence.reply:
-        native = [checked for checked in evidence.calls if checked.call.source == "native"]
+def _rate_facts(facts: Facts, outcome: str, flags: dict[str, str]) -> RateFacts:
+    wants_call = facts.wants_call
+    if facts.delivered is facts.reply:
+        native = [checked for checked in facts.calls if checked.call.source == "native"]
     else:
-        native = [check_call(call, evidence.request.tools) for call in evidence.delivered.calls]
-    saw_tools = "tools_dropped" not in flags or evidence.has(Trait.LISTS_TOOLS)
-    return Standing(
-        counted=evidence.measured and outcome not in OUTSIDE_RATES and not evidence.exchange.probe,
+        native = [check_call(call, facts.request.tools) for call in facts.delivered.calls]
+    saw_tools = "tools_dropped" not in flags or facts.has(Trait.LISTS_TOOLS)
+    return RateFacts(
+        counted=facts.measured and outcome not in OUTSIDE_RATES and not facts.exchange.probe,
         produced=outcome in PRODUCED and saw_tools,
         rightful=outcome == "prose"
-        and (evidence.request.follows_result if wants_call is None else not wants_call),
-        attempted=outcome in PRODUCED and bool(evidence.calls),
+        and (facts.request.follows_result if wants_call is None else not wants_call),
+        attempted=outcome in PRODUCED and bool(facts.calls),
         hidden=outcome == "server_parse_failure" or "output_swallowed" in flags,
         delivered=outcome in PRODUCED and bool(native) and not any(checked.fault for checked in native),
     )
 
 
-def _judge(evidence: Evidence) -> Verdict:
-    outcome = outcome_of(evidence)
-    flags, unchecked = flags_of(evidence, outcome)
-    observed = Observed(evidence) if evidence.exchange.observations else None
+def _judge(facts: Facts) -> Verdict:
+    outcome = outcome_of(facts)
+    flags, unchecked = flags_of(facts, outcome)
+    observed = Observations(facts) if facts.exchange.observations else None
     if observed:
         observed.revise_flags(outcome, flags, unchecked)
-    diagnosis = diagnose(evidence, outcome, flags, unchecked)
+    diagnosis = diagnose(facts, outcome, flags, unchecked)
     if observed:
-        diagnosis = settled(diagnosis, evidence, outcome, observed)
-    return Verdict(evidence, outcome, flags, unchecked, diagnosis, _standing(evidence, outcome, flags))
+        diagnosis = settled(diagnosis, facts, outcome, observed)
+    return Verdict(facts, outcome, flags, unchecked, diagnosis, _rate_facts(facts, outcome, flags))
 
 
 def classify(exchange: Exchange, gold: Gold | None = None) -> Verdict:
-    return _judge(gather(exchange, gold))
+    return _judge(facts_of(exchange, gold))
 
 
 def unanalysed(exchange: Exchange, why: str) -> Verdict:
     """The verdict for an exchange that the classifier failed on: it is kept, and counts nowhere."""
-    return _judge(Evidence(exchange, unreadable=why))
+    return _judge(Facts(exchange, unreadable=why))

@@ -28,7 +28,7 @@ class _Work:
         self.ended = time.monotonic()
 
 
-class Patience:
+class BackgroundWork:
     def __init__(self, wait_s: float = _WAIT_S) -> None:
         self._wait_s, self._lock = wait_s, threading.Lock()
         self._started: dict[Hashable, _Work] = {}

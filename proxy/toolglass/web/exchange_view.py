@@ -4,7 +4,7 @@ from toolglass.analysis.detail.channel_diff import reply_changes, request_change
 from toolglass.analysis.detail.curl import curl_command
 from toolglass.analysis.detail.explanation import cautions, statements
 from toolglass.analysis.detail.highlight import Marked, gold_beside_actual, marked_arguments
-from toolglass.store.query.detail import Detail
+from toolglass.store.query.detail import ExchangeDetail
 from toolglass.verdicts.calls import CheckedCall
 from toolglass_adapters.model.exchange import Headers
 from toolglass_adapters.model.turn import Call
@@ -26,10 +26,10 @@ def _preview(body: bytes, headers: Headers) -> tuple[str, bool]:
     return body[:_PREVIEW_BYTES].decode(errors="backslashreplace"), len(body) <= _PREVIEW_BYTES
 
 
-def _calls(detail: Detail) -> list[tuple[CheckedCall, Marked]]:
+def _calls(detail: ExchangeDetail) -> list[tuple[CheckedCall, Marked]]:
     """Only exact bytes can be checked again. A redacted value would break rules that the real one kept."""
     if detail.row["body_state"] == "exact":
-        return [(checked, marked_arguments(checked)) for checked in detail.evidence.calls[:_ITEMS]]
+        return [(checked, marked_arguments(checked)) for checked in detail.facts.calls[:_ITEMS]]
     return [
         (
             CheckedCall(Call(row["name"], None, source=row["source"]), problem=row["problem"]),
@@ -39,26 +39,26 @@ def _calls(detail: Detail) -> list[tuple[CheckedCall, Marked]]:
     ]
 
 
-def exchange_view(detail: Detail) -> JsonObject:
-    exchange, evidence = detail.exchange, detail.evidence
-    messages, found = evidence.request.messages, list(statements(evidence))
+def exchange_view(detail: ExchangeDetail) -> JsonObject:
+    exchange, facts = detail.exchange, detail.facts
+    messages, found = facts.request.messages, list(statements(facts))
     bodies: tuple[tuple[str, bytes, Headers], ...] = (
         ("request", exchange.request_body, exchange.request_headers),
         ("sent", exchange.sent_request_body, []),
         ("response", exchange.response_body, exchange.response_headers),
         ("delivered", exchange.delivered_response_body, []),
     )
-    changes = {"reply": reply_changes(evidence)} if evidence.delivered is not evidence.reply else {}
+    changes = {"reply": reply_changes(facts)} if facts.delivered is not facts.reply else {}
     if len(exchange.sent_request_body) <= _DIFFABLE_BYTES:
-        changes = {"request": request_changes(evidence)} | changes
+        changes = {"request": request_changes(facts)} | changes
     return {
         "row": detail.row,
         "flags": detail.flags,
         "exchange": exchange,
-        "tools": list(evidence.request.tools.values())[:200],
+        "tools": list(facts.request.tools.values())[:200],
         "messages": messages[-_MESSAGES:],
         "earlier_messages": max(0, len(messages) - _MESSAGES),
-        "reply": evidence.reply,
+        "reply": facts.reply,
         "calls": _calls(detail),
         "score": detail.score and gold_beside_actual(detail.score, detail.calls[:_ITEMS]),
         "statements": found,

@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from toolglass.config.settings import Settings
 from toolglass.relay.access import Hosts, is_cross_site
-from toolglass.relay.downstream import Message, Receive, Send
+from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend
 from toolglass.web.login import STYLE_SOURCE, Login, login_page
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
-App: TypeAlias = Callable[[Message, Receive, Send], Awaitable[None]]
+App: TypeAlias = Callable[[AsgiMessage, AsgiReceive, AsgiSend], Awaitable[None]]
 
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self' %s; img-src 'self'; connect-src 'self'; "
@@ -28,17 +28,17 @@ _HEADERS = [
 ]
 
 
-async def reply(send: Send, status: int, body: bytes, kind: bytes, *headers: tuple[bytes, bytes]) -> None:
+async def reply(send: AsgiSend, status: int, body: bytes, kind: bytes, *headers: tuple[bytes, bytes]) -> None:
     described = [(b"content-type", kind), (b"content-length", b"%d" % len(body)), *headers]
     await send({"type": "http.response.start", "status": status, "headers": described})
     await send({"type": "http.response.body", "body": body})
 
 
-async def reply_json(send: Send, status: int, body: JsonObject, *headers: tuple[bytes, bytes]) -> None:
+async def reply_json(send: AsgiSend, status: int, body: JsonObject, *headers: tuple[bytes, bytes]) -> None:
     await reply(send, status, dumps(body), b"application/json", *headers)
 
 
-async def read_body(receive: Receive, limit: int) -> bytes | None:
+async def read_body(receive: AsgiReceive, limit: int) -> bytes | None:
     """None if it is longer."""
     body, more = bytearray(), True
     while more and len(body) <= limit:
@@ -48,7 +48,7 @@ async def read_body(receive: Receive, limit: int) -> bytes | None:
     return None if len(body) > limit else bytes(body)
 
 
-class Front:
+class Gateway:
     def __init__(
         self,
         settings: Settings,
@@ -63,13 +63,15 @@ class Front:
             Login(settings.admin_token) if settings.admin_token else None,
         )
 
-    async def _report_health(self, path: str, send: Send) -> None:
+    async def _report_health(self, path: str, send: AsgiSend) -> None:
         states = self._health()
         if path == "/livez":  # traffic flows even while the recorder does not
             states.pop("recorder", None)
         await reply_json(send, 200 if set(states.values()) == {"ready"} else 503, states)
 
-    async def _turn_away(self, login: Login, scope: Message, receive: Receive, send: Send) -> None:
+    async def _turn_away(
+        self, login: Login, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend
+    ) -> None:
         path, cookie, logs_in = scope["path"], None, (scope["method"], scope["path"]) == ("POST", "/login")
         wanted = (scope["raw_path"] + b"?" + scope["query_string"]).decode("latin-1").removesuffix("?")
         if logs_in:
@@ -83,7 +85,7 @@ class Front:
         else:
             await reply(send, 401, login_page(wanted, refused=logs_in), _HTML, _CHALLENGE)
 
-    async def _route(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def _route(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
         path, headers = scope["path"], scope["headers"]
         if why := self._hosts.refusal(headers):
             await reply_json(send, 403, {"detail": why})
@@ -98,8 +100,8 @@ class Front:
         else:
             await self._dashboard(scope, receive, send)
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        async def with_headers(message: Message) -> None:
+    async def __call__(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
+        async def with_headers(message: AsgiMessage) -> None:
             if message["type"] == "http.response.start":
                 message = {**message, "headers": [*message.get("headers", []), *_HEADERS]}
             await send(message)

@@ -15,7 +15,7 @@ from toolglass.verdicts.checks.prompt import FLAG_NAMES
 from toolglass.verdicts.outcomes import NAMES
 from toolglass.web.api import Json
 from toolglass.web.params import among
-from toolglass.web.site import Here, Site
+from toolglass.web.site import CurrentSite, Site
 from toolglass_adapters.protocols import CHAT
 
 router = APIRouter()
@@ -67,7 +67,7 @@ def _recorded(site: Site, exchange_id: str) -> tuple[Decision, Signals]:
 
 
 @router.post("/api/eval")
-def evaluate(site: Here, step: Step) -> Json:
+def evaluate(site: CurrentSite, step: Step) -> Json:
     """The guard's `decision`, `score` and `reason`, and the `signals` behind them. Nothing is stored."""
     if step.exchange_id is not None:
         found, signals = _recorded(site, step.exchange_id)
@@ -84,7 +84,7 @@ class Review(BaseModel):
 
 
 @router.post("/api/reviews/{exchange_id:path}")
-def review(site: Here, exchange_id: str, given: Review) -> Json:
+def review(site: CurrentSite, exchange_id: str, given: Review) -> Json:
     """Marks the guard's decision on an exchange as right or wrong."""
     whole_id = save_review(site.database, storable(exchange_id), given.correct)
     return Json({"exchange_id": whole_id, "correct": given.correct})
@@ -92,7 +92,7 @@ def review(site: Here, exchange_id: str, given: Review) -> Json:
 
 @router.post("/review", include_in_schema=False)
 def review_in_a_page(
-    site: Here, exchange_id: Annotated[str, Query(alias="id")], correct: bool, query: str = ""
+    site: CurrentSite, exchange_id: Annotated[str, Query(alias="id")], correct: bool, query: str = ""
 ) -> RedirectResponse:
     save_review(site.database, storable(exchange_id), correct)
     return RedirectResponse(f"/review?{query}" if query else "/review", 303)

@@ -21,7 +21,7 @@ from toolglass.verdicts.checks.prompt import FLAG_NAMES
 from toolglass.verdicts.outcomes import NAMES
 from toolglass.web.exchange_view import exchange_view
 from toolglass.web.params import BLAMES, CompareQuery, Scope, SearchQuery
-from toolglass.web.site import Here, Site
+from toolglass.web.site import CurrentSite, Site
 from toolglass.web.templates import Links, render
 from toolglass_adapters.wire.jsonio import JsonObject
 
@@ -39,7 +39,7 @@ def _page(
         state = {"stored": overview.stored_so_far(site.database), "at_us": clock.now_us()}
         return state | {"names": overview.recent_names(site.database)} | work()
 
-    data, pending = site.patience.get((name, request.url.query), stamped)
+    data, pending = site.background.get((name, request.url.query), stamped)
     given = query.model_dump(exclude_defaults=True)
     shared = {"page": name, "query": query, "given": given, "choices": _CHOICES, "base_url": site.base_url}
     return render(f"{name}.html", **shared, data=data, pending=pending, behind=site.is_behind and BEHIND)
@@ -54,7 +54,7 @@ def _reported(site: Site, query: Scope, rules: Rules | None) -> JsonObject:
 
 
 @router.get("/")
-def home(site: Here, request: Request, query: Annotated[Scope, Query()]) -> str:
+def home(site: CurrentSite, request: Request, query: Annotated[Scope, Query()]) -> str:
     def work() -> JsonObject:
         found = _reported(site, query, None)
         return found | {"timeline": overview.timeline(site.database, found["links"].scope)}
@@ -63,14 +63,14 @@ def home(site: Here, request: Request, query: Annotated[Scope, Query()]) -> str:
 
 
 @router.get("/scores")
-def scores(site: Here, request: Request, query: Annotated[Scope, Query()]) -> str:
+def scores(site: CurrentSite, request: Request, query: Annotated[Scope, Query()]) -> str:
     return _page(
         site, request, "scores", query, lambda: _reported(site, query, site.settings.scorecard.rules())
     )
 
 
 @router.get("/exchanges")
-def exchanges(site: Here, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
+def exchanges(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
     def work() -> JsonObject:
         page = find_exchanges(site.database, query.search(), *query.page())
         return {
@@ -82,7 +82,7 @@ def exchanges(site: Here, request: Request, query: Annotated[SearchQuery, Query(
 
 
 @router.get("/exchanges/{exchange_id:path}")
-def exchange(site: Here, exchange_id: str) -> str:
+def exchange(site: CurrentSite, exchange_id: str) -> str:
     detail = load_detail(site.database, storable(exchange_id))
     episodes = overview.episode_rows(
         site.database, [detail.row["episode_id"]] if detail.row["episode_id"] else []
@@ -92,7 +92,7 @@ def exchange(site: Here, exchange_id: str) -> str:
 
 
 @router.get("/episodes")
-def episodes(site: Here, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
+def episodes(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
     def work() -> JsonObject:
         page = find_episodes(site.database, query.search(), *query.page())
         return {"rows": overview.episode_rows(site.database, page.ids), "next": page.next}
@@ -101,7 +101,7 @@ def episodes(site: Here, request: Request, query: Annotated[SearchQuery, Query()
 
 
 @router.get("/review")
-def review(site: Here, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
+def review(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
     def work() -> JsonObject:
         queue = query.model_copy(
             update={"guard": query.guard or ["review"], "reviewed": bool(query.reviewed)}
@@ -124,7 +124,7 @@ def review(site: Here, request: Request, query: Annotated[SearchQuery, Query()])
 
 
 @router.get("/compare")
-def compare(site: Here, request: Request, query: Annotated[CompareQuery, Query()]) -> str:
+def compare(site: CurrentSite, request: Request, query: Annotated[CompareQuery, Query()]) -> str:
     def work() -> JsonObject:
         found = site.comparison(query) if query.a or query.b else None
         turns = found.transitions.get((query.was or "", query.became or ""), []) if found else []

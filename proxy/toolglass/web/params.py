@@ -10,7 +10,7 @@ from toolglass.analysis.stats.sampling import Budget
 from toolglass.episodes.guard import Action
 from toolglass.errors import ToolglassError
 from toolglass.store.query.filters import NONE, Filters
-from toolglass.store.query.search import Cursor, Search
+from toolglass.store.query.search import PageCursor, Search
 from toolglass.util import parsing
 from toolglass.verdicts.checks.prompt import FLAG_NAMES
 from toolglass.verdicts.outcomes import NAMES
@@ -127,8 +127,8 @@ class SearchQuery(Scope):
             self.q,
         )
 
-    def page(self) -> tuple[Cursor | None, int]:
-        return Cursor.parse(self.cursor) if self.cursor else None, self.limit
+    def page(self) -> tuple[PageCursor | None, int]:
+        return PageCursor.parse(self.cursor) if self.cursor else None, self.limit
 
 
 class CompareQuery(_Query):

@@ -13,7 +13,7 @@ from toolglass.spool.backlog import is_behind
 from toolglass.store.db.database import Database
 from toolglass.store.query.comparison import build_comparison
 from toolglass.store.query.selection import Selection
-from toolglass.web.background import Patience
+from toolglass.web.background import BackgroundWork
 from toolglass.web.params import CompareQuery
 
 
@@ -23,7 +23,7 @@ class Site:
     database: Database
     base_url: str | None
     """The relay's, if one is running."""
-    patience: Patience = field(default_factory=Patience)
+    background: BackgroundWork = field(default_factory=BackgroundWork)
 
     @property
     def is_behind(self) -> bool:
@@ -41,4 +41,4 @@ def _site(request: Request) -> Site:
     return site
 
 
-Here = Annotated[Site, Depends(_site)]
+CurrentSite = Annotated[Site, Depends(_site)]

@@ -69,7 +69,7 @@ def read_request(body: JsonObject) -> Request:
     )
 
 
-class Assembler:
+class MessageAssembler:
     """Folds a stream's events into the message that a whole reply would be."""
 
     def __init__(self) -> None:
@@ -104,7 +104,7 @@ class Assembler:
 def read_reply(body: bytes) -> Reply:
     reply = Reply(streamed=sse.is_event_stream(body), choices=1)
     if reply.streamed:
-        assembler = Assembler()
+        assembler = MessageAssembler()
         for kind, event in sse.typed_events(body):
             note_error(reply, event)
             assembler.add(kind, event)

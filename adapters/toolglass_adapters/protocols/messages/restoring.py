@@ -3,7 +3,7 @@
 from toolglass_adapters.model.turn import CUT, Call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import text_of
-from toolglass_adapters.protocols.messages.reading import FINISHES, Assembler, calls_in, thinking_in
+from toolglass_adapters.protocols.messages.reading import FINISHES, MessageAssembler, calls_in, thinking_in
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer, with_text
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps
 
@@ -42,7 +42,7 @@ class MessagesStream(FramedStream):
 
     def __init__(self, new_restorer: NewRestorer) -> None:
         super().__init__(sse.Framer())
-        self._restorer, self._assembler, self._ended = new_restorer(), Assembler(), False
+        self._restorer, self._assembler, self._ended = new_restorer(), MessageAssembler(), False
         self._count = 0
         self._indexes: dict[int | None, int] = {}
         self._text_open = False

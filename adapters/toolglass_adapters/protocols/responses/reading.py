@@ -95,7 +95,7 @@ def read_request(body: JsonObject) -> Request:
     return request
 
 
-class Assembler:
+class OutputAssembler:
     """Folds a stream's events into output items, for a stream that ends without repeating them."""
 
     def __init__(self) -> None:
@@ -131,7 +131,7 @@ class Assembler:
 
 
 def _whole(reply: Reply, body: bytes) -> JsonObject:
-    assembler, response = Assembler(), dict[str, object]()
+    assembler, response = OutputAssembler(), dict[str, object]()
     for kind, event in sse.typed_events(body):
         note_error(reply, event)
         assembler.add(kind, event)

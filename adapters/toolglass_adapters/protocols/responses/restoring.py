@@ -8,7 +8,7 @@ from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import text_of
 from toolglass_adapters.protocols.responses.reading import (
     LAST_EVENTS,
-    Assembler,
+    OutputAssembler,
     calls_in,
     kind_of,
     reasoning_in,
@@ -78,7 +78,7 @@ class _Message:
 class ResponsesStream(FramedStream):
     def __init__(self, new_restorer: NewRestorer) -> None:
         super().__init__(sse.Framer())
-        self._restorer, self._assembler, self._ended = new_restorer(), Assembler(), False
+        self._restorer, self._assembler, self._ended = new_restorer(), OutputAssembler(), False
         self._sequence: int | None = None
         self._count = 0
         self._indexes: dict[int | None, int] = {}

@@ -35,7 +35,7 @@ class Noise:
 
 
 @dataclass(frozen=True, slots=True)
-class Partial:
+class BudgetState:
     budget: int
     tasks: int
     finished: int
@@ -48,7 +48,7 @@ class Partial:
 
 
 @dataclass(frozen=True, slots=True)
-class Stopping:
+class EarlyStop:
     """What the betting test of `replay --until-decided` found."""
 
     decided: bool
@@ -76,8 +76,8 @@ class Comparison:
     """Turns that are left out because the stack was down or busy."""
     transitions: dict[tuple[str, str], list[tuple[str, str]]] = field(default_factory=dict)
     noise: Noise | None = None
-    partial: Partial | None = None
-    stopping: Stopping | None = None
+    partial: BudgetState | None = None
+    stopping: EarlyStop | None = None
     cautions: list[str] = field(default_factory=list)
 
     @property
@@ -205,7 +205,7 @@ def _at_budget(found: Comparison, pairs: list[Pair], budget: Budget) -> list[Pai
     finished = {pair.unit for pair in pairs if pair.whole}
     size, held = budget.of(len(groups)), Counter(groups[unit] for unit in finished)
     short = [name or "(none)" for name, least in sorted(quotas(groups, size).items()) if held[name] < least]
-    found.partial = Partial(size, len(groups), len(finished), short)
+    found.partial = BudgetState(size, len(groups), len(finished), short)
     # The first to finish, so that the sample stays the same however much more arrives.
     order = sorted(finished, key=lambda unit: max(min(row.arrival for row in side) for side in sides[unit]))
     chosen = set(by_quota(groups, size, order))

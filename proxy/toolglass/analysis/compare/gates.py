@@ -14,7 +14,7 @@ from toolglass.analysis.reports.report import Group
 from toolglass.analysis.reports.tasks import TASK_RATES
 from toolglass.analysis.reports.wording import listed, title_of
 
-Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
+GateStatus: TypeAlias = Literal["passed", "failed", "inconclusive"]
 GATE_RATES = (*ALL_RATES, "flip_rate", *TASK_RATES)
 _NOTHING_CAME = "the stack returned nothing that the model wrote"
 _USUAL_RATES = ("delivered", "tcr", "success")
@@ -30,10 +30,10 @@ class Threshold(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class GateResult:
     group: str
     check: str
-    status: Status
+    status: GateStatus
     detail: str
     rate: str
     mean: float | None = None
@@ -42,7 +42,7 @@ class Result:
     counts: dict[str, int] | None = None
 
 
-def _status(passes: bool, fails: bool) -> Status:
+def _status(passes: bool, fails: bool) -> GateStatus:
     return "passed" if passes else "failed" if fails else "inconclusive"
 
 
@@ -58,13 +58,15 @@ def _known_share(group: Group, rate: str) -> float:
     return 1
 
 
-def against_threshold(group: Group, threshold: Threshold) -> Result:
+def against_threshold(group: Group, threshold: Threshold) -> GateResult:
     rate, named = group.all_rates().get(threshold.rate), (title_of(group), str(threshold))
     if rate is None and not group.produced:
         why = f"{_NOTHING_CAME}: {listed(group.flags or group.outcomes)}"
-        return Result(*named, "failed", why, threshold.rate)
+        return GateResult(*named, "failed", why, threshold.rate)
     if rate is None:
-        return Result(*named, "inconclusive", "undefined: nothing here counts in this rate", threshold.rate)
+        return GateResult(
+            *named, "inconclusive", "undefined: nothing here counts in this rate", threshold.rate
+        )
     mean, low, high, known = rate["mean"], rate["low"], rate["high"], _known_share(group, threshold.rate)
     least, most = known * low, known * high + 1 - known  # what is not known could have gone either way
     above, below = (
@@ -76,7 +78,7 @@ def against_threshold(group: Group, threshold: Threshold) -> Result:
         known < 1
     )
     detail += ": too few episodes to know" * (status == "inconclusive")
-    return Result(*named, status, detail, threshold.rate, mean, low, high)
+    return GateResult(*named, status, detail, threshold.rate, mean, low, high)
 
 
 def _lost_share(before: Sequence[Row], after: Sequence[Row], rate: str) -> float:
@@ -90,7 +92,7 @@ def _lost_share(before: Sequence[Row], after: Sequence[Row], rate: str) -> float
         or (
             needs_the_model
             and not _has(pair.b, rates)
-            and (rate not in RATES or not pair.b[-1].kind.standing.produced)
+            and (rate not in RATES or not pair.b[-1].kind.rate_facts.produced)
         )
         for pair in pairs_of(before, after, by)
         if _has(pair.a, rates)
@@ -102,19 +104,21 @@ def _has(rows: Sequence[Row], rates: Sequence[str]) -> bool:
     return any(hit_of(row, rate) is not None for row in rows for rate in rates)
 
 
-def _against_baseline(name: str, found: Comparison, before: Sequence[Row], after: Sequence[Row]) -> Result:
+def _against_baseline(
+    name: str, found: Comparison, before: Sequence[Row], after: Sequence[Row]
+) -> GateResult:
     named = name, f"{found.rate} within {100 * found.margin:g} points of {found.names[0]}"
-    if not any(row.kind.standing.produced for row in after):
-        return Result(*named, "failed", _NOTHING_CAME, found.rate)
+    if not any(row.kind.rate_facts.produced for row in after):
+        return GateResult(*named, "failed", _NOTHING_CAME, found.rate)
     if found.measure is None:
-        return Result(*named, "inconclusive", "undefined on one side", found.rate)
+        return GateResult(*named, "inconclusive", "undefined on one side", found.rate)
     difference, lost = found.measure.difference, _lost_share(before, after, found.rate)
     gain = difference if gain_sign(found.rate) > 0 else -difference
     status = _status((1 - lost) * gain.low - lost >= -found.margin, found.verdict == "worse")
     detail = f"from {points(found.measure.a)}% to {points(found.measure.b)}%, {difference_words(difference)}"
     detail += f", with {points(lost)}% not run or unanswered" * bool(lost)
     detail += ": too few episodes to know" * (status == "inconclusive")
-    return Result(*named, status, detail, found.rate, difference.mean, difference.low, difference.high)
+    return GateResult(*named, status, detail, found.rate, difference.mean, difference.low, difference.high)
 
 
 def _by_setup(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -126,7 +130,7 @@ def _by_setup(rows: Sequence[Row]) -> dict[str, list[Row]]:
 
 def against_baseline(
     names: tuple[str, str], baseline: Sequence[Row], rows: Sequence[Row], rates: Sequence[str], margin: float
-) -> Iterator[Result]:
+) -> Iterator[GateResult]:
     """Each model and channel meets its own baseline, or the whole one if it has none of its own."""
     own, now = _by_setup(baseline), _by_setup(rows)
     for name, after in sorted(now.items()):
@@ -135,9 +139,11 @@ def against_baseline(
         for rate in rates or usual or _USUAL_RATES[:1]:
             yield _against_baseline(name, compare(names, before, after, rate, margin), before, after)
     for name in sorted(own.keys() - now.keys()) if own.keys() & now.keys() else ():
-        yield Result(name, f"no regression from {names[0]}", "inconclusive", f"it is not in {names[1]}", "")
+        yield GateResult(
+            name, f"no regression from {names[0]}", "inconclusive", f"it is not in {names[1]}", ""
+        )
 
 
-def overall(results: Sequence[Result]) -> Status:
+def overall(results: Sequence[GateResult]) -> GateStatus:
     statuses = {result.status for result in results}
     return _status(statuses == {"passed"}, "failed" in statuses)

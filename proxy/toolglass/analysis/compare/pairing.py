@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.analysis.reports.accuracy import SUCCESS
 from toolglass.analysis.reports.findings import Setup
-from toolglass.analysis.reports.rates import RATES, Kind, hits_of
+from toolglass.analysis.reports.rates import RATES, TurnClass, hits_of
 
 PairedBy: TypeAlias = Literal["request", "case"]
 TURN_RATES = (*RATES, "tcr", "ocr")
@@ -36,7 +36,7 @@ class Row(NamedTuple):
     answered: bool
     """The stack was reached, and not busy."""
     setup: Setup
-    kind: Kind
+    kind: TurnClass
     expects_call: bool | None
     correct: bool | None
     reward: float | None

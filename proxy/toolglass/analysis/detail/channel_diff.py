@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from difflib import unified_diff
 from itertools import islice
 
-from toolglass.verdicts.facts import Evidence
+from toolglass.verdicts.facts import Facts
 from toolglass_adapters.model.turn import Message, Reply, Request
 from toolglass_adapters.wire.codings import decode_body
 from toolglass_adapters.wire.jsonio import dumps, load_object
@@ -36,13 +36,13 @@ def _reply_lines(reply: Reply) -> Iterator[str]:
     yield f"finish: {reply.finish_reason}"
 
 
-def request_changes(evidence: Evidence) -> list[str]:
-    exchange = evidence.exchange
-    if not exchange.sent_request_body or evidence.unreadable:
+def request_changes(facts: Facts) -> list[str]:
+    exchange = facts.exchange
+    if not exchange.sent_request_body or facts.unreadable:
         return []
-    asked = _request_lines(decode_body(exchange.request_body, exchange.request_headers), evidence.request)
-    return _difference(asked, _request_lines(exchange.sent_request_body, evidence.sent))
+    asked = _request_lines(decode_body(exchange.request_body, exchange.request_headers), facts.request)
+    return _difference(asked, _request_lines(exchange.sent_request_body, facts.sent))
 
 
-def reply_changes(evidence: Evidence) -> list[str]:
-    return _difference(_reply_lines(evidence.reply), _reply_lines(evidence.delivered))
+def reply_changes(facts: Facts) -> list[str]:
+    return _difference(_reply_lines(facts.reply), _reply_lines(facts.delivered))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from toolglass.util.text import count
-from toolglass.verdicts.facts import Evidence
+from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.observations import calls_written, describe
 from toolglass.verdicts.prompt_losses import losses
 from toolglass_adapters.model.observation import FRESH, Observation
@@ -30,8 +30,8 @@ class Statement:
     probe_id: str | None
 
 
-def _of_prompt(evidence: Evidence, observation: Observation) -> str:
-    sent, lost = evidence.sent, losses(evidence.sent, observation.text)
+def _of_prompt(facts: Facts, observation: Observation) -> str:
+    sent, lost = facts.sent, losses(facts.sent, observation.text)
     parts = [lost.of_history or f"the rendered prompt holds the {count(len(sent.messages), 'message')}"]
     if sent.tools and len(lost.tools) == len(sent.tools):
         parts.append("it holds none of the tools")
@@ -42,9 +42,9 @@ def _of_prompt(evidence: Evidence, observation: Observation) -> str:
     return "; ".join(parts)
 
 
-def _of_reply(evidence: Evidence, observation: Observation) -> str:
+def _of_reply(facts: Facts, observation: Observation) -> str:
     wrote = (
-        f"the model wrote {describe(calls_written(evidence, observation))}" + " (cut short)" * observation.cut
+        f"the model wrote {describe(calls_written(facts, observation))}" + " (cut short)" * observation.cut
     )
     if observation.kind == "raw":
         return f"a fresh raw replay, with no parser or grammar: {wrote}"
@@ -53,29 +53,23 @@ def _of_reply(evidence: Evidence, observation: Observation) -> str:
     if observation.kind == "recorded":
         return f"the recorded reply: {'; '.join(shown)}"
     how = (
-        "streamed"
-        if observation.kind == "stream"
-        else "not streamed"
-        if evidence.sent.stream
-        else "sent again"
+        "streamed" if observation.kind == "stream" else "not streamed" if facts.sent.stream else "sent again"
     )
     alike = "as recorded" if observation.reproduces else "unlike the recorded reply"
     return "; ".join([f"a fresh sample, {how}: {observation.outcome}, {alike}", *shown])
 
 
-def statements(evidence: Evidence) -> Iterator[Statement]:
-    for one in sorted(
-        evidence.exchange.observations, key=lambda one: one.kind not in ("prompt", "tool_tokens")
-    ):
+def statements(facts: Facts) -> Iterator[Statement]:
+    for one in sorted(facts.exchange.observations, key=lambda one: one.kind not in ("prompt", "tool_tokens")):
         if one.kind == "prompt":
-            topic, summary = "saw", _of_prompt(evidence, one)
+            topic, summary = "saw", _of_prompt(facts, one)
         elif one.kind == "tool_tokens":
             topic, summary = (
                 "saw",
                 f"the stack does not show its prompt; the tools add {one.tokens} tokens to it",
             )
         else:
-            topic, summary = "said", _of_reply(evidence, one)
+            topic, summary = "said", _of_reply(facts, one)
         summary = summary[0].upper() + summary[1:] + "."
         yield Statement(
             topic, one.kind, one.kind in FRESH, one.applies, summary, one.text or one.reply, one.probe_id

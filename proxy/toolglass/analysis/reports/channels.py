@@ -10,7 +10,7 @@ RATE = "delivered"
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class ChannelComparison:
     key: dict[str, str | None]
     rates: dict[str, Rate]
     best: str | None
@@ -28,8 +28,8 @@ class Comparison:
         return f"No single best: the intervals of {leaders} overlap. Behind: {', '.join(self.behind)}."
 
 
-def compare_channels(key: dict[str, str | None], rates: Mapping[str, Rate]) -> Comparison:
+def compare_channels(key: dict[str, str | None], rates: Mapping[str, Rate]) -> ChannelComparison:
     highest_low = max(rate.low for rate in rates.values())
     behind = [name for name, rate in rates.items() if rate.high < highest_low]
     leaders = [name for name in rates if name not in behind]
-    return Comparison(key, dict(rates), leaders[0] if len(leaders) == 1 else None, behind)
+    return ChannelComparison(key, dict(rates), leaders[0] if len(leaders) == 1 else None, behind)

@@ -8,44 +8,44 @@ from functools import cache
 from typing import NamedTuple
 
 from toolglass.analysis.stats.intervals import METHODS
-from toolglass.verdicts import Standing
+from toolglass.verdicts import RateFacts
 from toolglass.verdicts.outcomes import PRODUCED, USABLE
 
 RATES = ("call_validity", "fidelity", "fidelity_floor", "delivered")
 
 
-class Kind(NamedTuple):
+class TurnClass(NamedTuple):
     """Exchanges of one kind count alike in every rate."""
 
     outcome: str
     is_turn: bool
     """Whether it is the last attempt at its step."""
-    standing: Standing
+    rate_facts: RateFacts
 
 
-def is_produced(kind: Kind, rule: str) -> bool:
-    return kind.outcome in PRODUCED if rule == "paper" else kind.standing.produced
+def is_produced(kind: TurnClass, rule: str) -> bool:
+    return kind.outcome in PRODUCED if rule == "paper" else kind.rate_facts.produced
 
 
 @cache
-def hits_of(kind: Kind, rule: str) -> dict[str, bool]:
+def hits_of(kind: TurnClass, rule: str) -> dict[str, bool]:
     """For each rate that has this kind in its denominator, whether it is a hit.
 
     The view `v_turns` says the same in SQL for the default rule, and a test holds the two together.
     """
-    outcome, is_turn, standing = kind
+    outcome, is_turn, rate_facts = kind
     produced, usable = is_produced(kind, rule), outcome in USABLE
-    rightful, hidden = standing.rightful, standing.hidden
+    rightful, hidden = rate_facts.rightful, rate_facts.hidden
     if rule == "paper":  # flags are ignored, all prose is a miss, and arguments need only parse
         usable = usable or outcome == "invalid_arguments"
         rightful, hidden = False, outcome == "server_parse_failure"
     members = {
-        "call_validity": (is_turn and produced and standing.attempted, usable),
+        "call_validity": (is_turn and produced and rate_facts.attempted, usable),
         "fidelity": (is_turn and produced and not rightful, usable),
         "fidelity_floor": (hidden or (produced and not rightful), usable and not hidden),
-        "delivered": (is_turn and not rightful, standing.delivered),
+        "delivered": (is_turn and not rightful, rate_facts.delivered),
     }
-    return {rate: hit for rate, (inside, hit) in members.items() if inside and standing.counted}
+    return {rate: hit for rate, (inside, hit) in members.items() if inside and rate_facts.counted}
 
 
 @dataclass(frozen=True, slots=True)

@@ -109,7 +109,7 @@ class Report:
             "notes": self.notes(),
         }
 
-    def comparisons(self) -> list[channels.Comparison]:
+    def comparisons(self) -> list[channels.ChannelComparison]:
         """For each set-up that was tried on several channels."""
         others = [name for name in self.by if name != "channel"]
         rates: dict[GroupKey, dict[str, Rate]] = defaultdict(dict)

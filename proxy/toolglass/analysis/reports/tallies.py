@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from toolglass.analysis.reports.findings import Fault, Setup
-from toolglass.analysis.reports.rates import RATES, Kind, Rate, hits_of, is_produced, rate_among
+from toolglass.analysis.reports.rates import RATES, Rate, TurnClass, hits_of, is_produced, rate_among
 from toolglass.analysis.reports.report import Group, GroupKey
 from toolglass.channels import BUILT_IN
 from toolglass.verdicts.outcomes import NAMES, OUTSIDE_RATES
 
 _FAR_APART = 0.15
 
-_MakeUp: TypeAlias = tuple[tuple[Kind, int], ...]
+_MakeUp: TypeAlias = tuple[tuple[TurnClass, int], ...]
 """How many exchanges of each kind an episode has. A great many episodes share a few of these."""
 
 
@@ -21,7 +21,7 @@ class Tally(NamedTuple):
 
     group: GroupKey
     setup: Setup
-    kind: Kind
+    kind: TurnClass
     probe: str | None
     cause: str | None
     blame: str | None
@@ -45,7 +45,11 @@ def _count(group: Group, tally: Tally, rule: str) -> None:
         group.turns += number
         group.calls += number * tally.calls_each
         group.produced += number * is_produced(kind, rule)
-        if kind.outcome == "prose" and kind.standing.produced and not (kind.standing.rightful or tally.cause):
+        if (
+            kind.outcome == "prose"
+            and kind.rate_facts.produced
+            and not (kind.rate_facts.rightful or tally.cause)
+        ):
             group.undecided_prose += number
 
 
@@ -119,7 +123,7 @@ def groups_of(
     """`name_of` gives the name to show for an episode's id."""
     rows: dict[GroupKey, list[Tally]] = defaultdict(list)
     for tally in tallies:
-        if tally.kind.standing.counted:
+        if tally.kind.rate_facts.counted:
             rows[tally.group].append(tally)
     groups = {}
     for key in sorted(rows, key=lambda key: list(map(_place_in_order, by, key))):
@@ -131,7 +135,7 @@ def groups_of(
 def left_out_of(tallies: Iterable[Tally]) -> dict[str, int]:
     left_out = Counter[str]()
     for tally in tallies:
-        if not tally.kind.standing.counted:
+        if not tally.kind.rate_facts.counted:
             outcome = tally.kind.outcome
             left_out["probe" if tally.probe else outcome if outcome in OUTSIDE_RATES else "no_tools"] += (
                 tally.exchanges
@@ -146,9 +150,9 @@ def faults_of(
     totals, produced = Counter[Setup](), Counter[Setup]()
     faults: dict[tuple[Setup, str, str], list[Tally]] = defaultdict(list)
     for tally in tallies:
-        if tally.kind.standing.counted:
+        if tally.kind.rate_facts.counted:
             totals[tally.setup] += tally.exchanges
-            produced[tally.setup] += tally.exchanges * tally.kind.standing.produced
+            produced[tally.setup] += tally.exchanges * tally.kind.rate_facts.produced
             if tally.cause:
                 faults[tally.setup, tally.cause, tally.blame or "undetermined"].append(tally)
     examples = {key: max((one.exchanges, one.example) for one in found)[1] for key, found in faults.items()}

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.analysis.reports.rates import Rate, rate_over
 
-Ending: TypeAlias = Literal["answered", "turn_budget", "unserved", "broken_off"]
-UNSCORED: tuple[Ending, ...] = ("unserved", "broken_off")
+TaskEnding: TypeAlias = Literal["answered", "turn_budget", "unserved", "broken_off"]
+UNSCORED: tuple[TaskEnding, ...] = ("unserved", "broken_off")
 """The stack spoiled a turn, or stopped answering, so the episode says nothing about the model."""
 TASK_STAGES = ("served", "finished", "right_answer", "grounded")
 TASK_RATES = ("policy_violations", "right_refusals", "grounded")
@@ -16,7 +16,7 @@ BREAKDOWNS = ("hops", "pool", "steps")
 
 
 class TaskResult(NamedTuple):
-    ending: Ending
+    ending: TaskEnding
     right: bool
     grounded: bool | None
     violated: bool | None

@@ -7,7 +7,7 @@ means that an argument may be left out.
 from collections.abc import Sequence
 from typing import Any
 
-from toolglass.analysis.scoring.matching import Made
+from toolglass.analysis.scoring.matching import ParsedCall
 from toolglass_adapters.formats.gold import Gold, GoldCall
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
 
@@ -94,7 +94,7 @@ def _choices(gold: Gold, wanted: GoldCall, key: str, schema: object) -> list[Any
     return [*choices, ""] if key in wanted.optional else choices
 
 
-def _call_fits(made: Made, wanted: GoldCall, gold: Gold) -> bool:
+def _call_fits(made: ParsedCall, wanted: GoldCall, gold: Gold) -> bool:
     if made.name != wanted.name:
         return False
     schema: JsonObject = gold.offered[wanted.name].schema or {}
@@ -111,7 +111,7 @@ def _call_fits(made: Made, wanted: GoldCall, gold: Gold) -> bool:
     )
 
 
-def matches(calls: Sequence[Made], gold: Gold) -> bool:
+def matches(calls: Sequence[ParsedCall], gold: Gold) -> bool:
     """There are as many calls as gold calls. Each gold call takes the first unused call that fits it."""
     unused = list(calls)
     for wanted in gold.calls:

@@ -14,7 +14,7 @@ from toolglass_adapters.protocols import CHAT
 _TASK_AND_TRIAL = re.compile(r"(?:task[\W_]?)?(.+?)[\W_]+(?:trial[\W_]?)?(\d{1,6})")
 
 
-class Recorded(NamedTuple):
+class RecordedTurn(NamedTuple):
     id: str
     episode_id: str
     turn: int
@@ -40,7 +40,7 @@ def _fitting(recorded: Conversation, candidates: list[tuple[Conversation, Case]]
     return [case for _, case in [pair for pair in fitting if pair[0].system == recorded.system] or fitting]
 
 
-def match_gold(cases: Sequence[Case], exchanges: Sequence[Recorded]) -> GoldMatches:
+def match_gold(cases: Sequence[Case], exchanges: Sequence[RecordedTurn]) -> GoldMatches:
     by_id, by_dialogue = {case.id: case for case in cases}, defaultdict(list)
     for case in cases if any(one.case_id is None for one in exchanges) else ():
         conversation = conversation_of(

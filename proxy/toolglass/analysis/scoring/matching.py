@@ -7,14 +7,14 @@ from toolglass_adapters.formats.gold import Gold, GoldCall
 from toolglass_adapters.wire.jsonio import JsonObject
 
 
-class Made(NamedTuple):
+class ParsedCall(NamedTuple):
     """A call that parsed."""
 
     name: str
     arguments: JsonObject
 
 
-Fits: TypeAlias = Callable[[Made, GoldCall], bool]
+CallTest: TypeAlias = Callable[[ParsedCall, GoldCall], bool]
 
 
 def _choices(found: Any) -> list[Any]:
@@ -42,12 +42,12 @@ def _equal(value: Any, right: Any, nested_choices: bool) -> bool:
     )
 
 
-def has_right_names(made: Made, wanted: GoldCall) -> bool:
+def has_right_names(made: ParsedCall, wanted: GoldCall) -> bool:
     given = made.arguments.keys()
     return made.name == wanted.name and given <= wanted.allowed.keys() <= {*given, *wanted.optional}
 
 
-def pair_off(calls: Sequence[Made], wanted: Sequence[GoldCall], fits: Fits) -> bool:
+def pair_off(calls: Sequence[ParsedCall], wanted: Sequence[GoldCall], fits: CallTest) -> bool:
     """Whether each gold call can have a call of its own. The first that fits may be another's."""
     if len(calls) == 1:
         return fits(calls[0], wanted[0])
@@ -66,10 +66,10 @@ def pair_off(calls: Sequence[Made], wanted: Sequence[GoldCall], fits: Fits) -> b
     return all(assign(claimant, set()) for claimant in range(len(wanted)))
 
 
-def matches(calls: Sequence[Made], gold: Gold) -> bool:
+def matches(calls: Sequence[ParsedCall], gold: Gold) -> bool:
     """There are as many calls as gold calls."""
 
-    def fits(made: Made, wanted: GoldCall) -> bool:
+    def fits(made: ParsedCall, wanted: GoldCall) -> bool:
         return has_right_names(made, wanted) and all(
             any(_equal(value, right, gold.nested_choices) for right in wanted.allowed[key])
             for key, value in made.arguments.items()

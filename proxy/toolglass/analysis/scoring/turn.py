@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from toolglass.analysis.scoring import bfcl as bfcl_rule
-from toolglass.analysis.scoring import matching
-from toolglass.analysis.scoring.matching import Made
+from toolglass.analysis.scoring import bfcl, matching
+from toolglass.analysis.scoring.matching import ParsedCall
 from toolglass_adapters.formats.bfcl import sendable
 from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -38,7 +37,7 @@ def _restraint(turn: Turn, parses: bool) -> tuple[Score, Score]:
     return default, default if parses else _RIGHT
 
 
-def _before_arguments(turn: Turn, calls: list[Made], gold: Gold) -> Score | None:
+def _before_arguments(turn: Turn, calls: list[ParsedCall], gold: Gold) -> Score | None:
     if not turn.calls:
         return _WRONG_AT["attempted"]
     if len(calls) < len(turn.calls):
@@ -52,7 +51,9 @@ def scores(turn: Turn, gold: Gold) -> tuple[Score, Score]:
         return _UNANSWERED, _UNANSWERED
     # A harness of the user's own may have offered BFCL's names with their dots.
     calls = [
-        Made(name if name in gold.offered or turn.outcome == "unknown_tool" else sendable(name), arguments)
+        ParsedCall(
+            name if name in gold.offered or turn.outcome == "unknown_tool" else sendable(name), arguments
+        )
         for name, arguments in turn.calls
         if arguments is not None
     ]
@@ -60,7 +61,7 @@ def scores(turn: Turn, gold: Gold) -> tuple[Score, Score]:
         return _restraint(turn, len(calls) == len(turn.calls))
     if wrong := _before_arguments(turn, calls, gold):
         return wrong, wrong
-    by_default, by_bfcl = matching.matches(calls, gold), bfcl_rule.matches(calls, gold)
+    by_default, by_bfcl = matching.matches(calls, gold), bfcl.matches(calls, gold)
     named = by_default or matching.pair_off(calls, gold.calls, matching.has_right_names)
     wrong = _WRONG_AT["right_values" if named else "right_argument_names"]
     return _RIGHT if by_default else wrong, _RIGHT if by_bfcl else wrong

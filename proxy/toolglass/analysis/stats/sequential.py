@@ -10,7 +10,7 @@ _STAKES = tuple(tenths / 10 for tenths in range(1, 10))
 _ENOUGH = 2 / 0.05  # each direction gets half of the 5%
 
 
-class _Gambler:
+class _Martingale:
     """Bets that the mean of values from -1 to 1 is above `level`, with equal wealth at each stake."""
 
     def __init__(self, level: float) -> None:
@@ -26,10 +26,10 @@ class _Gambler:
             self.won = sum(self._wealth) / len(_STAKES) >= _ENOUGH
 
 
-class Betting:
+class SequentialTest:
     def __init__(self, margin: float) -> None:
-        self._better, self._worse = _Gambler(margin), _Gambler(margin)
-        self._not_better, self._not_worse = _Gambler(-margin), _Gambler(-margin)
+        self._better, self._worse = _Martingale(margin), _Martingale(margin)
+        self._not_better, self._not_worse = _Martingale(-margin), _Martingale(-margin)
         self.units = 0
 
     def add(self, gain: float) -> None:

@@ -91,7 +91,7 @@ def prune(
     from toolglass.cli.progress import progress
     from toolglass.config.settings import load_settings
     from toolglass.store.query.overview import stored_so_far
-    from toolglass.store.write.retention import Pruning
+    from toolglass.store.write.retention import Pruner
 
     given = {"bodies": bodies, "verdicts": verdicts, "max_size": max_size}
     settings = load_settings(
@@ -101,7 +101,7 @@ def prune(
         raise ToolglassError("say what to prune: --bodies AGE, --verdicts AGE or --max-size SIZE")
     with existing(settings, writable=True) as database:
         with progress("Pruning", stored_so_far(database)) as advance:
-            pruned = Pruning(database, advance).run(settings.retention, always_sweep=True)
+            pruned = Pruner(database, advance).run(settings.retention, always_sweep=True)
         database.settle_deletions(shrink=shrink)
     print_counts({f"{name}_dropped": number for name, number in asdict(pruned).items()}, output)
 

@@ -27,10 +27,10 @@ def doctor(
     from toolglass.cli.views.doctor import print_examinations
     from toolglass.config.settings import load_settings
     from toolglass.experiments.client.targets import targets_of
-    from toolglass.experiments.doctor import STEPS, Examination, examine_all
+    from toolglass.experiments.doctor import STEPS, DoctorResult, examine_all
 
     settings, targets = targets_of(load_settings(config, db=db), upstream or [], model, ["native"])
-    results: list[Examination] = []
+    results: list[DoctorResult] = []
     with migrated(settings) as database:
         work = partial(examine_all, targets, max_tokens, results)
         workers = send(settings, database, work, "Checking", STEPS * len(targets))

@@ -8,10 +8,12 @@ from toolglass.errors import ToolglassError
 
 if TYPE_CHECKING:
     from toolglass.store.db.database import Database
-    from toolglass.store.query.detail import Detail
+    from toolglass.store.query.detail import ExchangeDetail
 
 
-def _chosen(database: "Database", exchange_id: str | None, run: str | None, sample: int) -> list["Detail"]:
+def _chosen(
+    database: "Database", exchange_id: str | None, run: str | None, sample: int
+) -> list["ExchangeDetail"]:
     from toolglass.recorder.observations import sample_of_failures
     from toolglass.store.query.detail import load_detail
     from toolglass.store.query.selection import Selection
@@ -62,7 +64,7 @@ def explain(
     from toolglass.cli.sending import INTERRUPTED, send
     from toolglass.cli.views.explain import print_explanations
     from toolglass.config.settings import load_settings
-    from toolglass.experiments.explain.batch import Explaining
+    from toolglass.experiments.explain.batch import ExplainBatch
     from toolglass.store.query.detail import load_detail
 
     settings = load_settings(config, db=db)
@@ -72,7 +74,9 @@ def explain(
             note(f"{run} has no failure that the stack could be asked about.")
             print_explanations([], output, full, single=False)
             return
-        job = Explaining([detail.exchange for detail in before.values()], database, settings, upstream, tries)
+        job = ExplainBatch(
+            [detail.exchange for detail in before.values()], database, settings, upstream, tries
+        )
         workers = send(job.settings, database, job.run, "Asking the stack", len(before))
         pairs = [(before[one], load_detail(database, one)) for one in job.finished]
     if pairs:

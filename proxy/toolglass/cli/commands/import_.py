@@ -25,17 +25,17 @@ def import_(
     from toolglass.cli.progress import Complaints, note, progress
     from toolglass.config.settings import load_settings
     from toolglass.recorder.files import load_tools, open_text
-    from toolglass.recorder.importer import Defaults, Import
+    from toolglass.recorder.importer import ImportDefaults, Importer
     from toolglass.util.text import count
 
     settings, offered, bad = load_settings(config, db=db), load_tools(tools) if tools else [], 0
     for path in files:
         defaults, complaints = (
-            Defaults(path.name.partition(".")[0], run, model, offered, settings.keeping),
+            ImportDefaults(path.name.partition(".")[0], run, model, offered, settings.policy),
             Complaints(path),
         )
         with open_text(path) as file, migrated(settings) as database:
-            job = Import(database, file, defaults, complaints)
+            job = Importer(database, file, defaults, complaints)
             with progress(f"Importing {path.name}", path.stat().st_size) as advance:
                 job.run(advance)
         others = (

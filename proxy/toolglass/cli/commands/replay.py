@@ -62,7 +62,7 @@ def replay(
     What is not given stays as it was recorded. The same command again resumes the replay.
     """
     from toolglass.analysis.compare.pairing import TURN_RATES
-    from toolglass.analysis.stats.sequential import Betting
+    from toolglass.analysis.stats.sequential import SequentialTest
     from toolglass.api.connect import existing
     from toolglass.cli.output import print_rows
     from toolglass.cli.progress import note, progress
@@ -70,7 +70,7 @@ def replay(
     from toolglass.cli.views.compare import print_comparisons
     from toolglass.config.settings import load_settings
     from toolglass.experiments.replay.plan import Changes, chosen_units, plan_replay
-    from toolglass.experiments.replay.send import Decision, Replay, replay_all
+    from toolglass.experiments.replay.send import Replay, StoppingRule, replay_all
     from toolglass.store.query.comparison import checked_rate, selected_rows
     from toolglass.store.query.selection import Selection
     from toolglass.util.text import count
@@ -103,7 +103,7 @@ def replay(
             print_rows(["run", "requests", "answered_before"], counts, output)
             return
         for one in replays:
-            one.decision = Decision(rate, Betting(size)) if until_decided else None
+            one.stopping_rule = StoppingRule(rate, SequentialTest(size)) if until_decided else None
             before = f"; {len(one.sends) - one.waiting:,} were answered before" * (
                 one.waiting < len(one.sends)
             )

@@ -87,7 +87,7 @@ def run(
     from toolglass.cli.views.report import print_report
     from toolglass.config.settings import load_settings
     from toolglass.experiments.client.targets import targets_of
-    from toolglass.experiments.run.jobs import Progress
+    from toolglass.experiments.run.jobs import RunState
     from toolglass.experiments.run.matrix import Matrix, served_targets
     from toolglass.experiments.run.plan import load_plan
     from toolglass.experiments.run.suites import load_suites
@@ -131,7 +131,7 @@ def run(
         run_view.print_counts(matrix, output)
         return
     with migrated(settings) as database:
-        before = Progress(database, name)
+        before = RunState(database, name)
         waiting = [job for job in matrix.planned_jobs if not before.result(job)]
         run_view.announce(matrix, waiting)
         try:

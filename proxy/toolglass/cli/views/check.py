@@ -6,7 +6,7 @@ from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from xml.etree import ElementTree
 
-from toolglass.analysis.compare.gates import Result, overall
+from toolglass.analysis.compare.gates import GateResult, overall
 from toolglass.cli.destination import destination, printing_to
 from toolglass.cli.options import Format
 from toolglass.cli.output import markdown, print_rows, say, wrapped
@@ -17,7 +17,7 @@ from toolglass.util.text import printable
 _STYLES = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 
 
-def _summary(results: Sequence[Result]) -> str:
+def _summary(results: Sequence[GateResult]) -> str:
     counts = Counter[str](result.status for result in results)
     return (
         f"{overall(results).capitalize()}: "
@@ -26,13 +26,13 @@ def _summary(results: Sequence[Result]) -> str:
     )
 
 
-def print_results(results: Sequence[Result], warnings: Sequence[str], output: Format) -> None:
+def print_results(results: Sequence[GateResult], warnings: Sequence[str], output: Format) -> None:
     if output is Format.JSON:
         print(
             as_json({"status": overall(results), "checks": list(map(asdict, results)), "warnings": warnings})
         )
     elif output is Format.CSV:
-        print_rows([one.name for one in fields(Result)], map(astuple, results), output)
+        print_rows([one.name for one in fields(GateResult)], map(astuple, results), output)
         for warning in warnings:
             note(warning)
     elif output is Format.MD:
@@ -48,7 +48,7 @@ def print_results(results: Sequence[Result], warnings: Sequence[str], output: Fo
         say(_summary(results), "bold")
 
 
-def write_markdown(path: Path, results: Sequence[Result], warnings: Sequence[str]) -> None:
+def write_markdown(path: Path, results: Sequence[GateResult], warnings: Sequence[str]) -> None:
     with printing_to(path):
         print_results(results, warnings, Format.MD)
 
@@ -57,7 +57,7 @@ def _for_xml(text: str) -> str:
     return printable(text).replace("\ufffe", "").replace("\uffff", "")
 
 
-def write_junit(path: Path, results: Sequence[Result], warnings: Sequence[str]) -> None:
+def write_junit(path: Path, results: Sequence[GateResult], warnings: Sequence[str]) -> None:
     """A check with too few episodes is a skipped test."""
     counts, root = Counter(result.status for result in results), ElementTree.Element("testsuites")
     totals = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from toolglass.analysis.reports.findings import Setup
 from toolglass.cli.options import Format
 from toolglass.cli.output import markdown, print_rows, say, wrapped
-from toolglass.experiments.doctor import CHECKS, Check, Examination
+from toolglass.experiments.doctor import CHECKS, DoctorCheck, DoctorResult
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.jsonout import as_json
 
@@ -14,15 +14,15 @@ _MARKS = {"passed": ("ok", "green"), "failed": ("FAIL", "red"), "unchecked": ("?
 _INDENT = " " * 8
 
 
-def _title(result: Examination) -> str:
+def _title(result: DoctorResult) -> str:
     return str(Setup(result.stack, result.stack_version, result.model, "native"))
 
 
-def _context(result: Examination) -> str:
+def _context(result: DoctorResult) -> str:
     return f"{result.context_size:,} tokens" if result.context_size else "not known"
 
 
-def _conclusion(result: Examination, port: int) -> str:
+def _conclusion(result: DoctorResult, port: int) -> str:
     if result.works is None:
         return "The check did not finish."
     tried = ", ".join(f"{channel} {hits}" for channel, hits in result.delivered.items())
@@ -36,13 +36,13 @@ def _conclusion(result: Examination, port: int) -> str:
     )
 
 
-def _changes(result: Examination) -> Iterator[str]:
+def _changes(result: DoctorResult) -> Iterator[str]:
     for check in result.with_status("failed").values():
         see = f" See: toolglass show {check.example_id[-SHORT_ID:]}" if check.example_id else ""
         yield f"{check.code}: {check.fix}{see}"
 
 
-def _print_one(result: Examination, port: int) -> None:
+def _print_one(result: DoctorResult, port: int) -> None:
     say(wrapped(f"{_title(result)}, at {result.upstream}. Context: {_context(result)}.", rest="  "), "bold")
     for name, check in result.checks.items():
         mark, style = _MARKS[check.status]
@@ -58,11 +58,11 @@ def _print_one(result: Examination, port: int) -> None:
         say(wrapped(line), "bold")
 
 
-def _cell(check: Check) -> str:
+def _cell(check: DoctorCheck) -> str:
     return check.code or {"passed": "ok"}.get(check.status, "not checked")
 
 
-def _print_side_by_side(results: list[Examination], output: Format) -> None:
+def _print_side_by_side(results: list[DoctorResult], output: Format) -> None:
     same = Counter(map(_title, results))
     titles = [_title(one) + f" at {one.upstream}" * (same[_title(one)] > 1) for one in results]
     rows = [[name, *(_cell(one.checks[name]) for one in results)] for name in CHECKS]
@@ -73,7 +73,7 @@ def _print_side_by_side(results: list[Examination], output: Format) -> None:
     print_rows(["check", *headers], rows, output)
 
 
-def print_examinations(results: list[Examination], port: int, output: Format) -> None:
+def print_examinations(results: list[DoctorResult], port: int, output: Format) -> None:
     if output is Format.JSON:
         unchecked = [
             {"check": name, "reason": check.evidence, "upstream": one.upstream, "model": one.model}

@@ -7,16 +7,16 @@ from toolglass.analysis.detail.explanation import Statement, cautions, statement
 from toolglass.cli.options import Format
 from toolglass.cli.output import labelled, print_rows, say
 from toolglass.cli.views.show import print_evidence, print_summary
-from toolglass.store.query.detail import Detail
+from toolglass.store.query.detail import ExchangeDetail
 from toolglass.util.jsonout import as_json
 from toolglass_adapters.wire.jsonio import JsonObject
 
 
-def _flags(detail: Detail) -> list[str]:
+def _flags(detail: ExchangeDetail) -> list[str]:
     return [flag["flag"] for flag in detail.flags]
 
 
-def _change(before: Detail, after: Detail) -> str:
+def _change(before: ExchangeDetail, after: ExchangeDetail) -> str:
     changes = [f"flag {flag} was added" for flag in _flags(after) if flag not in _flags(before)]
     changes += [f"flag {flag} was withdrawn" for flag in _flags(before) if flag not in _flags(after)]
     if before.row["blame"] != after.row["blame"]:
@@ -26,8 +26,8 @@ def _change(before: Detail, after: Detail) -> str:
     return "; ".join(changes) or "the blame and flags are as they were"
 
 
-def _as_json(before: Detail, after: Detail) -> JsonObject:
-    found = list(statements(after.evidence))
+def _as_json(before: ExchangeDetail, after: ExchangeDetail) -> JsonObject:
+    found = list(statements(after.facts))
     return {
         **{key: after.row[key] for key in ("id", "outcome", "blame", "reason", "fix")},
         "flags": after.flags,
@@ -38,7 +38,7 @@ def _as_json(before: Detail, after: Detail) -> JsonObject:
 
 
 def print_explanations(
-    pairs: Sequence[tuple[Detail, Detail]], output: Format, full: bool, *, single: bool
+    pairs: Sequence[tuple[ExchangeDetail, ExchangeDetail]], output: Format, full: bool, *, single: bool
 ) -> None:
     """Each pair is an exchange before and after it was explained."""
     if output is Format.JSON:
@@ -48,7 +48,7 @@ def print_explanations(
         rows = (
             [after.row["id"], after.row["outcome"], after.row["blame"], *astuple(one)]
             for _, after in pairs
-            for one in statements(after.evidence)
+            for one in statements(after.facts)
         )
         print_rows(["id", "outcome", "blame", *(one.name for one in fields(Statement))], rows, output)
     else:
@@ -56,5 +56,5 @@ def print_explanations(
             if number:
                 say("\n" + "-" * 40 + "\n", "dim")
             print_summary(after)
-            print_evidence(after.evidence, full)
+            print_evidence(after.facts, full)
             labelled("settled", _change(before, after), "bold")

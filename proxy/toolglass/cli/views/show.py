@@ -9,10 +9,10 @@ from toolglass.analysis.detail.highlight import gold_beside_actual
 from toolglass.analysis.reports.findings import Setup
 from toolglass.cli.options import Format
 from toolglass.cli.output import LABEL, labelled, print_rows, say, width
-from toolglass.store.query.detail import Detail
+from toolglass.store.query.detail import ExchangeDetail
 from toolglass.util.jsonout import as_json, plain
 from toolglass.util.text import clip, count
-from toolglass.verdicts.facts import Evidence
+from toolglass.verdicts.facts import Facts
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.wire.jsonio import JsonObject
 
@@ -22,7 +22,7 @@ _CHANGED_LINES = 60
 _BODY_STATES = {"redacted": "redacted", "pruned": "pruned", "none": "not stored"}
 
 
-def print_body(detail: Detail, name: str) -> None:
+def print_body(detail: ExchangeDetail, name: str) -> None:
     body = detail.body(name)
     if sys.stdout.isatty():
         say(body.decode(errors="backslashreplace"))
@@ -37,7 +37,7 @@ def _block(label: str, text: str, full: bool, style: str = "") -> None:
         say(f"{clip(label, LABEL - 1)} ".ljust(LABEL) + indented[LABEL:], style)
 
 
-def print_summary(detail: Detail) -> None:
+def print_summary(detail: ExchangeDetail) -> None:
     row = detail.row
     status = f"HTTP {row['status']}" if row["status"] else "no reply"
     took = f", {row['duration_ms']:,.0f} ms" if row["duration_ms"] is not None else ""
@@ -73,7 +73,7 @@ def _print_request(request: Request, full: bool) -> None:
         _block(message.role, "\n".join(filter(None, [message.text, *calls])) or "(no text)", full)
 
 
-def _print_reply(reply: Reply, detail: Detail, full: bool) -> None:
+def _print_reply(reply: Reply, detail: ExchangeDetail, full: bool) -> None:
     _block("reasoning", reply.reasoning, full)
     _block("reply", detail.row["content"] or "", full)
     for call in detail.calls:
@@ -94,8 +94,8 @@ def _print_score(score: JsonObject, calls: list[JsonObject]) -> None:
     print_rows(["gold", "actual"], [[gold, actual]], Format.TABLE, whole=True)
 
 
-def print_evidence(evidence: Evidence, full: bool) -> None:
-    found, shown = list(statements(evidence)), set()
+def print_evidence(facts: Facts, full: bool) -> None:
+    found, shown = list(statements(facts)), set()
     if found:
         say()
     for one in found:
@@ -107,11 +107,11 @@ def print_evidence(evidence: Evidence, full: bool) -> None:
         labelled("note", caution, "dim")
 
 
-def _print_changes(evidence: Evidence, full: bool) -> None:
-    for title, lines in (("the request", request_changes(evidence)), ("the reply", reply_changes(evidence))):
+def _print_changes(facts: Facts, full: bool) -> None:
+    for title, lines in (("the request", request_changes(facts)), ("the reply", reply_changes(facts))):
         if lines:
             say()
-            say(f"What channel {evidence.exchange.channel} changed in {title}", "bold")
+            say(f"What channel {facts.exchange.channel} changed in {title}", "bold")
         for line in lines if full else lines[:_CHANGED_LINES]:
             say(
                 "  " + (line if full else clip(line, 2 * width())),
@@ -121,20 +121,20 @@ def _print_changes(evidence: Evidence, full: bool) -> None:
             say(f"  ({count(len(lines) - _CHANGED_LINES, 'more line')}; --full shows all)", "dim")
 
 
-def print_detail(detail: Detail, output: Format, full: bool) -> None:
+def print_detail(detail: ExchangeDetail, output: Format, full: bool) -> None:
     if output is Format.JSON:
         print(as_json(detail.as_json()))
     elif output is not Format.TABLE:
         print_rows(["field", "value"], detail.as_json().items(), output)
     else:
-        evidence = detail.evidence
+        facts = detail.facts
         print_summary(detail)
-        if evidence.request.messages:
+        if facts.request.messages:
             say()
-            _print_request(evidence.request, full)
+            _print_request(facts.request, full)
         say()
-        _print_reply(evidence.reply, detail, full)
+        _print_reply(facts.reply, detail, full)
         if detail.score:
             _print_score(detail.score, detail.calls)
-        print_evidence(evidence, full)
-        _print_changes(evidence, full)
+        print_evidence(facts, full)
+        _print_changes(facts, full)

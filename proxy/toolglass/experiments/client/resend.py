@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
 from toolglass.relay.access import is_loopback
-from toolglass.verdicts.facts import gather
+from toolglass.verdicts.facts import facts_of
 from toolglass_adapters.model.exchange import Exchange, Headers
 from toolglass_adapters.wire.codings import decode_body
 from toolglass_adapters.wire.credentials import MASK
@@ -15,18 +15,18 @@ _MEANINGFUL_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 
 
 def why_not_resendable(exchange: Exchange) -> str | None:
-    evidence = gather(exchange)
-    if evidence.protocol is None:
+    facts = facts_of(exchange)
+    if facts.protocol is None:
         return "it is not a request to a model"
-    if evidence.unreadable or not exchange.request_body:
+    if facts.unreadable or not exchange.request_body:
         return "its request is not stored"
-    if evidence.request.previous_id:
+    if facts.request.previous_id:
         return "it continues a reply that only the stack held (`previous_response_id`)"
     try:
         _parsed(exchange)
     except ValueError:
         return "its request is not JSON"
-    return None if evidence.request.messages else "its request has no messages"
+    return None if facts.request.messages else "its request has no messages"
 
 
 def _parsed(exchange: Exchange) -> dict[str, object]:

@@ -32,7 +32,7 @@ _IN_A_URL = "/?%&=:@!$'()*+,;"
 _PAUSES_S = (0.3, 1.5)
 
 
-class HopelessError(ToolglassError):
+class UpstreamError(ToolglassError):
     """No request to this target can be expected to do better: it is down, or lacks the key or the model."""
 
 
@@ -47,19 +47,20 @@ def api_key() -> str:
 
 def answered(verdict: Verdict) -> bool:
     """A channel that refuses a request will refuse it again."""
-    return verdict.outcome == "proxy_refused" or is_answer(verdict.outcome, verdict.evidence.status)
+    return verdict.outcome == "proxy_refused" or is_answer(verdict.outcome, verdict.facts.status)
 
 
-def hopeless(verdict: Verdict) -> str | None:
-    evidence, known = verdict.evidence, verdict.evidence.known_error
-    if evidence.status == 401:
+def lasting_failure(verdict: Verdict) -> str | None:
+    """Why no other request to this target can be expected to do better, if that is so."""
+    facts, known = verdict.facts, verdict.facts.known_error
+    if facts.status == 401:
         return f"the upstream wants another API key; set {KEY_VARIABLES[0]}"
-    if evidence.exchange.own_reply:
-        return evidence.exchange.error if evidence.exchange.ending == "transport_error" else None
+    if facts.exchange.own_reply:
+        return facts.exchange.error if facts.exchange.ending == "transport_error" else None
     if known and known.signature.name == "unknown_model":
-        return f"the upstream has no model {evidence.request.model!r}. {known.signature.fix}".rstrip(".")
-    if evidence.status == 404 and not known:
-        return f"the upstream answers 404 at {evidence.exchange.path}: {one_line(evidence.error or '', 200)}"
+        return f"the upstream has no model {facts.request.model!r}. {known.signature.fix}".rstrip(".")
+    if facts.status == 404 and not known:
+        return f"the upstream answers 404 at {facts.exchange.path}: {one_line(facts.error or '', 200)}"
     return None
 
 
@@ -119,7 +120,7 @@ class Session:
         _note_own_reply(exchange)
         return classify(exchange)
 
-    async def ask_patiently(
+    async def ask_with_retries(
         self,
         target: Target,
         body: bytes,
@@ -130,18 +131,18 @@ class Session:
         """Asks a busy stack again, twice. Each attempt is recorded."""
         for pause in (*_PAUSES_S, None):
             verdict = await self.ask(target, body, labels, path, headers)
-            if pause is None or answered(verdict) or hopeless(verdict):
+            if pause is None or answered(verdict) or lasting_failure(verdict):
                 break
             await asyncio.sleep(pause)
         return verdict
 
     async def probe(self, target: Target, body: bytes, by: str, path: str = CHAT_PATH) -> Verdict:
         """Raises unless the stack gave an answer, since nothing can be concluded from any other reply."""
-        verdict = await self.ask_patiently(target, body, {"probe": by}, path)
-        if why := hopeless(verdict):
-            raise HopelessError(why)
+        verdict = await self.ask_with_retries(target, body, {"probe": by}, path)
+        if why := lasting_failure(verdict):
+            raise UpstreamError(why)
         if not answered(verdict):
-            raise HopelessError(f"the upstream gave no answer in three tries. {verdict.diagnosis.reason}")
+            raise UpstreamError(f"the upstream gave no answer in three tries. {verdict.diagnosis.reason}")
         return verdict
 
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from toolglass.errors import ToolglassError
-from toolglass.experiments.client.session import hopeless
+from toolglass.experiments.client.session import lasting_failure
 from toolglass.experiments.client.targets import Target
 from toolglass.verdicts import Verdict
 
@@ -33,7 +33,7 @@ class Workers:
     def note(self, target: Target, verdict: Verdict) -> None:
         """Counts the hopeless replies in a row."""
         self._asked[target] += 1
-        why = hopeless(verdict)
+        why = lasting_failure(verdict)
         self._failed[target] = self._failed[target] + 1 if why else 0
         self._why[target] = why or ""
 

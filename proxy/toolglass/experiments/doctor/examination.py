@@ -3,15 +3,15 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from toolglass.experiments.client.introspection import Inspector, served_elsewhere
-from toolglass.experiments.client.session import HopelessError, Session
+from toolglass.experiments.client.session import Session, UpstreamError
 from toolglass.experiments.client.targets import Target
 from toolglass.experiments.client.workers import Workers
 from toolglass.experiments.doctor import main_checks, probes, prompt_checks, reply_checks
-from toolglass.experiments.doctor.results import CHECKS, Check, Examination, unchecked
-from toolglass.experiments.doctor.subject import Subject
+from toolglass.experiments.doctor.results import CHECKS, DoctorCheck, DoctorResult, unchecked
+from toolglass.experiments.doctor.setup import SetupUnderTest
 from toolglass.verdicts import Verdict
 
-_RUN: dict[str, Callable[[Subject], Awaitable[Check]]] = {
+_RUN: dict[str, Callable[[SetupUnderTest], Awaitable[DoctorCheck]]] = {
     "accepted": main_checks.accepted,
     "prompt": main_checks.prompt,
     "parser": main_checks.parser,
@@ -29,58 +29,62 @@ _NEEDS_NO_TOOLS = ("overflow",)
 STEPS = len(CHECKS) + 1
 
 
-def _delivered(result: Examination, channel: str, replies: Sequence[Verdict]) -> int:
-    hits = sum(reply.standing.delivered for reply in replies)
+def _delivered(result: DoctorResult, channel: str, replies: Sequence[Verdict]) -> int:
+    hits = sum(reply.rate_facts.delivered for reply in replies)
     result.delivered[channel] = f"{hits} of {len(replies)}"
     return hits
 
 
-async def _choose_channel(subject: Subject, result: Examination, workers: Workers) -> None:
+async def _choose_channel(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
     """The one that delivers most, and of equals the one that intervenes least."""
-    as_text, total = any(sample.outcome == "text_call" for sample in subject.samples), len(probes.PROMPTS)
-    hits = {"native": _delivered(result, "native", subject.samples)}
+    as_text, total = any(sample.outcome == "text_call" for sample in setup.samples), len(probes.PROMPTS)
+    hits = {"native": _delivered(result, "native", setup.samples)}
     result.works = 2 * hits["native"] >= total
     for channel in ("rescue",) * as_text + ("text", "constrained") * (not result.works):
         if total not in hits.values() and not workers.stopping:
             hits[channel] = _delivered(
-                result, channel, [await subject.ask(one, channel) for one in probes.PROMPTS]
+                result, channel, [await setup.ask(one, channel) for one in probes.PROMPTS]
             )
     best = max(hits, key=hits.__getitem__)
     result.channel = best if 2 * hits[best] >= total else None
 
 
-async def _run_checks(subject: Subject, result: Examination, workers: Workers) -> None:
+async def _run_checks(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
     blocked = None
     for name, check in _RUN.items():
         if workers.stopping:
             return
         result.checks[name] = (
-            unchecked(blocked) if blocked and name not in _NEEDS_NO_TOOLS else await check(subject)
+            unchecked(blocked) if blocked and name not in _NEEDS_NO_TOOLS else await check(setup)
         )
         if result.checks[name].status == "failed" and name in _BLOCKING:
             blocked = _BLOCKING[name]
         if name == "accepted":
             if blocked:  # a refused request does not load the model, and only a loaded one has a context
-                await subject.tokens(probes.NO_CALL, tools=None)
-            subject.context_size = await subject.inspector.context_size(subject.target.model)
+                await setup.tokens(probes.NO_CALL, tools=None)
+            setup.context_size = await setup.inspector.context_size(setup.target.model)
         workers.advance()
-    await _choose_channel(subject, result, workers)
+    await _choose_channel(setup, result, workers)
 
 
-async def _examine(subject: Subject, result: Examination, workers: Workers) -> None:
+async def _examine(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
     try:
-        await _run_checks(subject, result, workers)
-    except HopelessError as error:
+        await _run_checks(setup, result, workers)
+    except UpstreamError as error:
         result.error = str(error)
     finally:
         workers.advance(STEPS - len(result.checks))
         result.checks = {name: result.checks.get(name) or unchecked("it was not reached") for name in CHECKS}
-        result.stack, result.stack_version = subject.inspector.stack_name, subject.inspector.version
-        result.context_size = subject.context_size
+        result.stack, result.stack_version = setup.inspector.stack_name, setup.inspector.version
+        result.context_size = setup.context_size
 
 
 async def examine_all(
-    targets: Sequence[Target], max_tokens: int, results: list[Examination], session: Session, workers: Workers
+    targets: Sequence[Target],
+    max_tokens: int,
+    results: list[DoctorResult],
+    session: Session,
+    workers: Workers,
 ) -> None:
     """`results` grows as the work goes, so that what is finished outlives an interruption."""
     for target in targets:
@@ -91,8 +95,8 @@ async def examine_all(
         if several and served_elsewhere(target.model, listed, [one.model for one in targets]):
             workers.advance(STEPS)
             continue
-        results.append(result := Examination(target.upstream, target.model))
-        await _examine(Subject(session, inspector, target, max_tokens), result, workers)
+        results.append(result := DoctorResult(target.upstream, target.model))
+        await _examine(SetupUnderTest(session, inspector, target, max_tokens), result, workers)
         if len(listed) == 1 and target.model.removesuffix(":latest") not in listed and not result.error:
             result.notes.append(
                 f"The server lists only {next(iter(listed))}, which may be the model that answered."

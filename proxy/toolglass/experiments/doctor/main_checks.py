@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
-from toolglass.experiments.client.session import CHAT_PATH, HopelessError
+from toolglass.experiments.client.session import CHAT_PATH, UpstreamError
 from toolglass.experiments.doctor import probes
-from toolglass.experiments.doctor.results import Check, passed, unchecked
-from toolglass.experiments.doctor.subject import Subject
+from toolglass.experiments.doctor.results import DoctorCheck, passed, unchecked
+from toolglass.experiments.doctor.setup import SetupUnderTest
 from toolglass.util.text import one_line
 from toolglass.verdicts import Verdict, classify, prompt_size
 from toolglass.verdicts.blame import own_fix
@@ -18,98 +18,98 @@ _CHECK_PARSER = "Check that the server's tool-call parser fits this model."
 _BETTER_MODEL = "Use a model that was trained to call tools, with its own chat template."
 
 
-def _fix(subject: Subject, verdict: Verdict) -> str | None:
+def _fix(setup: SetupUnderTest, verdict: Verdict) -> str | None:
     """Judged again now that the stack is known, since an error alone may not show which it is."""
-    return own_fix(classify(replace(verdict.evidence.exchange, stack=subject.inspector.stack_name)).diagnosis)
+    return own_fix(classify(replace(verdict.facts.exchange, stack=setup.inspector.stack_name)).diagnosis)
 
 
 def _what_came(verdict: Verdict) -> str:
-    evidence = verdict.evidence
-    return f"HTTP {evidence.status}: {one_line(evidence.error, 300)}" if evidence.error else verdict.outcome
+    facts = verdict.facts
+    return f"HTTP {facts.status}: {one_line(facts.error, 300)}" if facts.error else verdict.outcome
 
 
-async def accepted(subject: Subject) -> Check:
-    first = await subject.ask(probes.ONE_CALL)
-    subject.samples.append(first)
+async def accepted(setup: SetupUnderTest) -> DoctorCheck:
+    first = await setup.ask(probes.ONE_CALL)
+    setup.samples.append(first)
     if first.outcome in FINISHED or first.outcome == "server_parse_failure":
         return passed("a request with tools ran")
     if first.outcome != "gated":
-        control = await subject.ask(probes.ONE_CALL, tools=None, max_tokens=1)
+        control = await setup.ask(probes.ONE_CALL, tools=None, max_tokens=1)
         if control.outcome not in FINISHED:
-            raise HopelessError(f"even a request with no tools fails: {_what_came(control)}")
-        if first.evidence.status == 200:  # it ran, and the parser's check will say how it ended
+            raise UpstreamError(f"even a request with no tools fails: {_what_came(control)}")
+        if first.facts.status == 200:  # it ran, and the parser's check will say how it ended
             return passed("a request with tools ran")
     control_too = "" if first.outcome == "gated" else ", and the same request works without tools"
-    return subject.failed(first.outcome, _what_came(first) + control_too, first, fix=_fix(subject, first))
+    return setup.failed(first.outcome, _what_came(first) + control_too, first, fix=_fix(setup, first))
 
 
-async def prompt(subject: Subject) -> Check:
-    first, lost = subject.samples[0], await subject.losses(probes.ONE_CALL)
+async def prompt(setup: SetupUnderTest) -> DoctorCheck:
+    first, lost = setup.samples[0], await setup.losses(probes.ONE_CALL)
     if lost and lost.tools:
-        return subject.failed("tools_dropped", f"the rendered prompt lacks {' and '.join(lost.tools)}", first)
+        return setup.failed("tools_dropped", f"the rendered prompt lacks {' and '.join(lost.tools)}", first)
     if lost:
         return passed("the rendered prompt holds them")
-    tokens, without = first.evidence.reply.prompt_tokens, await subject.tokens(probes.ONE_CALL, tools=None)
+    tokens, without = first.facts.reply.prompt_tokens, await setup.tokens(probes.ONE_CALL, tools=None)
     if first.outcome in USABLE:
         return passed("the model called a tool that only the tool list names")
     if not tokens or not without:
         return unchecked("the stack gives neither its rendered prompt nor token counts")
     counts = f"the prompt has {tokens} tokens with tools, and {without} without"
-    if tokens - without >= prompt_size.tools_at_least(first.evidence.request.tools.values()) / 2:
+    if tokens - without >= prompt_size.tools_at_least(first.facts.request.tools.values()) / 2:
         return passed(counts)
     # A count that leaves out the cached part can go either way, but is not the same twice by chance.
-    return subject.failed("tools_dropped", counts, first) if tokens == without else unchecked(counts)
+    return setup.failed("tools_dropped", counts, first) if tokens == without else unchecked(counts)
 
 
-async def _raw_calls(subject: Subject, sample: Verdict) -> tuple[bool, str] | None:
+async def _raw_calls(setup: SetupUnderTest, sample: Verdict) -> tuple[bool, str] | None:
     """Whether the model writes a valid call when no parser is in the way, and what it writes."""
-    body = subject.body(sample.evidence.request.messages[-1].text)
-    rendered = await subject.inspector.render(CHAT_PATH, body)
-    raw = await subject.inspector.complete(rendered, body, sample.evidence.request) if rendered else None
+    body = setup.body(sample.facts.request.messages[-1].text)
+    rendered = await setup.inspector.render(CHAT_PATH, body)
+    raw = await setup.inspector.complete(rendered, body, sample.facts.request) if rendered else None
     if raw is None:
         return None
-    calls = calls_written(sample.evidence, Observation("raw", 0, text=raw.text, cut=raw.cut))
+    calls = calls_written(sample.facts, Observation("raw", 0, text=raw.text, cut=raw.cut))
     return bool(calls) and not any(checked.fault for checked in calls), describe(calls)
 
 
-async def parser(subject: Subject) -> Check:
-    subject.samples += [await subject.ask(text) for text in list(probes.PROMPTS)[1:]]
-    samples, total = subject.samples, len(subject.samples)
+async def parser(setup: SetupUnderTest) -> DoctorCheck:
+    setup.samples += [await setup.ask(text) for text in list(probes.PROMPTS)[1:]]
+    samples, total = setup.samples, len(setup.samples)
     if left := [one for one in samples if one.outcome == "text_call"]:
         said = f"{len(left)} of {total} valid calls came back as text, in the {left[0].dialect} format"
         code = "call_in_reasoning" if "call_in_reasoning" in left[0].flags else "text_call"
-        return subject.failed(code, said, left[0], left[0].diagnosis.blame or "stack", _fix(subject, left[0]))
-    if hidden := [one for one in samples if one.standing.hidden or one.outcome not in FINISHED]:
-        worst, raw = hidden[0], await _raw_calls(subject, hidden[0])
+        return setup.failed(code, said, left[0], left[0].diagnosis.blame or "stack", _fix(setup, left[0]))
+    if hidden := [one for one in samples if one.rate_facts.hidden or one.outcome not in FINISHED]:
+        worst, raw = hidden[0], await _raw_calls(setup, hidden[0])
         code = "output_swallowed" if "output_swallowed" in worst.flags else worst.outcome
         said = f"{len(hidden)} of {total} replies were lost: {one_line(worst.diagnosis.reason or '', 200)}"
         said += f" In a fresh raw replay the model wrote {raw[1]}" if raw else ""
         blame = "stack" if raw and raw[0] else worst.diagnosis.blame or "undetermined"
-        return subject.failed(code, said, worst, blame, _fix(subject, worst))
-    if broken := [one for one in samples if one.evidence.faults and one.evidence.reply.calls]:
-        raw = await _raw_calls(subject, broken[0])
+        return setup.failed(code, said, worst, blame, _fix(setup, worst))
+    if broken := [one for one in samples if one.facts.faults and one.facts.reply.calls]:
+        raw = await _raw_calls(setup, broken[0])
         if raw and raw[0] and broken[0].outcome != "truncated":
             said = f"{broken[0].diagnosis.reason} In a fresh raw replay the model wrote {raw[1]}"
-            return subject.failed(broken[0].outcome, said, broken[0], fix=_CHECK_PARSER)
+            return setup.failed(broken[0].outcome, said, broken[0], fix=_CHECK_PARSER)
         if raw is None and len(broken) == total:
             return unchecked("every call is broken, and the stack cannot show whether its parser did that")
-    if native := sum(bool(one.evidence.reply.calls) for one in samples):
+    if native := sum(bool(one.facts.reply.calls) for one in samples):
         return passed(f"{native} of {total} replies had native calls")
     return unchecked("the model attempted no call, so there was nothing to parse")
 
 
-async def model(subject: Subject) -> Check:
+async def model(setup: SetupUnderTest) -> DoctorCheck:
     seen = [
         (sample, wanted)
-        for sample, wanted in zip(subject.samples, probes.PROMPTS.values(), strict=True)
-        if sample.standing.produced and not sample.standing.hidden
+        for sample, wanted in zip(setup.samples, probes.PROMPTS.values(), strict=True)
+        if sample.rate_facts.produced and not sample.rate_facts.hidden
     ]
     if not seen:
         return unchecked("the stack returned nothing that the model wrote")
     wrong = [
         sample
         for sample, wanted in seen
-        if sample.outcome not in USABLE or {one.call.name for one in sample.evidence.calls} != {wanted}
+        if sample.outcome not in USABLE or {one.call.name for one in sample.facts.calls} != {wanted}
     ]
     said = f"{len(seen) - len(wrong)} of {len(seen)} simple requests got a valid call of the right tool"
     if 2 * len(wrong) <= len(seen):
@@ -117,11 +117,11 @@ async def model(subject: Subject) -> Check:
     outcome = Counter(sample.outcome for sample in wrong).most_common(1)[0][0]
     example = next(sample for sample in wrong if sample.outcome == outcome)
     if outcome == "truncated":
-        return unchecked(f"replies did not end within {subject.max_tokens} tokens; raise --max-tokens")
+        return unchecked(f"replies did not end within {setup.max_tokens} tokens; raise --max-tokens")
     fix = (
         f"{_CHECK_PARSER} If it does: {_BETTER_MODEL}"
         if example.diagnosis.blame == "undetermined"
         else _BETTER_MODEL
     )
     code, blame = "wrong_tool" if outcome in USABLE else outcome, example.diagnosis.blame or "model"
-    return subject.failed(code, f"{said}, and most others were {code}", example, blame, fix)
+    return setup.failed(code, f"{said}, and most others were {code}", example, blame, fix)

@@ -3,8 +3,8 @@
 import re
 
 from toolglass.experiments.doctor import probes
-from toolglass.experiments.doctor.results import Check, passed, unchecked
-from toolglass.experiments.doctor.subject import Subject
+from toolglass.experiments.doctor.results import DoctorCheck, passed, unchecked
+from toolglass.experiments.doctor.setup import SetupUnderTest
 from toolglass.util.text import one_line
 from toolglass.verdicts.blame import FIXES
 from toolglass.verdicts.outcomes import FINISHED
@@ -15,59 +15,57 @@ _PADDING = 40
 _LARGEST_CONTEXT = 300_000  # beyond this, a stack that does not refuse would be kept busy for long
 
 
-async def schema(subject: Subject) -> Check:
+async def schema(setup: SetupUnderTest) -> DoctorCheck:
     prompt = "Book two seats on TP123."
-    if lost := await subject.losses(prompt, tools=[probes.booking_tool(*probes.LIMITS, structure=True)]):
+    if lost := await setup.losses(prompt, tools=[probes.booking_tool(*probes.LIMITS, structure=True)]):
         if lost.of_schemas:
-            return subject.failed("schema_stripped", lost.of_schemas)
+            return setup.failed("schema_stripped", lost.of_schemas)
         return passed("the rendered prompt holds limits, patterns, defaults, references and alternatives")
-    if not (plain := await subject.tokens(prompt, tools=[probes.booking_tool()])):
+    if not (plain := await setup.tokens(prompt, tools=[probes.booking_tool()])):
         return unchecked(_NO_COUNTS)
-    sizes = {name: await subject.tokens(prompt, tools=[probes.booking_tool(name)]) for name in probes.LIMITS}
+    sizes = {name: await setup.tokens(prompt, tools=[probes.booking_tool(name)]) for name in probes.LIMITS}
     if lost_names := ", ".join(name for name, tokens in sizes.items() if tokens == plain):
-        return subject.failed(
-            "schema_stripped", f"the prompt has {plain} tokens with or without {lost_names}"
-        )
+        return setup.failed("schema_stripped", f"the prompt has {plain} tokens with or without {lost_names}")
     if all((tokens or 0) > plain for tokens in sizes.values()):
         return passed(f"each of {', '.join(sizes)} makes the prompt longer")
     return unchecked("the stack's token counts do not follow the size of the prompt")
 
 
-async def history(subject: Subject) -> Check:
-    if lost := await subject.losses(probes.history()):
+async def history(setup: SetupUnderTest) -> DoctorCheck:
+    if lost := await setup.losses(probes.history()):
         if lost.of_history:
-            return subject.failed("prompt_truncated", lost.of_history, fix=FIXES["history_lost"])
+            return setup.failed("prompt_truncated", lost.of_history, fix=FIXES["history_lost"])
         return passed("the rendered prompt holds an earlier call and its result")
-    first = await subject.ask(probes.history(), max_tokens=1)
+    first = await setup.ask(probes.history(), max_tokens=1)
     if first.outcome == "rejected":
-        said = f"a history with a call and its result is refused: {one_line(first.evidence.error or '', 200)}"
-        return subject.failed("rejected", said, first, fix=FIXES["history_lost"])
-    usual, long = first.evidence.reply.prompt_tokens, probes.filler(_PADDING)
+        said = f"a history with a call and its result is refused: {one_line(first.facts.error or '', 200)}"
+        return setup.failed("rejected", said, first, fix=FIXES["history_lost"])
+    usual, long = first.facts.reply.prompt_tokens, probes.filler(_PADDING)
     call, result = (
-        await subject.tokens(probes.history(city=long)),
-        await subject.tokens(probes.history(result=long)),
+        await setup.tokens(probes.history(city=long)),
+        await setup.tokens(probes.history(result=long)),
     )
     if not usual or not call or not result:
         return unchecked(_NO_COUNTS)
     counts = f"the prompt has {usual} tokens, {call} with a longer call and {result} with a longer result"
     if usual in (call, result):
-        return subject.failed("prompt_truncated", counts, first, fix=FIXES["history_lost"])
+        return setup.failed("prompt_truncated", counts, first, fix=FIXES["history_lost"])
     return passed(counts) if min(call, result) - usual >= _PADDING / 2 else unchecked(counts)
 
 
-async def overflow(subject: Subject) -> Check:
-    size = subject.context_size
+async def overflow(setup: SetupUnderTest) -> DoctorCheck:
+    size = setup.context_size
     if not size or size > _LARGEST_CONTEXT:
         return unchecked(
             "the context is too large to fill" if size else "the stack does not give its context size"
         )
     words = size + size // 8 + 16
-    verdict = await subject.ask(probes.too_long(words), tools=None, max_tokens=1)
-    evidence, sent = verdict.evidence, f"{words:,} words were sent to a context of {size:,} tokens"
-    if evidence.status == 413 or _ABOUT_LENGTH.search(evidence.error or ""):
-        return passed(f"it answers HTTP {evidence.status}: {one_line(evidence.error or '', 160)}")
-    tokens = evidence.reply.prompt_tokens
+    verdict = await setup.ask(probes.too_long(words), tools=None, max_tokens=1)
+    facts, sent = verdict.facts, f"{words:,} words were sent to a context of {size:,} tokens"
+    if facts.status == 413 or _ABOUT_LENGTH.search(facts.error or ""):
+        return passed(f"it answers HTTP {facts.status}: {one_line(facts.error or '', 160)}")
+    tokens = facts.reply.prompt_tokens
     if verdict.outcome not in FINISHED or (tokens or 0) >= words:
         return unchecked(f"{sent}, and the reply does not show whether they were cut")
     kept = f" from a prompt of {tokens:,} tokens" if tokens else ""
-    return subject.failed("prompt_truncated", f"{sent}, and it answered{kept} with no error", verdict)
+    return setup.failed("prompt_truncated", f"{sent}, and it answered{kept} with no error", verdict)

@@ -4,8 +4,8 @@ A check passes only if it could have failed.
 """
 
 from toolglass.experiments.doctor import probes
-from toolglass.experiments.doctor.results import Check, passed, unchecked
-from toolglass.experiments.doctor.subject import Subject
+from toolglass.experiments.doctor.results import DoctorCheck, passed, unchecked
+from toolglass.experiments.doctor.setup import SetupUnderTest
 from toolglass.util.text import one_line
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.observations import signature
@@ -14,94 +14,92 @@ from toolglass.verdicts.outcomes import FINISHED
 _NO_CALL = "the model made no valid native call to test it on"
 
 
-def _valid(subject: Subject) -> Verdict | None:
-    return next((sample for sample in subject.samples if sample.outcome == "valid_call"), None)
+def _valid(setup: SetupUnderTest) -> Verdict | None:
+    return next((sample for sample in setup.samples if sample.outcome == "valid_call"), None)
 
 
 def _prompt(sample: Verdict) -> str:
-    return sample.evidence.request.messages[-1].text
+    return sample.facts.request.messages[-1].text
 
 
-async def tool_choice(subject: Subject) -> Check:
-    if (sample := _valid(subject)) is None:
+async def tool_choice(setup: SetupUnderTest) -> DoctorCheck:
+    if (sample := _valid(setup)) is None:
         return unchecked(_NO_CALL)
-    other = probes.TIMER if sample.evidence.reply.calls[0].name == probes.WEATHER else probes.WEATHER
+    other = probes.TIMER if sample.facts.reply.calls[0].name == probes.WEATHER else probes.WEATHER
     tried = {
-        "a named tool": await subject.ask(
+        "a named tool": await setup.ask(
             _prompt(sample), tool_choice={"type": "function", "function": {"name": other}}
         ),
-        '"none"': await subject.ask(_prompt(sample), tool_choice="none"),
-        '"required"': await subject.ask(probes.NO_CALL, tool_choice="required"),
+        '"none"': await setup.ask(_prompt(sample), tool_choice="none"),
+        '"required"': await setup.ask(probes.NO_CALL, tool_choice="required"),
     }
     if ignored := [one for one in tried.values() if "tool_choice_ignored" in one.flags]:
         said = "; ".join(one.flags["tool_choice_ignored"] for one in ignored)
-        return subject.failed("tool_choice_ignored", said, ignored[0])
+        return setup.failed("tool_choice_ignored", said, ignored[0])
     for form, verdict in tried.items():
         if verdict.outcome in ("rejected", "gated"):
-            said = f"{form} is refused: {one_line(verdict.evidence.error or '', 200)}"
-            return subject.failed("rejected", said, verdict, fix="Offer only the tools that may be called.")
-        if verdict.outcome not in FINISHED or (form != '"none"' and not verdict.evidence.reply.calls):
+            said = f"{form} is refused: {one_line(verdict.facts.error or '', 200)}"
+            return setup.failed("rejected", said, verdict, fix="Offer only the tools that may be called.")
+        if verdict.outcome not in FINISHED or (form != '"none"' and not verdict.facts.reply.calls):
             return unchecked(f"with {form} the reply was {verdict.outcome}, which shows nothing either way")
     return passed('a named tool, "none" and "required" were each obeyed')
 
 
-async def parallel(subject: Subject) -> Check:
-    if _valid(subject) is None:
+async def parallel(setup: SetupUnderTest) -> DoctorCheck:
+    if _valid(setup) is None:
         return unchecked(_NO_CALL)
-    allowed = await subject.ask(probes.TWO_CALLS, parallel_tool_calls=True)
-    if len(allowed.evidence.reply.calls) < 2:
+    allowed = await setup.ask(probes.TWO_CALLS, parallel_tool_calls=True)
+    if len(allowed.facts.reply.calls) < 2:
         return unchecked("the model did not make two calls when it was allowed to")
-    subject.two_calls, single = allowed, await subject.ask(probes.TWO_CALLS, parallel_tool_calls=False)
+    setup.two_calls, single = allowed, await setup.ask(probes.TWO_CALLS, parallel_tool_calls=False)
     if detail := single.flags.get("parallel_ignored"):
-        return subject.failed("parallel_ignored", detail, single)
-    if len(single.evidence.reply.calls) == 1:
+        return setup.failed("parallel_ignored", detail, single)
+    if len(single.facts.reply.calls) == 1:
         return passed("two calls came when that was allowed, and one when it was not")
     return unchecked(f"with parallel calls turned off the reply was {single.outcome}")
 
 
 def _gist(verdict: Verdict) -> object:
-    return verdict.outcome, signature([checked.call for checked in verdict.evidence.calls])
+    return verdict.outcome, signature([checked.call for checked in verdict.facts.calls])
 
 
-async def streaming(subject: Subject) -> Check:
-    whole = _valid(subject) or next((sample for sample in subject.samples if sample.evidence.calls), None)
+async def streaming(setup: SetupUnderTest) -> DoctorCheck:
+    whole = _valid(setup) or next((sample for sample in setup.samples if sample.facts.calls), None)
     if whole is None:
         return unchecked("the model attempted no call to test it on")
-    streamed = await subject.ask(_prompt(whole), stream=True)
+    streamed = await setup.ask(_prompt(whole), stream=True)
     if _gist(streamed) == _gist(whole):
         if detail := streamed.flags.get("irregular_call") or whole.flags.get("irregular_call"):
-            return subject.failed(
+            return setup.failed(
                 "irregular_call", detail, streamed if "irregular_call" in streamed.flags else whole
             )
         return passed("both gave the same call")
     # Sampling near a tie is not repeatable even at temperature 0, so a difference has to come twice.
-    again = await subject.ask(_prompt(whole)), await subject.ask(_prompt(whole), stream=True)
+    again = await setup.ask(_prompt(whole)), await setup.ask(_prompt(whole), stream=True)
     if list(map(_gist, again)) != [_gist(whole), _gist(streamed)]:
         return unchecked("replies to the same request vary by themselves")
     other = "other arguments" if streamed.outcome == whole.outcome else streamed.outcome
     said = f"twice, the same request gave {whole.outcome} whole and {other} streamed"
-    return subject.failed("gated" if streamed.outcome == "gated" else "stream_mismatch", said, streamed)
+    return setup.failed("gated" if streamed.outcome == "gated" else "stream_mismatch", said, streamed)
 
 
-async def cut_off(subject: Subject) -> Check:
+async def cut_off(setup: SetupUnderTest) -> DoctorCheck:
     """A first call is cut, and then a second: some stacks report only the one."""
     reasons = []
-    for sample, share in ((_valid(subject), 0.6), (subject.two_calls, 0.8)):
-        if sample is None or not (tokens := sample.evidence.reply.completion_tokens):
+    for sample, share in ((_valid(setup), 0.6), (setup.two_calls, 0.8)):
+        if sample is None or not (tokens := sample.facts.reply.completion_tokens):
             continue
-        several = True if sample is subject.two_calls else None
+        several = True if sample is setup.two_calls else None
         limit = max(1, int(tokens * share))
-        cut = await subject.ask(_prompt(sample), max_tokens=limit, parallel_tool_calls=several)
+        cut = await setup.ask(_prompt(sample), max_tokens=limit, parallel_tool_calls=several)
         if detail := cut.flags.get("length_masked"):
-            return subject.failed(
-                "length_masked", f"{'with a second call cut, ' * bool(several)}{detail}", cut
-            )
-        if cut.evidence.reply.finish == "length" or cut.outcome == "server_parse_failure":
+            return setup.failed("length_masked", f"{'with a second call cut, ' * bool(several)}{detail}", cut)
+        if cut.facts.reply.finish == "length" or cut.outcome == "server_parse_failure":
             reasons.append(
-                f"the finish reason {cut.evidence.reply.finish_reason!r}"
-                if cut.evidence.reply.finish
+                f"the finish reason {cut.facts.reply.finish_reason!r}"
+                if cut.facts.reply.finish
                 else "an error"
             )
     if not reasons:
-        return unchecked("no call could be cut short" if _valid(subject) else _NO_CALL)
+        return unchecked("no call could be cut short" if _valid(setup) else _NO_CALL)
     return passed(f"a call that the token limit cut came with {' or '.join(dict.fromkeys(reasons))}")

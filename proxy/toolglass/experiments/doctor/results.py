@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from toolglass_adapters.wire.jsonio import JsonObject
 
-Status: TypeAlias = Literal["passed", "failed", "unchecked"]
+CheckStatus: TypeAlias = Literal["passed", "failed", "unchecked"]
 
 CHECKS = {
     "accepted": "Tools are accepted",
@@ -24,8 +24,8 @@ CHECKS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
-    status: Status
+class DoctorCheck:
+    status: CheckStatus
     evidence: str
     code: str | None = None
     """For a failure: the outcome or flag."""
@@ -34,22 +34,22 @@ class Check:
     example_id: str | None = None
 
 
-def passed(evidence: str) -> Check:
-    return Check("passed", evidence)
+def passed(evidence: str) -> DoctorCheck:
+    return DoctorCheck("passed", evidence)
 
 
-def unchecked(why: str) -> Check:
-    return Check("unchecked", why)
+def unchecked(why: str) -> DoctorCheck:
+    return DoctorCheck("unchecked", why)
 
 
 @dataclass(slots=True)
-class Examination:
+class DoctorResult:
     upstream: str
     model: str
     stack: str | None = None
     stack_version: str | None = None
     context_size: int | None = None
-    checks: dict[str, Check] = field(default_factory=dict)
+    checks: dict[str, DoctorCheck] = field(default_factory=dict)
     works: bool | None = None
     """Whether a harness gets valid calls on the native channel. None if that was not found out."""
     channel: str | None = None
@@ -59,7 +59,7 @@ class Examination:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
 
-    def with_status(self, status: Status) -> dict[str, Check]:
+    def with_status(self, status: CheckStatus) -> dict[str, DoctorCheck]:
         return {name: check for name, check in self.checks.items() if check.status == status}
 
     @property

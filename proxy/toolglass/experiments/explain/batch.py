@@ -7,17 +7,17 @@ from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
 from toolglass.experiments.client.introspection import Inspector
 from toolglass.experiments.client.resend import upstream_for, why_not_resendable
-from toolglass.experiments.client.session import HopelessError, Session
+from toolglass.experiments.client.session import Session, UpstreamError
 from toolglass.experiments.client.targets import with_upstreams
 from toolglass.experiments.client.workers import Workers
-from toolglass.experiments.explain.probe import Inquiry
+from toolglass.experiments.explain.probe import Probe
 from toolglass.recorder.observations import save_observations
 from toolglass.recorder.privacy import kept_observation
 from toolglass.store.db.database import Database
 from toolglass_adapters.model.exchange import Exchange
 
 
-class Explaining:
+class ExplainBatch:
     def __init__(
         self,
         exchanges: Sequence[Exchange],
@@ -47,10 +47,10 @@ class Explaining:
         async def one(item: tuple[Exchange, str]) -> None:
             exchange, upstream = item
             try:
-                exchange.observations = await Inquiry(
+                exchange.observations = await Probe(
                     exchange, session, inspectors[upstream], self._tries
                 ).observe()
-            except HopelessError as error:
+            except UpstreamError as error:
                 self.problems.append(str(error))
             else:
                 exchange.observations = [

@@ -11,7 +11,7 @@ from toolglass.verdicts.checks.reply import grammar_forced
 from toolglass.verdicts.observations import signature
 from toolglass.verdicts.outcomes import FINISHED
 from toolglass_adapters.model.exchange import Exchange
-from toolglass_adapters.model.observation import Kind, Observation
+from toolglass_adapters.model.observation import Observation, ObservationKind
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.protocols import CHAT, OLLAMA
 from toolglass_adapters.protocols.chat.writing import write_request
@@ -36,31 +36,29 @@ def spelled_out(reply: Reply) -> str:
 
 
 def _as_returned(verdict: Verdict) -> str:
-    evidence = verdict.evidence
-    calls = (f"{call.name} {call.raw}" for call in evidence.reply.calls)
-    return "\n".join(filter(None, [evidence.error, evidence.reply.content, *calls]))
+    facts = verdict.facts
+    calls = (f"{call.name} {call.raw}" for call in facts.reply.calls)
+    return "\n".join(filter(None, [facts.error, facts.reply.content, *calls]))
 
 
-class Inquiry:
+class Probe:
     """All that is asked about one exchange. Requests are the one that went upstream, after its channel."""
 
     def __init__(self, exchange: Exchange, session: Session, inspector: Inspector, tries: int) -> None:
         self._original, self._inspector = classify(replace(exchange, observations=[])), inspector
-        evidence, self._session = self._original.evidence, session
-        self._target = Target(inspector.upstream, evidence.sent.model or "")
-        self._tries = 1 if evidence.sent.temperature == 0 or evidence.sent.seed is not None else tries
+        facts, self._session = self._original.facts, session
+        self._target = Target(inspector.upstream, facts.sent.model or "")
+        self._tries = 1 if facts.sent.temperature == 0 or facts.sent.seed is not None else tries
         self._same_setup = all(
             None in (then, now) or then == now
             for then, now in (
-                (evidence.stack_name, inspector.stack_name),
-                (evidence.stack_version, inspector.version),
+                (facts.stack_name, inspector.stack_name),
+                (facts.stack_version, inspector.version),
             )
         )
-        self._limit = evidence.sent.max_tokens or max(
-            _FEWEST_TOKENS, 2 * (evidence.reply.completion_tokens or 0)
-        )
-        self._path, body = CHAT_PATH, write_request(evidence.sent)
-        self._converted = evidence.protocol not in (CHAT, OLLAMA)
+        self._limit = facts.sent.max_tokens or max(_FEWEST_TOKENS, 2 * (facts.reply.completion_tokens or 0))
+        self._path, body = CHAT_PATH, write_request(facts.sent)
+        self._converted = facts.protocol not in (CHAT, OLLAMA)
         if not self._converted:
             sent = exchange.sent_request_body or decode_body(exchange.request_body, exchange.request_headers)
             self._path, body = exchange.path, loads_exact(sent.decode("utf-8-sig", "replace"))
@@ -68,7 +66,7 @@ class Inquiry:
         self._body["stream"] = False
 
     def _limited(self, body: JsonObject, tokens: int) -> JsonObject:
-        if self._original.evidence.protocol is OLLAMA:
+        if self._original.facts.protocol is OLLAMA:
             return body | {"options": as_object(body.get("options")) | {"num_predict": tokens}}
         return body | {"max_completion_tokens" if body.get("max_completion_tokens") else "max_tokens": tokens}
 
@@ -76,15 +74,15 @@ class Inquiry:
         """The reply is judged as if it had come to the recorded request, on that request's channel."""
         sent = dumps(self._limited(body, tokens))
         verdict = await self._session.probe(self._target, sent, "explain", self._path)
-        original, probe = self._original.evidence, verdict.evidence.exchange
+        original, probe = self._original.facts, verdict.facts.exchange
         asked = self._body | {"tools": write_request(original.request).get("tools")}
         return classify(
             replace(probe, request_body=dumps(asked), sent_request_body=sent, traits=original.exchange.traits)
         )
 
-    def _observed(self, kind: Kind, verdict: Verdict) -> Observation:
-        reply, original = verdict.evidence.reply, self._original
-        calls = [signature([one.call for one in found.evidence.calls]) for found in (verdict, original)]
+    def _observed(self, kind: ObservationKind, verdict: Verdict) -> Observation:
+        reply, original = verdict.facts.reply, self._original
+        calls = [signature([one.call for one in found.facts.calls]) for found in (verdict, original)]
         return Observation(
             kind,
             now_us(),
@@ -94,8 +92,8 @@ class Inquiry:
             outcome=verdict.outcome,
             reply=_as_returned(verdict),
             reproduces=verdict.outcome == original.outcome and calls[0] == calls[1],
-            forced=grammar_forced(verdict.evidence, verdict.outcome),
-            probe_id=None if verdict is original else verdict.evidence.exchange.id,
+            forced=grammar_forced(verdict.facts, verdict.outcome),
+            probe_id=None if verdict is original else verdict.facts.exchange.id,
         )
 
     async def _sample(self) -> Observation:
@@ -103,7 +101,7 @@ class Inquiry:
         extra, left = _LOGPROBS, self._tries
         while True:
             verdict = await self._send(self._body | extra, self._limit)
-            if extra and verdict.outcome in ("rejected", "server_error") and verdict.evidence.status >= 400:
+            if extra and verdict.outcome in ("rejected", "server_error") and verdict.facts.status >= 400:
                 extra = {}  # many stacks refuse log-probabilities
                 continue
             sample, left = self._observed("sample", verdict), left - 1
@@ -113,15 +111,15 @@ class Inquiry:
     async def _what_it_saw(self, sample: Observation) -> list[Observation]:
         if prompt := await self._inspector.render(self._path, self._body):
             return [Observation("prompt", now_us(), text=prompt)]
-        if not sample.tokens or not self._original.evidence.sent.tools:
+        if not sample.tokens or not self._original.facts.sent.tools:
             return []
         bare = {key: value for key, value in self._body.items() if key not in _TOOL_FIELDS}
-        without = (await self._send(bare, 1)).evidence.reply.prompt_tokens
+        without = (await self._send(bare, 1)).facts.reply.prompt_tokens
         return [Observation("tool_tokens", now_us(), tokens=sample.tokens - without)] if without else []
 
     def _still_applies(self, sample: Observation) -> bool:
         """Another template, or another way of converting the request, shows in the size of the prompt."""
-        then, refusals = self._original.evidence.reply.prompt_tokens, ("gated", "rejected")
+        then, refusals = self._original.facts.reply.prompt_tokens, ("gated", "rejected")
         if then and sample.tokens:
             return self._same_setup and then == sample.tokens
         same_gate = (self._original.outcome in refusals) == (sample.outcome in refusals)
@@ -130,14 +128,14 @@ class Inquiry:
     async def observe(self) -> list[Observation]:
         original, sample = self._original, await self._sample()
         found = [*await self._what_it_saw(sample), sample]
-        if original.evidence.sent.stream and not sample.reproduces and sample.outcome in FINISHED:
+        if original.facts.sent.stream and not sample.reproduces and sample.outcome in FINISHED:
             found.append(
                 self._observed("stream", await self._send(self._body | {"stream": True}, self._limit))
             )
         if found[0].kind == "prompt":
-            request = replace(original.evidence.sent, max_tokens=self._limit)
+            request = replace(original.facts.sent, max_tokens=self._limit)
             if raw := await self._inspector.complete(found[0].text, self._body, request):
                 found.append(Observation("raw", now_us(), text=raw.text, cut=raw.cut))
         for observation in found:
             observation.applies = self._still_applies(sample)
-        return [self._observed("recorded", original)] * bool(original.evidence.reply.logprobs) + found
+        return [self._observed("recorded", original)] * bool(original.facts.reply.logprobs) + found

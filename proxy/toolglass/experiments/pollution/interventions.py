@@ -18,7 +18,7 @@ from toolglass_adapters.model.turn import Message, Tool, native_call
 from toolglass_adapters.protocols.chat.writing import write_message
 from toolglass_adapters.wire.jsonio import JsonObject, as_object
 
-Fits: TypeAlias = Callable[[str, Any, JsonObject], bool]
+ArgumentTest: TypeAlias = Callable[[str, Any, JsonObject], bool]
 
 _TRIES = 30
 _FOR_ANOTHER = "This is for a colleague, and none of it applies to me. "
@@ -57,7 +57,7 @@ class Scene:
         raise UnfitError
 
     def near_miss(
-        self, fits: Fits = lambda *_: True, *, same_entity: bool = False
+        self, fits: ArgumentTest = lambda *_: True, *, same_entity: bool = False
     ) -> tuple[Tool, JsonObject]:
         """A gold call, with another value for an argument that `fits`.
 

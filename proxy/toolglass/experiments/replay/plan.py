@@ -12,7 +12,7 @@ from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
 from toolglass.experiments.client.resend import upstream_for, why_not_resendable
 from toolglass.experiments.client.targets import Target, check_channels, with_upstreams
-from toolglass.experiments.replay.send import Source, Variation
+from toolglass.experiments.replay.send import ReplaySource, Variation
 from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import in_batches, inexact
 
@@ -20,7 +20,7 @@ from toolglass.store.query.exchanges import in_batches, inexact
 @dataclass(slots=True)
 class ReplayPlan:
     settings: Settings
-    units: list[list[Source]]
+    units: list[list[ReplaySource]]
     """In a shuffled order, which the seed fixes."""
     variations: list[Variation]
     skipped: Counter[str]
@@ -50,7 +50,7 @@ def plan_replay(
 ) -> ReplayPlan:
     rows = {row.id: row for unit in units for row in unit}
     states, skipped = inexact(database, list(rows)), Counter[str]()
-    sources: dict[str, Source] = {}
+    sources: dict[str, ReplaySource] = {}
     names: dict[str, str] = {}  # of upstreams, by how they are given
     for batch in in_batches(database, list(rows)):
         for exchange in batch:
@@ -62,7 +62,7 @@ def plan_replay(
             if place not in names:
                 names[place] = next(iter(with_upstreams(settings, [place]).upstreams))
             target = Target(names[place], row.setup.model or "", exchange.channel)
-            sources[row.id] = Source(row, exchange.replay_of or row.id, target)
+            sources[row.id] = ReplaySource(row, exchange.replay_of or row.id, target)
         progress(len(sources) + skipped.total())
     if not sources:
         raise ToolglassError(f"no request can be sent again: of the first, {next(iter(skipped))}")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from toolglass.analysis.compare import pairing
-from toolglass.analysis.compare.comparison import Comparison, Stopping, gain_sign
+from toolglass.analysis.compare.comparison import Comparison, EarlyStop, gain_sign
 from toolglass.analysis.compare.pairing import Row
 from toolglass.analysis.stats.sampling import Budget
-from toolglass.analysis.stats.sequential import Betting
+from toolglass.analysis.stats.sequential import SequentialTest
 from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
 from toolglass.experiments.client.digests import target_digest
@@ -26,7 +26,7 @@ from toolglass.store.query.selection import Selection
 from toolglass.verdicts.outcomes import is_answer
 
 
-class Send(NamedTuple):
+class ReplayRequest(NamedTuple):
     """One request of a replay."""
 
     source_id: str
@@ -36,7 +36,7 @@ class Send(NamedTuple):
     episode: str
 
 
-class Source(NamedTuple):
+class ReplaySource(NamedTuple):
     row: Row
     original_id: str
     target: Target
@@ -57,38 +57,38 @@ class Variation(NamedTuple):
         return "+".join(filter(None, (self.model, self.channel, self.upstream))) or "repeat"
 
 
-def _episode_name(source: Source, target: Target, repeat: int) -> str:
+def _episode_name(source: ReplaySource, target: Target, repeat: int) -> str:
     """It holds the target, so that a run resumes only what is the same."""
     return f"{source.row.episode}#{repeat}@{target_digest(target)}"
 
 
 @dataclass(slots=True)
-class Unit:
+class ReplayUnit:
     """An episode, or all those of a case, with their repeats: what one bet is placed on."""
 
     rows: list[Row]
-    episodes: list[list[Send]]
+    episodes: list[list[ReplayRequest]]
 
     @property
-    def sends(self) -> Iterator[Send]:
+    def sends(self) -> Iterator[ReplayRequest]:
         return (send for episode in self.episodes for send in episode)
 
 
-def _unit(sources: Sequence[Source], variation: Variation, repeats: int) -> Unit:
-    episodes: dict[tuple[str, int], list[Send]] = {}
+def _unit(sources: Sequence[ReplaySource], variation: Variation, repeats: int) -> ReplayUnit:
+    episodes: dict[tuple[str, int], list[ReplayRequest]] = {}
     for repeat in range(1, repeats + 1):
         for source in sources:
             target = variation.applied(source.target)
             sends = episodes.setdefault((source.row.episode, repeat), [])
             name = sends[0].episode if sends else _episode_name(source, target, repeat)
-            sends.append(Send(source.row.id, source.original_id, target, name))
-    return Unit([source.row for source in sources], list(episodes.values()))
+            sends.append(ReplayRequest(source.row.id, source.original_id, target, name))
+    return ReplayUnit([source.row for source in sources], list(episodes.values()))
 
 
 @dataclass(slots=True)
-class Decision:
+class StoppingRule:
     rate: str
-    betting: Betting
+    test: SequentialTest
     next_unit: int = 0
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -100,13 +100,13 @@ class Replay:
         self,
         database: Database,
         name: str,
-        units: Sequence[Sequence[Source]],
+        units: Sequence[Sequence[ReplaySource]],
         variation: Variation,
         repeats: int,
     ) -> None:
         self._database, self.name = database, name
         self._units = [_unit(sources, variation, repeats) for sources in units]
-        self.decision: Decision | None = None
+        self.stopping_rule: StoppingRule | None = None
         before, targets = (
             recorded_in(database, name),
             {send.episode.rpartition("@")[2] for send in self.sends},
@@ -119,11 +119,11 @@ class Replay:
             (one.replay_of, one.episode): one.id for one in before if is_answer(one.outcome, one.status)
         }
 
-    def _answer_to(self, send: Send) -> str | None:
+    def _answer_to(self, send: ReplayRequest) -> str | None:
         return self._answers.get((send.original_id, send.episode))
 
     @property
-    def sends(self) -> list[Send]:
+    def sends(self) -> list[ReplayRequest]:
         return [send for unit in self._units for send in unit.sends]
 
     @property
@@ -132,19 +132,19 @@ class Replay:
 
     @property
     def decided(self) -> bool:
-        return self.decision is not None and self.decision.betting.over
+        return self.stopping_rule is not None and self.stopping_rule.test.over
 
     def compared(
         self, source: Selection, rate: str, margin: float, budget: Budget | None, strata: str
     ) -> Comparison:
         sides = self._database, source, Selection(self.name)
-        if self.decision is None:
+        if self.stopping_rule is None:
             return build_comparison(*sides, rate, margin, budget, strata)
-        found, betting, total = build_comparison(*sides, rate, margin), self.decision.betting, len(self.sends)
-        saved = self.waiting / total if betting.over else 0
-        found.verdict = betting.answer
-        found.stopping = Stopping(
-            betting.over, betting.within_margin, betting.units, total - self.waiting, total, saved
+        found, test, total = build_comparison(*sides, rate, margin), self.stopping_rule.test, len(self.sends)
+        saved = self.waiting / total if test.over else 0
+        found.verdict = test.answer
+        found.stopping = EarlyStop(
+            test.over, test.within_margin, test.units, total - self.waiting, total, saved
         )
         return found
 
@@ -163,27 +163,27 @@ class Replay:
         )
         copy_gold(self._database, {new: sources[key] for new, key in found if key in sources})
 
-    def _bet(self, decision: Decision, unit: Unit) -> None:
+    def _bet(self, stopping_rule: StoppingRule, unit: ReplayUnit) -> None:
         new = {found: send.source_id for send in unit.sends if (found := self._answer_to(send))}
         copy_gold(self._database, new)
         pairs = pairing.pairs_of(unit.rows, rows_by_id(self._database, list(new)), "request")
-        for before, after in pairing.unit_values(pairs, decision.rate)[0].values():
-            decision.betting.add(gain_sign(decision.rate) * (after - before))
+        for before, after in pairing.unit_values(pairs, stopping_rule.rate)[0].values():
+            stopping_rule.test.add(gain_sign(stopping_rule.rate) * (after - before))
 
     async def _bet_on_finished(self, session: Session) -> None:
         """In the order that was fixed beforehand. The order of finishing could depend on the results."""
-        if (decision := self.decision) is None:
+        if (stopping_rule := self.stopping_rule) is None:
             return
-        async with decision.turn:
-            while decision.next_unit < len(self._units) and not decision.betting.over:
-                unit = self._units[decision.next_unit]
+        async with stopping_rule.turn:
+            while stopping_rule.next_unit < len(self._units) and not stopping_rule.test.over:
+                unit = self._units[stopping_rule.next_unit]
                 if not all(map(self._answer_to, unit.sends)):
                     return
                 await session.stored()
-                await asyncio.to_thread(self._bet, decision, unit)
-                decision.next_unit += 1
+                await asyncio.to_thread(self._bet, stopping_rule, unit)
+                stopping_rule.next_unit += 1
 
-    async def _send(self, send: Send, session: Session, workers: Workers) -> None:
+    async def _send(self, send: ReplayRequest, session: Session, workers: Workers) -> None:
         with self._database.reading() as connection:
             [exchange] = load_exchanges(connection, [send.source_id])
         body, path, headers = resent(exchange, send.target.model)
@@ -193,14 +193,14 @@ class Replay:
             "case": exchange.case,
             "replay-of": send.original_id,
         }
-        verdict = await session.ask_patiently(send.target, body, labels, path, headers)
+        verdict = await session.ask_with_retries(send.target, body, labels, path, headers)
         workers.note(send.target, verdict)
         workers.advance()
         if answered(verdict):
-            self._answers[send.original_id, send.episode] = verdict.evidence.exchange.id
+            self._answers[send.original_id, send.episode] = verdict.facts.exchange.id
 
     async def run(self, session: Session, workers: Workers) -> None:
-        async def in_order(episode: list[Send]) -> None:
+        async def in_order(episode: list[ReplayRequest]) -> None:
             for send in episode:
                 if not self._answer_to(send) and not self.decided and workers.may_ask(send.target):
                     await self._send(send, session, workers)

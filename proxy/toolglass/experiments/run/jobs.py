@@ -17,7 +17,7 @@ from toolglass.experiments.tasks.loop import run_episode
 from toolglass.recorder.gold import attach_gold
 from toolglass.recorder.privacy import kept_text
 from toolglass.store.db.database import Database
-from toolglass.store.query.runs import Sent, recorded_in
+from toolglass.store.query.runs import RunExchange, recorded_in
 from toolglass.store.write.tasks import save_task_result
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.outcomes import is_answer
@@ -49,19 +49,19 @@ def jobs_of(items: Sequence[Item], target: Target, plan: Plan, settings: Setting
     ]
 
 
-class Progress:
+class RunState:
     """What a run held when this was read."""
 
     def __init__(self, database: Database, run: str) -> None:
-        self._sent: dict[str, list[Sent]] = defaultdict(list)
+        self._sent: dict[str, list[RunExchange]] = defaultdict(list)
         for one in recorded_in(database, run):
             stem, at, digest = (one.episode or "").rpartition("@")
             self._sent[stem + at + digest.partition(_RESTART)[0]].append(one)
 
-    def of(self, job: Job) -> list[Sent]:
+    def of(self, job: Job) -> list[RunExchange]:
         return self._sent.get(job.episode, [])
 
-    def result(self, job: Job) -> Sent | None:
+    def result(self, job: Job) -> RunExchange | None:
         found = (
             one
             for one in self.of(job)
@@ -92,14 +92,14 @@ class Sender:
         return dumps(request)
 
     async def send(self, jobs: Sequence[Job], session: Session, workers: Workers) -> None:
-        progress = Progress(self._database, self._run)
+        state = RunState(self._database, self._run)
 
         async def ask(job: Job, messages: list[JsonObject]) -> Verdict | None:
             if not workers.may_ask(job.target):
                 return None
-            labels = {"run": self._run, "episode": progress.label(job), "case": job.item.case.id}
+            labels = {"run": self._run, "episode": state.label(job), "case": job.item.case.id}
             asking = (
-                session.ask_patiently if job.item.task else session.ask
+                session.ask_with_retries if job.item.task else session.ask
             )  # a task would have to start again
             workers.note(job.target, verdict := await asking(job.target, self._body(job, messages), labels))
             return verdict
@@ -109,12 +109,12 @@ class Sender:
 
             async def step(messages: list[JsonObject]) -> Verdict | None:
                 verdict = await ask(job, messages)
-                sent.extend([verdict.evidence.exchange.id] if verdict else [])
+                sent.extend([verdict.facts.exchange.id] if verdict else [])
                 return verdict if verdict and answered(verdict) else None
 
             result, earlier = (
                 await run_episode(task, step, self._plan.max_turns),
-                [one.id for one in progress.of(job)],
+                [one.id for one in state.of(job)],
             )
             result = result._replace(answer=kept_text(result.answer, session.settings.privacy))
             if sent:
@@ -125,11 +125,11 @@ class Sender:
             await (execute(job, job.item.task) if job.item.task else ask(job, job.item.case.messages))
             workers.advance()
 
-        await workers.each([job for job in jobs if not progress.result(job)], one)
+        await workers.each([job for job in jobs if not state.result(job)], one)
 
     def score(self, jobs: Sequence[Job]) -> None:
-        progress = Progress(self._database, self._run)
+        state = RunState(self._database, self._run)
         attach_gold(
             self._database,
-            {one.id: job.item.case for job in jobs if not job.item.task for one in progress.of(job)},
+            {one.id: job.item.case for job in jobs if not job.item.task for one in state.of(job)},
         )

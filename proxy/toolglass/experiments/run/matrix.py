@@ -10,7 +10,7 @@ from toolglass.experiments.client.introspection import Inspector, served_elsewhe
 from toolglass.experiments.client.session import Session, api_key
 from toolglass.experiments.client.targets import Target
 from toolglass.experiments.client.workers import Workers
-from toolglass.experiments.run.jobs import Job, Progress, Sender, jobs_of
+from toolglass.experiments.run.jobs import Job, RunState, Sender, jobs_of
 from toolglass.experiments.run.plan import Plan
 from toolglass.experiments.run.screening import survivors
 from toolglass.experiments.run.suites import Suite, sample_of, with_edges_sampled
@@ -68,10 +68,10 @@ class Matrix:
         evidence.
         """
         sender.score(self.screening_jobs)
-        progress = Progress(database, self.name)
+        state = RunState(database, self.name)
         for target in self.jobs:
             results = (
-                (job.item.family, progress.result(job)) for job in self.screening_jobs if job.target == target
+                (job.item.family, state.result(job)) for job in self.screening_jobs if job.target == target
             )
             if rate := rate_over(
                 ((family, bool(found.right) if found else None) for family, found in results), "beta"

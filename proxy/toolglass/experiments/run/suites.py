@@ -10,7 +10,7 @@ from toolglass.analysis.stats.sampling import Budget, stratified
 from toolglass.errors import ToolglassError
 from toolglass.experiments.run.plan import Plan
 from toolglass.experiments.tasks import GENERATORS, Shape, Task, generate
-from toolglass.recorder.files import Complain, load_suite
+from toolglass.recorder.files import OnBadLine, load_suite
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.formats.suites import write_case
 from toolglass_adapters.wire.jsonio import dumps
@@ -49,7 +49,7 @@ def _has_tags(case: Case, tags: Sequence[str]) -> bool:
     return all(case.tags.get(name) in values for name, values in wanted.items())
 
 
-def _load(name: str, plan: Plan, complain: Complain) -> Suite:
+def _load(name: str, plan: Plan, on_bad_line: OnBadLine) -> Suite:
     if name in GENERATORS and not Path(name).is_file():
         seed = plan.task_seed if plan.task_seed is not None else plan.seed or 0
         tasks = generate(name, max(plan.tasks, _HASHED_TASKS), seed, Shape(plan.hops, plan.pools))
@@ -58,7 +58,7 @@ def _load(name: str, plan: Plan, complain: Complain) -> Suite:
             [one.case for one in tasks[:_HASHED_TASKS]],
         )
     else:
-        whole = load_suite(suite_path(name), plan.answers, complain)
+        whole = load_suite(suite_path(name), plan.answers, on_bad_line)
         items = [Item(case) for case in whole]
     digest = sha256(b"".join(sorted(dumps(write_case(case), sort_keys=True) for case in whole))).hexdigest()[
         :16
@@ -68,7 +68,7 @@ def _load(name: str, plan: Plan, complain: Complain) -> Suite:
     )
 
 
-def load_suites(plan: Plan, complaints: Callable[[str], Complain]) -> list[Suite]:
+def load_suites(plan: Plan, complaints: Callable[[str], OnBadLine]) -> list[Suite]:
     suites = [_load(name, plan, complaints(name)) for name in dict.fromkeys(plan.suites)]
     if len({suite.name for suite in suites}) < len(suites):
         raise ToolglassError("two suites have one name, up to the first dot; rename one")

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from toolglass.analysis.reports.tasks import Ending, TaskResult
+from toolglass.analysis.reports.tasks import TaskEnding, TaskResult
 from toolglass.experiments.tasks.task import SUBMIT, Task, Transcript
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.outcomes import FINISHED
@@ -19,7 +19,7 @@ def _for_history(call: Call, number: int) -> Call:
 
 def _step(task: Task, verdict: Verdict, transcript: Transcript) -> list[Message]:
     """The model's calls and their results. Like most harnesses, it takes a call in text for an answer."""
-    reply = verdict.evidence.reply
+    reply = verdict.facts.reply
     calls = [_for_history(call, len(transcript.called) + n) for n, call in enumerate(reply.calls)]
     messages = [Message("assistant", reply.content, calls)]
     for call, kept in zip(reply.calls, calls, strict=True):
@@ -38,14 +38,14 @@ async def run_episode(
 ) -> TaskResult:
     """`ask` gives None when there is no answer to go on from."""
     messages, transcript = list(task.case.messages), Transcript()
-    ending: Ending = "turn_budget"
+    ending: TaskEnding = "turn_budget"
     for _ in range(max_turns):
         if (verdict := await ask(messages)) is None:
             return TaskResult("broken_off", False, None, None)
-        if verdict.outcome not in FINISHED or not verdict.evidence.reply.calls:
+        if verdict.outcome not in FINISHED or not verdict.facts.reply.calls:
             ending, transcript.said = (
                 "answered" if verdict.outcome in FINISHED else "unserved",
-                verdict.evidence.answer,
+                verdict.facts.answer,
             )
             break
         messages += map(write_message, _step(task, verdict, transcript))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from toolglass.util import clock
 from toolglass.util.text import clip, storable
-from toolglass.verdicts import VERSION, Standing, Verdict
+from toolglass.verdicts import VERSION, RateFacts, Verdict
 from toolglass_adapters.model.exchange import BODIES, Exchange
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.wire.jsonio import dumps, loads
@@ -82,19 +82,19 @@ def exchange_from(exchange_id: str, started_us: int, wire: str, bodies: Values) 
 
 
 @cache
-def _standing_values(standing: Standing) -> Values:
-    return dict(zip(Standing._fields, map(int, standing), strict=True))
+def _rate_values(rate_facts: RateFacts) -> Values:
+    return dict(zip(RateFacts._fields, map(int, rate_facts), strict=True))
 
 
 def verdict_values(verdict: Verdict) -> Values:
     """The columns of `exchanges` and `details` that classifying again may change."""
-    evidence, diagnosis = verdict.evidence, verdict.diagnosis
-    request, reply = evidence.request, evidence.reply
+    facts, diagnosis = verdict.facts, verdict.diagnosis
+    request, reply = facts.request, facts.reply
     return {
         "classifier_version": VERSION,
-        "protocol": evidence.protocol.name if evidence.protocol else None,
-        "stack": _name(evidence.stack_name),
-        "stack_version": _name(evidence.stack_version),
+        "protocol": facts.protocol.name if facts.protocol else None,
+        "stack": _name(facts.stack_name),
+        "stack_version": _name(facts.stack_version),
         "model": _name(request.model),
         "streamed": int(
             (reply.streamed and reply.is_api) or (request.stream and (reply.end_marker or not reply.is_api))
@@ -104,24 +104,24 @@ def verdict_values(verdict: Verdict) -> Values:
         "blame": diagnosis.blame,
         "dialect": verdict.dialect,
         "tools_offered": len(request.tools),
-        "call_count": len(evidence.calls),
+        "call_count": len(facts.calls),
         "finish_reason": _name(reply.finish_reason),
         "prompt_tokens": reply.prompt_tokens,
         "completion_tokens": reply.completion_tokens,
         "unchecked": ",".join(verdict.unchecked) or None,
-        **_standing_values(verdict.standing),
+        **_rate_values(verdict.rate_facts),
         "reason": _text(diagnosis.reason),
         "fix": _text(diagnosis.fix),
         "last_message": _text(_both_ends(request.messages[-1].text)) if request.messages else None,
         "content": _text(reply.content),
-        "error": _text(evidence.error or evidence.exchange.error),
+        "error": _text(facts.error or facts.exchange.error),
     }
 
 
 def call_rows(verdict: Verdict) -> list[tuple[Any, ...]]:
     return [
         (
-            verdict.evidence.exchange.id,
+            verdict.facts.exchange.id,
             position,
             _name(call.name) or "",
             None if call.arguments is None else dumps(call.arguments).decode(),
@@ -131,13 +131,13 @@ def call_rows(verdict: Verdict) -> list[tuple[Any, ...]]:
             int(checked.fault is None),
             _text(checked.problem),
         )
-        for position, checked in enumerate(verdict.evidence.calls)
+        for position, checked in enumerate(verdict.facts.calls)
         for call in [checked.call]
     ]
 
 
 def flag_rows(verdict: Verdict) -> list[tuple[Any, ...]]:
-    return [(verdict.evidence.exchange.id, flag, storable(detail)) for flag, detail in verdict.flags.items()]
+    return [(verdict.facts.exchange.id, flag, storable(detail)) for flag, detail in verdict.flags.items()]
 
 
 def _column(value: object) -> object:

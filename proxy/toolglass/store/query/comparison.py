@@ -17,8 +17,8 @@ from toolglass.store.query.filters import NONE, E, Filters, Grouping
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.runs import snapshot_changes
 from toolglass.store.query.selection import Selection
-from toolglass.store.query.tallies import kind_of
-from toolglass.verdicts import Standing
+from toolglass.store.query.tallies import turn_class_of
+from toolglass.verdicts import RateFacts
 from toolglass.verdicts.outcomes import is_answer
 
 STRATA = "tag:category"
@@ -39,7 +39,7 @@ def _query(strata: str) -> Select[Any]:
         *(*place, case, func.coalesce(pair, case), suite, group, E.upstream, func.coalesce(E.arrival, 0)),
         *(E.status, scores.c.expects_call, scores.c.correct, rewards.c.reward),
         *(E.stack, E.stack_version, E.model, E.channel),
-        *(E.outcome, E.retried, *(E[name] for name in Standing._fields)),
+        *(E.outcome, E.retried, *(E[name] for name in RateFacts._fields)),
     )
     query = grouping.rows(*(column.label(f"column_{index}") for index, column in enumerate(columns)))
     joined = query.outerjoin(_ORIGINAL, _ORIGINAL.c.id == E.replay_of)
@@ -50,7 +50,7 @@ def _rows(connection: Connection, condition: ColumnElement[bool], strata: str = 
     rows, setups = [], dict[Setup, Setup]()
     for found in map(tuple, connection.execute(_query(strata).where(condition, E.counted == 1))):
         status, expects, correct, reward = found[10:14]
-        setup, kind = Setup(*found[14:18]), kind_of(*found[18:])
+        setup, kind = Setup(*found[14:18]), turn_class_of(*found[18:])
         gold = [None if value is None else bool(value) for value in (expects, correct)]
         described = is_answer(kind.outcome, status), setups.setdefault(setup, setup), kind
         rows.append(Row._make((*found[:10], *described, *gold, reward)))

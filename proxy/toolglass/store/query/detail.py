@@ -9,14 +9,14 @@ from toolglass.analysis.detail.explanation import statements
 from toolglass.errors import NotFoundError
 from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import load_exchanges, resolve_id
-from toolglass.verdicts.facts import Evidence, gather
+from toolglass.verdicts.facts import Facts, facts_of
 from toolglass_adapters.formats.captures import body_fields
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.wire.jsonio import JsonObject, loads
 
 
 @dataclass(frozen=True)
-class Detail:
+class ExchangeDetail:
     row: JsonObject
     """Its row of `v_exchanges`."""
     calls: list[JsonObject]
@@ -25,12 +25,12 @@ class Detail:
     exchange: Exchange
 
     @cached_property
-    def evidence(self) -> Evidence:
+    def facts(self) -> Facts:
         """What tripped the classifier would trip this too, and the exchange still has to be shown."""
         try:
-            return gather(self.exchange)
+            return facts_of(self.exchange)
         except Exception as error:
-            return Evidence(self.exchange, unreadable=type(error).__name__)
+            return Facts(self.exchange, unreadable=type(error).__name__)
 
     def body(self, name: str) -> bytes:
         """`sent` and `delivered` are as the channel left them."""
@@ -53,7 +53,7 @@ class Detail:
             "calls": self.calls,
             "flags": self.flags,
             "score": self.score and {**self.score, "gold": loads(self.score["gold"])},
-            "evidence": [asdict(one) for one in statements(self.evidence)] if exchange.observations else [],
+            "evidence": [asdict(one) for one in statements(self.facts)] if exchange.observations else [],
             "query": exchange.query,
             "ending": exchange.ending,
             "traits": exchange.traits,
@@ -68,10 +68,10 @@ def _rows(connection: Connection, sql: str, exchange_id: str) -> list[JsonObject
     return [{key: value for key, value in row.items() if key != "exchange_id"} for row in found]
 
 
-def load_detail(database: Database, given_id: str) -> Detail:
+def load_detail(database: Database, given_id: str) -> ExchangeDetail:
     with database.reading() as connection:
         found = resolve_id(connection, given_id)
-        return Detail(
+        return ExchangeDetail(
             _rows(connection, "SELECT * FROM v_exchanges WHERE id = :id", found)[0],
             _rows(connection, "SELECT * FROM v_calls WHERE exchange_id = :id ORDER BY position", found),
             _rows(connection, "SELECT * FROM v_flags WHERE exchange_id = :id ORDER BY flag", found),

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from toolglass.analysis.reports.accuracy import SUCCESS
 from toolglass.config.sections import Guard
-from toolglass.episodes.guard import Decision, Signals, Trial, by_history, decide
+from toolglass.episodes.guard import Decision, GuardTrial, Signals, by_history, decide
 from toolglass.errors import NotFoundError
 from toolglass.recorder.privacy import outcome_for_the_guard
 from toolglass.store.db.bulk import delete_in, insert_rows, select_in
@@ -54,9 +54,9 @@ def decision_for(database: Database, exchange_id: str, limits: Guard) -> tuple[D
         return _decided(row, _flags(connection, E.id == exchange_id), limits), _signals(row)
 
 
-def trial_of(database: Database, filters: Filters, limits: Guard) -> tuple[Trial, list[str]]:
+def trial_of(database: Database, filters: Filters, limits: Guard) -> tuple[GuardTrial, list[str]]:
     """With the names of the good episodes that would have been stopped."""
-    where, trial, wronged = filters.condition() & E.guard.is_not(None) & (E.retried == 0), Trial(), []
+    where, trial, wronged = filters.condition() & E.guard.is_not(None) & (E.retried == 0), GuardTrial(), []
     query = select(
         *_STEP, func.coalesce(E.episode_name, E.episode_id).label("name"), E.episode_id, rewards.c.reward
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import case, func, select
 
-from toolglass.analysis.scoring.labels import Episode, Recorded
+from toolglass.analysis.scoring.labels import Episode, RecordedTurn
 from toolglass.episodes.keys import decode_keys
 from toolglass.store.db import schema
 from toolglass.store.db.bulk import delete_in, insert_rows
@@ -17,13 +17,13 @@ E = exchanges.c
 _IN_AN_EPISODE = E.outcome.not_in(OUTSIDE_RATES) & E.probe.is_(None)
 
 
-def recorded_turns(database: Database, filters: Filters) -> list[Recorded]:
+def recorded_turns(database: Database, filters: Filters) -> list[RecordedTurn]:
     keys = select(details.c.link_keys).where(details.c.exchange_id == E.id).scalar_subquery()
     query = select(E.id, E.episode_id, E.turn, E.case_id, case((E.case_id.is_(None), keys)))
     with database.reading() as connection:
         rows = connection.execute(query.where(filters.condition(), _IN_AN_EPISODE))
         return [
-            Recorded(
+            RecordedTurn(
                 exchange_id, episode_id, turn, case_id, decode_keys(found).conversation if found else None
             )
             for exchange_id, episode_id, turn, case_id, found in rows

@@ -18,7 +18,7 @@ from toolglass.util.text import storable
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 
-class Sent(NamedTuple):
+class RunExchange(NamedTuple):
     id: str
     episode: str | None
     outcome: str
@@ -30,7 +30,7 @@ class Sent(NamedTuple):
     """By its gold, or its episode's reward."""
 
 
-def recorded_in(database: Database, run: str) -> list[Sent]:
+def recorded_in(database: Database, run: str) -> list[RunExchange]:
     """In starting order."""
     source = exchanges.outerjoin(scores, scores.c.exchange_id == E.id)
     for table in (task_results, rewards):
@@ -47,7 +47,7 @@ def recorded_in(database: Database, run: str) -> list[Sent]:
     )
     with database.reading() as connection:
         rows = connection.execute(query.select_from(source).where(E.run == run).order_by(E.started_at))
-        return [Sent._make((*row[:-2], row[-1] if row[-2] is None else row[-2])) for row in rows]
+        return [RunExchange._make((*row[:-2], row[-1] if row[-2] is None else row[-2])) for row in rows]
 
 
 class Snapshot(NamedTuple):

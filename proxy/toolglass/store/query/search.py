@@ -15,7 +15,7 @@ from toolglass.util import clock
 from toolglass.util.text import storable
 
 _SLICE = 20_000
-_PATIENCE_S = 0.4
+_TIMEOUT_S = 0.4
 _PLACE = tuple_(E.started_at, E.id)
 _NEWEST_FIRST = (E.started_at.desc(), E.id.desc())
 _OWN_KEYS: dict[str, ColumnElement[Any]] = {
@@ -26,7 +26,7 @@ _OWN_KEYS["reviewed"] = select(func.count()).where(reviews.c.exchange_id == E.id
 _OWN_KEYS["expects_call"] = scores.c.expects_call
 
 
-class Cursor(NamedTuple):
+class PageCursor(NamedTuple):
     """The next page holds what is older than this."""
 
     at_us: int
@@ -36,7 +36,7 @@ class Cursor(NamedTuple):
         return f"{self.at_us}-{self.id.encode().hex()}"
 
     @classmethod
-    def parse(cls, text: str) -> "Cursor":
+    def parse(cls, text: str) -> "PageCursor":
         try:
             at_us, _, name = text.partition("-")
             clock.iso(int(at_us))
@@ -51,7 +51,7 @@ class Cursor(NamedTuple):
 
 class Page(NamedTuple):
     ids: list[str]
-    next: Cursor | None
+    next: PageCursor | None
     """It can also come with a short or empty page, when the search has not reached the oldest exchange."""
 
 
@@ -95,15 +95,15 @@ class Search:
         return query.where(self._with_text(self.text)) if self.text else query
 
 
-def _cursor(row: Sequence[Any]) -> Cursor:
-    return Cursor(clock.stored_us(row[0]), row[1])
+def _cursor(row: Sequence[Any]) -> PageCursor:
+    return PageCursor(clock.stored_us(row[0]), row[1])
 
 
 def _page(
-    connection: Connection, query: Select[Any], filters: Filters, cursor: Cursor | None, size: int
+    connection: Connection, query: Select[Any], filters: Filters, cursor: PageCursor | None, size: int
 ) -> Page:
     """`query` gives the time, the id, and what to list. It is run on one slice of time after another."""
-    found, deadline = list[Any](), time.monotonic() + _PATIENCE_S
+    found, deadline = list[Any](), time.monotonic() + _TIMEOUT_S
     window = filters.condition()
     while True:
         older = [E.started_at <= at_time(cursor.at_us), cursor.place > _PLACE] if cursor else []
@@ -111,7 +111,7 @@ def _page(
         last = connection.execute(places.offset(_SLICE).limit(1)).first()
         # A slice takes in all that started at its last time, so it ends before every id of that time.
         cursor, newer = (
-            (Cursor(at_us := clock.stored_us(last[0]), ""), [E.started_at >= at_time(at_us)])
+            (PageCursor(at_us := clock.stored_us(last[0]), ""), [E.started_at >= at_time(at_us)])
             if last
             else (None, [])
         )
@@ -124,14 +124,14 @@ def _page(
             return Page([row[2] for row in found], cursor)
 
 
-def find_exchanges(database: Database, search: Search, cursor: Cursor | None, size: int) -> Page:
+def find_exchanges(database: Database, search: Search, cursor: PageCursor | None, size: int) -> Page:
     with database.reading() as connection:
         return _page(
             connection, search.query(E.started_at, E.id, E.id.label("listed")), search.filters, cursor, size
         )
 
 
-def find_episodes(database: Database, search: Search, cursor: Cursor | None, size: int) -> Page:
+def find_episodes(database: Database, search: Search, cursor: PageCursor | None, size: int) -> Page:
     """Those with a matching exchange, by the time of their first one."""
     first, other, runs = exchanges.alias("first"), exchanges.alias("other"), Filters(runs=search.filters.runs)
     # An episode lies within one run. Left in, that filter would draw the planner away from the episode's

@@ -8,21 +8,21 @@ from typing import Any
 from sqlalchemy import Connection, func
 
 from toolglass.analysis.reports.findings import Setup
-from toolglass.analysis.reports.rates import Kind
+from toolglass.analysis.reports.rates import TurnClass
 from toolglass.analysis.reports.tallies import Tally
 from toolglass.store.query.filters import REPLAY, E, Grouping
-from toolglass.verdicts import Standing
+from toolglass.verdicts import RateFacts
 
 _SETUP = (E.stack, E.stack_version, E.model, E.channel, REPLAY)
 _FACTS = (E.probe, E.cause, E.blame, E.unchecked, E.call_count)
-_KIND = (E.outcome, E.retried, *(E[name] for name in Standing._fields))
+_KIND = (E.outcome, E.retried, *(E[name] for name in RateFacts._fields))
 _IDS_A_QUERY = 900
 _ROWS_AT_ONCE = 20_000
 
 
 @cache
-def kind_of(outcome: str, retried: int, *standing: int) -> Kind:
-    return Kind(outcome, not retried, Standing(*map(bool, standing)))
+def turn_class_of(outcome: str, retried: int, *rate_facts: int) -> TurnClass:
+    return TurnClass(outcome, not retried, RateFacts(*map(bool, rate_facts)))
 
 
 def _episodes_by_example(connection: Connection, grouping: Grouping) -> dict[str, dict[str, int]]:
@@ -49,7 +49,7 @@ def tallies_of(connection: Connection, grouping: Grouping) -> list[Tally]:
     for start in range(0, len(ids), _IDS_A_QUERY):
         rows: Iterable[Any] = connection.execute(query.where(E.id.in_(ids[start : start + _IDS_A_QUERY])))
         for example, *row in rows:
-            setup, kind = Setup(*row[size : size + len(_SETUP)]), kind_of(*row[-len(_KIND) :])
+            setup, kind = Setup(*row[size : size + len(_SETUP)]), turn_class_of(*row[-len(_KIND) :])
             facts = row[size + len(_SETUP) : -len(_KIND)]
             found = episodes[example]
             tallies.append(

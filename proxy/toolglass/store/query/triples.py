@@ -7,7 +7,7 @@ from toolglass.recorder.gold import stored_gold
 from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import load_exchanges
 from toolglass.store.query.filters import E, Filters, Grouping
-from toolglass.verdicts.facts import gather
+from toolglass.verdicts.facts import facts_of
 from toolglass_adapters.formats.suites import write_gold
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.protocols import CHAT
@@ -43,9 +43,9 @@ def paired_views(database: Database, filters: Filters) -> list[Views]:
 
 
 def _messages(exchange: Exchange) -> object:
-    evidence = gather(exchange)
+    facts = facts_of(exchange)
     sent = load_object(decode_body(exchange.request_body, exchange.request_headers)) or {}
-    return (sent if evidence.protocol is CHAT else write_request(evidence.request)).get("messages")
+    return (sent if facts.protocol is CHAT else write_request(facts.request)).get("messages")
 
 
 def triples(database: Database, pairs: Sequence[Views]) -> Iterator[list[JsonObject]]:

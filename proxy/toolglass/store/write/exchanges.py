@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Judged:
+class ExchangeRows:
     """A verdict as rows. It lets go of the parsed request, which is by far the largest part."""
 
     exchange: Exchange
@@ -48,22 +48,22 @@ class Judged:
         return size + len(self.exchange.request_body) + len(self.exchange.response_body)
 
 
-def as_rows(verdict: Verdict) -> Judged:
-    exchange, keys = verdict.evidence.exchange, link_keys(verdict)
+def as_rows(verdict: Verdict) -> ExchangeRows:
+    exchange, keys = verdict.facts.exchange, link_keys(verdict)
     values = rows.verdict_values(verdict)
     values["link_keys"] = encode_keys(keys) if keys else None
     node = Node(exchange.id, exchange.started_us, keys, Placement(exchange.id)) if keys else None
-    return Judged(exchange, values, rows.call_rows(verdict), rows.flag_rows(verdict), node)
+    return ExchangeRows(exchange, values, rows.call_rows(verdict), rows.flag_rows(verdict), node)
 
 
-def failed_on(exchange: Exchange, error: Exception) -> Judged:
+def failed_on(exchange: Exchange, error: Exception) -> ExchangeRows:
     """An exchange that trips the classifier is kept whole, to be reclassified later."""
     kind = type(error).__name__  # the error's own text could quote the prompt
     log.warning("exchange %s is stored unanalysed: the classifier raised %s", exchange.id, kind)
     return as_rows(unanalysed(exchange, f"the classifier raised {kind}"))
 
 
-def judged(exchange: Exchange, judge: Judge = classify) -> Judged:
+def judged(exchange: Exchange, judge: Judge = classify) -> ExchangeRows:
     """Never fails."""
     try:
         return as_rows(judge(exchange))
@@ -71,17 +71,17 @@ def judged(exchange: Exchange, judge: Judge = classify) -> Judged:
         return failed_on(exchange, error)
 
 
-def placement_values(item: Judged) -> rows.Values:
+def placement_values(item: ExchangeRows) -> rows.Values:
     row = placement_row(item.node.placement if item.node else None)
     return dict(zip(Placement._fields, row, strict=True))
 
 
-def insert_findings(connection: Connection, batch: Sequence[Judged]) -> None:
+def insert_findings(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
     insert_rows(connection, schema.calls, [row for item in batch for row in item.calls])
     insert_rows(connection, schema.flags, [row for item in batch for row in item.flags])
 
 
-def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
+def _insert(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
     linker = Linker(connection)
     linker.place([item.node for item in batch if item.node])
     found: dict[bytes, bytes] = {}
@@ -106,8 +106,8 @@ def _insert(connection: Connection, batch: Sequence[Judged]) -> None:
 
 
 def store(
-    database: Database, batch: Sequence[Judged], before_commit: Callable[[], None] | None = None
-) -> list[Judged]:
+    database: Database, batch: Sequence[ExchangeRows], before_commit: Callable[[], None] | None = None
+) -> list[ExchangeRows]:
     """Store, in one transaction, those whose ids are new, and return them."""
     for item in batch:
         item.values.update(rows.recorded_values(item.exchange))

@@ -110,7 +110,7 @@ def stored_bytes(connection: Connection) -> int:
     return sum(int(total or 0) for part in parts for total in connection.execute(part).one())
 
 
-class Pruning:
+class Pruner:
     def __init__(self, database: Database, progress: Callable[[int], None] = lambda _done: None) -> None:
         self._database, self._progress, self.pruned = database, progress, Pruned()
 

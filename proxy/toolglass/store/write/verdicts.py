@@ -7,14 +7,14 @@ from sqlalchemy import Connection, Table
 
 from toolglass.store.db import schema
 from toolglass.store.db.bulk import execute_many, select_in
-from toolglass.store.write.exchanges import Judged, insert_findings, placement_values
+from toolglass.store.write.exchanges import ExchangeRows, insert_findings, placement_values
 from toolglass.store.write.fingerprint import refresh_profiles
 from toolglass.store.write.linker import Linker
 
 _BEFORE = "SELECT id, outcome, link_keys FROM exchanges JOIN details ON exchange_id = id WHERE id IN ({})"
 
 
-def _update(connection: Connection, table: Table, batch: Sequence[Judged]) -> None:
+def _update(connection: Connection, table: Table, batch: Sequence[ExchangeRows]) -> None:
     by_names: dict[tuple[str, ...], list[tuple[object, ...]]] = {}
     for item in batch:
         names = tuple(name for name in item.values if name in table.columns)
@@ -25,7 +25,7 @@ def _update(connection: Connection, table: Table, batch: Sequence[Judged]) -> No
         execute_many(connection, f"UPDATE {table.name} SET {assignments} WHERE {key} = ?", rows)
 
 
-def rewrite_verdicts(connection: Connection, batch: Sequence[Judged]) -> Counter[tuple[str, str]]:
+def rewrite_verdicts(connection: Connection, batch: Sequence[ExchangeRows]) -> Counter[tuple[str, str]]:
     """Returns how many went from which outcome to which other."""
     ids = [item.exchange.id for item in batch]
     before = {row[0]: row for row in select_in(connection, _BEFORE, ids)}

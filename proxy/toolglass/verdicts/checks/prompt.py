@@ -6,7 +6,7 @@ from typing import Final
 
 from toolglass.verdicts import prompt_size
 from toolglass.verdicts.checks import reply as behaviour_flags
-from toolglass.verdicts.facts import Evidence
+from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import FINISHED
 from toolglass_adapters.model.turn import Call, Request
 
@@ -20,7 +20,7 @@ _COUNTED_UP_TO = 8000  # characters; past this, words are counted only when the 
 class Flag:
     name: str
     meaning: str
-    check: Callable[[Evidence, str], str | None]
+    check: Callable[[Facts, str], str | None]
 
 
 def _shows_the_tools_were_seen(call: Call, request: Request) -> bool:
@@ -31,11 +31,11 @@ def _shows_the_tools_were_seen(call: Call, request: Request) -> bool:
     return call.source == "native" or not any(call.name in text for text in earlier)
 
 
-def _tools_dropped(evidence: Evidence, outcome: str) -> str | None:
-    request, tokens = evidence.sent, evidence.reply.prompt_tokens
+def _tools_dropped(facts: Facts, outcome: str) -> str | None:
+    request, tokens = facts.sent, facts.reply.prompt_tokens
     if outcome not in FINISHED or not request.tools or request.choice == "none" or request.previous_id:
         return None
-    if any(_shows_the_tools_were_seen(checked.call, request) for checked in evidence.calls):
+    if any(_shows_the_tools_were_seen(checked.call, request) for checked in facts.calls):
         return None
     if not tokens or all(tool.freeform for tool in request.tools.values()):
         return UNCHECKED
@@ -47,15 +47,15 @@ def _tools_dropped(evidence: Evidence, outcome: str) -> str | None:
     spoken = [message for message in request.messages if message.role in ("system", "user")]
     if tokens < 0.8 * prompt_size.messages_at_least(spoken) or prompt_size.at_context_limit(tokens):
         return UNCHECKED
-    if evidence.stack and evidence.stack.cuts_prompts:
+    if facts.stack and facts.stack.cuts_prompts:
         kept = [message for message in spoken if message.role == "system"] + request.messages[-1:]
         if tokens >= prompt_size.messages_at_least(kept) + tools:
             return UNCHECKED
     return f"the prompt had {tokens} tokens, and the messages and tools need at least {messages + tools}"
 
 
-def _prompt_truncated(evidence: Evidence, outcome: str) -> str | None:
-    messages, tokens = evidence.sent.messages, evidence.reply.prompt_tokens
+def _prompt_truncated(facts: Facts, outcome: str) -> str | None:
+    messages, tokens = facts.sent.messages, facts.reply.prompt_tokens
     if outcome not in FINISHED:
         return None
     if not tokens:
@@ -67,14 +67,14 @@ def _prompt_truncated(evidence: Evidence, outcome: str) -> str | None:
     if tokens >= 0.95 * floor:
         return None
     # A count that leaves out the cached part is small too, so the count alone is not enough.
-    if at_limit or (evidence.stack and evidence.stack.cuts_prompts and tokens >= 128):
+    if at_limit or (facts.stack and facts.stack.cuts_prompts and tokens >= 128):
         return f"the prompt had {tokens} tokens, and the messages need at least {floor}"
     return UNCHECKED
 
 
-def _output_swallowed(evidence: Evidence, outcome: str) -> str | None:
-    reply = evidence.reply
-    if outcome not in ("empty", "truncated", "server_parse_failure") or evidence.error is not None:
+def _output_swallowed(facts: Facts, outcome: str) -> str | None:
+    reply = facts.reply
+    if outcome not in ("empty", "truncated", "server_parse_failure") or facts.error is not None:
         return None
     if reply.content.strip() or reply.reasoning.strip() or reply.calls or reply.finish == "filtered":
         return None
@@ -89,8 +89,8 @@ def _output_swallowed(evidence: Evidence, outcome: str) -> str | None:
     return f"{tokens} tokens were generated and nothing came back"
 
 
-def _length_masked(evidence: Evidence, outcome: str) -> str | None:
-    reply, limit = evidence.reply, evidence.sent.max_tokens
+def _length_masked(facts: Facts, outcome: str) -> str | None:
+    reply, limit = facts.reply, facts.sent.max_tokens
     if outcome not in FINISHED or not limit or reply.finish == "length":
         return None
     if reply.completion_tokens is None or reply.choices > 1:  # stacks differ on what they sum over choices
@@ -155,19 +155,19 @@ EXPLAINED_FLAGS = {
 _WITHOUT_THE_WIRE = tuple(flag for flag in FLAGS if flag.name == "repeated_call")
 
 
-def flags_of(evidence: Evidence, outcome: str) -> tuple[dict[str, str], list[str]]:
+def flags_of(facts: Facts, outcome: str) -> tuple[dict[str, str], list[str]]:
     """The raised flags with their evidence, and the names of the checks that could not be made."""
     raised: dict[str, str] = {}
     unchecked: list[str] = []
-    for flag in _WITHOUT_THE_WIRE if evidence.exchange.reconstructed else FLAGS:
-        detail = flag.check(evidence, outcome)
+    for flag in _WITHOUT_THE_WIRE if facts.exchange.reconstructed else FLAGS:
+        detail = flag.check(facts, outcome)
         if detail is UNCHECKED:
             unchecked.append(flag.name)
         elif detail:
             raised[flag.name] = detail
-    if evidence.exchange.reconstructed and not evidence.calls:
+    if facts.exchange.reconstructed and not facts.calls:
         unchecked.append("tools_dropped")
-    if not all(checked.schema_checked for checked in evidence.calls):
+    if not all(checked.schema_checked for checked in facts.calls):
         unchecked.append("invalid_arguments")
     return raised, unchecked
 

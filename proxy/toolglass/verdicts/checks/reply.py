@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolglass.channels import Trait
 from toolglass.util.text import clip
-from toolglass.verdicts.facts import Evidence
+from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import FINISHED
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.model.turn import Call, Message
@@ -16,14 +16,14 @@ _NEVER_SAMPLED = -9.0
 _REPEATS = 2
 
 
-def tool_choice_ignored(evidence: Evidence, outcome: str) -> str | None:
+def tool_choice_ignored(facts: Facts, outcome: str) -> str | None:
     """Judged on what went upstream: where a channel made it an instruction, the stack had none to obey."""
-    sent, native = evidence.sent, evidence.reply.calls
+    sent, native = facts.sent, facts.reply.calls
     if outcome not in FINISHED or not sent.tools:
         return None
     if sent.choice == "none" and native:
         return "`tool_choice` is none, and the reply has a call"
-    if sent.choice == "required" and outcome == "prose" and evidence.reply.finish != "filtered":
+    if sent.choice == "required" and outcome == "prose" and facts.reply.finish != "filtered":
         return "`tool_choice` requires a call, and the reply has none"
     for call in native:
         if sent.chosen_tool not in (None, call.name):
@@ -31,38 +31,38 @@ def tool_choice_ignored(evidence: Evidence, outcome: str) -> str | None:
     return None
 
 
-def parallel_ignored(evidence: Evidence, outcome: str) -> str | None:
-    made = len(evidence.reply.calls)
-    ignored = outcome in FINISHED and not evidence.sent.parallel and made > 1
+def parallel_ignored(facts: Facts, outcome: str) -> str | None:
+    made = len(facts.reply.calls)
+    ignored = outcome in FINISHED and not facts.sent.parallel and made > 1
     return f"parallel calls were turned off, and the reply has {made}" if ignored else None
 
 
-def n_ignored(evidence: Evidence, outcome: str) -> str | None:
-    asked, given = evidence.sent.n, evidence.reply.choices
-    ignored = asked > 1 and given < asked and outcome in FINISHED and evidence.exchange.ending == "complete"
+def n_ignored(facts: Facts, outcome: str) -> str | None:
+    asked, given = facts.sent.n, facts.reply.choices
+    ignored = asked > 1 and given < asked and outcome in FINISHED and facts.exchange.ending == "complete"
     return f"`n` is {asked}, and the reply has {given}" if ignored else None
 
 
-def constraint_ignored(evidence: Evidence, outcome: str) -> str | None:
-    if not evidence.has(Trait.CONSTRAINS) or outcome not in FINISHED:
+def constraint_ignored(facts: Facts, outcome: str) -> str | None:
+    if not facts.has(Trait.CONSTRAINS) or outcome not in FINISHED:
         return None
-    written = without_reasoning(evidence.reply.content).lstrip()
+    written = without_reasoning(facts.reply.content).lstrip()
     return (
         f"the reply is no JSON object: it starts {written[:20]!r}" if written[:1] not in ("", "{") else None
     )
 
 
-def broken_history(evidence: Evidence, _outcome: str) -> str | None:
-    known = evidence.known_error
+def broken_history(facts: Facts, _outcome: str) -> str | None:
+    known = facts.known_error
     if known is None or known.signature.name != "broken_history":
         return None
-    earlier = (call for message in evidence.sent.messages for call in message.calls if call.arguments is None)
+    earlier = (call for message in facts.sent.messages for call in message.calls if call.arguments is None)
     call = next(earlier, None)
-    return f"in an earlier call to {clip(call.name, 80)}, {call.problem}" if call else evidence.error
+    return f"in an earlier call to {clip(call.name, 80)}, {call.problem}" if call else facts.error
 
 
-def call_in_reasoning(evidence: Evidence, outcome: str) -> str | None:
-    taken = evidence.reply.reasoning and any(checked.call.source == "reasoning" for checked in evidence.calls)
+def call_in_reasoning(facts: Facts, outcome: str) -> str | None:
+    taken = facts.reply.reasoning and any(checked.call.source == "reasoning" for checked in facts.calls)
     return (
         "the call is in the reasoning field, and there is no content"
         if taken and outcome in FINISHED
@@ -70,10 +70,10 @@ def call_in_reasoning(evidence: Evidence, outcome: str) -> str | None:
     )
 
 
-def irregular_call(evidence: Evidence, outcome: str) -> str | None:
+def irregular_call(facts: Facts, outcome: str) -> str | None:
     if outcome != "valid_call":
         return None
-    calls = evidence.reply.calls
+    calls = facts.reply.calls
     for call in calls:
         if call.irregular:
             return f"the call to {clip(call.name, 80)} is valid, but {call.irregular}"
@@ -90,9 +90,9 @@ def _letters(token: JsonObject) -> str:
     return re.sub(r"\W", "", as_text(token.get("token")))
 
 
-def grammar_forced(evidence: Evidence, outcome: str) -> str | None:
+def grammar_forced(facts: Facts, outcome: str) -> str | None:
     """It needs `top_logprobs`. A token that sampling could not have chosen was put there."""
-    reply, greedy = evidence.reply, evidence.sent.temperature == 0
+    reply, greedy = facts.reply, facts.sent.temperature == 0
     if not reply.logprobs or not reply.calls or outcome not in FINISHED:
         return None
     written = " ".join(f"{call.name} {call.raw}" for call in reply.calls)
@@ -122,11 +122,11 @@ def _steps_backwards(messages: list[Message]) -> Iterator[tuple[list[Call], list
             return
 
 
-def repeated_call(evidence: Evidence, outcome: str) -> str | None:
-    if not evidence.calls or not evidence.request.follows_result or outcome not in FINISHED:
+def repeated_call(facts: Facts, outcome: str) -> str | None:
+    if not facts.calls or not facts.request.follows_result or outcome not in FINISHED:
         return None
-    made, times, last_results = [(one.call.name, one.call.arguments) for one in evidence.calls], 0, None
-    for calls, results in _steps_backwards(evidence.request.messages):
+    made, times, last_results = [(one.call.name, one.call.arguments) for one in facts.calls], 0, None
+    for calls, results in _steps_backwards(facts.request.messages):
         if [(call.name, call.arguments or {}) for call in calls] != made or last_results not in (
             None,
             results,

@@ -6,16 +6,16 @@ from toolglass.experiments.client.introspection import Inspector
 from toolglass.experiments.client.session import CHAT_PATH, Session
 from toolglass.experiments.client.targets import Target
 from toolglass.experiments.doctor import probes
-from toolglass.experiments.doctor.results import Check
+from toolglass.experiments.doctor.results import DoctorCheck
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.blame import fix_for
-from toolglass.verdicts.prompt_losses import Losses, losses
+from toolglass.verdicts.prompt_losses import PromptLosses, losses
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 
 @dataclass(slots=True)
-class Subject:
+class SetupUnderTest:
     session: Session
     inspector: Inspector
     target: Target
@@ -40,21 +40,19 @@ class Subject:
         verdict = await self.session.probe(target, dumps(self.body(messages, **fields)), "doctor")
         if inspector.stack_name is None:
             inspector.stack_name, inspector.version = (
-                verdict.evidence.stack_name,
-                verdict.evidence.stack_version,
+                verdict.facts.stack_name,
+                verdict.facts.stack_version,
             )
         return verdict
 
-    async def losses(self, messages: list[JsonObject] | str, **fields: object) -> Losses | None:
+    async def losses(self, messages: list[JsonObject] | str, **fields: object) -> PromptLosses | None:
         body = self.body(messages, **fields)
         prompt = await self.inspector.render(CHAT_PATH, body)
         return losses(CHAT.read_request(body), prompt) if prompt else None
 
     async def tokens(self, messages: list[JsonObject] | str, **fields: object) -> int | None:
         """The size of the prompt, at the cost of one generated token."""
-        return (
-            await self.ask(messages, "native", max_tokens=1, **fields)
-        ).evidence.reply.prompt_tokens or None
+        return (await self.ask(messages, "native", max_tokens=1, **fields)).facts.reply.prompt_tokens or None
 
     def failed(
         self,
@@ -63,6 +61,8 @@ class Subject:
         example: Verdict | None = None,
         blame: str = "stack",
         fix: str | None = None,
-    ) -> Check:
+    ) -> DoctorCheck:
         fix = fix or fix_for(self.inspector.stack, code) or "Upgrade the server, or try another stack."
-        return Check("failed", evidence, code, fix, blame, example.evidence.exchange.id if example else None)
+        return DoctorCheck(
+            "failed", evidence, code, fix, blame, example.facts.exchange.id if example else None
+        )
