@@ -10,7 +10,7 @@ from toolglass.verdicts.outcomes import OUTCOMES
 from toolglass_adapters.dialects import DIALECTS
 from toolglass_adapters.stacks import KNOWN_ERRORS, STACKS
 
-PAGES = sorted(Path(__file__).parent.glob("*.md"))
+PAGES = sorted(Path(__file__).parent.rglob("*.md"))
 
 
 def table(columns, rows):

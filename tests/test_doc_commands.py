@@ -17,7 +17,7 @@ from tests.support.suites import case, write_lines
 from toolglass.config.settings import load_settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 # The Makefile runs these tests, and Docker needs an engine.
 NEEDS_MORE = ("make ", "export ", "TOOLGLASS_UPSTREAM=")
 
@@ -72,7 +72,9 @@ def through_serve(words, upstream):
             assert b'"decision"' in subprocess.check_output([*words, "--silent", "--fail", "--noproxy", "*"])
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page)], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_each_command_runs(page, stand_ins, upstream):
     each = ""
     for line in commands(page):
