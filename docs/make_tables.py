@@ -64,7 +64,7 @@ TABLES = {
         ["Query", "Answers"],
         [
             (
-                f"[{path.stem}](../dashboards/sql/{path.name})",
+                f"[{path.stem}](../../dashboards/sql/{path.name})",  # from reference/sql.md
                 path.read_text().removeprefix("-- ").partition("?")[0] + "?",
             )
             for path in sorted((Path(__file__).parents[1] / "dashboards/sql").glob("*.sql"))

@@ -21,8 +21,9 @@ def test_the_generated_tables_are_current():
 
 
 def test_every_setting_and_every_column_is_documented(sqlite_db):
-    serving, views = (ROOT / "docs/serving.md").read_text(), (ROOT / "docs/sql.md").read_text()
-    assert [name for name in Settings.model_fields if f"`{name}" not in serving] == []
+    settings = (ROOT / "docs/reference/relay.md").read_text()
+    views = (ROOT / "docs/reference/sql.md").read_text()
+    assert [name for name in Settings.model_fields if f"`{name}" not in settings] == []
     record(sqlite_db)
     query = "SELECT c.name FROM sqlite_master v, pragma_table_info(v.name) c WHERE v.type = 'view'"
     assert [row["name"] for row in sql(sqlite_db, query) if f"`{row['name']}`" not in views] == []
@@ -78,7 +79,8 @@ def test_each_example_query_answers_alike_on_both_engines(sqlite_db, postgres, t
 def test_the_python_examples_read_the_data(capsys):
     record("toolglass.db", [wire.exchange()])
     cli("export", "--output", "exchanges.parquet")
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/sql.md").read_text(), re.S):
+    page = (ROOT / "docs/reference/sql.md").read_text()
+    for example in re.findall(r"```python\n(.*?)```", page, re.S):
         exec(example, {})
     shown = capsys.readouterr().out
     assert "hit_delivered" in shown
