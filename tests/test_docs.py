@@ -21,7 +21,7 @@ def test_the_generated_tables_are_current():
 
 
 def test_every_setting_and_every_column_is_documented(sqlite_db):
-    settings = (ROOT / "docs/reference/relay.md").read_text()
+    settings = (ROOT / "docs/reference/settings.md").read_text()
     views = (ROOT / "docs/reference/sql.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}" not in settings] == []
     record(sqlite_db)
@@ -79,7 +79,7 @@ def test_each_example_query_answers_alike_on_both_engines(sqlite_db, postgres, t
 def test_the_python_examples_read_the_data(capsys):
     record("toolglass.db", [wire.exchange()])
     cli("export", "--output", "exchanges.parquet")
-    page = (ROOT / "docs/reference/sql.md").read_text()
+    page = (ROOT / "docs/guides/query-with-sql.md").read_text()
     for example in re.findall(r"```python\n(.*?)```", page, re.S):
         exec(example, {})
     shown = capsys.readouterr().out
