@@ -1,4 +1,4 @@
-# docs/operations.md has the variables to set. The profiles `ollama` and `monitoring` are optional.
+# docs/guides/run-in-production.md has the variables to set. The profiles `ollama` and `monitoring` are optional.
 services:
   toolglass:
     build: .

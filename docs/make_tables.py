@@ -4,13 +4,17 @@ import re
 from pathlib import Path
 
 from toolglass.experiments.pollution import INTERVENTIONS
-from toolglass.verdicts.blame import FIXES
-from toolglass.verdicts.checks.prompt import EXPLAINED_FLAGS, FLAGS
+from toolglass.verdicts.checks import FLAGS
+from toolglass.verdicts.checks.prompt import RENDER_HISTORY
 from toolglass.verdicts.outcomes import OUTCOMES
 from toolglass_adapters.dialects import DIALECTS
-from toolglass_adapters.stacks import KNOWN_ERRORS, STACKS
+from toolglass_adapters.stacks import BY_NAME, KNOWN_ERRORS, STACKS
+from toolglass_adapters.stacks.base import Parser
 
 PAGES = sorted(Path(__file__).parent.rglob("*.md"))
+
+
+GENERAL_FIXES = {name: record.fix for name, record in (OUTCOMES | FLAGS).items() if record.fix}
 
 
 def table(columns, rows):
@@ -22,24 +26,33 @@ def code(text):
     return text and f"`{text}`"
 
 
+def parser(stack_name, dialect):
+    stack = BY_NAME[stack_name]
+    usual = stack.parsers.get(dialect, Parser(None))
+    said = [code(usual.name)]
+    for versions in stack.versions:
+        if dialect in versions.parsers:
+            span = f"from {versions.since}" if versions.since else f"before {versions.before}"
+            said.append(f"({span}, {code(versions.parsers[dialect].name)})")
+    return " ".join(filter(None, [*said, usual.note and f"— {usual.note}"]))
+
+
 def fixes():
     for known in KNOWN_ERRORS.values():
         sign = known.signature
         stack = "any" if known.stack.name == "generic" else known.stack.title
         yield stack, f"`{sign.outcome}`, because {sign.because}", sign.blame, sign.fix
-    yield from (("any", code(cause), "", fix) for cause, fix in FIXES.items())
+    yield from (("any", code(cause), "", fix) for cause, fix in GENERAL_FIXES.items())
+    yield "any", "`prompt_truncated`, because the template leaves out a kind of message", "", RENDER_HISTORY
     for stack in STACKS:
         yield from ((stack.title, code(cause), "", fix) for cause, fix in stack.fixes.items())
 
 
 TABLES = {
-    "outcomes": table(["Outcome", "Meaning"], [(code(one.name), one.meaning) for one in OUTCOMES]),
+    "outcomes": table(["Outcome", "Meaning"], [(code(one.name), one.meaning) for one in OUTCOMES.values()]),
     "flags": table(
         ["Flag", "Sign"],
-        [
-            (code(name), meaning)
-            for name, meaning in ({flag.name: flag.meaning for flag in FLAGS} | EXPLAINED_FLAGS).items()
-        ],
+        [(code(name), meaning) for name, meaning in ((name, flag.meaning) for name, flag in FLAGS.items())],
     ),
     "stacks": table(
         ["Stack", "`stack`", "Known from"],
@@ -71,8 +84,11 @@ TABLES = {
         ],
     ),
     "dialects": table(
-        ["`dialect`", "Format", "Parser on vLLM", "Parser on SGLang", "Note"],
-        [(code(one.name), one.title, code(one.vllm), code(one.sglang), one.note) for one in DIALECTS],
+        ["`dialect`", "Format", "Parser on vLLM", "Parser on SGLang"],
+        [
+            (code(one.name), one.title, parser("vllm", one.name), parser("sglang", one.name))
+            for one in DIALECTS
+        ],
     ),
 }
 

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `toolglass.store.migrate` hands it a connection that holds the write lock."""
+"""Alembic's entry point. `toolglass.store.db.migrate` hands it a connection that holds the write lock."""
 
 from alembic import context
 

@@ -1,9 +1,179 @@
 """Toolglass: a transparent recording proxy for LLM tool calls.
 
-    harness <-> relay <-> serving stack
-                  | raw bytes, appended
-                spool -> recorder: classify, link -> database -> report, SQL
+    with toolglass.serve("http://127.0.0.1:11434", db="t.db") as proxy:
+        my_agent(base_url=proxy.base_url)
+    toolglass.open("t.db").report(by=["model"]).findings
 
-`relay` moves bytes and parses nothing. `classify` and `analysis` are pure, `store` does their I/O, and
-`experiments` holds all that sends requests of its own. docs/architecture.md has the reasons.
+`__all__` is the whole public surface, and every other module is private. Each name is imported when it is
+first used, so that importing this costs nothing. docs/reference/python.md describes them.
 """
+
+import logging
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from toolglass.analysis.compare.comparison import Comparison
+    from toolglass.analysis.detail.exchange import ExchangeDetail
+    from toolglass.analysis.reports.findings import Finding
+    from toolglass.analysis.reports.rates import Rate
+    from toolglass.analysis.reports.report import Group, Report
+    from toolglass.api.bad_lines import BadLine
+    from toolglass.api.check import CheckResult
+    from toolglass.api.demo import demo
+    from toolglass.api.doctor import DoctorReport, DoctorResult, doctor
+    from toolglass.api.explain import Explanation
+    from toolglass.api.export import ExportResult
+    from toolglass.api.importing import ImportResult, import_files
+    from toolglass.api.judging import classify
+    from toolglass.api.label import LabelResult
+    from toolglass.api.maintenance import CopyResult, ReclassifyResult, UpgradeResult, upgrade
+    from toolglass.api.plugins import plugins
+    from toolglass.api.pollute import PolluteResult, pollute
+    from toolglass.api.reading import QueryResult
+    from toolglass.api.replay import ReplayResult
+    from toolglass.api.run import RunResult, run
+    from toolglass.api.store import Store, open  # noqa: A004
+    from toolglass.config.plugins import Plugin
+    from toolglass.errors import (
+        DatabaseUnreachableError,
+        IncompleteError,
+        Interrupted,
+        MissingExtraError,
+        NotFoundError,
+        PluginError,
+        ToolglassError,
+    )
+    from toolglass.service.proxy import Proxy, serve
+    from toolglass.store.write.retention import Pruned
+    from toolglass.util.monitor import Monitor
+    from toolglass.verdicts.facts import Facts
+    from toolglass.verdicts.records import UNCHECKED, Flag, Unchecked
+    from toolglass.verdicts.verdict import Verdict
+    from toolglass_adapters.dialects.base import Dialect
+    from toolglass_adapters.dialects.forms import json_form, text_form
+    from toolglass_adapters.model.codes import Blame, Outcome
+    from toolglass_adapters.model.turn import Reply
+    from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, VersionRange
+
+__all__ = [
+    "UNCHECKED",
+    "BadLine",
+    "Blame",
+    "CheckResult",
+    "Comparison",
+    "CopyResult",
+    "DatabaseUnreachableError",
+    "Dialect",
+    "DoctorReport",
+    "DoctorResult",
+    "ExchangeDetail",
+    "Explanation",
+    "ExportResult",
+    "Facts",
+    "Finding",
+    "Flag",
+    "Group",
+    "ImportResult",
+    "IncompleteError",
+    "Interrupted",
+    "LabelResult",
+    "MissingExtraError",
+    "Monitor",
+    "NotFoundError",
+    "Outcome",
+    "Parser",
+    "Plugin",
+    "PluginError",
+    "PolluteResult",
+    "Proxy",
+    "Pruned",
+    "QueryResult",
+    "Rate",
+    "ReclassifyResult",
+    "ReplayResult",
+    "Reply",
+    "Report",
+    "RunResult",
+    "Signature",
+    "Stack",
+    "Store",
+    "ToolglassError",
+    "Unchecked",
+    "UpgradeResult",
+    "Verdict",
+    "VersionEndpoint",
+    "VersionRange",
+    "classify",
+    "demo",
+    "doctor",
+    "import_files",
+    "json_form",
+    "open",
+    "plugins",
+    "pollute",
+    "run",
+    "serve",
+    "text_form",
+    "upgrade",
+]
+
+_NAMES_BY_MODULE = {
+    "toolglass.analysis.compare.comparison": ["Comparison"],
+    "toolglass.analysis.detail.exchange": ["ExchangeDetail"],
+    "toolglass.analysis.reports.findings": ["Finding"],
+    "toolglass.analysis.reports.rates": ["Rate"],
+    "toolglass.analysis.reports.report": ["Report", "Group"],
+    "toolglass.api.bad_lines": ["BadLine"],
+    "toolglass.api.check": ["CheckResult"],
+    "toolglass.api.demo": ["demo"],
+    "toolglass.api.doctor": ["doctor", "DoctorReport", "DoctorResult"],
+    "toolglass.api.explain": ["Explanation"],
+    "toolglass.api.export": ["ExportResult"],
+    "toolglass.api.importing": ["import_files", "ImportResult"],
+    "toolglass.api.judging": ["classify"],
+    "toolglass.api.label": ["LabelResult"],
+    "toolglass.api.maintenance": ["upgrade", "UpgradeResult", "ReclassifyResult", "CopyResult"],
+    "toolglass.api.plugins": ["plugins"],
+    "toolglass.api.pollute": ["pollute", "PolluteResult"],
+    "toolglass.api.reading": ["QueryResult"],
+    "toolglass.api.replay": ["ReplayResult"],
+    "toolglass.api.run": ["run", "RunResult"],
+    "toolglass.api.store": ["open", "Store"],
+    "toolglass.config.plugins": ["Plugin"],
+    "toolglass.errors": [
+        "ToolglassError",
+        "NotFoundError",
+        "DatabaseUnreachableError",
+        "MissingExtraError",
+        "PluginError",
+        "IncompleteError",
+        "Interrupted",
+    ],
+    "toolglass.service.proxy": ["serve", "Proxy"],
+    "toolglass.store.write.retention": ["Pruned"],
+    "toolglass.util.monitor": ["Monitor"],
+    "toolglass.verdicts.facts": ["Facts"],
+    "toolglass.verdicts.records": ["Flag", "UNCHECKED", "Unchecked"],
+    "toolglass.verdicts.verdict": ["Verdict"],
+    "toolglass_adapters.dialects.base": ["Dialect"],
+    "toolglass_adapters.dialects.forms": ["json_form", "text_form"],
+    "toolglass_adapters.model.codes": ["Outcome", "Blame"],
+    "toolglass_adapters.model.turn": ["Reply"],
+    "toolglass_adapters.stacks.base": ["Stack", "Signature", "Parser", "VersionRange", "VersionEndpoint"],
+}
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_MODULES[name]), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -8,10 +8,11 @@ import tempfile
 import time
 
 from toolglass.api.connect import migrated
+from toolglass.config.sections import RecordPolicy
 from toolglass.config.settings import Settings
 from toolglass.experiments.run.suites import BUILT_IN
 from toolglass.recorder.files import load_suite
-from toolglass.store.write.exchanges import judged, store
+from toolglass.recorder.pipeline import record
 from toolglass.util.clock import new_id, now_us
 from toolglass_adapters.model.exchange import Exchange
 
@@ -52,7 +53,7 @@ def main():
                 print(f"storing {start:,} of {TURNS:,}", end="\r", file=sys.stderr)
                 batch = [answered(cases[n % len(cases)], n, rng) for n in range(start, start + BATCH)]
                 began = time.perf_counter()
-                store(database, [judged(exchange) for exchange in batch])
+                record(database, batch, RecordPolicy())
                 recording += time.perf_counter() - began
         for command in (["label", "basics"], ["db", "rescore"], ["report"]):
             began = time.perf_counter()

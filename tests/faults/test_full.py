@@ -13,7 +13,7 @@ import pytest
 from tests.support import wire
 from tests.support.running import Serve, cli, eventually, report, sql
 from tests.support.traffic import Traffic, stored_outcomes
-from toolglass.spool.backlog import BEHIND
+from toolglass.spool.reader import BEHIND
 
 NOTICE = '<p class="notice">The record has gaps in run load'
 

@@ -10,11 +10,11 @@ from toolglass.channels import BUILT_IN
 from toolglass.channels.restore import AnswerRestorer, CallRestorer
 from toolglass.channels.rewrite import rewrite_for
 from toolglass.config.sections import RecordPolicy
-from toolglass.recorder.privacy import all_kept
+from toolglass.recorder.pipeline import prepared
 from toolglass.spool.reader import SpoolFile
 from toolglass.spool.writer import CHECKED_FROM, HEADER, MAGIC, POLICY_HEADER, RECORD_MARK, encode_record
 from toolglass.store.db import rows
-from toolglass.store.write.exchanges import as_rows
+from toolglass.store.db.rows import as_rows
 from toolglass.verdicts import classify
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.model.exchange import Exchange
@@ -101,7 +101,7 @@ def spool(data):
             found += file.read_batch()
         file.close()
     assert GOOD_ID in [exchange.id for exchange in found]
-    for item in all_kept(found, file.policy):
+    for item in prepared(found, file.policy):
         rows.recorded_values(item.exchange)
 
 

@@ -1,4 +1,7 @@
-"""Live tests need real stacks, named in the environment. docs/development.md lists what they serve."""
+"""Live tests need real stacks, named in the environment.
+
+docs/internals/development.md lists what they serve.
+"""
 
 import os
 

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import wire
-from toolglass.config.sections import RecordPolicy
-from toolglass.recorder.privacy import kept
+from tests.support.running import rows_for
 from toolglass.recorder.redaction import MARK, Redactor
 from toolglass_adapters.protocols import CHAT
 
@@ -47,9 +46,7 @@ def test_token_ids_go_with_a_secret_in_any_body_and_the_users_own_keys_stay():
         "choices": [{"prompt_token_ids": [2]}],
         "content": [{"input": {"context": {"a": 1}}}],
     }
-    exchange = kept(
-        wire.exchange(wire.request(wire.user(KEY)), reply), RecordPolicy(privacy={"redact": True})
-    ).exchange
+    exchange = rows_for(wire.exchange(wire.request(wire.user(KEY)), reply), privacy={"redact": True}).exchange
     assert json.loads(exchange.response_body) == reply | {
         "context": None,
         "choices": [{"prompt_token_ids": None}],

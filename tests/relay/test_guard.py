@@ -1,4 +1,3 @@
-import asyncio
 import json
 import time
 
@@ -11,7 +10,7 @@ from tests.support.running import Serve, cli, record, report, sql
 from tests.support.suites import write_lines
 from toolglass.config.sections import Guard
 from toolglass.episodes.guard import by_history, signals_of
-from toolglass.relay import guard as guarding
+from toolglass.relay import guard
 from toolglass_adapters.protocols import CHAT
 
 
@@ -135,10 +134,10 @@ def test_a_harness_can_ask(guarded, upstream):
 @pytest.mark.parametrize(
     "fault", [lambda messages: 1 / 0, lambda messages: time.sleep(0.6) or signals_of(messages)]
 )
-def test_traffic_continues_if_the_guard_fails_or_is_slow(monkeypatch, caplog, fault):
-    monkeypatch.setattr(guarding, "signals_of", fault)
+async def test_traffic_continues_if_the_guard_fails_or_is_slow(monkeypatch, caplog, fault):
+    monkeypatch.setattr(guard, "signals_of", fault)
     body = json.dumps(wire.request(*history(9, result=lambda n: "x" * 10**5))).encode()
-    asyncio.run(guarding.enforce(Guard(), CHAT, body, []))
+    await guard.enforce(Guard(), CHAT, body, [])
     assert "went on unchecked" in caplog.text
 
 

@@ -14,11 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import wire
 from tests.support.models import calling, gated, serving, solver
-from tests.support.running import Serve, eventually, report, sql
+from tests.support.running import Serve, eventually, report, rows_for, sql
 from tests.support.upstream import Upstream, unused_port
-from toolglass.config.sections import RecordPolicy
 from toolglass.experiments.tasks import Shape, generate
-from toolglass.recorder.privacy import kept
 from toolglass.service.metrics import MOST_MODELS, VerdictMetrics
 
 DASHBOARDS = Path(__file__).parents[2] / "dashboards"
@@ -107,10 +105,7 @@ def test_names_that_clients_choose_are_capped():
         for n in range(80)
     ]
     metrics.add(
-        [
-            kept(one, RecordPolicy())
-            for one in (*junk, *(wire.exchange(wire.request(model=f"m{n}")) for n in range(80)))
-        ]
+        [rows_for(one) for one in (*junk, *(wire.exchange(wire.request(model=f"m{n}")) for n in range(80)))]
     )
     found = samples(metrics.text(), "toolglass_exchanges_total")
     assert {one.labels["model"] for one in found} == {"other", *(f"m{n}" for n in range(MOST_MODELS))}

@@ -191,11 +191,11 @@ def test_an_exchange_that_trips_the_classifier_is_kept(sqlite_db, folder):
 FATAL_RECORDER = """
 import sys
 from pathlib import Path
-from toolglass.classify import classify
-from toolglass.config import Settings
-from toolglass.store.opening import migrated
-from toolglass.store.recorder import Recorder
-from toolglass.store.suspects import Deadline
+from toolglass.verdicts import classify
+from toolglass.api.connect import migrated
+from toolglass.config.settings import Settings
+from toolglass.recorder.drain import Recorder
+from toolglass.recorder.quarantine import Deadline
 
 def judge(exchange):
     return sum(range(10**12)) if exchange.run == "endless" else classify(exchange)

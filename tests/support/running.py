@@ -19,8 +19,9 @@ import httpx
 from tests.support import wire
 from toolglass.api.connect import migrated
 from toolglass.cli.main import main
+from toolglass.config.sections import RecordPolicy
 from toolglass.config.settings import Settings
-from toolglass.store.write.exchanges import judged, store
+from toolglass.recorder import pipeline
 
 
 @dataclass
@@ -67,11 +68,15 @@ def report(db, *options):
     return cli("report", "--db", db, "--format", "json", *options).json()
 
 
-def record(db, *batches):
-    """Store exchanges, each list in a transaction of its own."""
+def record(db, *batches, **policy):
+    """Store exchanges as the recorder does, each list in a transaction of its own."""
     with migrated(Settings(db=str(db))) as database:
         for batch in batches:
-            store(database, [judged(exchange) for exchange in batch])
+            pipeline.record(database, batch, RecordPolicy(**policy))
+
+
+def rows_for(exchange, **policy):
+    return next(pipeline.prepared([exchange], RecordPolicy(**policy)))
 
 
 def eventually(check, seconds=30):

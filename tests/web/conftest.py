@@ -6,6 +6,7 @@ from fastapi.testclient import TestClient
 from playwright.sync_api import sync_playwright
 
 from toolglass.api.connect import migrated
+from toolglass.api.store import Store
 from toolglass.config.settings import Settings
 from toolglass.web.app import dashboard_app
 from toolglass.web.background import BackgroundWork
@@ -17,7 +18,7 @@ def site(db):
     settings = Settings(db=str(db))
     with (
         migrated(settings) as database,
-        TestClient(dashboard_app(Site(settings, database, None, BackgroundWork(60)))) as client,
+        TestClient(dashboard_app(Site(Store(settings, database), None, BackgroundWork(60)))) as client,
     ):
         yield client
 

@@ -14,9 +14,8 @@ from tests.support.suites import case, write_lines
 from toolglass.api.connect import migrated
 from toolglass.config.sections import RecordPolicy
 from toolglass.config.settings import Settings
-from toolglass.recorder.privacy import kept
+from toolglass.recorder import pipeline
 from toolglass.store.query import overview, search
-from toolglass.store.write.exchanges import store
 from toolglass.web.background import BackgroundWork
 
 CORPUS = [wire.recorded(name) for name in wire.RECORDS]
@@ -252,8 +251,8 @@ def test_pages_tell_the_truth_about_what_privacy_and_pruning_left(site, db):
     redacted = wire.exchange(wire.request(tools=[mail]), calling("mail", to="jo@example.org"), at_s=10**7)
     record(db, [unanalysed := wire.exchange(reply=wire.assistant(None, deep), at_s=10**7)])
     with migrated(Settings(db=str(db))) as database:
-        store(database, [kept(one, RecordPolicy(privacy={"metadata_only": True})) for one in turns])
-        store(database, [kept(redacted, RecordPolicy(privacy={"redact": True}))])
+        pipeline.record(database, turns, RecordPolicy(privacy={"metadata_only": True}))
+        pipeline.record(database, [redacted], RecordPolicy(privacy={"redact": True}))
     assert (
         site.get(f"/exchanges/{unanalysed.id}").status_code
         == cli("show", unanalysed.id, "--db", db).status + 200

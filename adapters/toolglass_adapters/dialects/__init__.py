@@ -1,7 +1,7 @@
 """Tool calls written as text. A new dialect is an entry in `registry`, and a reader if its shape is new."""
 
 from toolglass_adapters.dialects.base import Dialect
-from toolglass_adapters.dialects.registry import BY_NAME, DIALECTS
+from toolglass_adapters.dialects.registry import BY_NAME, DIALECTS, register
 from toolglass_adapters.dialects.scan import Reading, Scanner, Span, beside, read_text, without_reasoning
 
 __all__ = [
@@ -13,5 +13,6 @@ __all__ = [
     "Span",
     "beside",
     "read_text",
+    "register",
     "without_reasoning",
 ]

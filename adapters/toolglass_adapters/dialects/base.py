@@ -1,6 +1,6 @@
 """What a dialect declares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -26,24 +26,20 @@ class Form:
     """What must follow the marker, which otherwise is only being talked about."""
     read: Reader
     """Starts after the marker."""
+    first_character: str = ""
+    """The marker's, where that is none of the registry's `OPENING_MARKS`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
+    """A way of writing tool calls as text."""
+
     name: str
+    """Its code in verdicts."""
     title: str
-    forms: tuple[Form, ...] = ()
-    vllm: str | None = None
-    """The `--tool-call-parser` that reads it on vLLM."""
-    sglang: str | None = None
+    forms: Sequence[Form] = ()
     marked: bool = True
     """Whether it has markers of its own. Unmarked shapes do not identify a model family."""
-    note: str | None = None
-    """Where relatives of the dialect need other parsers."""
-
-    @property
-    def parsers(self) -> dict[str, str | None]:
-        return {"vllm": self.vllm, "sglang": self.sglang}
 
 
 def parsed(name: str, arguments: JsonObject) -> Call:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from toolglass_adapters.dialects.base import GAP, Form, Reader, Tools, broken, parsed
 from toolglass_adapters.dialects.cursor import Cursor
-from toolglass_adapters.model.turn import Call, native_call
+from toolglass_adapters.model.turn import Call, native_call, not_json
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text, dumps
 
 _NAME_KEYS = ("name", "tool_name", "tool", "function")
@@ -77,7 +77,7 @@ def read_calls(cursor: Cursor, _tools: Tools) -> list[Call]:
     except ValueError as error:
         raw = cursor.text[start : cursor.pos]
         named = _NAMED.search(raw)
-        return [broken(named[1] if named else "", raw, f"the call is not JSON: {error}")]
+        return [not_json(named[1] if named else "", raw, "the call is", error)]
 
 
 def read_arguments(cursor: Cursor, name: str) -> Call:
@@ -89,7 +89,7 @@ def read_arguments(cursor: Cursor, name: str) -> Call:
     try:
         return parsed(name, cursor.json())
     except ValueError as error:
-        return broken(name, cursor.text[start : cursor.pos], f"the arguments are not JSON: {error}")
+        return not_json(name, cursor.text[start : cursor.pos], "the arguments are", error)
 
 
 def closed_by(closer: str, read: Reader) -> Reader:
@@ -139,7 +139,7 @@ def _read_unmarked_value(cursor: Cursor, tools: Tools) -> list[Call]:
         cursor.starved |= start_again.starved
         if head is None or head[1] not in tools:
             return []
-        call = broken(head[1], cursor.text[start : cursor.pos], f"the call is not JSON: {error}")
+        call = not_json(head[1], cursor.text[start : cursor.pos], "the call is", error)
         call.dialect = "xlam" if head[0][0] == "[" else "llama3_json" if "parameters" in head[0] else None
         return [call]
     items = _items(value)
@@ -192,7 +192,7 @@ def read_keyed(cursor: Cursor, _tools: Tools) -> list[Call]:
     try:
         items = [as_object(item) for item in _items(cursor.json())]
     except ValueError as error:
-        return [broken("", cursor.text[start : cursor.pos], f"the call is not JSON: {error}")]
+        return [not_json("", cursor.text[start : cursor.pos], "the call is", error)]
     return [
         _call({"name": next(iter(item)), "arguments": next(iter(item.values()))} if len(item) == 1 else item)
         for item in items

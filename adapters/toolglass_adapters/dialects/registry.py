@@ -100,11 +100,9 @@ _HARMONY = (
 )
 _REACT = rf"[ \t]{{0,8}}({NAME}){GAP}Action Input:"
 
-PYTHONIC = Dialect(
-    "pythonic", "pythonic", (_python("<|python_start|>", "<|python_end|>"),), "pythonic", "pythonic"
-)
+PYTHONIC = Dialect("pythonic", "pythonic", (_python("<|python_start|>", "<|python_end|>"),))
 
-DIALECTS = (
+DIALECTS = [
     Dialect(
         "hermes",
         "Hermes",
@@ -112,8 +110,6 @@ DIALECTS = (
             _json("<tool_call>", "</tool_call>"),
             Form("<tool_call>", rf"{GAP}{NAME}(?:\(|{GAP}\{{)", _not_json),
         ),
-        "hermes",
-        "qwen25",
     ),
     Dialect(
         "function_tag",
@@ -131,14 +127,11 @@ DIALECTS = (
                 closed_by("</tool_call>", _QWEN.read),
             ),
         ),
-        "qwen3_coder",
-        "qwen3_coder",
     ),
     Dialect(
         "seed_oss",
         "Seed-OSS",
         (_markup("<seed:tool_call>", "<function=", _QWEN, "</seed:tool_call>"),),
-        "seed_oss",
     ),
     Dialect(
         "glm",
@@ -150,21 +143,16 @@ DIALECTS = (
                 closed_by("</tool_call>", _read_glm),
             ),
         ),
-        "glm45",
-        "glm45",
-        note="GLM-4.7 needs `glm47`.",
     ),
-    Dialect("llama3_json", "Llama 3 JSON", (_json("<|python_tag|>"),), "llama3_json", "llama3"),
+    Dialect("llama3_json", "Llama 3 JSON", (_json("<|python_tag|>"),)),
     PYTHONIC,
-    Dialect("lfm2", "LFM2", (_python("<|tool_call_start|>", "<|tool_call_end|>"),), "lfm2", "lfm2"),
-    Dialect("olmo3", "OLMo 3", (_python("<function_calls>", "</function_calls>"),), "olmo3"),
-    Dialect("mistral", "Mistral", (_json("[TOOL_CALLS]"),), "mistral", "mistral"),
+    Dialect("lfm2", "LFM2", (_python("<|tool_call_start|>", "<|tool_call_end|>"),)),
+    Dialect("olmo3", "OLMo 3", (_python("<function_calls>", "</function_calls>"),)),
+    Dialect("mistral", "Mistral", (_json("[TOOL_CALLS]"),)),
     Dialect(
         "mistral_v11",
         "Mistral v11",
         (_named(rf"\[TOOL_CALLS\]{GAP}({NAME})(?:\[CALL_ID\]\w{{1,64}}+)?(?:\[ARGS\]|(?={GAP}\{{))"),),
-        "mistral",
-        "mistral",
     ),
     Dialect(
         "deepseek_v3",
@@ -176,15 +164,11 @@ DIALECTS = (
                 **_DEEPSEEK,
             ),
         ),
-        "deepseek_v3",
-        "deepseekv3",
     ),
     Dialect(
         "deepseek_v31",
         "DeepSeek V3.1",
         (_named(rf"<｜tool▁call▁begin｜>({NAME})<｜tool▁sep｜>", "<｜tool▁call▁end｜>", **_DEEPSEEK),),
-        "deepseek_v31",
-        "deepseekv31",
     ),
     Dialect(
         "deepseek_dsml",
@@ -197,9 +181,6 @@ DIALECTS = (
                 "</｜DSML｜(?:function|tool)_calls>",
             ),
         ),
-        "deepseek_v32",
-        "deepseekv32",
-        note="V4 needs `deepseek_v4` on vLLM, and `deepseekv4` on SGLang.",
     ),
     Dialect(
         "kimi_k2",
@@ -212,44 +193,34 @@ DIALECTS = (
                 "<|tool_calls_section_end|>",
             ),
         ),
-        "kimi_k2",
-        "kimi_k2",
     ),
     Dialect(
         "kimi_k3",
         "Kimi K3",
         (_markup(r"<\|open\|>tools<\|sep\|>", r"<\|open\|>call ", _KIMI_K3, r"<\|close\|>tools<\|sep\|>"),),
-        "kimi_k3",
-        "kimi_k3",
     ),
-    Dialect("harmony", "Harmony", (_named(_HARMONY, r"<\|call\|>"),), "openai", "gpt-oss"),
+    Dialect("harmony", "Harmony", (_named(_HARMONY, r"<\|call\|>"),)),
     Dialect(
         "granite",
         "Granite",
         (_json("<|tool_call|>"), _json("<function_call>", "</function_call>")),
-        "granite",
-        note="Granite 20B needs `granite-20b-fc`.",
     ),
     Dialect(
         "phi4_mini",
         "Phi-4 mini",
         (Form("functools", rf"\[{GAP}\{{", json_calls.read_calls),),
-        "phi4_mini_json",
     ),
     Dialect(
         "functiongemma",
         "FunctionGemma",
         (_gemma("<start_function_call>", "<escape>", "<end_function_call>"),),
-        "functiongemma",
     ),
-    Dialect("gemma4", "Gemma 4", (_gemma("<|tool_call>", '<|"|>', "<tool_call|>"),), "gemma4", "gemma4"),
+    Dialect("gemma4", "Gemma 4", (_gemma("<|tool_call>", '<|"|>', "<tool_call|>"),)),
     Dialect("gemma_tool_code", "Gemma tool_code", (_python("```tool_code", "```", pythonic.read_printed),)),
     Dialect(
         "minimax",
         "MiniMax M2",
         (_markup("<minimax:tool_call>", "<invoke ", _invoke(""), "</minimax:tool_call>"),),
-        "minimax_m2",
-        "minimax-m2",
     ),
     Dialect(
         "invoke_xml",
@@ -268,9 +239,6 @@ DIALECTS = (
                 f"<｜tool_call_end｜>(?:{GAP}<｜tool_calls_end｜>)?",
             ),
         ),
-        "step3",
-        "step3",
-        note="Muse needs `muse_glimmer` on vLLM, and `muse` on SGLang.",
     ),
     Dialect(
         "command_r",
@@ -283,16 +251,11 @@ DIALECTS = (
                 closed_by("```", json_calls.read_calls),
             ),
         ),
-        "cohere_command3",
-        "cohere_command4",
-        note="Newer models need `cohere_command4` on vLLM, and the original Command R has no parser.",
     ),
     Dialect(
         "internlm",
         "InternLM",
         (json_calls.wrapped(r"<\|action_start\|> ?<\|plugin\|>", r"<\|action_end\|>"),),
-        "internlm",
-        "interns1",
     ),
     Dialect(
         "apertus",
@@ -304,8 +267,6 @@ DIALECTS = (
                 closed_by(r"<\|tools_suffix\|>", json_calls.read_keyed),
             ),
         ),
-        "apertus",
-        "apertus2509",
     ),
     Dialect(
         "tagged_json",
@@ -317,7 +278,6 @@ DIALECTS = (
             _json("<longcat_tool_call>", "</longcat_tool_call>"),
         ),
         marked=False,
-        note="On vLLM, `jamba` and `hunyuan_a13b` read `<tool_calls>`, and `longcat` its own tag.",
     ),
     Dialect("react", "ReAct", (Form("Action:", _REACT, _read_react),), marked=False),
     Dialect(
@@ -326,8 +286,14 @@ DIALECTS = (
         (Form(r"```\w{0,16}+", GAP + CALL_LIKE, json_calls.read_fenced),),
         marked=False,
     ),
-    Dialect("xlam", "JSON array", vllm="xlam", marked=False),
+    Dialect("xlam", "JSON array", marked=False),
     Dialect("bare_json", "bare JSON", (Form("", CALL_LIKE, json_calls.read_unmarked),), marked=False),
-)
+]
 
 BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
+
+
+def register(dialect: Dialect) -> None:
+    """Adds a plug-in's dialect. It comes last, so it takes no text that a built-in one reads."""
+    DIALECTS.append(dialect)
+    BY_NAME[dialect.name] = dialect

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from re import escape
+from typing import NamedTuple
 
 from toolglass_adapters.dialects import pythonic
-from toolglass_adapters.dialects.base import GAP, Dialect, Reader, Tools
+from toolglass_adapters.dialects.base import GAP, Dialect, Form, Reader, Tools
 from toolglass_adapters.dialects.cursor import Cursor, compiled
 from toolglass_adapters.dialects.registry import DIALECTS, OPENING_MARKS, OPENING_WORDS, PYTHONIC
 from toolglass_adapters.model.turn import Call
@@ -24,10 +26,25 @@ _REASONING_OPENS = rf"{GAP}({'|'.join(map(escape, _REASONING))})"
 _LONE_CLOSER = "</think>"  # templates may put the opener in the prompt
 _NOT_MENTIONED = r"(?<![`'\"(])(?<!\w )" + _LONE_CLOSER
 
-_FORMS = [(dialect, form) for dialect in DIALECTS for form in dialect.forms]
-_OPENERS = "|".join([*(f"(?:{form.marker}{form.payload})" for _, form in _FORMS), _NOT_MENTIONED])
 _WORD_STARTS = "|".join(word[:size] for word in OPENING_WORDS for size in range(1, len(word)))
-_MAY_OPEN = re.compile(rf"[{escape(OPENING_MARKS)}]|{'|'.join(OPENING_WORDS)}|(?:{_WORD_STARTS})\Z")
+
+
+class _Openers(NamedTuple):
+    """How to find where any call may start."""
+
+    forms: list[tuple[Dialect, Form]]
+    pattern: str
+    candidate: re.Pattern[str]
+    """Far quicker than `pattern`, and it matches wherever that could."""
+
+
+@cache
+def _openers(dialect_count: int) -> _Openers:
+    """The count is the cache's key: plug-ins only ever add dialects."""
+    forms = [(dialect, form) for dialect in DIALECTS[:dialect_count] for form in dialect.forms]
+    pattern = "|".join([*(f"(?:{form.marker}{form.payload})" for _, form in forms), _NOT_MENTIONED])
+    marks = escape(OPENING_MARKS + "".join(form.first_character for _, form in forms))
+    return _Openers(forms, pattern, re.compile(rf"[{marks}]|{'|'.join(OPENING_WORDS)}|(?:{_WORD_STARTS})\Z"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,12 +111,12 @@ class Scanner:
         self.spans.clear()
 
     def _search(self, cursor: Cursor) -> bool:
-        text = cursor.text
+        text, openers = cursor.text, _openers(len(DIALECTS))
         found = None
         while found is None:
-            candidate = _MAY_OPEN.search(text, self.pos)
+            candidate = openers.candidate.search(text, self.pos)
             self.pos = cursor.pos = candidate.start() if candidate else len(text)
-            found = cursor.peek(_OPENERS) if candidate else None
+            found = cursor.peek(openers.pattern) if candidate else None
             if cursor.starved or not candidate:
                 return False
             self.pos += found is None
@@ -109,7 +126,11 @@ class Scanner:
             else:
                 self._start_answer(found.end())
             return True
-        dialect, form = next(f for f in _FORMS if compiled(f[1].marker + f[1].payload).match(text, self.pos))
+        dialect, form = next(
+            (dialect, form)
+            for dialect, form in openers.forms
+            if compiled(form.marker + form.payload).match(text, self.pos)
+        )
         cursor.take(form.marker)
         if not self._read(cursor, dialect, form.read):
             return False

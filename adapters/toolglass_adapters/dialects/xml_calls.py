@@ -7,32 +7,31 @@ from toolglass_adapters.dialects import pythonic
 from toolglass_adapters.dialects.base import GAP, Tools, broken, parsed
 from toolglass_adapters.dialects.cursor import Cursor
 from toolglass_adapters.model.turn import Call
+from toolglass_adapters.wire.json_schema import References
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, loads
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object", str: "string"}
 _MAX_SCHEMAS = 64  # references can be circular
 
 
-def _branches(schema: object, root: JsonObject) -> list[JsonObject]:
+def _branches(schema: object, references: References) -> list[JsonObject]:
     """The schema, and all that it refers to or combines."""
     found = [as_object(schema)]
     for one in found:
         if len(found) > _MAX_SCHEMAS:
             break
-        if (reference := as_text(one.get("$ref"))).startswith("#"):
-            target = root
-            for step in reference.split("/")[1:]:
-                target = as_object(target.get(step))
-            found.append(target)
+        if reference := as_text(one.get("$ref")):
+            found.append(as_object(references.resolve(reference)))
         found += [branch for key in ("anyOf", "oneOf", "allOf") for branch in as_objects(one.get(key))]
     return found
 
 
 def _types(root: JsonObject, key: str) -> set[str]:
     types: set[str] = set()
-    for parent in _branches(root, root):
+    references = References(root)
+    for parent in _branches(root, references):
         declared = as_object(parent.get("properties")).get(key, parent.get("additionalProperties"))
-        for schema in _branches(declared, root):
+        for schema in _branches(declared, references):
             kind, values = (
                 schema.get("type"),
                 schema.get("enum", [schema["const"]] if "const" in schema else []),

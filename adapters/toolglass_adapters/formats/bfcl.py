@@ -27,7 +27,7 @@ def _schema(found: Any) -> Any:
 
 
 def sendable(name: str) -> str:
-    """Tool names cannot hold dots."""
+    """A tool's name as it can be sent. Tool names cannot hold dots."""
     return name.replace(".", "_")
 
 

@@ -1,4 +1,4 @@
-"""Capture files: one recorded exchange to a JSON object. docs/formats.md describes the keys."""
+"""Capture files: one recorded exchange to a JSON object. docs/reference/formats.md describes the keys."""
 
 import base64
 import binascii
@@ -8,10 +8,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
 from toolglass_adapters.formats.records import RecordError, label, required
-from toolglass_adapters.model.exchange import BODIES, Ending, Exchange, Headers, is_base_url
+from toolglass_adapters.model.exchange import BODIES, Ending, Exchange, is_base_url
 from toolglass_adapters.model.observation import Observation, ObservationKind
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.credentials import mask_headers, mask_query
+from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps
 
 _ORIGIN = re.compile(r"^https?://[^/]*")
@@ -55,7 +56,10 @@ def body_fields(exchange: Exchange) -> JsonObject:
 
 
 def _matching(headers: Headers, body: bytes) -> Headers:
-    """Most recorders save a body already decoded, beside the header that says it was compressed."""
+    """The headers that fit a body.
+
+    Most recorders save a body already decoded, beside the header that says it was compressed.
+    """
     try:
         decode_body(body, headers)
     except UndecodableError:
@@ -64,7 +68,7 @@ def _matching(headers: Headers, body: bytes) -> Headers:
 
 
 def moment_us(value: Any) -> int:
-    """ISO 8601 (UTC unless it says otherwise), or seconds since the Unix epoch."""
+    """A time in microseconds, from ISO 8601 (UTC unless it says otherwise) or from Unix seconds."""
     try:
         if isinstance(value, str):
             moment = datetime.fromisoformat(value.strip())

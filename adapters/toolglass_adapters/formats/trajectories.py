@@ -13,7 +13,7 @@ _MESSAGE_KEYS = ("traj", "messages", "trajectory")
 
 
 def messages_of(record: JsonObject) -> list[Any] | None:
-    """None if the record is no trajectory."""
+    """A trajectory's messages, or None if the record is no trajectory."""
     return next((record[key] for key in _MESSAGE_KEYS if isinstance(record.get(key), list)), None)
 
 
@@ -31,13 +31,16 @@ def name_of(record: JsonObject) -> str | None:
 
 
 def as_captures(record: JsonObject, tools: list[JsonObject], model: str | None) -> Iterator[JsonObject]:
-    """A record's own tools and model win over the given ones."""
+    """A capture record for each assistant message. A record's own tools and model win over the given ones."""
     messages = messages_of(record) or []
     if not all("role" in as_object(message) for message in messages):
         raise RecordError("each of its messages must be an object with a role")
     offered = [as_tool(spec) for spec in as_objects(record.get("tools")) or tools]
     if not offered and any(message.get("tool_calls") for message in messages):
-        raise RecordError("it has calls but no tools to check them against; give --tools FILE")
+        raise RecordError(
+            "it has calls but no tools to check them against; give a file of tools, or list them under "
+            "`tools`"
+        )
     request = {"model": label(record, "model") or model, **({"tools": offered} if offered else {})}
     for position, message in enumerate(messages):
         if message["role"] == "assistant":

@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.wire.headers import Headers
 
 _BASE_URL = re.compile(r"http://[\w.\-:\[\]]{1,200}(?:/[\w.\-%/]{1,500})?", re.ASCII)
 
-Headers: TypeAlias = list[tuple[str, str]]
 
 Ending: TypeAlias = Literal["complete", "refused", "transport_error", "client_abort", "cut_off"]
 """How the exchange ended. `refused` is by Toolglass itself; `cut_off` means that the relay died."""
@@ -76,11 +76,3 @@ BODIES = ("request_body", "response_body", "sent_request_body", "delivered_respo
 def is_base_url(text: str) -> bool:
     """Whether it is plain enough to be quoted in a fix."""
     return _BASE_URL.fullmatch(text) is not None
-
-
-def header(headers: Headers, name: str) -> str | None:
-    """The first value of a header. Recorded names are in lower case."""
-    for key, value in headers:
-        if key == name:
-            return value
-    return None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads
+from toolglass_adapters.wire.jsonio import JsonObject, TooDeepError, dumps, loads
 
 Source: TypeAlias = Literal["native", "content", "reasoning"]
 Choice: TypeAlias = Literal["auto", "none", "required"]
@@ -39,8 +39,16 @@ class Call:
     problem: str | None = None
     irregular: str | None = None
     """What about the call's form breaks clients, although it can be read."""
+    too_deep: bool = False
+    """It may well be JSON, but is nested too deeply to be read."""
     built_in: bool = False
     """A tool that the server runs itself, under a name of its own."""
+
+
+def not_json(name: str, raw: str, subject: str, error: ValueError, call_id: str = "") -> Call:
+    """A call that JSON's parser refused. `subject` says which part, as in "the arguments are"."""
+    problem = f"{subject} not JSON: {error}"
+    return Call(name, None, raw, call_id, problem=problem, too_deep=isinstance(error, TooDeepError))
 
 
 def native_call(name: str, arguments: object, call_id: str = "") -> Call:
@@ -55,7 +63,7 @@ def native_call(name: str, arguments: object, call_id: str = "") -> Call:
     try:
         value = loads(raw)
     except ValueError as error:
-        return Call(name, None, raw, call_id, problem=f"the arguments are not JSON: {error}")
+        return not_json(name, raw, "the arguments are", error, call_id)
     if isinstance(value, dict):
         return Call(name, value, raw, call_id)
     fault = "JSON-encoded twice" if isinstance(value, str) else "not a JSON object"

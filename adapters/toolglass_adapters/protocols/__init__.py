@@ -6,9 +6,19 @@ from toolglass_adapters.protocols.messages import MESSAGES
 from toolglass_adapters.protocols.ollama import OLLAMA
 from toolglass_adapters.protocols.responses import RESPONSES
 
-__all__ = ["CHAT", "MESSAGES", "OLLAMA", "PROTOCOLS", "Protocol", "error_shape_for", "protocol_for"]
+__all__ = [
+    "CHAT",
+    "FILTER_REASONS",
+    "KEY_HEADERS",
+    "PROTOCOLS",
+    "Protocol",
+    "error_shape_for",
+    "protocol_for",
+]
 
 PROTOCOLS = (CHAT, RESPONSES, MESSAGES, OLLAMA)
+KEY_HEADERS = tuple(protocol.key_header for protocol in PROTOCOLS if protocol.key_header)
+FILTER_REASONS = frozenset(reason for protocol in PROTOCOLS for reason in protocol.filter_reasons)
 
 
 def protocol_for(method: str, path: str) -> Protocol | None:

@@ -1,7 +1,7 @@
 """What a protocol provides, and the readers that protocols share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from zlib import crc32
 
 from toolglass_adapters.model.turn import Reply, Request, Tool
@@ -12,6 +12,8 @@ from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as
 
 @dataclass(frozen=True, slots=True)
 class Protocol:
+    """One generation API: how to read it, edit its requests and restore its replies."""
+
     name: str
     path_suffix: str
     base_path: str
@@ -25,6 +27,16 @@ class Protocol:
     editor: Callable[[JsonObject], Editor]
     restore_whole: Callable[[JsonObject, NewRestorer], bool]
     restore_stream: Callable[[NewRestorer], FramedStream]
+    with_token_limit: Callable[[JsonObject, int], JsonObject]
+    """A copy of a request that allows so many tokens."""
+    logprobs_fields: Mapping[str, object] = field(default_factory=dict)
+    """What a request needs to get log-probabilities with their alternatives. Empty if the API has none."""
+    key_header: str | None = None
+    """Where it carries an API key, beside `Authorization`."""
+    filter_reasons: tuple[str, ...] = ()
+    """The finish reasons that say that a filter ended the reply."""
+    chat_shaped: bool = False
+    """Whether its messages and tools have the form of Chat Completions, in which stacks can be questioned."""
 
 
 def text_of(content: object) -> str:

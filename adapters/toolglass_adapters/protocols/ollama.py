@@ -131,6 +131,10 @@ class OllamaStream(FramedStream):
         return before + dumps({**found, "message": {**message, "content": text}}) + b"\n"
 
 
+def _with_token_limit(body: JsonObject, tokens: int) -> JsonObject:
+    return body | {"options": as_object(body.get("options")) | {"num_predict": tokens}}
+
+
 OLLAMA = Protocol(
     name="ollama",
     path_suffix="/api/chat",
@@ -142,4 +146,7 @@ OLLAMA = Protocol(
     editor=OllamaEditor,
     restore_whole=restore_whole,
     restore_stream=OllamaStream,
+    with_token_limit=_with_token_limit,
+    logprobs_fields={"logprobs": True, "top_logprobs": 3},
+    chat_shaped=True,
 )

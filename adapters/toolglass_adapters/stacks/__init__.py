@@ -1,31 +1,46 @@
 """Serving stacks: how to recognise them, what their errors mean, and how to mend them.
 
-A new stack is a module here and a line in `STACKS`.
+A new stack is a module here, and its name where the built-in ones are registered.
 """
 
 import re
 from dataclasses import dataclass
 
-from toolglass_adapters.model.exchange import Headers
 from toolglass_adapters.model.turn import Reply, Request
-from toolglass_adapters.stacks.base import Blame, Signature, Stack
+from toolglass_adapters.stacks.base import Signature, Stack
 from toolglass_adapters.stacks.generic import GENERIC
 from toolglass_adapters.stacks.hosted import GROQ, LM_STUDIO, OPENAI, OPENROUTER
 from toolglass_adapters.stacks.llamacpp import LLAMACPP
 from toolglass_adapters.stacks.ollama import OLLAMA
 from toolglass_adapters.stacks.sglang import SGLANG
 from toolglass_adapters.stacks.vllm import VLLM
+from toolglass_adapters.wire.headers import Headers
 
-__all__ = ["BY_NAME", "KNOWN_ERRORS", "STACKS", "Blame", "KnownError", "Stack", "known_error", "recognise"]
+__all__ = [
+    "BY_NAME",
+    "GENERIC",
+    "KNOWN_ERRORS",
+    "STACKS",
+    "KnownError",
+    "Stack",
+    "known_error",
+    "recognise",
+    "register",
+    "stack_at",
+    "token_keys",
+    "untagged",
+]
 
-STACKS = (OLLAMA, LLAMACPP, VLLM, SGLANG, LM_STUDIO, OPENROUTER, GROQ, OPENAI)
-BY_NAME = {stack.name: stack for stack in STACKS}
+STACKS: list[Stack] = []
+BY_NAME: dict[str, Stack] = {}
 
 _MESSAGE_HEAD = 2000  # the rest is quoted output or a stack trace
 
 
 @dataclass(frozen=True, slots=True)
 class KnownError:
+    """A signature, with the stack that it comes from."""
+
     stack: Stack
     signature: Signature
 
@@ -34,8 +49,42 @@ class KnownError:
         return f"{self.stack.name}:{self.signature.name}"
 
 
-_ALL = [KnownError(stack, signature) for stack in (*STACKS, GENERIC) for signature in stack.signatures]
-KNOWN_ERRORS = {known.name: known for known in _ALL}
+KNOWN_ERRORS: dict[str, KnownError] = {}
+
+
+def _learn_errors(stack: Stack) -> None:
+    errors = (KnownError(stack, signature) for signature in stack.signatures)
+    KNOWN_ERRORS.update({known.name: known for known in errors})
+
+
+def register(stack: Stack) -> None:
+    """Adds a stack. Those added earlier are asked first whether a reply is theirs."""
+    STACKS.append(stack)
+    BY_NAME[stack.name] = stack
+    _learn_errors(stack)
+
+
+for _built_in in (OLLAMA, LLAMACPP, VLLM, SGLANG, LM_STUDIO, OPENROUTER, GROQ, OPENAI):
+    register(_built_in)
+_learn_errors(GENERIC)
+
+
+def stack_at(name: str | None, version: str | None) -> Stack | None:
+    """The stack of that name, as it is in that version."""
+    stack = BY_NAME.get(name or "")
+    return stack.at(version) if stack else None
+
+
+def untagged(model: str) -> str:
+    """A model's name without the tag that a stack adds by itself."""
+    for stack in STACKS:
+        model = model.removesuffix(stack.implied_tag)
+    return model
+
+
+def token_keys() -> set[str]:
+    """The keys under which any stack spells text out again."""
+    return {key for stack in (*STACKS, GENERIC) for key in stack.token_keys}
 
 
 def recognise(headers: Headers, reply: Reply) -> tuple[str | None, str | None]:
@@ -60,8 +109,8 @@ def known_error(message: str, status: int, request: Request) -> KnownError | Non
     }
     head = message[:_MESSAGE_HEAD]
     matches = [
-        (known.stack is GENERIC, found.start(), position)
-        for position, known in enumerate(_ALL)
+        (known.stack is GENERIC, found.start(), position, known)
+        for position, known in enumerate(KNOWN_ERRORS.values())
         if met[known.signature.needs] and (found := re.search(known.signature.pattern, head))
     ]
-    return _ALL[min(matches)[2]] if matches else None
+    return min(matches)[3] if matches else None

@@ -1,15 +1,16 @@
 """What Toolglass knows about a serving stack."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Generic, Literal, NamedTuple, TypeVar
 
-from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects
 
 T = TypeVar("T")
-Blame: TypeAlias = Literal["stack", "model", "harness", "undetermined"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,11 +18,12 @@ class Signature:
     """An error message with a known meaning."""
 
     name: str
-    outcome: Literal["server_parse_failure", "gated", "rejected", "server_error"]
+    outcome: Outcome
+    """`server_parse_failure`, `gated`, `rejected` or `server_error`."""
     pattern: str
     because: str
     """Completes "The server refused the request because …", or "… failed because …"."""
-    blame: Blame = "undetermined"
+    blame: Blame = Blame.UNDETERMINED
     fix: str | None = None
     identifies: bool = True
     """Whether only this stack says it."""
@@ -31,6 +33,8 @@ class Signature:
 
 @dataclass(frozen=True, slots=True)
 class VersionEndpoint:
+    """A GET that answers with the stack's version."""
+
     path: str
     key: str
     """The one field that is kept: such answers can hold launch arguments, keys among them."""
@@ -51,45 +55,101 @@ class Completion(NamedTuple):
     cut: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Introspection:
-    """How a stack reveals what the model sees and writes. Bodies are of Chat Completions or /api/chat."""
+class Parser(NamedTuple):
+    """A stack's tool-call parser for one dialect."""
 
-    context_size: Callable[[str], Question[int]]
-    """From the model's name."""
-    render: Callable[[str, JsonObject], Question[str]]
-    """From the request's path and body."""
-    complete: Callable[[str, JsonObject, Request], Question[Completion]]
-    """Completes a rendered prompt with no parser or grammar, sampling as the request does."""
+    name: str | None
+    note: str | None = None
+    """Where relatives of the dialect need other parsers."""
+
+
+def _release(version: str | None) -> tuple[int, ...]:
+    """The numbers of a version such as `0.24.0`, `v0.33.0-rc2` or `b9222-3c585b3`, without trailing zeros."""
+    found = re.match(r"[A-Za-z]?([0-9]{1,9}(?:\.[0-9]{1,9}){0,5})", version or "")
+    return tuple(map(int, re.sub(r"(?:\.0+)+$", "", found[1]).split("."))) if found else ()
+
+
+@dataclass(frozen=True, slots=True)
+class VersionRange:
+    """What is different about a stack from version `since`, up to but not including `before`."""
+
+    since: str | None = None
+    before: str | None = None
+    fixes: Mapping[str, str] = field(default_factory=dict)
+    parsers: Mapping[str, Parser] = field(default_factory=dict)
+    cuts_prompts: bool | None = None
+
+    def holds(self, version: str | None) -> bool:
+        """Whether a version is known to be in the range."""
+        if not (release := _release(version)):
+            return False
+        return _release(self.since) <= release and (self.before is None or release < _release(self.before))
 
 
 @dataclass(frozen=True, slots=True)
 class Stack:
+    """All that is known of one server."""
+
     name: str
+    """Its code in verdicts."""
     title: str
     recognise: Callable[[Headers, Reply], str | None] = lambda _headers, _reply: None
     """The version if the reply is this stack's ("" when the reply does not say), or else None."""
-    signatures: tuple[Signature, ...] = ()
+    signatures: Sequence[Signature] = ()
     fixes: Mapping[str, str] = field(default_factory=dict)
-    """By outcome or flag."""
+    """By outcome, by flag, or by a signature's full name, as in `ollama:context`."""
     parser_flags: str | None = None
     """How to start it with the tool-call parser `{}`."""
-    version_endpoints: tuple[VersionEndpoint, ...] = ()
-    introspection: Introspection | None = None
+    parsers: Mapping[str, Parser] = field(default_factory=dict)
+    """By the dialect that each reads."""
+    version_endpoints: Sequence[VersionEndpoint] = ()
+    versions: Sequence[VersionRange] = ()
+
+    # What it reveals, if it does. Bodies are of Chat Completions or /api/chat.
+    context_size: Callable[[str], Question[int]] | None = None
+    """From the model's name."""
+    render: Callable[[str, JsonObject], Question[str]] | None = None
+    """The prompt, from the request's path and body."""
+    complete: Callable[[str, JsonObject, Request], Question[Completion]] | None = None
+    """Completes a rendered prompt with no parser or grammar, sampling as the request does."""
+
+    # Its quirks
     cuts_prompts: bool = False
     """Whether it shortens a prompt that does not fit, and says nothing."""
+    closes_after_stream: str | None = None
+    """Its `Server` header, if it promises keep-alive and then closes the connection after a stream."""
+    implied_tag: str = ""
+    """What it adds to a model's name that has no tag."""
+    token_keys: Sequence[str] = ()
+    """The keys under which its bodies spell text out again, as bytes, token ids or likely alternatives."""
     seen_live: bool = False
+
+    def at(self, version: str | None) -> "Stack":
+        """The stack as it is in one version. Of the ranges that hold it, later ones win."""
+        stack = self
+        for changed in self.versions:
+            if changed.holds(version):
+                stack = replace(
+                    stack,
+                    fixes={**stack.fixes, **changed.fixes},
+                    parsers={**stack.parsers, **changed.parsers},
+                    cuts_prompts=stack.cuts_prompts if changed.cuts_prompts is None else changed.cuts_prompts,
+                )
+        return stack
 
 
 def choice_has(reply: Reply, key: str) -> bool:
-    """Streams carry a stack's own keys on every choice, or only on the last."""
+    """Whether a reply's choice has a key.
+
+    Streams carry a stack's own keys on every choice, or only on the last.
+    """
     if reply.closing:
         return key in reply.closing
     return any(key in choice for choice in as_objects(reply.envelope.get("choices")))
 
 
 def sampling_of(body: JsonObject, request: Request) -> JsonObject:
-    """Under the names that Ollama's options and llama.cpp share."""
+    """A request's sampling settings, under the names that Ollama's options and llama.cpp share."""
     kept = {
         key: body.get(key) for key in ("top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty")
     }

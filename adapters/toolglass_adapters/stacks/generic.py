@@ -1,5 +1,6 @@
 """Messages that many servers share. They are tried last, and identify no stack."""
 
+from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.stacks.base import Signature, Stack
 
 _TOOL_USE = r"(?:tools?|tool[ _\-](?:use|calls?|calling)|function[ _\-]calling|functions)"
@@ -7,43 +8,44 @@ _TOOL_USE = r"(?:tools?|tool[ _\-](?:use|calls?|calling)|function[ _\-]calling|f
 GENERIC = Stack(
     name="generic",
     title="the server",
+    token_keys=("logprobs",),
     signatures=(
         Signature(
             "no_tools",
-            "gated",
+            Outcome.GATED,
             # The refusal must be of tools as such, not of strict ones, or of tools with some other option.
             rf"(?i)(?:(?:does not|doesn't|do not|found that) support {_TOOL_USE}"
             rf"|(?:^|[:.\"'`] ?){_TOOL_USE}['\"`]? (?:is|are) (?:currently )?not (?:supported|enabled))"
             r"(?=\s*(?:[.,;:\"'\[]|$)"
             r"| (?:in|for|by|on|with) (?:this|the|that) (?:\w+ )?(?:model|server|endpoint))",
             "it does not support tools with this model",
-            "stack",
+            Blame.STACK,
             "Use a model or provider that supports tools.",
             identifies=False,
         ),
         Signature(
             "broken_history",
-            "rejected",
+            Outcome.REJECTED,
             r"Expecting (?:value|',' delimiter|':' delimiter|property name)"
             r"|Unterminated string|Extra data: line",
             "an earlier call in the request has arguments that are not JSON",
-            "harness",
+            Blame.HARNESS,
             "Drop or repair the broken call in the history: every retry that holds it fails again.",
             identifies=False,
             needs="broken_call",
         ),
         Signature(
             "unknown_model",
-            "rejected",
+            Outcome.REJECTED,
             r"\[model_not_found\]|[Tt]he model `[^`]{1,200}` does not exist",
             "it has no model of that name",
-            "harness",
+            Blame.HARNESS,
             "Check the name against the server's `/v1/models`.",
             identifies=False,
         ),
         Signature(
             "template",
-            "rejected",
+            Outcome.REJECTED,
             r"(?i)roles must alternate|system role not supported",
             "the chat template does not accept this order of messages",
             fix="Reorder the messages as the template asks, or serve the model with another template.",
@@ -51,7 +53,7 @@ GENERIC = Stack(
         ),
         Signature(
             "context",
-            "rejected",
+            Outcome.REJECTED,
             r"(?i)exceeds? the (?:\w+ )?context (?:length|size|window)|context[ _]length[ _]exceeded",
             "the prompt does not fit the context",
             fix="Shorten the history, or raise the server's context size.",

@@ -1,7 +1,8 @@
 """Servers of which only the error shapes are known, from their docs and bug reports."""
 
-from toolglass_adapters.model.exchange import header
+from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.stacks.base import Signature, Stack
+from toolglass_adapters.wire.headers import header
 from toolglass_adapters.wire.jsonio import as_text
 
 LM_STUDIO = Stack(
@@ -10,25 +11,25 @@ LM_STUDIO = Stack(
     signatures=(
         Signature(
             "named_choice",
-            "rejected",
+            Outcome.REJECTED,
             r"Invalid tool_choice type: 'object'",
             "it takes no named `tool_choice`",
-            "stack",
+            Blame.STACK,
             'Send `tool_choice: "required"`, and offer only that tool.',
         ),
         Signature(
             "context",
-            "rejected",
+            Outcome.REJECTED,
             r"Trying to keep the first \d+ tokens when context",
             "the prompt does not fit the context",
             fix="Load the model with a larger context length.",
         ),
         Signature(
             "wrong_path",
-            "server_error",
+            Outcome.SERVER_ERROR,
             r"Unexpected endpoint or method",
             "it does not serve that path",
-            "harness",
+            Blame.HARNESS,
             "Check that the `base_url` ends in `/v1`.",
         ),
     ),
@@ -43,10 +44,10 @@ OPENROUTER = Stack(
     signatures=(
         Signature(
             "no_provider",
-            "gated",
+            Outcome.GATED,
             r"No endpoints found that support tool use",
             "none of the model's providers supports tools",
-            "stack",
+            Blame.STACK,
             "Choose a model with a provider that supports tools, or loosen the provider routing.",
         ),
     ),
@@ -59,7 +60,7 @@ GROQ = Stack(
     signatures=(
         Signature(
             "tool_use_failed",
-            "server_parse_failure",
+            Outcome.SERVER_PARSE_FAILURE,
             r"\[tool_use_failed\]|Failed to call a function\.",
             "it could not read or validate the model's call",
             fix="The error's `failed_generation` holds what the model wrote.",
@@ -74,10 +75,10 @@ OPENAI = Stack(
     signatures=(
         Signature(
             "schema",
-            "rejected",
+            Outcome.REJECTED,
             r"\[invalid_function_parameters\]",
             "a tool's parameters are not a schema that it accepts",
-            "harness",
+            Blame.HARNESS,
             "Correct the schema that the message names.",
         ),
     ),

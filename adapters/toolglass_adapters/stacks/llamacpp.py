@@ -2,19 +2,20 @@
 
 import re
 
-from toolglass_adapters.model.exchange import Headers, header
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.base import (
     Completion,
-    Introspection,
     Question,
     Signature,
     Stack,
     VersionEndpoint,
     sampling_of,
 )
+from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text
 
+_SERVER = "llama.cpp"
 _BUILD = re.compile(r"b\d{1,9}-[0-9a-f]{6,40}")
 _TEMPLATE = "Start llama-server with `--jinja --chat-template-file FILE`, using a template with tool support."
 
@@ -23,7 +24,7 @@ def _recognise(headers: Headers, reply: Reply) -> str | None:
     fingerprint = as_text(reply.envelope.get("system_fingerprint"))
     if _BUILD.fullmatch(fingerprint):
         return fingerprint
-    return "" if header(headers, "server") == "llama.cpp" or "timings" in reply.envelope else None
+    return "" if header(headers, "server") == _SERVER or "timings" in reply.envelope else None
 
 
 def _context_size(_model: str) -> Question[int]:
@@ -56,85 +57,91 @@ LLAMACPP = Stack(
     title="llama.cpp",
     recognise=_recognise,
     version_endpoints=(VersionEndpoint("/props", "build_info"),),
-    introspection=Introspection(_context_size, _render, _complete),
+    context_size=_context_size,
+    render=_render,
+    complete=_complete,
+    closes_after_stream=_SERVER,
+    token_keys=("completion_probabilities", "tokens"),
     seen_live=True,
     signatures=(
         Signature(
             "output_parser",
-            "server_parse_failure",
+            Outcome.SERVER_PARSE_FAILURE,
             r"Failed to parse input at pos|does not match the expected [\w\-]{1,40} format|Invalid diff: ",
             "its parser could not read the model's output",
             fix="Upgrade llama.cpp, and check that the chat template belongs to this model.",
         ),
         Signature(
             "broken_history",
-            "rejected",
+            Outcome.REJECTED,
             r"Failed to parse tool call arguments as JSON",
             "an earlier call in the request has arguments that are not JSON",
-            "harness",
+            Blame.HARNESS,
             "Drop or repair the broken call in the history: every retry that holds it fails again.",
             needs="earlier_calls",
         ),
         Signature(
             "arguments_parser",
-            "server_parse_failure",
+            Outcome.SERVER_PARSE_FAILURE,
             r"Failed to parse tool call arguments as JSON",
             "the arguments of the model's call are not JSON",
         ),
         Signature(
             "no_jinja",
-            "gated",
+            Outcome.GATED,
             r"(?:tools|tool_choice) param requires --jinja flag",
             "it was started without Jinja templates, which tools need",
-            "stack",
+            Blame.STACK,
             "Start llama-server with `--jinja`.",
         ),
         Signature(
             "old_build",
-            "gated",
+            Outcome.GATED,
             r"Unsupported param: tool(?:s|_choice)|Cannot use tools with stream",
             "this build cannot use tools, or cannot stream them",
-            "stack",
+            Blame.STACK,
             "Upgrade llama.cpp, and start llama-server with `--jinja`.",
         ),
         Signature(
             "context",
-            "rejected",
+            Outcome.REJECTED,
             r"exceeds the available context size",
             "the prompt does not fit the context",
             fix="Start llama-server with a larger `-c`, or fewer slots (`-np`).",
         ),
         Signature(
             "schema",
-            "rejected",
+            Outcome.REJECTED,
             r"Unable to generate parser for this template|JSON schema conversion failed"
             r"|failed to parse grammar",
             "it could not build a grammar from the tools' schemas",
-            "stack",
+            Blame.STACK,
             "Simplify the schemas (anchor each `pattern`, drop large `maxLength`), or offer fewer tools.",
         ),
         Signature(
             "bad_json",
-            "rejected",
+            Outcome.REJECTED,
             r"^\[json\.exception\.",
             "it could not read the request's JSON",
-            "harness",
+            Blame.HARNESS,
         ),
         Signature(
             "template",
-            "rejected",
+            Outcome.REJECTED,
             r"Jinja Exception|at row \d+, column \d+",
             "the chat template raised an error on these messages",
             fix="Reorder the messages as the template asks, or give another with `--chat-template-file`.",
         ),
     ),
     fixes={
-        "tools_dropped": _TEMPLATE,
-        "prompt_truncated": "Start llama-server with a larger `-c`, or fewer slots (`-np`).",
-        "tool_choice_ignored": "llama.cpp takes a named `tool_choice` for `auto`. "
+        FlagName.TOOLS_DROPPED: _TEMPLATE,
+        FlagName.PROMPT_TRUNCATED: "Start llama-server with a larger `-c`, or fewer slots (`-np`).",
+        FlagName.TOOL_CHOICE_IGNORED: "llama.cpp takes a named `tool_choice` for `auto`. "
         'Send "required", and offer only that tool.',
-        "call_in_reasoning": "Start llama-server with `--reasoning-format none`, or upgrade it.",
-        "text_call": "llama.cpp derives its parser from the chat template. Start llama-server with `--jinja` "
-        "and this model's own template, and without `--skip-chat-parsing`.",
+        FlagName.CALL_IN_REASONING: "Start llama-server with `--reasoning-format none`, or upgrade it.",
+        Outcome.TEXT_CALL: (
+            "llama.cpp derives its parser from the chat template. Start llama-server with `--jinja` and "
+            "this model's own template, and without `--skip-chat-parsing`."
+        ),
     },
 )

@@ -1,18 +1,19 @@
 """Ollama."""
 
-from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.base import (
     Completion,
-    Introspection,
     Question,
     Signature,
     Stack,
     VersionEndpoint,
     sampling_of,
 )
+from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
+_LATEST = ":latest"
 _LARGER_CONTEXT = "Raise the context with `OLLAMA_CONTEXT_LENGTH`, or `PARAMETER num_ctx` in a Modelfile."
 _CHECK_PARSER = "Check that the Modelfile's `PARSER` and `TEMPLATE` belong to this model, and upgrade Ollama."
 
@@ -27,11 +28,14 @@ def _recognise(_headers: Headers, reply: Reply) -> str | None:
 
 
 def _context_size(model: str) -> Question[int]:
-    """Only a loaded model has one: it depends on the server's settings and its memory."""
+    """Asks for a model's context size.
+
+    Only a loaded model has one: it depends on the server's settings and its memory.
+    """
 
     def read(answer: JsonObject) -> int | None:
         loaded = (
-            one for one in as_objects(answer.get("models")) if one.get("name") in (model, f"{model}:latest")
+            one for one in as_objects(answer.get("models")) if one.get("name") in (model, model + _LATEST)
         )
         return as_count(next(loaded, {}).get("context_length"))
 
@@ -64,20 +68,24 @@ OLLAMA = Stack(
     title="Ollama",
     recognise=_recognise,
     version_endpoints=(VersionEndpoint("/api/version", "version"),),
-    introspection=Introspection(_context_size, _render, _complete),
+    context_size=_context_size,
+    render=_render,
+    complete=_complete,
+    implied_tag=_LATEST,
+    token_keys=("context",),
     cuts_prompts=True,
     seen_live=True,
     signatures=(
         Signature(
             "call_parser",
-            "server_parse_failure",
+            Outcome.SERVER_PARSE_FAILURE,
             r"error parsing tool call|llama-server returned invalid tool call arguments",
             "its parser could not read the model's call",
             fix=_CHECK_PARSER,
         ),
         Signature(
             "model_parser",
-            "server_parse_failure",
+            Outcome.SERVER_PARSE_FAILURE,
             r"XML syntax error on line|failed to parse (?:XML|JSON): |expected element type <"
             r"|\btool ['\"][^'\"]{1,200}['\"] not found(?! in)|^(?:unexpected )?EOF$",
             "its parser could not read the model's output",
@@ -87,39 +95,39 @@ OLLAMA = Stack(
         ),
         Signature(
             "no_tool_template",
-            "gated",
+            Outcome.GATED,
             r"(?:[\w.\-]/[\w.\-]{1,99}/\S{1,200}|:[\w.\-]{1,80}\"?) does not support tools",
             "the model's template has no tool support",
-            "stack",
+            Blame.STACK,
             "No flag lifts this gate. Use a tag that has the `tools` capability (see `ollama show`), or "
             "give the model a Modelfile `TEMPLATE` that uses `.Tools`.",
         ),
         Signature(
             "no_capability",
-            "rejected",
+            Outcome.REJECTED,
             r"does not support (?:thinking|chat)",
             "the model lacks a capability that the request asks for, other than tools",
-            "harness",
+            Blame.HARNESS,
             "Remove that option from the request, or use a model that has the capability.",
         ),
         Signature(
             "unknown_model",
-            "rejected",
+            Outcome.REJECTED,
             r"model ['\"][^'\"]{1,200}['\"] not found",
             "it has no model of that name",
-            "harness",
+            Blame.HARNESS,
             "Check the name against `ollama list`, or fetch the model with `ollama pull`.",
         ),
         Signature(
             "context",
-            "rejected",
+            Outcome.REJECTED,
             r"prompt is longer than the context length|input length exceeds the context length",
             "the prompt does not fit the context",
             fix=_LARGER_CONTEXT,
         ),
         Signature(
             "no_user_query",
-            "rejected",
+            Outcome.REJECTED,
             r"no user query found in messages",
             "the template found no user message, which a full context can push out",
             fix=_LARGER_CONTEXT,
@@ -127,35 +135,45 @@ OLLAMA = Stack(
         ),
         Signature(
             "broken_history",
-            "rejected",
+            Outcome.REJECTED,
             r"invalid tool call arguments",
             "an earlier call in the request has arguments that are not JSON",
-            "harness",
+            Blame.HARNESS,
             "Drop or repair the broken call in the history: every retry that holds it fails again.",
             identifies=False,
             needs="earlier_calls",
         ),
         Signature(
             "runner_stopped",
-            "server_error",
+            Outcome.SERVER_ERROR,
             r"model runner has unexpectedly stopped|llama runner process has terminated"
             r"|model requires more system memory",
             "its model runner stopped",
-            "stack",
+            Blame.STACK,
             "Read Ollama's server log. Too little memory is the usual cause.",
         ),
     ),
     fixes={
-        "tools_dropped": "Make the Modelfile's `TEMPLATE` render `.Tools` on every turn.",
-        "output_swallowed": "Ollama discards a call that is broken, cut off or names an unknown tool. "
+        FlagName.TOOLS_DROPPED: "Make the Modelfile's `TEMPLATE` render `.Tools` on every turn.",
+        FlagName.OUTPUT_SWALLOWED: "Ollama discards a call that is broken, cut off or names an unknown tool. "
         "`toolglass explain` shows what the model wrote, as does `logprobs: true`.",
-        "tool_choice_ignored": "Ollama ignores `tool_choice`. Offer only the tools that may be called.",
-        "parallel_ignored": "Ollama ignores `parallel_tool_calls`. Let the harness run only the first call.",
-        "n_ignored": "Ollama ignores `n`. Send separate requests.",
-        "irregular_call": "Upgrade Ollama: older releases left out the index, or gave every call index 0.",
-        "prompt_truncated": _LARGER_CONTEXT,
-        "text_call": "Use a Modelfile `TEMPLATE` that writes calls the way this model does: Ollama derives "
-        "its parser from the template.",
-        "server_error": "Ollama drops errors that happen part-way through a reply. Its server log has them.",
+        FlagName.TOOL_CHOICE_IGNORED: (
+            "Ollama ignores `tool_choice`. Offer only the tools that may be called."
+        ),
+        FlagName.PARALLEL_IGNORED: (
+            "Ollama ignores `parallel_tool_calls`. Let the harness run only the first call."
+        ),
+        FlagName.N_IGNORED: "Ollama ignores `n`. Send separate requests.",
+        FlagName.IRREGULAR_CALL: (
+            "Upgrade Ollama: older releases left out the index, or gave every call index 0."
+        ),
+        FlagName.PROMPT_TRUNCATED: _LARGER_CONTEXT,
+        Outcome.TEXT_CALL: (
+            "Use a Modelfile `TEMPLATE` that writes calls the way this model does: Ollama derives its "
+            "parser from the template."
+        ),
+        Outcome.SERVER_ERROR: (
+            "Ollama drops errors that happen part-way through a reply. Its server log has them."
+        ),
     },
 )

@@ -2,9 +2,10 @@
 
 import re
 
-from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint, choice_has
+from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, choice_has
+from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import as_text
 
 _FINGERPRINT = re.compile(r"vllm-([^-]{1,60})")
@@ -22,11 +23,46 @@ VLLM = Stack(
     title="vLLM",
     recognise=_recognise,
     parser_flags="--enable-auto-tool-choice --tool-call-parser {}",
+    token_keys=("prompt_logprobs", "token_ids", "prompt_token_ids"),
+    parsers={
+        "hermes": Parser("hermes"),
+        "qwen3_xml": Parser("qwen3_coder"),
+        "seed_oss": Parser("seed_oss"),
+        "glm": Parser("glm45", "GLM-4.7 needs `glm47`."),
+        "llama3_json": Parser("llama3_json"),
+        "pythonic": Parser("pythonic"),
+        "lfm2": Parser("lfm2"),
+        "olmo3": Parser("olmo3"),
+        "mistral": Parser("mistral"),
+        "mistral_v11": Parser("mistral"),
+        "deepseek_v3": Parser("deepseek_v3"),
+        "deepseek_v31": Parser("deepseek_v31"),
+        "deepseek_dsml": Parser("deepseek_v32", "V4 needs `deepseek_v4`."),
+        "kimi_k2": Parser("kimi_k2"),
+        "kimi_k3": Parser("kimi_k3"),
+        "harmony": Parser("openai"),
+        "granite": Parser("granite", "Granite 20B needs `granite-20b-fc`."),
+        "phi4_mini": Parser("phi4_mini_json"),
+        "functiongemma": Parser("functiongemma"),
+        "gemma4": Parser("gemma4"),
+        "minimax": Parser("minimax_m2"),
+        "invoke_xml": Parser("step3", "Muse needs `muse_glimmer`."),
+        "command_r": Parser(
+            "cohere_command3",
+            "Newer models need `cohere_command4`, and the original Command R has no parser.",
+        ),
+        "internlm": Parser("internlm"),
+        "apertus": Parser("apertus"),
+        "tagged_json": Parser(
+            None, "`jamba` and `hunyuan_a13b` read `<tool_calls>`, and `longcat` its own tag."
+        ),
+        "xlam": Parser("xlam"),
+    },
     version_endpoints=(VersionEndpoint("/version", "version"),),
     signatures=(
         Signature(
             "harmony_parser",
-            "server_parse_failure",
+            Outcome.SERVER_PARSE_FAILURE,
             r"unexpected tokens remaining in message header|while expecting start token|^Unknown role: ",
             "its Harmony parser could not read the model's output",
             fix="Upgrade vLLM: its gpt-oss parser is strict, and has been made more tolerant over time.",
@@ -34,16 +70,16 @@ VLLM = Stack(
         ),
         Signature(
             "no_parser",
-            "gated",
+            Outcome.GATED,
             r"requires --enable-auto-tool-choice|requires --tool-call-parser",
             "it was started without a tool-call parser",
-            "stack",
+            Blame.STACK,
             "Start vLLM with `--enable-auto-tool-choice --tool-call-parser NAME`, naming the parser for "
             "this model's family.",
         ),
         Signature(
             "context",
-            "rejected",
+            Outcome.REJECTED,
             r"maximum context length is \d+ tokens",
             "the prompt and `max_tokens` together do not fit the context",
             fix="Lower `max_tokens`, or start vLLM with a larger `--max-model-len`.",
@@ -51,16 +87,18 @@ VLLM = Stack(
         ),
         Signature(
             "engine_died",
-            "server_error",
+            Outcome.SERVER_ERROR,
             r"EngineCore encountered an issue|EngineDeadError",
             "its engine stopped",
-            "stack",
+            Blame.STACK,
             "Read vLLM's log for the engine's stack trace.",
         ),
     ),
     fixes={
-        "call_in_reasoning": "Check that `--reasoning-parser` fits this model, or start vLLM without it.",
-        "length_masked": "vLLM can report `tool_calls` for a reply that was cut. Raise `max_tokens`.",
-        "tools_dropped": "Start vLLM with `--chat-template FILE`, using a template with tool support.",
+        FlagName.CALL_IN_REASONING: (
+            "Check that `--reasoning-parser` fits this model, or start vLLM without it."
+        ),
+        FlagName.LENGTH_MASKED: "vLLM can report `tool_calls` for a reply that was cut. Raise `max_tokens`.",
+        FlagName.TOOLS_DROPPED: "Start vLLM with `--chat-template FILE`, using a template with tool support.",
     },
 )

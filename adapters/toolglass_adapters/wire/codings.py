@@ -6,7 +6,7 @@ from collections.abc import Callable
 import brotli
 import zstandard
 
-from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.wire.headers import Headers
 
 MAX_DECODED = 256 * 2**20
 

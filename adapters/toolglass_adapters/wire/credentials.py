@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import unquote
 
-from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.wire.headers import Headers
 
 MASK = "[masked]"
 _SECRET_NAME = re.compile(r"auth|cookie|credential|jwt|key|pass|pwd|secret|sig|token(?!s)|^code$", re.I)
@@ -19,7 +19,7 @@ def _is_secret(name: str) -> bool:
 
 
 def mask_headers(headers: Iterable[tuple[str, str]]) -> Headers:
-    """Names must be in lower case."""
+    """The headers, with credentials masked. Names must be in lower case."""
     return [
         (name, MASK if _is_secret(name) or value.startswith(_SECRET_VALUES) else value)
         for name, value in headers

@@ -15,7 +15,7 @@ TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
 class TooDeepError(ValueError):
-    """It may well be JSON."""
+    """The text is nested too deeply to be read. It may well be JSON."""
 
 
 def _refuse(constant: str) -> NoReturn:
@@ -44,7 +44,10 @@ def _within_depth(value: Any) -> Any:
 
 
 def loads_exact(text: str) -> Any:
-    """Slower than `loads`, but keeps integers of any size, which orjson turns into floats."""
+    """Parses JSON exactly.
+
+    Slower than `loads`, but keeps integers of any size, which orjson turns into floats.
+    """
     try:
         return _within_depth(json.loads(text, parse_constant=_refuse, parse_float=_finite))
     except RecursionError:

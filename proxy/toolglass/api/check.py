@@ -1,25 +1,58 @@
-"""The queries behind `check`."""
+"""`check`: gates for CI."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import TypeAlias
 
 from toolglass.analysis.compare.gates import (
+    GATE_RATES,
     GateResult,
     GateStatus,
     Threshold,
     against_baseline,
     against_threshold,
+    overall,
 )
-from toolglass.config.sections import Guard
-from toolglass.errors import ToolglassError
+from toolglass.analysis.compare.pairing import checked_rate
+from toolglass.analysis.filters import Filters
+from toolglass.api.guard import trial_of
+from toolglass.api.handle import Handle, filters_from
+from toolglass.api.report import report_of
+from toolglass.config.sections import Guard, revised
+from toolglass.errors import Option, ToolglassError
 from toolglass.store.db.database import Database
 from toolglass.store.query.comparison import cautions_about, selected_rows
-from toolglass.store.query.filters import Filters
 from toolglass.store.query.gaps import gaps_to_warn_of
-from toolglass.store.query.guard import trial_of
-from toolglass.store.query.report import build_report
 from toolglass.store.query.selection import Selection
-from toolglass.util.text import count
+from toolglass.util import defaults, parsing
+from toolglass.util.parsing import OneOrMore, When
+from toolglass.util.text import count, first_few
+
+Bounds: TypeAlias = Mapping[str, float | str] | Sequence[tuple[str, float | str]]
+"""A share for each rate, such as 0.9 or "90%"."""
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    """The gates that were checked. It is true only if all of them passed."""
+
+    status: GateStatus
+    checks: list[GateResult]
+    warnings: list[str]
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+
+def _thresholds(bounds: Bounds, option: str) -> list[Threshold]:
+    return [
+        Threshold(
+            checked_rate(rate, GATE_RATES),
+            parsing.share(value, Option(option), f" {rate}"),
+            option == "at_least",
+        )
+        for rate, value in (bounds.items() if isinstance(bounds, Mapping) else bounds)
+    ]
 
 
 def _nothing_to_check(database: Database, filters: Filters) -> ToolglassError:
@@ -27,19 +60,19 @@ def _nothing_to_check(database: Database, filters: Filters) -> ToolglassError:
     return ToolglassError(". ".join([said, *gaps_to_warn_of(database, filters)]))
 
 
-def threshold_results(
-    database: Database, filters: Filters, by: list[str], thresholds: Sequence[Threshold]
+def _threshold_results(
+    database: Database, filters: Filters, by: OneOrMore, thresholds: Sequence[Threshold]
 ) -> list[GateResult]:
-    groups = build_report(database, filters, by, "default", "beta").groups if thresholds else []
+    groups = report_of(database, filters, by).groups if thresholds else []
     if thresholds and not groups:
         raise _nothing_to_check(database, filters)
     return [against_threshold(group, threshold) for group in groups for threshold in thresholds]
 
 
-def baseline_results(
+def _baseline_results(
     database: Database, baseline: str, filters: Filters, rates: Sequence[str], margin: float
 ) -> tuple[list[GateResult], list[str]]:
-    """With warnings of what else changed between the two runs."""
+    """The gates against a baseline, with warnings of what else changed between the two runs."""
     first, second = Selection(baseline), Selection(filters.runs[0], filters.since_us)
     with database.reading() as connection:
         before, after = (selected_rows(connection, side) for side in (first, second))
@@ -50,13 +83,13 @@ def baseline_results(
     return list(against_baseline((first.text, second.text), before, after, rates, margin)), changes
 
 
-def guard_result(database: Database, filters: Filters, limits: Guard) -> GateResult:
+def _guard_result(database: Database, filters: Filters, limits: Guard) -> GateResult:
     trial, wronged = trial_of(database, filters, limits)
     if not trial.good and not trial.bad:
         raise ToolglassError(
             "no episode has a reward to judge the guard by; attach some with `toolglass label`"
         )
-    named = f" ({', '.join(wronged[:5])}{', …' * (len(wronged) > 5)})" * bool(wronged)
+    named = f" ({first_few(wronged, 5)})" if wronged else ""
     detail = (
         f"it would stop {trial.good_stopped:,} of {count(trial.good, 'good episode')}{named}, let "
         f"{trial.bad_let_run:,} of "
@@ -66,3 +99,54 @@ def guard_result(database: Database, filters: Filters, limits: Guard) -> GateRes
     return GateResult(
         "Episodes with rewards", "the guard stops no good one", status, detail, "guard", counts=asdict(trial)
     )
+
+
+def check(
+    self: Handle,
+    *,
+    run: str | None = None,
+    at_least: Bounds = (),
+    at_most: Bounds = (),
+    baseline: str | None = None,
+    rate: OneOrMore | None = None,
+    margin: float | str = defaults.CHECK_MARGIN,
+    guard: bool = False,
+    threshold: Mapping[str, object] | None = None,
+    by: OneOrMore = defaults.BY,
+    model: OneOrMore | None = None,
+    since: When | None = None,
+) -> CheckResult:
+    """Checks rates against floors and ceilings, a run against a `baseline`, or the `guard` against rewards.
+
+    `rate` and `margin` are for the baseline, and `threshold` has other limits for the guard.
+    """
+    thresholds = _thresholds(at_least, "at_least") + _thresholds(at_most, "at_most")
+    rates, size = [checked_rate(one) for one in parsing.names(rate)], parsing.margin(margin)
+    if threshold and not guard:
+        raise ToolglassError(Option("threshold"), " is for ", Option("guard"))
+    if not thresholds and baseline is None and not guard:
+        bounds = Option("at_least", "RATE=VALUE"), ", ", Option("at_most", "RATE=VALUE")
+        raise ToolglassError(
+            "give something to check: ", *bounds, ", ", Option("baseline", "RUN"), " or ", Option("guard")
+        )
+    if rates and baseline is None:
+        raise ToolglassError(
+            Option("rate"), " is for ", Option("baseline"), "; a threshold names its own rate"
+        )
+    if baseline is not None and run in (None, baseline):
+        raise ToolglassError(
+            Option("baseline"), " needs another run to judge against it, as ", Option("run", "NAME")
+        )
+    filters, limits = (
+        filters_from(run or None, model, since=since),
+        revised(self.settings.guard, threshold or {}, "guard"),
+    )
+    with self.connected() as database:
+        results = _threshold_results(database, filters, by, thresholds)
+        warnings = gaps_to_warn_of(database, filters)
+        if baseline is not None:
+            regressions, warnings = _baseline_results(database, baseline, filters, rates, size)
+            results += regressions
+        if guard:
+            results.append(_guard_result(database, filters, limits))
+    return CheckResult(overall(results), results, warnings)

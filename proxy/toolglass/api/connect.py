@@ -1,37 +1,39 @@
-"""Opens the database for a command that reads it, or for one that adds to it."""
+"""Reads the settings, and opens the database for an operation."""
 
 import logging
+import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from toolglass.config.location import locate, spool_dir
-from toolglass.config.settings import Settings
+from toolglass.config.plugins import load_plugins
+from toolglass.config.settings import Settings, load_settings
 from toolglass.errors import ToolglassError
-from toolglass.spool import losses
-from toolglass.spool import writer as spool
-from toolglass.spool.locked_file import is_abandoned
+from toolglass.spool.reader import has_leftovers
 from toolglass.store.db.database import Database
-from toolglass.store.db.migrate import require_current, upgrade
+from toolglass.store.db.migrate import require_current, require_data, upgrade
+from toolglass.util.files import FilePath
 
 log = logging.getLogger(__name__)
 
 
-def _has_leftovers(directory: Path) -> bool:
-    for path in directory.glob("*"):
-        if path.suffix in (spool.SUFFIX, losses.SUFFIX):
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                found = losses.read_loss_log(file.read()) if path.suffix == losses.SUFFIX else None
-                if is_abandoned(file.fileno()) or (found and found[0]):
-                    return True
-    return False
+def settings_from(config: FilePath | None, db: FilePath | None, **given: Any) -> Settings:
+    """The settings of an operation, with the plug-ins loaded. What is None was not given."""
+    load_plugins()
+    return load_settings(Path(config) if config else None, db=None if db is None else os.fspath(db), **given)
 
 
 def _record_leftovers(settings: Settings) -> None:
-    """A `serve` that was killed, or could not reach the database, leaves exchanges and gaps in its spool."""
+    """Stores what a relay left in the spool.
+
+    A `serve` that was killed, or could not reach the database, leaves exchanges and gaps in its spool.
+    """
     directory = spool_dir(settings)
     try:
-        if _has_leftovers(directory):
+        if has_leftovers(directory):
             from toolglass.recorder.drain import Recorder
 
             with Database(locate(settings.db)) as database, Recorder(database, directory) as recorder:
@@ -40,11 +42,24 @@ def _record_leftovers(settings: Settings) -> None:
         log.warning("the spool at %s holds exchanges or gaps that are not counted here: %s", directory, error)
 
 
+def check_exists(settings: Settings) -> None:
+    """Raises unless the settings name a database that this release can know."""
+    with Database(locate(settings.db), read_only=True) as database:
+        require_data(database)
+
+
 @contextmanager
 def existing(settings: Settings, *, writable: bool = False) -> Iterator[Database]:
-    """Never creates or migrates a database."""
+    """Opens a database, and never creates one.
+
+    Only an operation that writes brings an older one up to date.
+    """
     with Database(locate(settings.db), read_only=not writable) as database:
-        require_current(database)
+        if writable:
+            require_data(database)
+            upgrade(database)
+        else:
+            require_current(database)
         _record_leftovers(settings)
         yield database
 
@@ -56,3 +71,23 @@ def migrated(settings: Settings) -> Iterator[Database]:
         upgrade(database)
         _record_leftovers(settings)
         yield database
+
+
+def record_spooled(settings: Settings, wait_s: float) -> None:
+    """Stores all that running relays have spooled. It waits up to `wait_s` for exchanges in flight.
+
+    A harness has its reply a moment before the relay has written the last record of it.
+    """
+    from toolglass.recorder.drain import Recorder
+    from toolglass.recorder.stack_lookup import VersionedJudge
+
+    judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
+    deadline = time.monotonic() + wait_s
+    with (
+        Database(locate(settings.db)) as database,
+        Recorder(database, spool_dir(settings), judge) as recorder,
+    ):
+        recorder.drain()
+        while recorder.has_unfinished and time.monotonic() < deadline:
+            time.sleep(0.02)
+            recorder.drain()

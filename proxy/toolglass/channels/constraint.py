@@ -1,11 +1,11 @@
 """The JSON Schema that a constrained reply must fit."""
 
 from typing import Any
-from urllib.parse import unquote
 
 from toolglass.channels.definition import Constraint
 from toolglass_adapters.model.turn import Request, Tool
 from toolglass_adapters.protocols.editing import RewriteError
+from toolglass_adapters.wire.json_schema import References
 from toolglass_adapters.wire.jsonio import JsonObject
 
 ANSWER_KEY = "answer"
@@ -28,20 +28,14 @@ class _Embedding:
 
     def __init__(self, tool: Tool, prefix: str, definitions: JsonObject) -> None:
         self._tool, self._prefix, self._definitions = tool, prefix, definitions
+        self._references = References(tool.schema or {})
         self._names: dict[str, str] = {}
 
     def _target(self, reference: str) -> Any:
-        found: Any = self._tool.schema
-        try:
-            if reference != "#" and not reference.startswith("#/"):
-                raise KeyError(reference)
-            for step in unquote(reference).split("/")[1:]:
-                found = found[
-                    int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")
-                ]
-        except (LookupError, TypeError, ValueError):
-            problem = f"the schema of {self._tool.name} refers to {reference}, which is not inside it"
-            raise RewriteError(problem) from None
+        if (found := self._references.resolve(reference)) is None:
+            raise RewriteError(
+                f"the schema of {self._tool.name} refers to {reference}, which is not inside it"
+            )
         return found
 
     def _moved(self, reference: str) -> str:

@@ -10,7 +10,10 @@ Constraint: TypeAlias = Literal["schemas", "names"]
 
 
 class Trait(StrEnum):
-    """Stored with each exchange, so that its verdict never depends on a config that has since changed."""
+    """Something that a channel does to an exchange.
+
+    Stored with each exchange, so that its verdict never depends on a config that has since changed.
+    """
 
     LISTS_TOOLS = "lists_tools"
     DROPS_TOOLS = "drops_tools"
@@ -37,7 +40,7 @@ class Channel:
 
     @property
     def traits(self) -> list[str]:
-        """For a request that offers tools."""
+        """What it does to a request that offers tools."""
         held = (self.lists_tools, self.drops_tools, self.constraint, self.restore)
         return [trait.value for trait, holds in zip(Trait, held, strict=True) if holds]
 

@@ -28,18 +28,25 @@ def _written(call_format: CallFormat, name: str, arguments: str) -> str:
 
 
 def _listed(tools: Iterable[Tool]) -> str:
-    """Minified JSON: nothing of a schema is lost, and it is the form that models were trained on."""
+    """The tools as text.
+
+    Minified JSON: nothing of a schema is lost, and it is the form that models were trained on.
+    """
     described = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
     return "\n".join(dumps({key: value for key, value in one.items() if value}).decode() for one in described)
 
 
 def _template(channel: Channel) -> str:
-    tagged, may_answer = channel.call_format == "hermes", channel.constraint == "schemas"
-    return _LIST + _CALL + _TAGGED * tagged + ":\n{call_format}" + _ANSWER * may_answer
+    tags = _TAGGED if channel.call_format == "hermes" else ""
+    answer = _ANSWER if channel.constraint == "schemas" else ""
+    return _LIST + _CALL + tags + ":\n{call_format}" + answer
 
 
 def hint(channel: Channel, request: Request) -> str:
-    """It depends on nothing that changes during an episode, so the stack's prefix cache keeps working."""
+    """The text that offers the tools to the model.
+
+    It depends on nothing that changes during an episode, so the stack's prefix cache keeps working.
+    """
     values = {
         "tools": _listed(request.tools.values()),
         "call_format": _written(channel.call_format, '"<tool name>"', "<arguments as a JSON object>"),

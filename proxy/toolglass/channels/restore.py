@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from toolglass.channels.constraint import ANSWER_KEY
+from toolglass.errors import PluginError
 from toolglass_adapters.dialects import Scanner, beside, read_text
 from toolglass_adapters.dialects.cursor import Cursor
 from toolglass_adapters.model.turn import Call, Tool
@@ -28,7 +29,10 @@ _MAYBE_INCOMPLETE = re.compile(r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9
 
 
 def _fresh_id() -> str:
-    """Mistral's templates accept no other form than nine letters and digits, and all others accept it."""
+    """An id for a restored call.
+
+    Mistral's templates accept no other form than nine letters and digits, and all others accept it.
+    """
     return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
 
 
@@ -49,7 +53,11 @@ class CallRestorer:
         if self._has_call or (held > _ALWAYS_RESCAN and size - self._scanned < held // 8):
             return self._passed
         self._scanned = size
-        scanner.advance(self._text, final=False)
+        try:
+            scanner.advance(self._text, final=False)
+        except PluginError:  # the reply stays text, and its verdict names the plug-in
+            self._takes_calls = False
+            return size
         # From the first call on, all is held: a later `</think>` can still show it to have been musing.
         first = next((span for span in scanner.spans if span.parses), None)
         scanner.spans.clear()
@@ -74,7 +82,10 @@ class CallRestorer:
     def finish(self, reasoning: str, native: Sequence[Call], *, cut: bool = False) -> tuple[str, list[Call]]:
         if not self._takes_calls:
             return "", []
-        reading = read_text(self._text, reasoning, self._tools, cut=cut)
+        try:
+            reading = read_text(self._text, reasoning, self._tools, cut=cut)
+        except PluginError:
+            return self.abandon(), []
         taken = [span for span in reading.spans if span.parses and beside(native, span.calls)]
         found = [call for span in taken for call in span.calls] if reading.spans else reading.calls
         calls = [call for call in beside(native, found) if call.arguments is not None]
@@ -86,7 +97,10 @@ class CallRestorer:
 
 
 class AnswerRestorer:
-    """On a constrained channel, `{"answer": "…"}` is ordinary content. Anything else may be a call."""
+    """Restores the reply of a constrained channel.
+
+    On a constrained channel, `{"answer": "…"}` is ordinary content. Anything else may be a call.
+    """
 
     def __init__(self, calls: Restorer) -> None:
         self._calls = calls

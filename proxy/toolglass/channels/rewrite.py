@@ -55,7 +55,10 @@ def _restorer(channel: Channel, request: Request) -> NewRestorer | None:
 
 
 def rewrite_for(channel: Channel, protocol: Protocol, body: bytes) -> Rewrite:
-    """Raises RewriteError rather than let a request go upstream under a channel that was not applied."""
+    """What a channel makes of a request.
+
+    Raises RewriteError rather than let a request go upstream under a channel that was not applied.
+    """
     parsed = _parsed(body)
     request, editor = protocol.read_request(parsed), protocol.editor(parsed)
     editor.check(channel.drops_tools)
@@ -64,7 +67,7 @@ def rewrite_for(channel: Channel, protocol: Protocol, body: bytes) -> Rewrite:
         rewrites, traits = channel.rewrites, channel.traits
     else:
         rewrites = has_history and bool(channel.drops_tools or channel.set or channel.remove)
-        traits = [Trait.DROPS_TOOLS.value] * (rewrites and channel.drops_tools)
+        traits = [Trait.DROPS_TOOLS.value] if rewrites and channel.drops_tools else []
     if rewrites:
         _edit(channel, editor, request)
     return Rewrite(dumps(parsed) if rewrites else None, _restorer(channel, request), traits)

@@ -1,1 +1,1 @@
-"""One thin module for each command. Each imports what is heavy only when it runs, so `--help` is instant."""
+"""The `toolglass` command. Heavy modules are imported only when a command runs, so `--help` is instant."""

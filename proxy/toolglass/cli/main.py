@@ -1,4 +1,8 @@
-"""The `toolglass` command. It exits with 0 for success, 1 for a failed check and 2 for bad usage or input."""
+"""The `toolglass` command.
+
+It exits with 0 for success, 1 for a failed check, 2 for bad usage or input, 3 for an inconclusive check, and
+130 after Ctrl-C.
+"""
 
 import atexit
 import gc
@@ -20,6 +24,7 @@ from toolglass.cli.commands import (
     export,
     import_,
     label,
+    plugins,
     pollute,
     replay,
     report,
@@ -29,6 +34,7 @@ from toolglass.cli.commands import (
     sql,
     tail,
 )
+from toolglass.cli.options import as_flag
 from toolglass.errors import ToolglassError
 from toolglass.util.text import one_line, printable
 
@@ -49,11 +55,12 @@ app.command()(pollute.pollute)
 app.command()(check.check)
 app.command("import")(import_.import_)
 app.command()(export.export)
+app.command()(plugins.plugins)
 app.add_typer(db.app, name="db")
 
 
 @app.callback(invoke_without_command=True)
-def toolglass(
+def root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -82,7 +89,7 @@ def main() -> None:
         status = app(prog_name="toolglass", standalone_mode=False)
         sys.stdout.flush()
     except ToolglassError as error:
-        _fail(str(error))
+        _fail(error.worded(as_flag))
     except typer.TyperException as error:
         _fail(error.format_message())
     except (typer.Abort, KeyboardInterrupt):

@@ -2,15 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from toolglass.errors import ToolglassError
-from toolglass.util.text import NAMED_VALUE
-
-if TYPE_CHECKING:
-    from toolglass.analysis.stats.sampling import Budget
+from toolglass.errors import Option
+from toolglass.util import defaults
 
 
 class Format(StrEnum):
@@ -56,7 +53,7 @@ Margin = Annotated[str, typer.Option(metavar="SIZE", help="The difference that m
 Strata = Annotated[
     str, typer.Option(metavar="KEY", help="The groups that --budget must cover: any key of `report --by`.")
 ]
-Output = Annotated[
+OutputFile = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: standard output]")
 ]
 Limit = Annotated[int | None, typer.Option(min=1, help="Only the first so many cases of a suite.")]
@@ -89,19 +86,19 @@ Since = Annotated[
 ]
 
 
-def budget(text: str | None) -> "Budget | None":
-    from toolglass.analysis.stats.sampling import Budget
-
-    try:
-        return None if text is None else Budget.parse(text)
-    except ValueError as error:
-        raise ToolglassError(f"--budget: {error}") from None
+_FLAGS = {"at_least": "--min", "at_most": "--max", "suites": "SUITE"}
 
 
-def upstream_flags(given: list[str] | None) -> dict[str, Any]:
-    """Settings from `--upstream URL` and `--upstream NAME=URL`."""
-    named = {found[1]: {"url": found[2]} for value in given or () if (found := NAMED_VALUE.fullmatch(value))}
-    bare = [value for value in given or () if not NAMED_VALUE.fullmatch(value)]
-    if len(bare) > 1:
-        raise ToolglassError("--upstream: give several upstreams their names, as in --upstream NAME=URL")
-    return {"upstream": bare[0] if bare else None, "upstreams": named or None}
+def as_flag(option: Option) -> str:
+    """How a command line spells a parameter of the Python API."""
+    flag = _FLAGS.get(option.name, "--" + option.name.replace("_", "-"))
+    return f"{flag} {option.metavar}".rstrip()
+
+
+class RuleChoice(StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+    BFCL = "bfcl"
+
+
+DEFAULT_RULE = RuleChoice(defaults.RULE)

@@ -1,11 +1,13 @@
 """Prints data in each format. Text from the wire stays text in a terminal, a spreadsheet and Markdown."""
 
-import csv
+import io
 import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -13,10 +15,11 @@ from rich.table import Table
 from rich.text import Text
 
 from toolglass.cli.options import Format
+from toolglass.util.files import destination
 from toolglass.util.jsonout import as_json, plain
+from toolglass.util.tables import cell_text, distinct_names, write_csv
 from toolglass.util.text import clip, printable
 
-_FORMULA = re.compile(r"\s*[=+\-@]|\t")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])")
 _CELL_CHARS = 400
 LABEL = 12
@@ -32,7 +35,10 @@ def say(text: str = "", style: str = "") -> None:
 
 
 def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
-    """Long words such as URLs stay whole, so that they can be copied."""
+    """Text wrapped to the terminal's width.
+
+    Long words such as URLs stay whole, so that they can be copied.
+    """
     return textwrap.fill(
         printable(text),
         width(),
@@ -48,35 +54,12 @@ def labelled(label: str, text: str | None, style: str = "") -> None:
         say(wrapped(text, f"{label} ".ljust(LABEL)), style)
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return as_json(value, None)
-    return "" if value is None else printable(str(value))
-
-
-def _csv_cell(value: Any) -> str:
-    text = _cell(value)
-    return "'" + text if isinstance(value, str) and _FORMULA.match(text) else text
-
-
 def markdown(value: Any) -> str:
-    return " ".join(_MARKDOWN.sub(r"\\\g<0>", _cell(value)).splitlines())
-
-
-def _distinct(columns: Sequence[str]) -> list[str]:
-    """A join can give two columns one name, and an object would keep only the last."""
-    names: list[str] = []
-    for column in columns:
-        name, copy = column, 1
-        while name in names:
-            copy += 1
-            name = f"{column}_{copy}"
-        names.append(name)
-    return names
+    return " ".join(_MARKDOWN.sub(r"\\\g<0>", cell_text(value)).splitlines())
 
 
 def _print_json(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    names, separator = _distinct(columns), "[\n  "
+    names, separator = distinct_names(columns), "[\n  "
     for row in rows:
         sys.stdout.write(separator + as_json(dict(zip(names, row, strict=True)), None))
         separator = ",\n  "
@@ -88,7 +71,9 @@ def _print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], whole: b
     for column in columns:
         table.add_column(Text(printable(column)), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_cell(value) if whole else clip(_cell(value), _CELL_CHARS)) for value in row))
+        table.add_row(
+            *(Text(cell_text(value) if whole else clip(cell_text(value), _CELL_CHARS)) for value in row)
+        )
     # Squeezed columns would be folded past reading, or dropped.
     narrowest = 12 * len(columns)
     Console(width=max(Console().width, narrowest) if sys.stdout.isatty() else 10_000).print(table)
@@ -102,9 +87,7 @@ def print_rows(
     if output is Format.JSON:
         _print_json(columns, rows)
     elif output is Format.CSV:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(map(_csv_cell, columns))
-        writer.writerows(map(_csv_cell, row) for row in rows)
+        write_csv(sys.stdout, columns, rows)
     elif output is Format.MD:
         print("| " + " | ".join(map(markdown, columns)) + " |\n|" + "---|" * len(columns))
         for row in rows:
@@ -121,3 +104,14 @@ def print_counts(counts: dict[str, int], output: Format) -> None:
             print(f"{number:>9,}  {name.replace('_', ' ')}")
     else:
         print_rows(list(counts), [list(counts.values())], output)
+
+
+@contextmanager
+def printing_to(path: Path | None, source: Path | None = None) -> Iterator[None]:
+    """Sends what is printed to a file, if one is named. `source` is the file that is being read."""
+    if path is None:
+        yield
+        return
+    with destination(path, source) as file, redirect_stdout(io.StringIO()) as text:
+        yield
+        file.write(text.getvalue().encode(errors="backslashreplace"))

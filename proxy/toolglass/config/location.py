@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
-from toolglass.spool.writer import Spool
 
 _SCHEME = re.compile(r"([A-Za-z][\w+]+):/")
 
@@ -47,12 +46,11 @@ def locate(db: str) -> Location:
     return Location(name, path=_absolute(name))
 
 
-def open_spool(settings: Settings) -> Spool:
-    return Spool(spool_dir(settings), settings.policy, settings.max_spool_mb * 2**20)
-
-
 def spool_dir(settings: Settings) -> Path:
-    """By default beside a SQLite file. For PostgreSQL, in the working directory, named for the database."""
+    """The spool's folder.
+
+    By default beside a SQLite file. For PostgreSQL, in the working directory, named for the database.
+    """
     if settings.spool_dir:
         return _absolute(settings.spool_dir)
     location = locate(settings.db)

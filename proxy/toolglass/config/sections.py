@@ -1,15 +1,13 @@
-"""The sections of the settings that each belong to one feature."""
+"""The sections of the settings, each of which belongs to one feature."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from toolglass.errors import ToolglassError
 from toolglass.util.parsing import age_us
-
-if TYPE_CHECKING:
-    from toolglass.analysis.reports.scorecard import Rules
 
 _BYTES = {
     "kb": 10**3,
@@ -50,13 +48,6 @@ class Scorecard(Section):
     watch_below: Share = 0.85
     alert_below: Share = 0.9
     core_tools: list[str] = []
-
-    def rules(self) -> "Rules":
-        from toolglass.analysis.reports.scorecard import Rules
-
-        if not any(self.weights.model_dump().values()):
-            raise ToolglassError("scorecard.weights: at least one must be above 0")
-        return Rules(**self.model_dump())
 
 
 class Guard(Section):
@@ -126,3 +117,21 @@ class RecordPolicy(Section):
 
     guard: Guard = Guard()
     privacy: Privacy = Privacy()
+
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+def revised(section: SectionT, changes: Mapping[str, Any], name: str) -> SectionT:
+    """A section with some keys changed. A bad value's error names it as `name.key`."""
+    try:
+        return section.model_validate(section.model_dump() | dict(changes))
+    except ValidationError as error:
+        location, message = problem_of(error)
+        raise ToolglassError(f"{'.'.join([name, *location])}: {message}") from error
+
+
+def problem_of(error: ValidationError) -> tuple[list[str], str]:
+    first = error.errors()[0]
+    message = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    return [str(part) for part in first["loc"]], message.removeprefix("Value error, ")

@@ -5,6 +5,7 @@ import os
 import re
 import ssl
 import tomllib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,16 +16,21 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from toolglass.channels import BUILT_IN, Channel
 from toolglass.channels.definition import CallFormat, Constraint
-from toolglass.config.sections import Guard, Privacy, RecordPolicy, Retention, Scorecard
-from toolglass.errors import ToolglassError
+from toolglass.config.sections import Guard, Privacy, RecordPolicy, Retention, Scorecard, problem_of
+from toolglass.errors import Option, ToolglassError
 from toolglass_adapters.formats.records import encoding_of
 
 DEFAULT_FILE = Path("toolglass.toml")
+NAMED_VALUE = re.compile(r"([\w.\-]+)=(.*)")
+"""An upstream with its name, as in `gpu=http://10.0.0.5:8000`."""
 _PREFIX = "TOOLGLASS_"
 
 
 def _upstream_url(url: str) -> str:
-    """Both forms that people paste work: with and without the trailing /v1."""
+    """An upstream's URL in its usual form.
+
+    Both forms that people paste work: with and without the trailing /v1.
+    """
     parts = urlsplit(url.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("an upstream is an http:// or https:// URL, such as http://127.0.0.1:11434")
@@ -188,7 +194,9 @@ class Settings(BaseSettings):
         if self.upstream is None:
             if not self.upstreams:
                 raise ToolglassError(
-                    "no upstream is set: give --upstream URL, such as http://127.0.0.1:11434 for Ollama"
+                    "no upstream is set: give ",
+                    Option("upstream", "URL"),
+                    ", such as http://127.0.0.1:11434 for Ollama",
                 )
             return self.upstreams
         if self.upstream in self.upstreams:
@@ -198,12 +206,6 @@ class Settings(BaseSettings):
         except ValidationError as error:
             raise ToolglassError(f"upstream: {problem_of(error)[1]}") from error
         return {urlsplit(default.address).netloc: default, **self.upstreams}
-
-
-def problem_of(error: ValidationError) -> tuple[list[str], str]:
-    first = error.errors()[0]
-    message = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
-    return [str(part) for part in first["loc"]], message.removeprefix("Value error, ")
 
 
 def read_toml(path: Path, what: str = "config file") -> dict[str, Any]:
@@ -232,7 +234,7 @@ def misspelled_variables() -> dict[str, str]:
     """Each with the one that it resembles. Others may be meant for something else, and are left alone."""
     from difflib import get_close_matches
 
-    known = ["CONFIG"]
+    known = ["CONFIG", "SKIP_PLUGINS"]
     for name, field in Settings.model_fields.items():
         keys = type(field.default).model_fields if isinstance(field.default, BaseModel) else ()
         known += [name.upper(), *(f"{name}__{key}".upper() for key in keys)]
@@ -247,7 +249,7 @@ def misspelled_variables() -> dict[str, str]:
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    """Flags that are None were not given."""
+    """The settings, with `flags` over the environment and the file. Flags that are None were not given."""
     if config is None and (named := os.environ.get("TOOLGLASS_CONFIG")):
         config = Path(named)
     in_file = read_toml(config or DEFAULT_FILE) if config or DEFAULT_FILE.exists() else {}
@@ -261,11 +263,20 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         location, message = problem_of(error)
         key = location[0]
         if key in given and not isinstance(given[key], dict):
-            where = "--" + key.replace("_", "-")
-        elif _holds(given, location):
+            raise ToolglassError(Option(key), f": {message}") from error
+        if _holds(given, location):
             where = ".".join(location)
         elif _holds(in_env, location):
-            where = f"TOOLGLASS_{key.upper()}" + f": {'.'.join(location)}" * (len(location) > 1)
+            where = f"TOOLGLASS_{key.upper()}" + (f": {'.'.join(location)}" if len(location) > 1 else "")
         else:
             where = f"{config or DEFAULT_FILE}: {'.'.join(location)}"
         raise ToolglassError(f"{where}: {message}") from error
+
+
+def upstream_settings(given: Sequence[str]) -> dict[str, Any]:
+    """The settings for upstreams that are each given as `URL` or as `NAME=URL`."""
+    named = {found[1]: {"url": found[2]} for value in given if (found := NAMED_VALUE.fullmatch(value))}
+    bare = [value for value in given if not NAMED_VALUE.fullmatch(value)]
+    if len(bare) > 1:
+        raise ToolglassError(Option("upstream"), ": give several upstreams their names, as in NAME=URL")
+    return {"upstream": bare[0] if bare else None, "upstreams": named or None}

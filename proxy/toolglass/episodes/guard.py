@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.config.sections import Guard
 from toolglass.util.text import count
+from toolglass.verdicts.causes import record_of
+from toolglass.verdicts.steps import steps_backwards
+from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.turn import Message
 
 Action: TypeAlias = Literal["continue", "retry", "stop", "review"]
@@ -18,12 +21,6 @@ _ERROR = re.compile(
     r"""(?!["']?: ?(?:null|false|none|0|""|\[\]))""",
     re.I,
 )
-_HOPELESS = ("gated", "rejected", "tools_dropped", "broken_history")
-_WORTH_RETRYING = (
-    *("transport_error", "server_error", "server_parse_failure", "truncated", "empty"),
-    *("malformed_call", "unknown_tool", "invalid_arguments"),
-)
-_SUSPECT = ("grammar_forced", "prompt_truncated", "length_masked", "text_call")
 _RETRY_SCORE = 0.5
 
 
@@ -43,30 +40,28 @@ class Decision(NamedTuple):
     reason: str
 
 
-class _Step(NamedTuple):
+class _Summary(NamedTuple):
+    """A step, reduced to what two steps must share to be the same."""
+
     action: object
     calls: bool
     results: list[str]
 
 
-def _latest_steps(messages: Sequence[Message]) -> list[_Step]:
-    """Newest first, back to where a person last stepped in between calls."""
-    steps, after = list[_Step](), list[Message]()
-    for message in reversed(messages):
-        if message.role != "assistant":
-            after.append(message)
-        elif len(steps) >= _LOOKED_AT or (message.calls and any(one.role == "user" for one in after)):
+def _latest_steps(messages: Sequence[Message]) -> list[_Summary]:
+    """The answered steps, newest first, back to where a person last stepped in between calls."""
+    steps: list[_Summary] = []
+    for step in steps_backwards(messages):
+        calls = step.turn.calls
+        if len(steps) >= _LOOKED_AT or (calls and any(one.role == "user" for one in step.answers)):
             break
-        elif after:
-            action = [
-                (call.name, call.raw if call.arguments is None else call.arguments) for call in message.calls
-            ]
-            steps.append(_Step(action or message.text, bool(action), [one.text for one in after]))
-            after = []
+        if step.answers:
+            action = [(call.name, call.raw if call.arguments is None else call.arguments) for call in calls]
+            steps.append(_Summary(action or step.turn.text, bool(calls), step.results))
     return steps
 
 
-def _repeats(steps: Sequence[_Step], cycle: int) -> float:
+def _repeats(steps: Sequence[_Summary], cycle: int) -> float:
     repeats = 1.0
     for step, earlier in zip(steps, steps[cycle:], strict=False):
         same = step.results == earlier.results
@@ -89,10 +84,13 @@ def signals_of(messages: Sequence[Message]) -> Signals:
 
 
 def by_history(signals: Signals, limits: Guard) -> Decision:
-    """It needs no reply, so it can be enforced before the request is sent."""
+    """The decision that a request's history alone gives.
+
+    It needs no reply, so it can be enforced before the request is sent.
+    """
     turns, repeats, errors = signals
     by_turns, by_errors = turns / limits.max_turns, errors / limits.max_tool_errors
-    by_repeats = repeats / limits.max_repeats * (repeats > 1)
+    by_repeats = repeats / limits.max_repeats if repeats > 1 else 0.0
     if (score := max(by_turns, by_repeats, by_errors)) < limits.review_at:
         return Decision("continue", score, "nothing is near its limit")
     if score == by_turns:
@@ -106,25 +104,34 @@ def by_history(signals: Signals, limits: Guard) -> Decision:
     return Decision("stop" if score >= 1 else "review", min(score, 1), reason)
 
 
+def outcome_for_the_guard(outcome: str, delivered: bool) -> str:
+    """The outcome as the harness sees it: a call that a channel restored is as good as a native one."""
+    return Outcome.VALID_CALL if outcome == Outcome.TEXT_CALL and delivered else outcome
+
+
 def decide(
     signals: Signals, limits: Guard, outcome: str | None, flags: Collection[str], status: int | None
 ) -> Decision:
-    found = by_history(signals, limits)
-    busy, seen = status in (408, 429), [outcome, *flags]
-    if found.decision == "stop" or (outcome in ("valid_call", "prose") and not flags and not busy):
+    """The decision on a step, from its history and from the advice of its outcome and flags."""
+    found, busy = by_history(signals, limits), status in (408, 429)
+    if found.decision == "stop" or (
+        outcome in (Outcome.VALID_CALL, Outcome.PROSE) and not flags and not busy
+    ):
         return found
-    if hopeless := next((name for name in _HOPELESS if name in seen and not busy), None):
-        return Decision("stop", 1, f"the step was {hopeless}, and would be again")
+    records = sorted(map(record_of, filter(None, (outcome, *flags))), key=lambda record: record.severity)
+    advised = {record.advice: record.name for record in records}  # the most severe of each
+    if "stop" in advised and not busy:
+        return Decision("stop", 1, f"the step was {advised['stop']}, and would be again")
     if found.decision == "review":
         return found
-    if outcome in _WORTH_RETRYING or busy:
+    if "retry" in advised or busy:
+        what = advised.get("retry") or outcome or "refused for now"
         return Decision(
-            "retry",
-            max(found.score, _RETRY_SCORE),
-            f"the step was {outcome or 'refused for now'}, so another try may succeed",
+            "retry", max(found.score, _RETRY_SCORE), f"the step was {what}, so another try may succeed"
         )
-    if suspect := next((name for name in _SUSPECT if name in seen), None):
-        return Decision("review", limits.review_at, f"the step looks fine to a harness, but was {suspect}")
+    if "review" in advised:
+        reason = f"the step looks fine to a harness, but was {advised['review']}"
+        return Decision("review", limits.review_at, reason)
     return found
 
 
@@ -141,7 +148,10 @@ class GuardTrial:
     """In the bad episodes that it would have stopped."""
 
     def add(self, good: bool, decisions: Iterable[tuple[bool, bool]]) -> bool:
-        """For each turn: whether it would be refused, and whether it would be the last. True if stopped."""
+        """Counts one episode.
+
+        For each turn: whether it would be refused, and whether it would be the last. True if stopped.
+        """
         steps = list(decisions)
         first = next((number for number, step in enumerate(steps) if any(step)), None)
         self.turns += len(steps)

@@ -10,18 +10,13 @@ from zlib import crc32
 from toolglass.verdicts import Verdict
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.formats.bfcl import sendable
-from toolglass_adapters.model.exchange import header
+from toolglass_adapters.harnesses import retry_count, session_ids
+from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.turn import Message, Request
 from toolglass_adapters.wire.jsonio import dumps, loads
 
 _WORD = re.compile(r"\w+")
 _ID_IN_TEXT = re.compile(r"""['"]id['"]: ?['"]([^'"\s]{1,128})['"]""")
-_SESSION_HEADERS = {
-    *("session-id", "thread-id", "session_id", "thread_id"),  # Codex CLI
-    *("x-claude-code-session-id", "x-claude-code-agent-id"),
-    *("x-session-id", "x-session-affinity"),  # opencode
-    "x-litellm-session-id",  # OpenHands
-}
 _SKETCH_CHARS = 2000
 _REPLY_WORDS, _ECHO_WORDS = 4, 16
 _NO_TURN: tuple[int, int, tuple[int, ...]] = (0, 0, ())
@@ -174,14 +169,14 @@ def _first_call_id(message: Message) -> str:
 
 def _retryable(verdict: Verdict) -> str:
     status = verdict.facts.status
-    if verdict.outcome in ("transport_error", "client_abort") or status in (408, 429):
+    if verdict.outcome in (Outcome.TRANSPORT_ERROR, Outcome.CLIENT_ABORT) or status in (408, 429):
         return "always"
     if status in (401, 403, 404) and verdict.facts.exchange.episode:  # as when a run is resumed
         return "always"
-    if verdict.outcome in ("gated", "rejected"):
+    if verdict.outcome in (Outcome.GATED, Outcome.REJECTED):
         # A refusal sent as a 500 is retried by SDKs, but the next sample is refused just the same.
         return "if_marked" if status >= 500 else ""
-    return "always" if verdict.outcome in ("server_error", "server_parse_failure") else ""
+    return "always" if verdict.outcome in (Outcome.SERVER_ERROR, Outcome.SERVER_PARSE_FAILURE) else ""
 
 
 def _turn_keys(scope: bytes, turn: Message, sketch_size: int) -> tuple[int, int, tuple[int, ...]]:
@@ -192,15 +187,13 @@ def _turn_keys(scope: bytes, turn: Message, sketch_size: int) -> tuple[int, int,
 
 
 def link_keys(verdict: Verdict) -> Keys | None:
-    """None for traffic that belongs to no episode."""
+    """An exchange's link keys, or None for traffic that belongs to no episode."""
     facts = verdict.facts
     exchange, request, reply = facts.exchange, facts.request, facts.delivered
-    if verdict.outcome == "passthrough" or exchange.probe:
+    if verdict.outcome == Outcome.PASSTHROUGH or exchange.probe:
         return None
     labelled = exchange.episode is not None
-    session = (
-        [] if labelled else sorted([v for name, v in exchange.request_headers if name in _SESSION_HEADERS])
-    )
+    session = [] if labelled else session_ids(exchange.request_headers)
     thread = _named(exchange.run, exchange.episode, *session)
     scope = thread.to_bytes(8)
     previous = _key(scope + b"response" + _encoded(request.previous_id)) if request.previous_id else 0
@@ -216,7 +209,6 @@ def link_keys(verdict: Verdict) -> Keys | None:
         text, calls = "".join(part.text for part in turn), [call for part in turn for call in part.calls]
         echo = _turn_keys(scope, Message("assistant", text, calls), _ECHO_WORDS)
     setup = _named(exchange.upstream, request.model, exchange.channel)
-    retries = header(exchange.request_headers, "x-stainless-retry-count") or ""
     return Keys(
         thread if labelled else 0,
         setup,
@@ -226,7 +218,7 @@ def link_keys(verdict: Verdict) -> Keys | None:
         *echo,
         request=(history ^ _named(setup, exchange.case, request.seed, tools)) or 1,
         retryable=_retryable(verdict),
-        retry_count=int(retries) if retries.isdecimal() and len(retries) < 6 else 0,
+        retry_count=retry_count(exchange.request_headers),
         timed=exchange.timed,
         duration_us=int((exchange.duration_ms or 0) * 1000),
         system=system,

@@ -112,7 +112,7 @@ def _candidates(node: Node, earlier: Earlier) -> Iterator[tuple[str, list[Node]]
 
 
 def _break_tie(node: Node, tied: list[Node], earlier: Earlier) -> Node:
-    """Each reply gets one child, oldest first."""
+    """Chooses among equally good parents. Each reply gets one child, oldest first."""
     taken = {sibling.placement.parent_id for sibling in earlier(-node.keys.prefix, node)}
     return min(
         tied,

@@ -51,7 +51,7 @@ async def _played_stacks(recorded: list[Exchange]) -> AsyncIterator[dict[str, Up
     async with AsyncExitStack() as servers:
         upstreams = {}
         for name in sorted({exchange.stack or "" for exchange in recorded}):
-            listener = servers.enter_context(listen("127.0.0.1", 0, ""))
+            listener = servers.enter_context(listen("127.0.0.1", 0))
             upstreams[name] = Upstream(url=url_of(listener))
             playback = _Playback([exchange for exchange in recorded if exchange.stack == name])
             await servers.enter_async_context(serving(playback, listener))

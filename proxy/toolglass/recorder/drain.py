@@ -9,19 +9,21 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from toolglass.analysis.reports.gaps import ANY_RUN, Gap
 from toolglass.errors import ToolglassError
+from toolglass.recorder.judge import Judge
 from toolglass.recorder.losses import LossLogs
-from toolglass.recorder.privacy import all_kept
+from toolglass.recorder.pipeline import prepared
 from toolglass.recorder.quarantine import Quarantine, forget, set_aside
 from toolglass.spool.locked_file import span_us
 from toolglass.spool.reader import SpoolFile
 from toolglass.spool.writer import SUFFIX
 from toolglass.store.db.database import Database, RowError
-from toolglass.store.query.gaps import save_gaps
-from toolglass.store.write.exchanges import ExchangeRows, Judge, store
+from toolglass.store.db.rows import ExchangeRows
+from toolglass.store.write.exchanges import store
+from toolglass.store.write.gaps import save_gaps
 from toolglass.verdicts import classify
 from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.model.gap import ANY_RUN, Gap
 
 _DAMAGED, _UNREADABLE = "a spool file is damaged", "a spool file cannot be read by this Toolglass"
 _BATCH_BYTES = 32 * 2**20  # a small compressed body can unpack to a great deal
@@ -36,7 +38,10 @@ class _Batch(NamedTuple):
 
 
 class Recorder:
-    """Inserts are idempotent, so a recorder that dies, or a second one, only repeats work."""
+    """Stores the exchanges of one spool.
+
+    Inserts are idempotent, so a recorder that dies, or a second one, only repeats work.
+    """
 
     def __init__(
         self,
@@ -76,20 +81,20 @@ class Recorder:
                 log.warning("%s", error)
         return self._files.get(path)
 
-    def _kept(self, file: SpoolFile, exchanges: list[Exchange]) -> Iterator[ExchangeRows]:
+    def _prepared(self, file: SpoolFile, exchanges: list[Exchange]) -> Iterator[ExchangeRows]:
         if (quarantine := self._quarantines.get(file.path)) is None:
-            yield from all_kept(exchanges, file.policy, self._judge)
+            yield from prepared(exchanges, file.policy, self._judge)
             return
         for one in exchanges:
             with quarantine.trying(one):
-                [item] = all_kept(
+                [item] = prepared(
                     [one], file.policy, set_aside if quarantine.has_crashed_twice(one) else self._judge
                 )
             yield item
 
     def _judged(self, file: SpoolFile) -> Iterator[_Batch]:
         items, size = list[ExchangeRows](), 0
-        for item in self._kept(file, file.read_batch()):
+        for item in self._prepared(file, file.read_batch()):
             items.append(item)
             if (size := size + item.size) > _BATCH_BYTES:
                 yield _Batch(file, items)
@@ -121,7 +126,10 @@ class Recorder:
             return 0
 
     def _store_first(self) -> int:
-        """On a large store a commit is mostly waiting for the disk, so the next batch is judged meanwhile."""
+        """Commits the first batch that is ready.
+
+        On a large store a commit is mostly waiting for the disk, so the next batch is judged meanwhile.
+        """
         (file, items, ends_file), judging = self._ready[0], list[Future[None]]()
         with ThreadPoolExecutor(1) as pool:
 
@@ -158,6 +166,11 @@ class Recorder:
                 path = self._untold[-1]
                 save_gaps(self._database, path.stem, [Gap(ANY_RUN, _UNREADABLE, *span_us(path), lost=0)])
             self._untold.pop()
+
+    @property
+    def has_unfinished(self) -> bool:
+        """Whether the last drain left exchanges that were still in flight."""
+        return any(file.has_unfinished for file in self._files.values())
 
     def drain(self, *, abandoned_only: bool = False) -> int:
         """Store what has been spooled so far, and return how many exchanges were new.

@@ -12,7 +12,7 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from toolglass.errors import ToolglassError
+from toolglass.errors import Option, ToolglassError
 from toolglass_adapters.formats import bfcl, rewards
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.formats.records import RecordError, encoding_of, json_records
@@ -60,7 +60,9 @@ def _answers(path: Path, given: Path | None) -> Callable[[str], JsonObject | Non
     def by_id() -> dict[str, JsonObject]:
         found = given or path.parent / "possible_answer" / path.name
         if not given and not found.exists():
-            raise ToolglassError(f"{path} is a BFCL file, and its answers are not in {found}; give --answers")
+            raise ToolglassError(
+                f"{path} is a BFCL file, and its answers are not in {found}; give ", Option("answers")
+            )
         with open_text(found) as file:
             return {str(one.get("id")): one for _, one in json_records(file.lines) if isinstance(one, dict)}
 

@@ -1,18 +1,20 @@
 """Reads files of recorded exchanges into the database, recognising each record's format."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from toolglass.channels import BUILT_IN
 from toolglass.config.sections import RecordPolicy
 from toolglass.episodes.placement import labelled_episode_id
 from toolglass.recorder.files import OnBadLine, TextFile
-from toolglass.recorder.privacy import kept
+from toolglass.recorder.pipeline import prepared
 from toolglass.store.db.database import Database
-from toolglass.store.query.labels import save_rewards
-from toolglass.store.write.exchanges import ExchangeRows, store
+from toolglass.store.db.rows import ExchangeRows
+from toolglass.store.write.exchanges import store
+from toolglass.store.write.judgements import save_rewards
 from toolglass.util.clock import now_us
+from toolglass.util.monitor import Advance
 from toolglass_adapters.formats import har, trajectories
 from toolglass_adapters.formats.captures import read_capture
 from toolglass_adapters.formats.records import RecordError, json_records
@@ -36,7 +38,7 @@ class ImportDefaults:
 
 
 class Importer:
-    """Bad records go to `complain` with their line, and the good ones are kept."""
+    """Imports one file. Bad records go to `on_bad_line`, and the good ones are kept."""
 
     def __init__(
         self, database: Database, file: TextFile, defaults: ImportDefaults, on_bad_line: OnBadLine
@@ -57,6 +59,9 @@ class Importer:
             exchange.traits = BUILT_IN[exchange.channel].traits
         return exchange
 
+    def _rows(self, exchange: Exchange) -> ExchangeRows:
+        return next(prepared([exchange], self._defaults.policy))
+
     def _archive(self, record: JsonObject, line: int, position: int) -> Iterator[ExchangeRows]:
         for number, entry in enumerate(har.entries(record), 1):
             try:
@@ -65,7 +70,7 @@ class Importer:
                 self._on_bad_line(line, f"entry {number}: {error}")
                 continue
             if protocol_for(exchange.method, exchange.path):
-                yield kept(exchange, self._defaults.policy)
+                yield self._rows(exchange)
             else:
                 self.passed_over += 1
 
@@ -80,7 +85,7 @@ class Importer:
         self._episodes.add((run, name))
         for exchange in exchanges:
             exchange.run, exchange.episode = run, name
-            yield (item := kept(exchange, self._defaults.policy))
+            yield (item := self._rows(exchange))
         if record.get("reward") is not None and item.node:
             reward = read_reward({"episode": "this", "reward": record["reward"]})
             self._rewards[labelled_episode_id(item.node.keys)] = reward.value, trajectories.task_of(record)
@@ -97,7 +102,7 @@ class Importer:
                 elif "role" in record:
                     raise RecordError('it is a lone message; write a conversation as {"messages": [...]}')
                 else:
-                    yield kept(self._exchange(record, position), self._defaults.policy)
+                    yield self._rows(self._exchange(record, position))
             except RecordError as error:
                 self._on_bad_line(line, str(error))
 
@@ -110,7 +115,7 @@ class Importer:
             save_rewards(self._database, self._rewards)
         self._rewards = {}
 
-    def run(self, progress: Callable[[int], None]) -> None:
+    def run(self, progress: Advance) -> None:
         size = 0
         try:
             for item in self._read():

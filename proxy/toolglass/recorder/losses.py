@@ -1,14 +1,14 @@
-"""Stores the gaps that the relays' ledgers tell of."""
+"""Stores the gaps that the relays' `.lost` files tell of."""
 
 from contextlib import suppress
 from pathlib import Path
 
-from toolglass.analysis.reports.gaps import ANY_RUN, Gap
 from toolglass.recorder.privacy import redactor_of
 from toolglass.spool.locked_file import is_abandoned, span_us
 from toolglass.spool.losses import SUFFIX, read_loss_log
 from toolglass.store.db.database import Database
-from toolglass.store.query.gaps import save_gaps
+from toolglass.store.write.gaps import save_gaps
+from toolglass_adapters.model.gap import ANY_RUN, Gap
 
 _DAMAGED = "a relay's count of its losses is damaged"
 

@@ -1,34 +1,22 @@
-"""What is kept of a new exchange. It is judged and linked first, so privacy changes no verdict."""
+"""Takes secrets, or all text, out of a judged exchange. Judging comes first, so this changes no verdict."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from functools import lru_cache
 from typing import Any
 
-from toolglass.config.sections import Privacy, RecordPolicy
-from toolglass.episodes.guard import decide, signals_of
+from toolglass.config.sections import Privacy
+from toolglass.recorder.judge import judged
 from toolglass.recorder.redaction import Redactor
-from toolglass.store.db.rows import GUARD_COLUMNS, Values
-from toolglass.store.write.exchanges import ExchangeRows, Judge, as_rows, failed_on, judged
-from toolglass.verdicts import Verdict, classify
-from toolglass.verdicts.checks.prompt import EXPLAINED_FLAGS, FLAGS
-from toolglass.verdicts.outcomes import OUTCOMES
-from toolglass_adapters.model.exchange import BODIES, Exchange, header
+from toolglass.store.db.rows import CallRow, ExchangeRows
+from toolglass.verdicts.causes import meaning_of
+from toolglass_adapters.model.codes import Outcome
+from toolglass_adapters.model.exchange import BODIES, Exchange
 from toolglass_adapters.model.observation import Observation
-from toolglass_adapters.stacks import KNOWN_ERRORS
 from toolglass_adapters.wire.codings import decode_body
 
-MEANINGS = (
-    {one.name: one.meaning for one in (*OUTCOMES, *FLAGS)}
-    | EXPLAINED_FLAGS
-    | {name: f"The server said that {known.signature.because}." for name, known in KNOWN_ERRORS.items()}
-)
-"""What stands for a reason or a detail that may quote the wire."""
-_TEXTS = ("last_message", "content", "error")
 _NAMES = ("model", "finish_reason", "stack", "stack_version", "fix")
 _SPAN_HEADERS = ("traceparent",)
-_GROUP_BYTES = 2**16
 
 log = logging.getLogger(__name__)
 
@@ -46,42 +34,29 @@ def redactor_of(privacy: Privacy) -> Redactor | None:
     )
 
 
-def kept_text(text: str, privacy: Privacy) -> str:
-    """For text that belongs to no exchange's bodies."""
+def private_text(text: str, privacy: Privacy) -> str:
+    """What may be stored of a text that belongs to no exchange's bodies."""
+    if privacy.metadata_only:
+        return ""
+    redactor = redactor_of(privacy)
     try:
-        return (
-            ""
-            if privacy.metadata_only
-            else redactor.text(text)
-            if (redactor := redactor_of(privacy))
-            else text
-        )
+        return redactor.text(text) if redactor else text
     except TimeoutError:
         return ""
 
 
-def kept_observation(one: Observation, privacy: Privacy) -> Observation:
-    """One that loses text settles nothing any more: a mark would look like a loss by the stack."""
+def private_observation(one: Observation, privacy: Privacy) -> Observation:
+    """What may be stored of an observation.
+
+    One that loses text settles nothing any more: a mark would look like a loss by the stack.
+    """
     texts: dict[str, Any] = {
-        name: kept_text(text, privacy) for name in ("text", "reply", "forced") if (text := getattr(one, name))
+        name: private_text(text, privacy)
+        for name in ("text", "reply", "forced")
+        if (text := getattr(one, name))
     }
     changed = replace(one, **texts)
     return one if changed == one else replace(changed, applies=False)
-
-
-def _guard_values(verdict: Verdict, policy: RecordPolicy) -> Values:
-    facts = verdict.facts
-    if verdict.outcome == "passthrough" or facts.unreadable or facts.exchange.probe:
-        return {}
-    signals = signals_of(facts.request.messages)
-    outcome = outcome_for_the_guard(verdict.outcome, verdict.rate_facts.delivered)
-    found = decide(signals, policy.guard, outcome, verdict.flags, facts.exchange.status)
-    return dict(zip(GUARD_COLUMNS, (*found, *signals), strict=True))
-
-
-def outcome_for_the_guard(outcome: str, delivered: bool) -> str:
-    """A call that a channel restored is as good as a native one."""
-    return "valid_call" if outcome == "text_call" and delivered else outcome
 
 
 def _described(exchange: Exchange, redactor: Redactor) -> dict[str, Any]:
@@ -115,31 +90,34 @@ def _redacted(exchange: Exchange, redactor: Redactor) -> Exchange:
     return replace(exchange, **changes)
 
 
+def _without_arguments(call: CallRow) -> CallRow:
+    """A call without its text. A name that no tool has is the model's own text too."""
+    is_offered = call.valid or call.fault == Outcome.INVALID_ARGUMENTS
+    return call._replace(name=call.name if is_offered else "", arguments=None, unparsed=None, problem=None)
+
+
 def _with_texts_of(item: ExchangeRows, clean: ExchangeRows | None) -> None:
-    """Texts are clipped, which would leave half a secret, so they come from judging the redacted bytes."""
-    values, cause = item.values, item.values["cause"]
-    values |= {name: clean.values[name] if clean else None for name in _TEXTS}
-    same_cause = clean and clean.values["cause"] == cause
-    values["reason"] = clean.values["reason"] if clean and same_cause else MEANINGS.get(cause)
-    details = {flag: detail for _, flag, detail in clean.flags} if clean else {}
-    item.flags = [(owner, flag, details.get(flag, MEANINGS[flag])) for owner, flag, _ in item.flags]
+    """Replaces the texts of a verdict with those from judging the redacted bytes, or with none.
+
+    Texts are clipped, so redacting them afterwards could leave half a secret.
+    """
+    row = item.verdict
+    row.last_message = clean.verdict.last_message if clean else None
+    row.content = clean.verdict.content if clean else None
+    row.error = clean.verdict.error if clean else None
+    if clean and clean.verdict.cause == row.cause:
+        row.reason = clean.verdict.reason
+    else:
+        row.reason = row.cause and meaning_of(row.cause)
+    details = {one.flag: one.detail for one in clean.flags} if clean else {}
+    item.flags = [one._replace(detail=details.get(one.flag) or meaning_of(one.flag)) for one in item.flags]
     if clean and len(clean.calls) == len(item.calls):
         item.calls = [
-            (*new[:7], old[7], None if old[7] else new[8])
+            new._replace(valid=old.valid, fault=old.fault, problem=None if old.valid else new.problem)
             for old, new in zip(item.calls, clean.calls, strict=True)
         ]
-    else:  # a name that no tool has is the model's own text
-        item.calls = [
-            (
-                *old[:2],
-                old[2] if old[7] or values["outcome"] == "invalid_arguments" else "",
-                None,
-                None,
-                *old[5:8],
-                None,
-            )
-            for old in item.calls
-        ]
+    else:
+        item.calls = list(map(_without_arguments, item.calls))
 
 
 def _without_text(item: ExchangeRows) -> None:
@@ -162,15 +140,20 @@ def _without_text(item: ExchangeRows) -> None:
 def _redact(item: ExchangeRows, redactor: Redactor, privacy: Privacy) -> None:
     before = item.exchange
     item.exchange = _redacted(before, redactor)
-    item.exchange.observations = [kept_observation(one, privacy) for one in before.observations]
+    item.exchange.observations = [private_observation(one, privacy) for one in before.observations]
     if item.exchange != before and not privacy.metadata_only:
         _with_texts_of(item, judged(item.exchange))
-    item.values |= {name: redactor.text(item.values[name]) for name in _NAMES if item.values[name]}
-    item.calls = [(*call[:2], redactor.text(call[2]), *call[3:]) for call in item.calls]
+    for name in _NAMES:
+        if text := getattr(item.verdict, name):
+            setattr(item.verdict, name, redactor.text(text))
+    item.calls = [call._replace(name=redactor.text(call.name)) for call in item.calls]
 
 
-def _made_private(item: ExchangeRows, privacy: Privacy) -> ExchangeRows:
-    """What cannot be redacted is kept without its text."""
+def made_private(item: ExchangeRows, privacy: Privacy) -> ExchangeRows:
+    """Applies the privacy settings to an exchange's rows.
+
+    What cannot be redacted is kept without its text.
+    """
     if privacy.metadata_only:
         _without_text(item)
     if redactor := redactor_of(privacy):
@@ -181,43 +164,3 @@ def _made_private(item: ExchangeRows, privacy: Privacy) -> ExchangeRows:
             log.warning("exchange %s is stored without its text: redacting raised %s", item.exchange.id, kind)
             _without_text(item)
     return item
-
-
-def _judged_together(exchanges: Sequence[Exchange], policy: RecordPolicy, judge: Judge) -> list[ExchangeRows]:
-    """One step at a time for all of them, which keeps that step's code in the processor's caches."""
-    try:
-        verdicts = [judge(exchange) for exchange in exchanges]
-        items = [as_rows(verdict) for verdict in verdicts]
-        for item, verdict in zip(items, verdicts, strict=True):
-            item.values.update(_guard_values(verdict, policy))
-    except Exception as error:
-        if len(exchanges) == 1:
-            return [failed_on(exchanges[0], error)]
-        return [item for one in exchanges for item in _judged_together([one], policy, judge)]
-    return items
-
-
-def _small_groups(exchanges: Iterable[Exchange]) -> Iterator[list[Exchange]]:
-    """Parsed bodies are large, and a compressed one can be any size."""
-    group, size = list[Exchange](), 0
-    for exchange in exchanges:
-        group.append(exchange)
-        size += len(exchange.request_body) + len(exchange.response_body)
-        headers = exchange.request_headers + exchange.response_headers
-        if size > _GROUP_BYTES or header(headers, "content-encoding"):
-            yield group
-            group, size = [], 0
-    yield group
-
-
-def all_kept(
-    exchanges: Iterable[Exchange], policy: RecordPolicy, judge: Judge = classify
-) -> Iterator[ExchangeRows]:
-    """Never fails."""
-    for group in _small_groups(exchanges):
-        for item in _judged_together(group, policy, judge):
-            yield _made_private(item, policy.privacy)
-
-
-def kept(exchange: Exchange, policy: RecordPolicy) -> ExchangeRows:
-    return next(all_kept([exchange], policy))

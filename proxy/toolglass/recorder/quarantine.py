@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from toolglass.store.write.exchanges import Judge
+from toolglass.recorder.judge import Judge
 from toolglass.verdicts import Verdict, unanalysed
 from toolglass_adapters.model.exchange import Exchange
 
@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 
 
 class Quarantine:
-    """For one spool file. Its note is an id on each line, one for every try that has not come back."""
+    """Notes the exchanges of one spool file while they are judged: an id for every try that has not come
+    back.
+    """
 
     def __init__(self, spool_file: Path) -> None:
         self._path = spool_file.with_suffix(SUFFIX)

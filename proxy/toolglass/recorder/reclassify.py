@@ -1,16 +1,18 @@
 """Gives stored exchanges their verdicts and scores again, from their exact bytes."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from toolglass.recorder.gold import StoredGold, judged_with_gold, score_turns, stored_gold
+from toolglass.recorder.gold import judged_with_gold, score_turns
 from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import in_batches
+from toolglass.store.query.gold import StoredGold, stored_gold
 from toolglass.store.write.verdicts import rewrite_verdicts
+from toolglass.util.monitor import Advance, unwatched
 
 
 def reclassify(
-    database: Database, ids: Sequence[str], progress: Callable[[int], None] = lambda _done: None
+    database: Database, ids: Sequence[str], progress: Advance = unwatched
 ) -> Counter[tuple[str, str]]:
     """Commits as it goes, so a live recorder is never kept waiting for long."""
     changes, done = Counter[tuple[str, str]](), 0

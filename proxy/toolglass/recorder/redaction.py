@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, TypeAlias
 
 import regex
 
+from toolglass_adapters import stacks
 from toolglass_adapters.wire.jsonio import dumps, loads_exact
 
 Extent: TypeAlias = tuple[int, int]
@@ -37,22 +38,12 @@ _TIMEOUT_S = 5
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))|%([0-9A-Fa-f]{2})")
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
 _LINE = re.compile(r"((?:data|error): ?)?([^\r\n]*)([\r\n]*)")
-# These spell the text out again, as bytes, token ids or likely alternatives.
-_SPELLINGS = (
-    "logprobs",
-    "prompt_logprobs",
-    "completion_probabilities",
-    "context",
-    "tokens",
-    "token_ids",
-    "prompt_token_ids",
-)
 _USERS_OWN = ("arguments", "input", "tools", "format", "response_format", "metadata")
 _SEPARATORS = ("index", "output_index", "content_index")
 
 
 def _unescaped(text: str) -> tuple[str, list[int]]:
-    """With one level of JSON's or a URL's escapes undone, and where each character came from."""
+    """The text with one level of JSON's or a URL's escapes undone, and where each character came from."""
     parts, origins, done = [], list[int](), 0
     for found in _ESCAPE.finditer(text):
         code = found[1] or found[3]
@@ -96,15 +87,19 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
         yield from _objects(inner)
 
 
-def _drop_spellings(value: Any) -> bool:
-    """Whether there were any. What the user or the model named so is not one."""
+def _drop_spellings(value: Any, keys: Collection[str]) -> bool:
+    """Empties the keys that spell text out in tokens, and says whether there were any.
+
+    What the user or the model named so is not one.
+    """
     if isinstance(value, list):
-        return sum(map(_drop_spellings, value)) > 0
+        return sum(_drop_spellings(item, keys) for item in value) > 0
     if not isinstance(value, dict):
         return False
-    spelled = {key: None for key in _SPELLINGS if value.get(key) and isinstance(value[key], list | dict)}
+    spelled = {key: None for key in keys if value.get(key) and isinstance(value[key], list | dict)}
     value.update(spelled)
-    return _drop_spellings([inner for key, inner in value.items() if key not in _USERS_OWN]) or bool(spelled)
+    inner = [part for key, part in value.items() if key not in _USERS_OWN]
+    return _drop_spellings(inner, keys) or bool(spelled)
 
 
 def _parsed(text: str) -> Any:
@@ -115,7 +110,10 @@ def _parsed(text: str) -> Any:
 
 
 class Redactor:
-    """Raises if it cannot be sure of a text: TimeoutError if a pattern takes too long."""
+    """Replaces secrets with a mark.
+
+    Raises if it cannot be sure of a text: TimeoutError if a pattern takes too long.
+    """
 
     def __init__(self, kinds: Sequence[str], patterns: Sequence[str]) -> None:
         self._patterns = [
@@ -146,7 +144,7 @@ class Redactor:
         return merged
 
     def _pieces(self, pieces: Sequence[str]) -> list[str] | None:
-        """Of one text. The mark goes where a secret starts. None if it has none."""
+        """The redacted pieces of one text, or None if it has no secret. The mark goes where one starts."""
         if not (spans := self._spans(whole := "".join(pieces))):
             return None
         redacted, start, waiting = [], 0, spans[::-1]
@@ -154,7 +152,8 @@ class Redactor:
             end, kept = start + len(piece), ""
             while waiting and waiting[-1][0] < end:
                 first, last = waiting[-1]
-                kept += whole[start:first] + MARK * (first >= start)
+                if first >= start:
+                    kept += whole[start:first] + MARK
                 start = min(last, end)
                 if last > end:
                     break
@@ -167,7 +166,10 @@ class Redactor:
         return (self._pieces([text]) or [text])[0]
 
     def _by_its_name(self, leaves: Sequence[_Leaf]) -> list[str] | None:
-        """As in `"password": "…"`. A `token` of the wire is a piece of text, and no credential."""
+        """Redacts a value whose key names a secret.
+
+        As in `"password": "…"`. A `token` of the wire is a piece of text, and no credential.
+        """
         if len(leaves) > 1 or not isinstance(key := leaves[0].key, str) or "logprob" in leaves[0].holder:
             return None
         named = f'"{key}":"'
@@ -196,10 +198,12 @@ class Redactor:
         for found in _objects(list(documents)):
             for key in [key for key in found if self._spans(key)]:
                 found[self.text(key)], changed = found.pop(key), True
-        return ((changed or tainted) and _drop_spellings(list(documents))) or changed
+        return ((changed or tainted) and _drop_spellings(list(documents), stacks.token_keys())) or changed
 
     def body(self, body: bytes, *, tainted: bool = False) -> bytes:
-        """The very same bytes if they hold no secret. A stream keeps its events, and JSON stays JSON.
+        """A body without its secrets.
+
+        The very same bytes if they hold no secret. A stream keeps its events, and JSON stays JSON.
 
         `tainted` says that another body of the exchange had one, which token ids here could spell out.
         """

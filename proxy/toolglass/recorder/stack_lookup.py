@@ -8,6 +8,7 @@ from toolglass.config.settings import Upstream
 from toolglass.util.clock import now_us
 from toolglass.verdicts import Verdict, classify
 from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.stacks import STACKS
 from toolglass_adapters.wire.jsonio import as_text, load_object
 
@@ -72,13 +73,13 @@ class VersionedJudge:
         age_s = (now_us() - exchange.started_us) / 1e6 - (exchange.duration_ms or 0) / 1e3
         if facts.protocol is None or address not in self._upstreams or age_s > _FRESH_S:
             return verdict
-        if facts.stack_name is None and facts.protocol.name == "chat" and facts.reply.finish:
+        if facts.stack_name is None and facts.protocol is CHAT and facts.reply.finish:
             return verdict  # every known stack signs these, so this is another
         known = self._identity(verdict, address)
         if facts.stack_version or known.stack is None:
             return verdict
         exchange.stack, exchange.stack_version = known.stack, known.version
-        if facts.stack_name is None:
-            return classify(exchange)  # fixes depend on the stack
+        if facts.stack is None or facts.stack.versions:
+            return classify(exchange)  # fixes depend on the stack, and may on its version
         facts.stack_version = known.version
         return verdict

@@ -8,9 +8,10 @@ from ipaddress import ip_address
 
 from toolglass.config.settings import Settings
 from toolglass.relay.headers import RawHeaders
+from toolglass_adapters.protocols import KEY_HEADERS
 
 KEY_HEADER = "x-toolglass-key"
-_KEY_HEADERS = (KEY_HEADER.encode(), b"authorization", b"x-api-key")
+_KEY_HEADERS = (KEY_HEADER.encode(), b"authorization", *map(str.encode, KEY_HEADERS))
 
 
 def is_loopback(host: str) -> bool:
@@ -28,7 +29,10 @@ def value_of(headers: RawHeaders, name: bytes) -> bytes | None:
 
 
 class Hosts:
-    """A web page can point a name of its own at loopback. The `Host` header still shows that name."""
+    """Checks the `Host` header.
+
+    A web page can point a name of its own at loopback. The `Host` header still shows that name.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._patterns = [pattern.lower() for pattern in settings.allowed_hosts]
@@ -57,7 +61,10 @@ class Hosts:
 
 
 def is_cross_site(headers: RawHeaders) -> bool:
-    """Only browsers send these. Another port of the same host is another site here."""
+    """Whether a request comes from another site's page, by its headers.
+
+    Only browsers send these. Another port of the same host is another site here.
+    """
     site, origin = value_of(headers, b"sec-fetch-site"), value_of(headers, b"origin")
     if site is not None:
         return site not in (b"same-origin", b"none")

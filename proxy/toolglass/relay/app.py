@@ -16,7 +16,7 @@ _ROTATE_EVERY_S = 2
 
 
 class Relay:
-    """Use as an async context manager, around the server that runs it."""
+    """The relay's ASGI app. Use as an async context manager, around the server that runs it."""
 
     def __init__(self, settings: Settings, spool: Spool) -> None:
         self._settings, self._spool = settings, spool
@@ -42,7 +42,10 @@ class Relay:
         await self._shared.upstreams.close()
 
     async def _rotate(self) -> None:
-        """Prompts should not linger in the spool just because traffic is light."""
+        """Starts a new spool file every few seconds.
+
+        Prompts should not linger in the spool just because traffic is light.
+        """
         while True:
             await asyncio.sleep(_ROTATE_EVERY_S)
             self._spool.rotate()

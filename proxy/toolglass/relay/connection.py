@@ -49,7 +49,10 @@ class Connection:
         self.on_lost: Callable[[], None] | None = None
 
     def keep_listening(self) -> None:
-        """A large body pauses reading, and a paused socket does not show a hang-up."""
+        """Goes on reading from the socket.
+
+        A large body pauses reading, and a paused socket does not show a hang-up.
+        """
         self._protocol.flow.resume_reading()
 
     def join_next_writes(self, scope: Mapping[str, Any]) -> None:

@@ -14,7 +14,10 @@ AsgiSend: TypeAlias = Callable[[AsgiMessage], Awaitable[None]]
 
 
 class Downstream:
-    """A hang-up cancels the task that made this object, wherever that task is waiting."""
+    """The harness's end of one exchange.
+
+    A hang-up cancels the task that made this object, wherever that task is waiting.
+    """
 
     __slots__ = ("_connection", "_receive", "_recording", "_task", "hung_up", "more_body", "scope", "send")
 

@@ -16,7 +16,7 @@ _STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
 
 
 def _restored(protocol: Protocol, body: bytes, new_restorer: NewRestorer) -> bytes | None:
-    """None when a reply that has all arrived needs no change."""
+    """A whole reply with its calls restored, or None if it needs no change."""
     try:
         parsed = loads_exact(body.decode("utf-8-sig"))
     except ValueError:  # a stream that was compressed, or not declared as one

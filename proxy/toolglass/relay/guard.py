@@ -6,9 +6,9 @@ import logging
 from toolglass.config.sections import Guard
 from toolglass.episodes.guard import Decision, by_history, signals_of
 from toolglass.relay.refusals import RefusalError
-from toolglass_adapters.model.exchange import Headers, header
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.wire.codings import decode_body
+from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import load_object
 
 _QUICK_BYTES = 2**18

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from toolglass.relay import labels
-from toolglass_adapters.model.exchange import Headers
+from toolglass_adapters.wire.headers import Headers
 
 RawHeaders: TypeAlias = list[tuple[bytes, bytes]]
 
@@ -53,6 +53,6 @@ def for_harness(status: int, headers: Iterable[tuple[bytes, bytes]]) -> RawHeade
 
 
 def for_new_body(headers: RawHeaders, body: bytes | None = None) -> RawHeaders:
-    """Without what described the old body. A stream's new length is not known."""
+    """The headers without what described the old body. A stream's new length is not known."""
     kept = [pair for pair in headers if pair[0] not in DESCRIBE_BODY]
     return kept if body is None else [*kept, (b"content-length", b"%d" % len(body))]

@@ -28,7 +28,10 @@ def _take(found: LabelledPath, name: str, value: str) -> None:
 
 
 def take_labels(raw_path: str, headers: list[tuple[bytes, bytes]]) -> LabelledPath:
-    """A header wins over the path, since the path is set once for a client and headers for each request."""
+    """A request's labels, and its path without them.
+
+    A header wins over the path, since the path is set once for a client and headers for each request.
+    """
     found, host = LabelledPath(raw_path, {}), ""
     while True:
         name, _, rest = found.path[1:].partition("/")

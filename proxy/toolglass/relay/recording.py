@@ -55,6 +55,6 @@ class Recording:
                 body.clear()
 
     def finish(self, ending: Ending, error: str | None = None) -> None:
-        """Only the first call counts."""
+        """Writes the last record. Only the first call counts."""
         self._fields.update(ending=ending, error=error, duration_ms=self.elapsed_ms())
         self.flush(last=True)

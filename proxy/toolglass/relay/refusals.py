@@ -7,6 +7,10 @@ import aiohttp
 
 from toolglass.util.text import one_line
 
+ERROR_HEADER = "x-toolglass-error"
+"""Holds the code of an error that is Toolglass's own."""
+NO_ANSWER_CODES = _TIMEOUT, _UNREACHABLE = "upstream_timeout", "upstream_unreachable"
+
 
 class RelayError(Exception):
     def __init__(self, status: int, code: str, message: str) -> None:
@@ -51,9 +55,7 @@ def _likely_cause(error: BaseException) -> str:
 
 
 def no_answer(address: str, error: BaseException) -> RelayError:
-    status, code = (
-        (504, "upstream_timeout") if isinstance(error, TimeoutError) else (502, "upstream_unreachable")
-    )
+    status, code = (504, _TIMEOUT) if isinstance(error, TimeoutError) else (502, _UNREACHABLE)
     return RelayError(status, code, f"Toolglass got no answer from {address}: {_likely_cause(error)}")
 
 

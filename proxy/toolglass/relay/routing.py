@@ -27,7 +27,10 @@ class Route:
             self.authorization = "Basic " + b64encode(credentials.encode()).decode()
 
     def target(self, path: str, query: str) -> str:
-        """Never requoted. It starts with a slash, so no upstream can take it for another host's."""
+        """The request's target at the upstream.
+
+        Never requoted. It starts with a slash, so no upstream can take it for another host's.
+        """
         path = self._prefix + (path if path.startswith("/") else f"/{path}")
         return f"{path}?{query}" if query else path
 
@@ -41,7 +44,7 @@ class Router:
         self.needs_model = any(route.models for route in self.routes.values())
 
     def choose(self, label: str | None, model: str | None) -> Route:
-        """By label, then by model name, then the default."""
+        """The upstream for a request: by label, then by model name, then the default."""
         if label is not None:
             if label not in self.routes:
                 known = ", ".join(self.routes)
@@ -66,7 +69,7 @@ class Channels:
         self.default, self.needs_model = settings.channel, bool(settings.model_channels)
 
     def choose(self, label: str | None, model: str | None) -> Channel:
-        """By label, then by model name, then the default."""
+        """The channel for a request: by label, then by model name, then the default."""
         if label is None and model is not None:
             label = next(
                 (name for pattern, name in self._by_model.items() if fnmatchcase(model, pattern)), None

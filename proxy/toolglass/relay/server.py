@@ -10,7 +10,7 @@ from typing import Any
 
 import uvicorn
 
-from toolglass.errors import ToolglassError
+from toolglass.errors import Option, ToolglassError
 from toolglass.relay.connection import HttpProtocol
 
 _BACKLOG = 4096
@@ -28,13 +28,15 @@ log = logging.getLogger(__name__)
 logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_EXPECTED))
 
 
-def listen(host: str, port: int, option: str) -> socket.socket:
+def listen(host: str, port: int, option: str = "port") -> socket.socket:
     try:
         family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise ToolglassError(f"port {port} is already in use; choose another with {option}") from error
+            raise ToolglassError(
+                f"port {port} is already in use; choose another with ", Option(option)
+            ) from error
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise ToolglassError(f"cannot listen on {host}:{port}: {cause}") from error
 
@@ -98,7 +100,7 @@ class Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals belong to the command, which has more than one server to stop."""
+        """Takes no signals. Signals belong to the command, which has more than one server to stop."""
         yield
 
     def cut_off(self) -> None:
@@ -109,7 +111,7 @@ class Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(app: Any, listener: socket.socket) -> AsyncIterator[Server]:
-    """On leaving, stops accepting and waits for the exchanges in flight."""
+    """Serves an app on a socket. On leaving, stops accepting and waits for the exchanges in flight."""
     config = uvicorn.Config(
         app,
         http=HttpProtocol,

@@ -15,14 +15,14 @@ from toolglass.relay.forwarding import Forwarding
 from toolglass.relay.guard import enforce
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, SENT, Recording
-from toolglass.relay.refusals import RefusalError, RelayError, broken_reply, no_answer
+from toolglass.relay.refusals import ERROR_HEADER, RefusalError, RelayError, broken_reply, no_answer
 from toolglass.relay.routing import Channels, Route, Router
 from toolglass.relay.upstream import UpstreamPool, UpstreamReply
-from toolglass_adapters.model.exchange import header
-from toolglass_adapters.protocols import MESSAGES, error_shape_for, protocol_for
+from toolglass_adapters.protocols import KEY_HEADERS, error_shape_for, protocol_for
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.credentials import mask_headers, mask_query
+from toolglass_adapters.wire.headers import header
 from toolglass_adapters.wire.jsonio import as_text, dumps, load_object
 
 _AS_IT_CAME = Rewrite()
@@ -154,8 +154,9 @@ class Transfer:
             if not self._shared.client_keys and is_cross_site(downstream.scope["headers"]):
                 raise RefusalError("cross_site", "another site's page may not use the upstream's key", 403)
             sent_headers["authorization"] = f"Bearer {route.key}"
-            if self._protocol is MESSAGES or "x-api-key" in sent_headers:
-                sent_headers["x-api-key"] = route.key
+            for key_header in KEY_HEADERS:
+                if key_header in sent_headers or (self._protocol and self._protocol.key_header == key_header):
+                    sent_headers[key_header] = route.key
         elif route.authorization and header(self._headers, "authorization") is None:
             sent_headers["authorization"] = route.authorization
         self._recording.flush()
@@ -172,8 +173,10 @@ class Transfer:
         refused = isinstance(error, RefusalError)
         message = f"Toolglass refused the request: {error.message}" if refused else error.message
         body = dumps((self._protocol or error_shape_for(self._target.path)).error_body(error.code, message))
-        final = [(b"x-should-retry", b"false")] * refused  # OpenAI's and Anthropic's SDKs heed it
-        reply_headers = headers.for_new_body([(b"content-type", b"application/json"), *final], body)
+        own = [(b"content-type", b"application/json"), (ERROR_HEADER.encode(), error.code.encode())]
+        if refused:
+            own.append((b"x-should-retry", b"false"))  # OpenAI's and Anthropic's SDKs heed it
+        reply_headers = headers.for_new_body(own, body)
         self._recording.note_reply(error.status, reply_headers)
         self._recording.note(own_reply=True)
         self._recording.add(RESPONSE, body)

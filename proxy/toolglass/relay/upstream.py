@@ -19,11 +19,11 @@ from yarl import URL
 from toolglass.config.settings import Settings
 from toolglass.relay.refusals import NotHttpError
 from toolglass.relay.routing import Route
+from toolglass_adapters import stacks
 
 # Shorter than the five seconds after which llama.cpp and vLLM close an idle connection. A request that
 # meets a closing connection fails, and the relay never sends one twice.
 _KEEP_ALIVE_S = 3
-_CLOSE_AFTER_A_STREAM = ("llama.cpp",)
 _MAX_HEADER = 2**16
 _AT_ONCE = 2**20
 
@@ -32,19 +32,28 @@ class _Handler(ResponseHandler):
     is_idle = False
 
     def data_received(self, data: bytes) -> None:
-        """What comes unasked would be taken for the reply to the next request, whoever sends that."""
+        """Drops a connection that speaks while it is idle.
+
+        What comes unasked would be taken for the reply to the next request, whoever sends that.
+        """
         if self.is_idle and data:
             self.abort()
         else:
             super().data_received(data)
 
     def resume_reading(self, resume_parser: bool = True) -> None:
-        """aiohttp calls this after every chunk, and would run its parser again each time."""
+        """Resumes only if reading was paused.
+
+        aiohttp calls this after every chunk, and would run its parser again each time.
+        """
         if self._reading_paused:
             super().resume_reading(resume_parser)
 
     def connection_lost(self, exc: BaseException | None) -> None:
-        """Left to itself, aiohttp ends a body cleanly at a reset, and waits forever after a bad chunk."""
+        """Fails a body that is not complete.
+
+        Left to itself, aiohttp ends a body cleanly at a reset, and waits forever after a bad chunk.
+        """
         if self._payload is not None and not self._payload.is_eof():
             if exc:
                 self._payload.set_exception(aiohttp.ClientConnectionError())
@@ -66,7 +75,10 @@ class UpstreamReply:
         self._uploading: asyncio.Task[None] | None = None
 
     async def _write(self, writer: StreamWriter, piece: bytes) -> None:
-        """The time-out runs while the upstream is not reading, but not while the harness is not sending."""
+        """Writes one piece of the request.
+
+        The time-out runs while the upstream is not reading, but not while the harness is not sending.
+        """
         self._handler.start_timeout()
         await writer.write(piece)
         self._handler._drop_timeout()
@@ -82,7 +94,10 @@ class UpstreamReply:
             await writer.write_eof()
 
     async def send(self, writer: StreamWriter, body: bytes, rest: AsyncIterator[bytes] | None) -> None:
-        """Returns with the reply's head, which may come before all of the request has gone."""
+        """Sends the request.
+
+        Returns with the reply's head, which may come before all of the request has gone.
+        """
         if rest is None and len(body) <= _AT_ONCE:
             await writer.write(body, drain=False)
             self._handler.start_timeout()
@@ -97,7 +112,8 @@ class UpstreamReply:
         except HttpProcessingError as error:
             raise NotHttpError from error
         # Some stacks promise keep-alive and then close after a stream. A request sent just then is lost.
-        if self.head.chunked and self.head.headers.get("server") in _CLOSE_AFTER_A_STREAM:
+        server = self.head.chunked and self.head.headers.get("server")
+        if server and any(server == stack.closes_after_stream for stack in stacks.STACKS):
             self._handler.force_close()
         self._body.on_eof(self.close)
 
@@ -107,7 +123,7 @@ class UpstreamReply:
 
     @property
     def is_all_read(self) -> bool:
-        """And it ended as it should."""
+        """Whether the body has all been read, and ended as it should."""
         return self._body.at_eof() and self._body.exception() is None
 
     async def next_chunk(self) -> bytes:
@@ -121,7 +137,10 @@ class UpstreamReply:
             raise
 
     def close(self) -> None:
-        """The connection is kept only if the request has all gone and the reply has all come."""
+        """Lets go of the connection.
+
+        The connection is kept only if the request has all gone and the reply has all come.
+        """
         if self._connection.protocol is None:
             return
         transport, was_uploading = self._handler.transport, self._uploading and self._uploading.cancel()
@@ -172,7 +191,10 @@ class UpstreamPool:
         body: bytes,
         rest: AsyncIterator[bytes] | None,
     ) -> UpstreamReply:
-        """`rest` is what follows `body`, if that is not all."""
+        """Sends a request, and returns with its reply's head.
+
+        `rest` is what follows `body`, if that is not all.
+        """
         place = self._places[route]
         connection, handler = await self._connect(place)
         answer, writer = UpstreamReply(connection, handler), StreamWriter(handler, self._loop)

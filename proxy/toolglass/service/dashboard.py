@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import os
 import signal
 import socket
@@ -10,21 +9,24 @@ import sys
 from typing import Any
 
 from toolglass.analysis.stats.intervals import warm_up
+from toolglass.api.connect import existing
+from toolglass.api.store import Store
 from toolglass.config.location import locate
 from toolglass.config.settings import Settings
-from toolglass.relay.server import serving, url_of
+from toolglass.errors import ToolglassError
+from toolglass.relay.server import listen, serving, url_of
+from toolglass.service.supervisor import run_child
 from toolglass.store.db.database import Database
 from toolglass.web.app import dashboard_app
 from toolglass.web.gateway import Gateway
 from toolglass.web.site import Site
-from toolglass_adapters.wire.jsonio import loads
+from toolglass_adapters.wire.jsonio import JsonObject
 
 _NICENESS = 10
 
 
-def serve_dashboard(settings: Settings, database: Database, listener: socket.socket) -> None:
-    """Until Ctrl-C."""
-    dashboard: Any = dashboard_app(Site(settings, database, None))
+def _serve_until_stopped(settings: Settings, database: Database, listener: socket.socket) -> None:
+    dashboard: Any = dashboard_app(Site(Store(settings, database), None))
 
     async def until_signalled() -> None:
         stop = asyncio.Event()
@@ -37,20 +39,33 @@ def serve_dashboard(settings: Settings, database: Database, listener: socket.soc
     asyncio.run(until_signalled())
 
 
-def main() -> None:
-    """`web.apart` describes how it is started."""
-    logging.basicConfig(format="toolglass: %(message)s")
-    os.nice(_NICENESS)  # where cores are few, traffic comes first
-    warm_up("beta")  # now, and not while the first page waits
-    options = loads(sys.stdin.readline())
-    settings = Settings.model_validate(options["settings"])
+def serve_dashboard(settings: Settings, *, any_port: bool = False) -> None:
+    """Serves an existing database's dashboard until Ctrl-C. With `any_port`, a port in use is no error."""
+    with existing(settings, writable=True) as database:
+        try:
+            listener = listen(settings.host, settings.admin_port, "admin_port")
+        except ToolglassError:
+            if not any_port:
+                raise
+            listener = listen(settings.host, 0)
+        with listener:
+            _serve_until_stopped(settings, database, listener)
 
+
+def _serve_for_parent(settings: Settings, options: JsonObject) -> None:
     async def until_orphaned(database: Database) -> None:
-        app = dashboard_app(Site(settings, database, options["base_url"]))
+        app = dashboard_app(Site(Store(settings, database), options["base_url"]))
         async with serving(app, socket.socket(fileno=options["socket"])):
             await asyncio.to_thread(sys.stdin.read)
 
+    warm_up("beta")  # now, and not while the first page waits
     gc.freeze()
     gc.set_threshold(20_000)  # a report makes many objects and no cycles
     with Database(locate(settings.db)) as database:
         asyncio.run(until_orphaned(database))
+
+
+def main() -> None:
+    """The dashboard's process, which `dashboard_proxy` starts."""
+    os.nice(_NICENESS)  # where cores are few, traffic comes first
+    run_child(_serve_for_parent)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
-from toolglass.store.write.exchanges import ExchangeRows
+from toolglass.store.db.rows import ExchangeRows, recorded_values
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.text import count, one_line
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -20,7 +20,7 @@ def _time(at_s: float) -> str:
 
 
 def line_of(row: JsonObject) -> str:
-    """From a row of `v_exchanges` with its `flags`."""
+    """The line for a row of `v_exchanges` with its `flags`."""
     started = row["started_at"]
     at_s = (datetime.fromisoformat(started) if isinstance(started, str) else started).timestamp()
     subject = row["model"] or f"{row['method']} {row['path']}"
@@ -32,6 +32,10 @@ def line_of(row: JsonObject) -> str:
         f"{_time(at_s)} {row['id'][-SHORT_ID:]} {row['status'] or '---'} {took:>6} "
         f"{one_line(subject, 40):<14} {' '.join(verdict)}"
     )
+
+
+def _as_view_row(item: ExchangeRows) -> JsonObject:
+    return recorded_values(item.exchange) | vars(item.verdict) | {"flags": [one.flag for one in item.flags]}
 
 
 class Feed:
@@ -46,10 +50,10 @@ class Feed:
         self._updated = now
         if not self._unsaid and len(stored) <= self._allowance:
             self._allowance -= len(stored)
-            return [line_of({**item.values, "flags": [flag for _, flag, _ in item.flags]}) for item in stored]
+            return [line_of(_as_view_row(item)) for item in stored]
         if not self._unsaid:
             self._unsaid_since = now
-        self._unsaid.update(item.values["outcome"] for item in stored)
+        self._unsaid.update(item.verdict.outcome for item in stored)
         if now - self._unsaid_since < _SUMMARY_EVERY_S and not final:
             return []
         unsaid, self._unsaid = self._unsaid, Counter()

@@ -3,55 +3,25 @@
 import asyncio
 import gc
 import logging
-import os
-import queue
 import resource
 import signal
 import socket
-import threading
+import sys
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import uvloop
 
-from toolglass.config.location import locate, open_spool
-from toolglass.config.settings import Settings, misspelled_variables
-from toolglass.relay.access import is_loopback
+from toolglass.config.settings import Settings
 from toolglass.relay.server import Server, listen, serving, url_of
-from toolglass.service.supervisor import Supervisor
-from toolglass.spool.writer import Spool
-from toolglass.util.text import count, printable
+from toolglass.service.console import Printer, banner
+from toolglass.service.supervisor import Supervisor, child_options, emit, run_child
+from toolglass.spool.writer import Spool, open_spool
+from toolglass.util.text import count
 from toolglass_adapters.wire.jsonio import JsonObject
 
 _OPEN_FILES = 65536
-
-
-class _Printer:
-    """Prints from a thread, and drops lines rather than let an unread pipe stall the relay."""
-
-    def __init__(self) -> None:
-        self._lines: queue.Queue[tuple[int, str] | None] = queue.Queue(1000)
-        self._thread = threading.Thread(target=self._print, daemon=True)
-        self._thread.start()
-
-    def _print(self) -> None:
-        while item := self._lines.get():
-            with suppress(OSError):
-                os.write(item[0], printable(item[1]).encode() + b"\n")
-
-    def say(self, line: str, fd: int = 1) -> None:
-        with suppress(queue.Full):
-            self._lines.put_nowait((fd, line))
-
-    def write(self, line: str) -> None:
-        """As a stream for the log."""
-        self.say(line.rstrip("\n"), fd=2)
-
-    def close(self) -> None:
-        with suppress(queue.Full):
-            self._lines.put_nowait(None)
-        self._thread.join(timeout=1)
 
 
 def _allow_many_connections() -> None:
@@ -62,38 +32,9 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-def _kept(settings: Settings) -> str:
-    privacy, retention = settings.privacy, settings.retention
-    what = "redacted text" if privacy.redact or privacy.patterns else "all text"
-    limits = retention.model_dump(exclude={"every"}, exclude_none=True)
-    how_long = ", ".join(f"{key} = {value}" for key, value in limits.items()) or "for ever"
-    return f"{'verdicts and no text' if privacy.metadata_only else what}, {how_long}"
-
-
-def _banner(settings: Settings, relay_url: str, admin_url: str) -> str:
-    upstreams = settings.named_upstreams()
-    lines = [f"Point your harness at   base_url = {relay_url}/v1"]
-    for name, upstream in upstreams.items():
-        shown = f" (/upstream/{name})" if len(upstreams) > 1 else ""
-        lines.append(f"Relaying to             {upstream.address}{shown}")
-    lines += [
-        f"Recording in            {locate(settings.db).name}",
-        f"Keeping                 {_kept(settings)}",
-        f"Dashboard               {admin_url}/" + " (it needs the token)" * bool(settings.admin_token),
-        f"Health                  {admin_url}/healthz",
-    ]
-    if not (is_loopback(settings.host) or settings.client_keys):
-        lines.append("Anyone who reaches the relay's port can use the upstream: `client_keys` is not set.")
-    lines += (
-        f"{name} is no setting. Did you mean {meant}?" for name, meant in misspelled_variables().items()
-    )
-    return "\n".join([*lines, "Ctrl-C stops.\n"])
-
-
 class _Service:
-    def __init__(self, settings: Settings, quiet: bool, printer: _Printer) -> None:
-        self._settings, self._printer = settings, printer
-        self._options: JsonObject = {"settings": settings.model_dump(mode="json"), "quiet": quiet}
+    def __init__(self, settings: Settings, options: JsonObject, printer: Printer, is_child: bool) -> None:
+        self._settings, self._options, self._printer, self._is_child = settings, options, printer, is_child
         self._stop = asyncio.Event()
         self._server: Server | None = None
         self._workers: list[Supervisor] = []
@@ -112,7 +53,7 @@ class _Service:
             self._server.cut_off()
             for worker in self._workers:
                 worker.send_signal(CUT_OFF)
-        elif self._busy_with:
+        elif self._busy_with and not self._is_child:
             self._printer.say(
                 f"Finishing {count(self._busy_with, 'exchange')} in flight. Ctrl-C again cuts them off."
             )
@@ -186,14 +127,23 @@ class _Service:
             serving(relay, port) as self._server,
             self._further_workers(port),
         ):
-            self._printer.say(_banner(settings, url_of(port), url_of(admin)))
+            if self._is_child:
+                emit(state="ready", url=url_of(port), admin_url=url_of(admin))
+            else:
+                self._printer.say(banner(settings, url_of(port), url_of(admin)))
             gc.freeze()  # collections need not walk all that was imported
             gc.set_threshold(5000)
             await self._stop.wait()
 
+    def _on_orphaned(self) -> None:
+        asyncio.get_running_loop().remove_reader(sys.stdin.fileno())
+        self._stop.set()
+
     async def run(self, port: socket.socket, admin: socket.socket) -> None:
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, self._on_signal)
+        if self._is_child:
+            asyncio.get_running_loop().add_reader(sys.stdin.fileno(), self._on_orphaned)
         recorder = Supervisor(
             "the recorder", "toolglass.service.recorder", self._options, self._hear_recorder
         )
@@ -204,16 +154,24 @@ class _Service:
             await recorder.stop()
 
 
-def run_service(settings: Settings, quiet: bool) -> None:
-    settings.check_for_relaying()
-    locate(settings.db)
+def _run(settings: Settings, options: JsonObject, is_child: bool) -> None:
     _allow_many_connections()
     with ExitStack() as stack:
-        port = stack.enter_context(listen(settings.host, settings.port, "--port"))
-        admin = stack.enter_context(listen(settings.host, settings.admin_port, "--admin-port"))
-        printer = _Printer()
+        port = stack.enter_context(listen(settings.host, settings.port, "port"))
+        admin = stack.enter_context(listen(settings.host, settings.admin_port, "admin_port"))
+        printer = Printer()
         stack.callback(printer.close)
         logging.basicConfig(
             format="toolglass: %(message)s", handlers=[logging.StreamHandler(printer)], force=True
         )
-        uvloop.run(_Service(settings, quiet, printer).run(port, admin))
+        uvloop.run(_Service(settings, options, printer, is_child).run(port, admin))
+
+
+def run_service(settings: Settings, quiet: bool) -> None:
+    """Relays in this process, until a signal stops it."""
+    _run(settings, child_options(settings) | {"quiet": quiet}, is_child=False)
+
+
+def main() -> None:
+    """The process behind `toolglass.serve`. It also stops when its parent goes."""
+    run_child(partial(_run, is_child=True))

@@ -1,6 +1,6 @@
 """Prometheus metrics. The recorder counts verdicts, and the admin port adds what only it can see."""
 
-from collections import Counter as Tally
+from collections import Counter as Occurrences
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from toolglass_adapters.model.codes import Outcome
+
 if TYPE_CHECKING:
-    from toolglass.store.write.exchanges import ExchangeRows
+    from toolglass.store.db.rows import ExchangeRows
 
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 MOST_MODELS = 50
@@ -50,9 +52,12 @@ class VerdictMetrics:
         }
 
     def _model(self, item: "ExchangeRows") -> str:
-        """Clients choose names, so their number is capped. One that the stack did not know takes no place."""
-        name = (item.values["model"] or "")[:_LONGEST_NAME]
-        known = item.exchange.status == 200 or item.values["outcome"] == "gated"
+        """The `model` label of an exchange.
+
+        Clients choose names, so their number is capped. One that the stack did not know takes no place.
+        """
+        name = (item.verdict.model or "")[:_LONGEST_NAME]
+        known = item.exchange.status == 200 or item.verdict.outcome == Outcome.GATED
         if name and known and len(self._models) < MOST_MODELS:
             self._models.add(name)
         return name if name in self._models or not name else OTHER
@@ -67,16 +72,15 @@ class VerdictMetrics:
             self._add_alike(setup, items)
 
     def _add_alike(self, setup: tuple[str, ...], items: list["ExchangeRows"]) -> None:
-        rows, generated = [item.values for item in items], [item for item in items if item.values["protocol"]]
-        counts = Tally[tuple[str, ...]](
-            [("exchanges", row["outcome"], row["blame"] or "none") for row in rows]
+        generated = [item for item in items if item.verdict.protocol]
+        counts = Occurrences[tuple[str, ...]](
+            [("exchanges", item.verdict.outcome, item.verdict.blame or "none") for item in items]
         )
-        counts.update([("flags", flag) for item in items for _, flag, _ in item.flags])
-        counts.update([("guard", row["guard"]) for row in rows if row["guard"]])
-        for kind, column in (
-            (("prompt", "prompt_tokens"), ("completion", "completion_tokens")) if generated else ()
-        ):
-            counts["tokens", kind] = sum([row[column] or 0 for row in rows])
+        counts.update([("flags", one.flag) for item in items for one in item.flags])
+        counts.update([("guard", item.guard.guard) for item in items if item.guard])
+        if generated:
+            counts["tokens", "prompt"] = sum([item.verdict.prompt_tokens or 0 for item in items])
+            counts["tokens", "completion"] = sum([item.verdict.completion_tokens or 0 for item in items])
         for (name, *labels), number in counts.items():
             self._counters[name].labels(*setup, *labels).inc(number)
         for name, histogram in self._times.items():

@@ -1,7 +1,6 @@
-"""The recorder's process, which `serve` starts. `store.supervisor` describes how the two talk."""
+"""The recorder's process, which `serve` starts. `supervisor` describes how the two talk."""
 
 import gc
-import logging
 import select
 import sys
 import time
@@ -10,19 +9,20 @@ from typing import TYPE_CHECKING
 
 from toolglass.config.location import locate, spool_dir
 from toolglass.config.settings import Settings
-from toolglass.errors import DatabaseUnreachableError, ToolglassError
+from toolglass.errors import DatabaseUnreachableError
 from toolglass.recorder.drain import Recorder
 from toolglass.recorder.quarantine import Deadline
 from toolglass.recorder.stack_lookup import VersionedJudge
 from toolglass.service.feed import Feed
 from toolglass.service.metrics import VerdictMetrics
-from toolglass.service.supervisor import emit
+from toolglass.service.supervisor import emit, run_child
 from toolglass.store.db.database import Database
 from toolglass.store.db.migrate import upgrade
-from toolglass.store.write.exchanges import ExchangeRows
+from toolglass.store.db.rows import ExchangeRows
+from toolglass.util.extras import needing_extra
 from toolglass.util.parsing import age_us
 from toolglass.util.text import count
-from toolglass_adapters.wire.jsonio import loads
+from toolglass_adapters.wire.jsonio import JsonObject
 
 if TYPE_CHECKING:
     from toolglass.service.spans import Spans
@@ -56,12 +56,8 @@ class _Watchers:
 def _spans(settings: Settings) -> "Spans | None":
     if settings.otlp_endpoint is None:
         return None
-    try:
+    with needing_extra("otel", "otlp_endpoint", "OpenTelemetry"):
         from toolglass.service.spans import Spans
-    except ImportError:
-        raise ToolglassError(
-            "otlp_endpoint needs OpenTelemetry: install Toolglass with its `otel` extra"
-        ) from None
     return Spans(settings.otlp_endpoint)
 
 
@@ -120,13 +116,11 @@ class _Loop:
             emit(state="waiting", message=f"what is not stored yet stays in {spool_dir(settings)}")
 
 
-def main() -> None:
-    logging.basicConfig(format="toolglass: %(message)s")
-    options = loads(sys.stdin.readline())
+def _record(settings: Settings, options: JsonObject) -> None:
     gc.freeze()
     gc.set_threshold(200_000)  # a batch makes many objects and no cycles
-    try:
-        _Loop(Settings.model_validate(options["settings"]), options["quiet"]).run()
-    except ToolglassError as error:
-        emit(state="failed", message=str(error))
-        sys.exit(2)
+    _Loop(settings, options["quiet"]).run()
+
+
+def main() -> None:
+    run_child(_record)

@@ -10,10 +10,13 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 
+from toolglass.config.plugins import load_plugins, load_the_same
+from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
-from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object, loads
 
 _LONGEST_PAUSE_S = 5.0
 _LONGEST_EVENT = 2**26
@@ -22,22 +25,43 @@ log = logging.getLogger(__name__)
 
 
 def emit(**event: object) -> None:
-    """For the child."""
+    """Sends an event from a child to its parent."""
     with suppress(OSError):  # the parent may have been killed, and the work still has to be finished
         line = memoryview(dumps(event) + b"\n")
         while line:
             line = line[os.write(sys.stdout.fileno(), line) :]
 
 
+def child_command(module: str) -> list[str]:
+    """The command line that runs a module's `main`."""
+    # Ctrl-C and systemd's SIGTERM reach the whole group, but the child has to outlive the last exchange.
+    deaf = "import signal as s; s.signal(s.SIGINT, s.SIG_IGN); s.signal(s.SIGTERM, s.SIG_IGN)"
+    return [sys.executable, "-P", "-c", f"{deaf}; import {module} as m; m.main()"]
+
+
+def child_options(settings: Settings) -> JsonObject:
+    """What every child gets: this process's settings and plug-ins."""
+    return {"settings": settings.model_dump(mode="json"), "plugins": list(map(asdict, load_plugins()))}
+
+
+def run_child(work: Callable[[Settings, JsonObject], None]) -> None:
+    """A child's start: it reads its options and loads its parent's plug-ins, and then does its work."""
+    logging.basicConfig(format="toolglass: %(message)s")
+    options = loads(sys.stdin.readline())
+    try:
+        load_the_same(options["plugins"])
+        work(Settings.model_validate(options["settings"]), options)
+    except ToolglassError as error:
+        emit(state="failed", message=str(error))
+        sys.exit(2)
+
+
 async def start_child(
     module: str, options: JsonObject, pass_fds: Sequence[int] = ()
 ) -> asyncio.subprocess.Process:
     pipe = asyncio.subprocess.PIPE
-    # Ctrl-C and systemd's SIGTERM reach the whole group, but the child has to outlive the last exchange.
-    deaf = "import signal as s; s.signal(s.SIGINT, s.SIG_IGN); s.signal(s.SIGTERM, s.SIG_IGN)"
-    code = f"{deaf}; import {module} as m; m.main()"
     child = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-c", code, stdin=pipe, stdout=pipe, pass_fds=pass_fds, limit=_LONGEST_EVENT
+        *child_command(module), stdin=pipe, stdout=pipe, pass_fds=pass_fds, limit=_LONGEST_EVENT
     )
     assert child.stdin is not None
     child.stdin.write(dumps(options) + b"\n")  # not as arguments, where a password would show
@@ -53,7 +77,7 @@ class Supervisor:
         hear: Callable[[JsonObject], None],
         pass_fds: Sequence[int] = (),
     ) -> None:
-        """`hear` gets each event that is not about the child's state."""
+        """Starts the child. `hear` gets each event that is not about the child's state."""
         self._title, self._hear, self._start = title, hear, partial(start_child, module, options, pass_fds)
         self._child: asyncio.subprocess.Process | None = None
         self.state = "starting"

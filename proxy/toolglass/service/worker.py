@@ -1,8 +1,7 @@
-"""A further relay on the port that `serve` opened. `store.supervisor` describes how the two talk."""
+"""A further relay on the port that `serve` opened. `supervisor` describes how the two talk."""
 
 import asyncio
 import gc
-import logging
 import os
 import signal
 import socket
@@ -11,12 +10,11 @@ from contextlib import suppress
 
 import uvloop
 
-from toolglass.config.location import open_spool
 from toolglass.config.settings import Settings
 from toolglass.relay.app import Relay
 from toolglass.relay.server import serving
-from toolglass.service.supervisor import emit
-from toolglass_adapters.wire.jsonio import loads
+from toolglass.service.supervisor import emit, run_child
+from toolglass.spool.writer import open_spool
 
 CUT_OFF = signal.SIGUSR1
 _REPORT_EVERY_S = 1
@@ -39,6 +37,4 @@ async def _relay(settings: Settings, listener: socket.socket) -> None:
 
 
 def main() -> None:
-    logging.basicConfig(format="toolglass: %(message)s")
-    options = loads(sys.stdin.readline())
-    uvloop.run(_relay(Settings.model_validate(options["settings"]), socket.socket(fileno=options["socket"])))
+    run_child(lambda settings, options: uvloop.run(_relay(settings, socket.socket(fileno=options["socket"]))))

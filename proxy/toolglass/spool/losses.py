@@ -12,10 +12,10 @@ from dataclasses import asdict
 from pathlib import Path
 from zlib import crc32
 
-from toolglass.analysis.reports.gaps import ANY_RUN, Gap
 from toolglass.config.sections import RecordPolicy
 from toolglass.spool.locked_file import create_locked, write_at
 from toolglass.util.clock import now_us
+from toolglass_adapters.model.gap import ANY_RUN, Gap
 from toolglass_adapters.wire.jsonio import dumps, loads
 
 SUFFIX = ".lost"
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def read_loss_log(content: bytes) -> tuple[list[Gap], RecordPolicy] | None:
-    """None if it was caught in the middle of a write."""
+    """The gaps and the policy in a `.lost` file, or None if it was caught in the middle of a write."""
     length, checksum = _HEAD.unpack(content[: _HEAD.size].ljust(_HEAD.size))
     described = content[_HEAD.size : _HEAD.size + length]
     if not described or crc32(described) != checksum:
@@ -70,7 +70,10 @@ class LossLog:
             log.error("an exchange was relayed but not recorded (%s); lost so far: %d", cause, self.lost)
 
     def renew(self) -> None:
-        """Once losses have stopped, later ones get a file of their own, and so times of their own."""
+        """Starts a new file if one is due.
+
+        Once losses have stopped, later ones get a file of their own, and so times of their own.
+        """
         is_over = bool(self._gaps) and time.monotonic() - self._last_loss >= _QUIET_S
         if self._fd is None or is_over:
             with suppress(OSError):

@@ -4,6 +4,8 @@ import logging
 import mmap
 import os
 import struct
+import time
+from contextlib import suppress
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +14,7 @@ from zlib import crc32
 
 from toolglass.config.sections import Privacy, RecordPolicy
 from toolglass.errors import ToolglassError
+from toolglass.spool import losses
 from toolglass.spool.locked_file import is_abandoned, span_us
 from toolglass.spool.writer import (
     CHECKED_FROM,
@@ -21,6 +24,7 @@ from toolglass.spool.writer import (
     POLICY_HEADER,
     RECORD_MARK,
     SIZES,
+    SUFFIX,
     VERSION,
     VOID_MARK,
 )
@@ -47,7 +51,10 @@ def _policy(described: bytes) -> RecordPolicy:
 
 
 def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
-    """Raises one of `_UNREADABLE` for what no relay wrote, which would otherwise stop the recorder."""
+    """An exchange, from its records.
+
+    Raises one of `_UNREADABLE` for what no relay wrote, which would otherwise stop the recorder.
+    """
     told: JsonObject = {}
     bodies: dict[str, list[bytes]] = {}
     for record in records:
@@ -95,7 +102,10 @@ class SpoolFile:
         self.policy = self._read_policy() if head != MAGIC + b"\1" else RecordPolicy()
 
     def _read_policy(self) -> RecordPolicy:
-        """If it is damaged, what had to be redacted is not known, and so no text is kept."""
+        """The policy at the head of the file.
+
+        If it is damaged, what had to be redacted is not known, and so no text is kept.
+        """
         length, checksum = POLICY_HEADER.unpack(
             os.pread(self._fd, POLICY_HEADER.size, self._offset).ljust(POLICY_HEADER.size)
         )
@@ -114,8 +124,13 @@ class SpoolFile:
 
     @property
     def damaged(self) -> bool:
-        """Something in it could not be read or stored, so it must not be deleted."""
+        """Whether something in it could not be read or stored, so that it must not be deleted."""
         return self.lost > 0 or self._has_bad_head
+
+    @property
+    def has_unfinished(self) -> bool:
+        """Whether an exchange in it has begun, and has not ended yet."""
+        return bool(self._unfinished)
 
     def drop_one(self) -> None:
         self._dropped += 1
@@ -154,7 +169,7 @@ class SpoolFile:
         return len(batch) >= _BATCH_EXCHANGES or self._batch_bytes > _BATCH_BYTES
 
     def _read_record(self, size: int, abandoned: bool, batch: list[Exchange]) -> bool:
-        """False when there is no further whole record."""
+        """Reads one record, and returns False when there is no further whole one."""
         header = self._read(HEADER.size, self._offset)
         if len(header) < HEADER.size:
             return False
@@ -184,7 +199,10 @@ class SpoolFile:
         return (found, True) if found >= 0 else (size, False)
 
     def _skip_damage(self, torn: bool) -> bool:
-        """A torn last record is what a killed writer leaves, and no damage."""
+        """Moves on to the next record, and says whether there is one.
+
+        A torn last record is what a killed writer leaves, and no damage.
+        """
         self._offset, found = self._next_mark()
         if found or not torn:
             self._lost_a_record = True
@@ -222,3 +240,31 @@ class SpoolFile:
 
     def close(self) -> None:
         os.close(self._fd)
+
+
+BEHIND = "The recorder is behind: the spool holds exchanges, and perhaps gaps, that are not counted here yet."
+_OVERDUE_S = 10
+
+
+def is_behind(directory: Path) -> bool:
+    """Whether a spool holds exchanges that the database should have taken by now.
+
+    A file that is still locked may only be waiting for a long reply.
+    """
+    with suppress(OSError):
+        for path in directory.glob(f"*{SUFFIX}"):
+            with suppress(OSError), path.open("rb") as file:
+                if time.time() - path.stat().st_mtime > _OVERDUE_S and is_abandoned(file.fileno()):
+                    return True
+    return False
+
+
+def has_leftovers(directory: Path) -> bool:
+    """Whether a spool holds what no running relay will hand over: finished files, or losses."""
+    for path in directory.glob("*"):
+        if path.suffix in (SUFFIX, losses.SUFFIX):
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                found = losses.read_loss_log(file.read()) if path.suffix == losses.SUFFIX else None
+                if is_abandoned(file.fileno()) or (found and found[0]):
+                    return True
+    return False

@@ -15,7 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from zlib import crc32
 
+from toolglass.config.location import spool_dir
 from toolglass.config.sections import RecordPolicy
+from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
 from toolglass.spool.locked_file import create_locked, write_at
 from toolglass.spool.losses import LossLog
@@ -64,7 +66,7 @@ class _File:
 
 
 class Spool:
-    """The writing side. No failure of the disk ever reaches the caller: it is counted in the ledger."""
+    """The writing side. No failure of the disk ever reaches the caller: it is counted as a loss."""
 
     def __init__(self, directory: Path, policy: RecordPolicy | None = None, cap: float = math.inf) -> None:
         self._directory, self._cap, policy = directory, cap, policy or RecordPolicy()
@@ -84,11 +86,13 @@ class Spool:
 
     @property
     def size(self) -> int:
-        """Of all its files, other relays' too, as last measured and with what this one has added since."""
+        """The bytes in all its files, other relays' too: as last measured, plus what this one has added
+        since.
+        """
         return self._others + self._written
 
     def measure(self) -> None:
-        """A long backlog has many files, so this may be called from another thread."""
+        """Measures the files. A long backlog has many files, so this may be called from another thread."""
         written = self._written
         self._others = sum(_sizes(self._directory)) - written
 
@@ -106,7 +110,10 @@ class Spool:
         self.losses.close()
 
     def acquire(self) -> _File:
-        """The cap is applied here only, so an exchange that has begun is written whole."""
+        """The file for a new exchange.
+
+        The cap is applied here only, so an exchange that has begun is written whole.
+        """
         if self._others + self._written >= self._cap:
             raise OSError(0, "the spool is at `max_spool_mb`")
         if self._current and self._current.size > _ROTATE_BYTES:
@@ -121,7 +128,7 @@ class Spool:
             os.close(file.fd)
 
     def write(self, file: _File, record: bytes) -> int:
-        """Returns where the record starts."""
+        """Appends a record, and returns where it starts."""
         start = file.size
         try:
             write_at(file.fd, record, start)
@@ -171,3 +178,7 @@ class Entry:
         if self._file and self._start:
             with suppress(OSError):
                 write_at(self._file.fd, VOID_MARK, self._start)
+
+
+def open_spool(settings: Settings) -> Spool:
+    return Spool(spool_dir(settings), settings.policy, settings.max_spool_mb * 2**20)

@@ -21,7 +21,7 @@ def new_id(at_us: int) -> str:
 
 
 def time_of(made_id: str) -> int | None:
-    """None if it is not one of `new_id`'s."""
+    """The time in an id, or None if it is not one of `new_id`'s."""
     try:
         return int(made_id[:13], 16)
     except ValueError:
@@ -38,11 +38,14 @@ def _iso_second(second: int) -> str:
 
 
 def iso(at_us: int) -> str:
-    """One fixed width, so that SQLite sorts it as text and PostgreSQL reads it as a timestamp."""
+    """A time in ISO 8601.
+
+    One fixed width, so that SQLite sorts it as text and PostgreSQL reads it as a timestamp.
+    """
     second, micros = divmod(at_us, 10**6)
     return f"{_iso_second(second)}.{micros:06d}Z"
 
 
 def stored_us(value: str | datetime) -> int:
-    """From a time as either database returns it."""
+    """Microseconds, from a time as either database returns it."""
     return round((datetime.fromisoformat(value) if isinstance(value, str) else value).timestamp() * 10**6)

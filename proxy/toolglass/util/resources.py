@@ -4,7 +4,9 @@ from pathlib import Path
 
 
 def shipped(name: str) -> Path:
-    """Beside the package in a wheel, and at the repository's root in a checkout.
+    """A folder that ships with the package.
+
+    Beside the package in a wheel, and at the repository's root in a checkout.
 
     `importlib.resources` is of no use here: in an editable install it misses files added since.
     """

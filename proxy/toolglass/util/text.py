@@ -1,9 +1,8 @@
 """Keeps text from the wire as text wherever it goes, and small helpers for wording."""
 
 import re
+from collections.abc import Sequence
 
-NAMED_VALUE = re.compile(r"([\w.\-]+)=(.*)")
-"""As in `--upstream NAME=URL`."""
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Control characters but tab and line feed, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -36,3 +35,16 @@ def count(number: int, noun: str) -> str:
 def inert_json(text: str) -> str:
     """The same JSON, with whatever could drive a terminal written as an escape."""
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """A list in words, which ends in an ellipsis if there are more."""
+    return separator.join([*names[:most], "…"] if len(names) > most else names)
+
+
+def full_stop(text: str) -> str:
+    return text if text.endswith((".", "…")) else text + "."

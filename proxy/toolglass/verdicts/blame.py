@@ -1,103 +1,96 @@
 """Whose fault an exchange is, why, and what to do. A false accusation is worse than `undetermined`."""
 
-import re
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from toolglass.channels import Trait
-from toolglass.util.text import one_line
+from toolglass.util.text import capitalised, full_stop, one_line
+from toolglass.verdicts.causes import fix_for, record_of
+from toolglass.verdicts.checks import FLAGS
+from toolglass.verdicts.checks.reply import CHECK_STOPS
 from toolglass.verdicts.facts import Facts
-from toolglass_adapters import dialects
-from toolglass_adapters.stacks import Blame, Stack
+from toolglass.verdicts.outcomes import OUTCOMES
+from toolglass.verdicts.records import Flag
+from toolglass_adapters import dialects, stacks
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.protocols import FILTER_REASONS
 
 _USUAL_BASE_URL = "http://127.0.0.1:8400"
-_WAY_ROUND = re.compile(r"(?: Or have|^Have) Toolglass .*")
-_RAISE_LIMIT = "Raise `max_tokens`, or the server's context size if no limit was sent."
-_CHECK_STOPS = "Check that none of the request's `stop` strings can occur inside a call."
-FIXES = {
-    "tools_dropped": "Serve the model with a chat template that renders tools.",
-    "output_swallowed": "Check that the server's tool-call parser fits this model.",
-    "length_masked": "Raise `max_tokens`, and do not rely on this server's finish reason to show a cut.",
-    "truncated": _RAISE_LIMIT,
-    "prompt_truncated": "Raise the server's context size, or shorten the history.",
-    "grammar_forced": "The call is valid, but not what the model meant. "
-    "Check that it has the tool and the range of values that it needs.",
-    "call_in_reasoning": "Check that the server's reasoning parser fits this model.",
-    "tool_choice_ignored": "Do not rely on `tool_choice` with this server. "
-    "Offer only the tools that may be called.",
-    "parallel_ignored": "Let the harness run only the first call.",
-    "constraint_ignored": "Use Chat Completions with this server, or the `text` channel.",
-    "n_ignored": "Send separate requests.",
-    "schema_stripped": "Repeat the limits in each parameter's `description`, write out `$ref`s, or use the "
-    "`hint` or `text` channel, which shows the model the whole schema.",
-    "history_lost": "Serve the model with a chat template that renders every role and earlier calls, or use "
-    "the `text` channel, which writes calls and results as plain messages.",
-    "stream_mismatch": "Do not stream requests that offer tools, or upgrade the server.",
-    "irregular_call": "Upgrade the server, or use a client that tolerates this.",
-    "repeated_call": "Give the harness a turn limit, and check that tool results reach the prompt.",
-}
 
 
 class Diagnosis(NamedTuple):
+    """Why an exchange failed, whose fault that is, and what to do. All of it is None if nothing failed."""
+
     cause: str | None = None
     """What a report groups this fault under: an outcome, a flag, or the name of a known error."""
     blame: Blame | None = None
     reason: str | None = None
-    fix: str | None = None
+    remedy: str | None = None
+    """What to change so that the fault goes away."""
+    workaround: str | None = None
+    """The channel that avoids it meanwhile. It completes "Or …"."""
+
+    @property
+    def fix(self) -> str | None:
+        if self.remedy and self.workaround:
+            return f"{self.remedy} Or {self.workaround}"
+        return self.remedy or (self.workaround and capitalised(self.workaround))
 
 
 def sentence(text: str) -> str:
-    text = one_line(text, 500)
-    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "…")) else ".")
+    return full_stop(capitalised(one_line(text, 500)))
 
 
-def fix_for(stack: Stack | None, cause: str) -> str | None:
-    return (stack.fixes.get(cause) if stack else None) or FIXES.get(cause)
+def diagnosis_of(
+    facts: Facts, cause: str, reason: str, blame: Blame | None = None, fix: str | None = None
+) -> Diagnosis:
+    """A diagnosis whose blame and fix are those of the cause's record, unless others are given."""
+    return Diagnosis(
+        cause, blame or record_of(cause).blame, sentence(reason), fix or fix_for(facts.stack, cause)
+    )
 
 
-def _diagnosis(facts: Facts, cause: str, blame: Blame, reason: str, fix: str | None = None) -> Diagnosis:
-    return Diagnosis(cause, blame, sentence(reason), fix or fix_for(facts.stack, cause))
-
-
-def _stack_error(facts: Facts, outcome: str) -> Diagnosis:
-    action = "refused the request" if outcome in ("gated", "rejected") else "failed"
+def _stack_error(facts: Facts, outcome: Outcome) -> Diagnosis:
+    action = "refused the request" if outcome in (Outcome.GATED, Outcome.REJECTED) else "failed"
     if known := facts.known_error:
         signature = known.signature
         # Advice on one stack's flags would mislead on another that happens to use the same words.
-        applies = signature.identifies or known.stack.name in (facts.stack_name, "generic")
+        applies = signature.identifies or known.stack.name in (facts.stack_name, stacks.GENERIC.name)
         reason = sentence(f"the server {action} because {signature.because}")
-        return Diagnosis(known.name, signature.blame, reason, signature.fix if applies else None)
+        fix = (facts.stack and facts.stack.fixes.get(known.name)) or (signature.fix if applies else None)
+        return Diagnosis(known.name, signature.blame, reason, fix)
     status = facts.status
     if facts.error is not None:
         said = f": {one_line(facts.error, 200)}" if facts.error else ""
-        blame: Blame = "harness" if status == 401 else "undetermined"
+        blame = Blame.HARNESS if status == 401 else Blame.UNDETERMINED
         fix = "Check the harness's API key." if status == 401 else None
         if status == 404 and not facts.reply.error and facts.protocol:
             ending = "ends in `/v1`" if facts.protocol.base_path else "has no `/v1` at its end"
             fix = f"Check the path: a `base_url` for this API usually {ending}."
         return Diagnosis(outcome, blame, sentence(f"the server {action} (HTTP {status}){said}"), fix)
-    if outcome == "server_parse_failure":
-        return _diagnosis(facts, outcome, "undetermined", "the server announced calls and sent none")
+    if outcome == Outcome.SERVER_PARSE_FAILURE:
+        return diagnosis_of(facts, outcome, "the server announced calls and sent none")
     if not facts.reply.is_api:
         reason = f"the server answered HTTP {status} with something that is not this API"
         fix = "Check that the upstream URL is the API's, with no login page or redirect in front of it."
-        return _diagnosis(facts, outcome, "undetermined", reason, fix)
-    return _diagnosis(facts, outcome, "undetermined", "the reply stopped with no finish reason and no error")
+        return diagnosis_of(facts, outcome, reason, fix=fix)
+    return diagnosis_of(facts, outcome, "the reply stopped with no finish reason and no error")
 
 
-def _bad_call(facts: Facts, outcome: str) -> Diagnosis:
+def _bad_call(facts: Facts, outcome: Outcome) -> Diagnosis:
     checked = next(checked for checked in facts.calls if checked.fault == outcome)
     subject = f"the call to {one_line(checked.call.name, 80)}" if checked.call.name else "a call"
-    verb = {"malformed_call": "does not parse", "unknown_tool": "cannot run"}.get(
+    verb = {Outcome.MALFORMED_CALL: "does not parse", Outcome.UNKNOWN_TOOL: "cannot run"}.get(
         outcome, "breaks its schema"
     )
     reason = f"{subject} {verb}: {checked.problem}"
     # Only text shows what the model wrote, and only if nothing cut it short. A native call has been
     # through the stack's parser, which can cause any of these faults.
-    stops = outcome == "malformed_call" and facts.sent.has_stop_strings
-    cut = stops or (outcome == "malformed_call" and facts.reply.finish not in ("stop", "calls"))
+    stops = outcome == Outcome.MALFORMED_CALL and facts.sent.has_stop_strings
+    cut = stops or (outcome == Outcome.MALFORMED_CALL and facts.reply.finish not in ("stop", "calls"))
     as_written = checked.call.source != "native" and not cut
-    fix = _CHECK_STOPS if stops else None
-    return _diagnosis(facts, outcome, "model" if as_written else "undetermined", reason, fix)
+    fix = CHECK_STOPS if stops else None
+    return diagnosis_of(facts, outcome, reason, Blame.MODEL if as_written else None, fix)
 
 
 def _text_call(facts: Facts) -> Diagnosis:
@@ -105,106 +98,96 @@ def _text_call(facts: Facts) -> Diagnosis:
         return Diagnosis()
     if facts.request.choice == "none":
         reason = "the model wrote a call although `tool_choice` is none, and the server left it as text"
-        return _diagnosis(
-            facts, "text_call", "undetermined", reason, "Send no `tools` when none may be called."
+        return diagnosis_of(
+            facts, Outcome.TEXT_CALL, reason, Blame.UNDETERMINED, "Send no `tools` when none may be called."
         )
     call = next(checked.call for checked in facts.calls if checked.call.source != "native")
     dialect = dialects.BY_NAME[call.dialect or ""]
     effect = "the channel restored" if facts.has(Trait.RESTORES) else "most harnesses take for an answer"
     reason = f"a valid call in {dialect.title} format came back as text, which {effect}"
     stack, fix = facts.stack, None
-    if stack and stack.parser_flags and (parser := dialect.parsers.get(stack.name)):
-        flags = stack.parser_flags.format(parser)
+    if stack and stack.parser_flags and (parser := stack.parsers.get(dialect.name)) and parser.name:
+        flags = stack.parser_flags.format(parser.name)
         fix = f"{stack.title} returned a {dialect.title}-format call as text: start it with `{flags}`."
-        fix += f" {dialect.note}" if dialect.note else ""
+        fix += f" {parser.note}" if parser.note else ""
     # Without markers, the model may as well have strayed from the format that the parser reads.
-    return _diagnosis(facts, "text_call", "stack" if dialect.marked else "undetermined", reason, fix)
+    return diagnosis_of(facts, Outcome.TEXT_CALL, reason, None if dialect.marked else Blame.UNDETERMINED, fix)
 
 
-def _no_call(facts: Facts, outcome: str) -> Diagnosis:
-    if outcome == "truncated":
+def _no_call(facts: Facts, outcome: Outcome) -> Diagnosis:
+    if outcome == Outcome.TRUNCATED:
         where = "inside a call" if facts.calls else "before any call"
-        return _diagnosis(facts, outcome, "undetermined", f"the token limit ended the reply {where}")
+        return diagnosis_of(facts, outcome, f"the token limit ended the reply {where}")
     only = "only reasoning" if facts.reply.reasoning or facts.reply.content.strip() else "nothing"
-    return _diagnosis(facts, outcome, "undetermined", f"the reply finished with {only} in it")
+    return diagnosis_of(facts, outcome, f"the reply finished with {only} in it")
 
 
-def of_prose(call_wanted: bool, in_doubt: bool) -> Diagnosis:
-    """The model is blamed only where token counts show that it saw the tools, and no filter stepped in."""
+def of_prose(call_wanted: bool, unchecked: Collection[str], finish_reason: str | None) -> Diagnosis:
+    """The diagnosis of a reply in prose.
+
+    The model is blamed only where token counts show that it saw the tools, and no filter stepped in.
+    """
     if not call_wanted:
         return Diagnosis()
-    return Diagnosis(
-        "prose", "undetermined" if in_doubt else "model", "A call was wanted, and the reply is prose."
-    )
+    in_doubt = FlagName.TOOLS_DROPPED in unchecked or finish_reason in FILTER_REASONS
+    blame = Blame.UNDETERMINED if in_doubt else OUTCOMES[Outcome.PROSE].blame
+    return Diagnosis(Outcome.PROSE, blame, "A call was wanted, and the reply is prose.")
 
 
-def _of_outcome(facts: Facts, outcome: str) -> Diagnosis:
+def _of_outcome(facts: Facts, outcome: Outcome) -> Diagnosis:
     exchange = facts.exchange
     match outcome:
-        case "proxy_refused":
-            return _diagnosis(facts, outcome, "harness", exchange.error or "Toolglass refused the request")
-        case "passthrough" if facts.unreadable:
+        case Outcome.PROXY_REFUSED:
+            return diagnosis_of(facts, outcome, exchange.error or "Toolglass refused the request")
+        case Outcome.PASSTHROUGH if facts.unreadable:
             return Diagnosis(reason=sentence(f"not analysed, because {facts.unreadable}"))
-        case "transport_error":
+        case Outcome.TRANSPORT_ERROR:
             reason = exchange.error or "Toolglass stopped before the reply was complete"
-            return _diagnosis(facts, outcome, "undetermined", reason)
-        case "client_abort":
-            fix = "If nobody cancelled it, raise the harness's time-out: local models can be slow to start."
-            return _diagnosis(facts, outcome, "harness", "the harness hung up before the reply ended", fix)
-        case "server_parse_failure" | "gated" | "rejected" | "server_error":
+            return diagnosis_of(facts, outcome, reason)
+        case Outcome.CLIENT_ABORT:
+            return diagnosis_of(facts, outcome, "the harness hung up before the reply ended")
+        case Outcome.SERVER_PARSE_FAILURE | Outcome.GATED | Outcome.REJECTED | Outcome.SERVER_ERROR:
             return _stack_error(facts, outcome)
-        case "malformed_call" | "unknown_tool" | "invalid_arguments":
+        case Outcome.MALFORMED_CALL | Outcome.UNKNOWN_TOOL | Outcome.INVALID_ARGUMENTS:
             return _bad_call(facts, outcome)
-        case "text_call":
+        case Outcome.TEXT_CALL:
             return _text_call(facts)
-        case "truncated" | "empty":
+        case Outcome.TRUNCATED | Outcome.EMPTY:
             return _no_call(facts, outcome)
     return Diagnosis()
 
 
-# Flags that explain an exchange better than its outcome does, strongest first.
-_FLAG_REASONS: dict[str, tuple[Blame, str]] = {
-    "tools_dropped": ("stack", "the server left the tools out of the prompt"),
-    "output_swallowed": ("stack", "the server discarded the model's output"),
-    "length_masked": ("stack", "the token limit was reached and the server did not say so"),
-    "prompt_truncated": ("stack", "the server shortened the prompt and did not say so"),
-    "stream_mismatch": ("stack", "the server loses the call only when it streams"),
-    "constraint_ignored": ("stack", "the server ignored the channel's JSON Schema"),
-    "grammar_forced": ("stack", "the server's grammar replaced what the model chose"),
-    "call_in_reasoning": ("stack", "the server's reasoning parser took the model's call"),
-    "tool_choice_ignored": ("stack", "the server ignored the request's tool choice"),
-    "parallel_ignored": ("stack", "the server ignored a field of the request"),
-    "n_ignored": ("stack", "the server ignored a field of the request"),
-    "irregular_call": ("stack", "the server sent a call in a form that breaks clients"),
-    "repeated_call": ("undetermined", "the episode is going round in a loop"),
-}
-_MILD = frozenset({"parallel_ignored", "n_ignored", "irregular_call", "repeated_call"})
-"""These give way to an outcome that is itself a fault."""
+def _explaining_flag(raised: Iterable[str], outcome_failed: bool) -> Flag | None:
+    """The most severe of the flags that explain an exchange better than its outcome does."""
+    allowed = ("always",) if outcome_failed else ("always", "unless_failed")
+    flags = [flag for name in raised if (flag := FLAGS[name]).blame and flag.explains in allowed]
+    return max(flags, key=lambda flag: flag.severity, default=None)
 
 
-def _of_flag(facts: Facts, outcome: str, flag: str, detail: str) -> Diagnosis:
-    blame, reason = _FLAG_REASONS[flag]
-    fix = None
-    if flag == "output_swallowed" and outcome == "truncated":
-        fix = _RAISE_LIMIT
-    elif flag == "output_swallowed" and facts.sent.has_stop_strings:
-        blame, fix = "undetermined", _CHECK_STOPS  # the output may have been one of them
-    elif flag == "length_masked" and outcome in ("valid_call", "text_call", "prose"):
-        blame = "undetermined"  # the reply may have ended just there by itself
-    return _diagnosis(facts, flag, blame, f"{reason}: {detail}", fix)
+def _of_flag(facts: Facts, outcome: Outcome, flag: Flag, detail: str) -> Diagnosis:
+    blame, fix = (flag.attribute and flag.attribute(facts, outcome)) or (None, None)
+    return diagnosis_of(facts, flag.name, f"{flag.reason or flag.meaning.rstrip('.')}: {detail}", blame, fix)
 
 
-def _way_round(facts: Facts, outcome: str, flags: dict[str, str]) -> str | None:
+def _workaround(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> str | None:
     """The channel that avoids this fault, if the exchange is not already on one that does."""
     if facts.has(Trait.DROPS_TOOLS) or facts.protocol is None:
         return None
     exchange = facts.exchange
     base, api = exchange.base_url or _USUAL_BASE_URL, facts.protocol.base_path
-    if outcome == "text_call" and "tools_dropped" not in flags and facts.request.choice != "none":
+    if (
+        outcome == Outcome.TEXT_CALL
+        and FlagName.TOOLS_DROPPED not in flags
+        and facts.request.choice != "none"
+    ):
         restoring = f"have Toolglass restore such calls: set `base_url` to `{base}/channel/rescue{api}`."
         return None if facts.has(Trait.RESTORES) else restoring
-    swallowed = "output_swallowed" in flags and outcome != "truncated"
-    if outcome in ("gated", "server_parse_failure") or "tools_dropped" in flags or swallowed:
+    swallowed = FlagName.OUTPUT_SWALLOWED in flags and outcome != Outcome.TRUNCATED
+    if (
+        outcome in (Outcome.GATED, Outcome.SERVER_PARSE_FAILURE)
+        or FlagName.TOOLS_DROPPED in flags
+        or swallowed
+    ):
         return (
             f"have Toolglass offer the tools as text: set `base_url` to `{base}/channel/text{api}` "
             "(a very small model may need `constrained` in place of `text`)."
@@ -212,24 +195,13 @@ def _way_round(facts: Facts, outcome: str, flags: dict[str, str]) -> str | None:
     return None
 
 
-def own_fix(diagnosis: Diagnosis) -> str | None:
-    """The fix without its advice on channels, for those who try the channels themselves."""
-    return _WAY_ROUND.sub("", diagnosis.fix or "") or None
-
-
-def diagnose(facts: Facts, outcome: str, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
-    flag = next((flag for flag in _FLAG_REASONS if flag in flags), None)
-    if outcome == "prose":
-        diagnosis = of_prose(
-            bool(facts.wants_call), "tools_dropped" in unchecked or facts.reply.finish == "filtered"
-        )
+def diagnose(facts: Facts, outcome: Outcome, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
+    if outcome == Outcome.PROSE:
+        diagnosis = of_prose(bool(facts.wants_call), unchecked, facts.reply.finish_reason)
     else:
         diagnosis = _of_outcome(facts, outcome)
-    if flag and not (flag in _MILD and diagnosis.cause and outcome != "prose"):
-        diagnosis = _of_flag(facts, outcome, flag, flags[flag])
+    if flags and (flag := _explaining_flag(flags, diagnosis.cause not in (None, Outcome.PROSE))):
+        diagnosis = _of_flag(facts, outcome, flag, flags[flag.name])
     if facts.exchange.reconstructed:  # a transcript does not show what the stack did
-        return diagnosis._replace(blame="undetermined") if diagnosis.blame == "stack" else diagnosis
-    if diagnosis.cause and (way_round := _way_round(facts, outcome, flags)):
-        fix = f"{diagnosis.fix} Or {way_round}" if diagnosis.fix else way_round[0].upper() + way_round[1:]
-        return diagnosis._replace(fix=fix)
-    return diagnosis
+        return diagnosis._replace(blame=Blame.UNDETERMINED) if diagnosis.blame == Blame.STACK else diagnosis
+    return diagnosis._replace(workaround=_workaround(facts, outcome, flags)) if diagnosis.cause else diagnosis

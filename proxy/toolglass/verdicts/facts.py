@@ -9,6 +9,7 @@ from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass_adapters import stacks
 from toolglass_adapters.dialects import beside, read_text, without_reasoning
 from toolglass_adapters.formats.gold import Gold
+from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.turn import CUT, Reply, Request
 from toolglass_adapters.protocols import Protocol, protocol_for
@@ -18,6 +19,8 @@ from toolglass_adapters.wire.jsonio import TOO_DEEP, as_text, is_too_deep, load_
 
 @dataclass(slots=True)
 class Facts:
+    """An exchange, read: what was asked, what came back, and from which stack."""
+
     exchange: Exchange
     gold: Gold | None = None
     protocol: Protocol | None = None
@@ -34,7 +37,7 @@ class Facts:
     answer: str = ""
     """The content without inline reasoning, trimmed."""
     calls: list[CheckedCall] = field(default_factory=list)
-    faults: set[str] = field(default_factory=set)
+    faults: set[Outcome] = field(default_factory=set)
     """The outcomes that the calls earn by being unusable."""
     error: str | None = None
     """The stack's error message."""
@@ -44,7 +47,7 @@ class Facts:
 
     @property
     def stack(self) -> stacks.Stack | None:
-        return stacks.BY_NAME.get(self.stack_name or "")
+        return stacks.stack_at(self.stack_name, self.stack_version)
 
     def has(self, trait: Trait) -> bool:
         return trait in self.exchange.traits
@@ -80,9 +83,8 @@ def _read_calls(facts: Facts) -> None:
         calls += beside(reply.calls, reading.calls)
     elif reply.content:
         facts.answer = without_reasoning(reply.content).strip()
-    for call in calls:
-        if call.problem and call.problem.endswith(TOO_DEEP):
-            raise UndecodableError(TOO_DEEP)
+    if any(call.too_deep for call in calls):
+        raise UndecodableError(TOO_DEEP)
     facts.calls = [check_call(call, tools) for call in calls]
     facts.faults = {checked.fault for checked in facts.calls if checked.fault}
 

@@ -8,7 +8,9 @@ from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import FINISHED
 from toolglass.verdicts.prompt_losses import PromptLosses, losses
+from toolglass.verdicts.tools_in_prompt import ToolsInPrompt, tools_in_prompt
 from toolglass_adapters.dialects import read_text
+from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.observation import Observation, ObservationKind
 from toolglass_adapters.model.turn import Call
 
@@ -44,7 +46,7 @@ class ModelOutput:
 
 class Observations:
     def __init__(self, facts: Facts) -> None:
-        self._evidence = facts
+        self._facts = facts
         self._found = {one.kind: one for one in facts.exchange.observations if one.applies}
         prompt = self._found.get("prompt")
         self.losses: PromptLosses | None = losses(facts.sent, prompt.text) if prompt else None
@@ -55,15 +57,18 @@ class Observations:
 
     @property
     def _greedy(self) -> bool:
-        return self._evidence.sent.temperature == 0
+        return self._facts.sent.temperature == 0
 
     def _raw(self) -> list[CheckedCall] | None:
-        """A raw replay stands for the recorded reply if sampling is greedy and that reply came again."""
+        """The calls of the raw replay, if it stands for the recorded reply.
+
+        A raw replay stands for the recorded reply if sampling is greedy and that reply came again.
+        """
         raw = self._found.get("raw")
         if raw is None or raw.cut:
             return None
-        calls = calls_written(self._evidence, raw)
-        same = calls and signature([one.call for one in calls]) == signature(self._evidence.reply.calls)
+        calls = calls_written(self._facts, raw)
+        same = calls and signature([one.call for one in calls]) == signature(self._facts.reply.calls)
         return calls if same or (self._greedy and self._reproduced("sample")) else None
 
     def written(self) -> ModelOutput | None:
@@ -72,29 +77,24 @@ class Observations:
             (self._reproduced("sample"), "a fresh sample that failed the same way shows"),
         ):
             if found and found.text and not found.cut:
-                return ModelOutput(source, calls_written(self._evidence, found))
+                return ModelOutput(source, calls_written(self._facts, found))
         calls = self._raw()
         return None if calls is None else ModelOutput("a fresh raw replay shows", calls)
 
-    def tools_seen(self) -> tuple[bool, str] | None:
-        """Whether the tools reached the prompt, and how that is known."""
-        sent, added = self._evidence.sent, self._found.get("tool_tokens")
-        if self.losses and self.losses.tools_shown:
-            return True, "the rendered prompt holds the tools"
-        if self.losses and len(self.losses.tools) == len(sent.tools):
-            return False, "the rendered prompt holds none of the tools"
-        if self.losses or not added or added.tokens is None:
-            return None
-        counts = f"the tools add {added.tokens} tokens to the prompt"
-        if added.tokens >= prompt_size.tools_at_least(sent.tools.values()) / 2:
-            return True, counts
-        # A prompt that is cut to the context has the same size with and without them.
-        full = prompt_size.at_context_limit(self._evidence.reply.prompt_tokens or 0)
-        return (False, counts) if added.tokens == 0 and not full else None
+    def tools_seen(self) -> ToolsInPrompt | None:
+        """Whether the tools reached the prompt. The loss of only some is a stripped schema."""
+        facts, added = self._facts, self._found.get("tool_tokens")
+        seen = tools_in_prompt(
+            facts.sent, self.losses, added.tokens if added else None, facts.reply.prompt_tokens
+        )
+        return None if seen and seen.share == "some" else seen
 
     def prompt_cut(self) -> str | None:
-        """Some stacks cut the prompt again after rendering it, and only the count shows that."""
-        prompt, tokens = self._found.get("prompt"), self._evidence.reply.prompt_tokens
+        """The evidence that the rendered prompt was cut.
+
+        Some stacks cut the prompt again after rendering it, and only the count shows that.
+        """
+        prompt, tokens = self._found.get("prompt"), self._facts.reply.prompt_tokens
         if prompt and tokens and prompt_size.at_context_limit(tokens):
             floor = prompt_size.text_at_least(prompt.text)
             if tokens < 0.9 * floor:
@@ -102,39 +102,47 @@ class Observations:
         return None
 
     def grammar_forced(self) -> str | None:
-        made, sample = self._evidence.reply.calls, self._reproduced("sample")
+        made, sample = self._facts.reply.calls, self._reproduced("sample")
         if not made:
             return None
-        free = [one for one in self._raw() or () if one.fault in ("unknown_tool", "invalid_arguments")]
-        if free and not self._evidence.faults and self._evidence.sent.choice == "auto":
+        free = [
+            one for one in self._raw() or () if one.fault in (Outcome.UNKNOWN_TOOL, Outcome.INVALID_ARGUMENTS)
+        ]
+        if free and not self._facts.faults and self._facts.sent.choice == "auto":
             wanted, got = (clip(f"{one.name} {one.raw}", 120) for one in (free[0].call, made[0]))
             return f"in a fresh raw replay the model wrote {wanted}, and the reply has {got}"
         return f"in a fresh sample with the same calls, {sample.forced}" if sample and sample.forced else None
 
-    def stream_mismatch(self, outcome: str) -> str | None:
+    def stream_mismatch(self, outcome: Outcome) -> str | None:
         whole = self._found.get("sample")
-        failed_again = outcome != "valid_call" and self._greedy and self._reproduced("stream")
-        if failed_again and whole and whole.outcome == "valid_call":
+        failed_again = outcome != Outcome.VALID_CALL and self._greedy and self._reproduced("stream")
+        if failed_again and whole and whole.outcome == Outcome.VALID_CALL:
             return f"in fresh samples the request gives {outcome} streamed, and valid_call whole"
         return None
 
-    def revise_flags(self, outcome: str, raised: dict[str, str], unchecked: list[str]) -> None:
-        """What was seen outweighs what the token counts only suggested."""
-        facts, found = self._evidence, {}
+    def revise_flags(self, outcome: Outcome, raised: dict[str, str], unchecked: list[str]) -> None:
+        """Raises and withdraws flags by what was observed.
+
+        What was seen outweighs what the token counts only suggested.
+        """
+        facts, found = self._facts, dict[str, str | None]()
         if outcome in FINISHED and not facts.sent.previous_id:
             cut = self.prompt_cut()
             offered = facts.sent.tools and facts.sent.choice != "none"
-            if offered and (seen := self.tools_seen()) and not (seen[0] and cut):
-                found["tools_dropped"] = None if seen[0] else seen[1]
+            if offered and (seen := self.tools_seen()) and not (seen.share == "all" and cut):
+                found[FlagName.TOOLS_DROPPED] = None if seen.share == "all" else seen.evidence
             if self.losses:
-                found["prompt_truncated"] = self.losses.of_history or cut or raised.get("prompt_truncated")
-            if self.losses and offered and not found.get("tools_dropped"):
-                found["schema_stripped"] = self.losses.of_schemas
-            found["grammar_forced"] = raised.get("grammar_forced") or self.grammar_forced()
-        found["stream_mismatch"] = self.stream_mismatch(outcome)
+                found[FlagName.PROMPT_TRUNCATED] = (
+                    self.losses.of_history or cut or raised.get(FlagName.PROMPT_TRUNCATED)
+                )
+            if self.losses and offered and not found.get(FlagName.TOOLS_DROPPED):
+                found[FlagName.SCHEMA_STRIPPED] = self.losses.of_schemas
+            found[FlagName.GRAMMAR_FORCED] = raised.get(FlagName.GRAMMAR_FORCED) or self.grammar_forced()
+        found[FlagName.STREAM_MISMATCH] = self.stream_mismatch(outcome)
         for flag, detail in found.items():
             raised.pop(flag, None)
-            raised.update({flag: detail} if detail else {})
+            if detail:
+                raised[flag] = detail
             # With no count of tokens, a cut after rendering would still go unseen.
-            if flag in unchecked and (detail or flag != "prompt_truncated"):
+            if flag in unchecked and (detail or flag != FlagName.PROMPT_TRUNCATED):
                 unchecked.remove(flag)

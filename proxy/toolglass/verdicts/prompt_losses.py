@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from toolglass.util.text import clip, count
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.model.turn import Message, Request, Tool
+from toolglass_adapters.wire.json_schema import References
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrtbf])")
@@ -34,7 +35,7 @@ def _words(text: str) -> list[str]:
 
 
 def _phrase(words: list[str]) -> str:
-    """With no spaces, since a template may put none between a marker and a message."""
+    """Words joined with no spaces, since a template may put none between a marker and a message."""
     return "".join(words)
 
 
@@ -52,10 +53,14 @@ class PromptLosses:
     """A user's turn is among them, as when the context is full. A template loses a kind of message."""
 
     @property
-    def of_schemas(self) -> str | None:
+    def schema_parts(self) -> str:
+        """The missing parts of schemas, in words."""
         lost = [f"{', '.join(names)} of {tool}" for tool, names in self.keywords.items()]
-        lost += [f"all of {tool}" for tool in self.tools]
-        return clip(f"the rendered prompt lacks {'; '.join(lost)}", 600) if lost else None
+        return clip("; ".join([*lost, *(f"all of {tool}" for tool in self.tools)]), 574)
+
+    @property
+    def of_schemas(self) -> str | None:
+        return f"the rendered prompt lacks {self.schema_parts}" if self.schema_parts else None
 
     @property
     def of_history(self) -> str | None:
@@ -67,14 +72,20 @@ class PromptLosses:
 
 
 def _said(message: Message) -> list[str]:
-    """Templates drop earlier reasoning, and the text beside a call, on purpose."""
+    """The words of a message that the prompt should hold.
+
+    Templates drop earlier reasoning, and the text beside a call, on purpose.
+    """
     if message.role != "assistant":
         return _words(message.text)
     return [] if message.calls else _words(without_reasoning(message.text))
 
 
 def _missing_messages(messages: list[Message], prompt: str) -> Iterator[tuple[int, str]]:
-    """Of several with the same words, the oldest are the ones to go."""
+    """The position and role of each message that the prompt lacks.
+
+    Of several with the same words, the oldest are the ones to go.
+    """
     seen = Counter[str]()
     for position, message in reversed(list(enumerate(messages, 1))):
         if words := _said(message):
@@ -106,20 +117,26 @@ class _Template:
         return max(0, self._prompt.count(word) - self._quoted.count(word)) if word else sys.maxsize
 
 
-def _inlined(reference: object, root: JsonObject, template: _Template) -> bool:
-    """Either the definitions are gone, and a lost parameter shows by itself, or this one stands twice."""
-    _, section, name, *_ = [*str(reference).split("/"), "", ""]
-    names = as_object(as_object(as_object(root.get(section)).get(name)).get("properties"))
+def _inlined(reference: str, root: JsonObject, template: _Template) -> bool:
+    """Whether a template wrote a reference out, so that the definition's parameters stand twice.
+
+    Where the definitions are gone altogether, a lost parameter shows by itself.
+    """
+    section = reference.partition("/")[2].partition("/")[0]
+    names = as_object(as_object(References(root).resolve(reference)).get("properties"))
     return not template.count(section) or all(template.count(one) > 1 for one in names)
 
 
 def _shown(keyword: str, schema: JsonObject, root: JsonObject, template: _Template) -> bool:
-    """Templates that write signatures in place of JSON give some keywords' meaning without their names."""
+    """Whether the prompt shows a keyword of a schema.
+
+    Templates that write signatures in place of JSON give some keywords' meaning without their names.
+    """
     value = schema[keyword]
     if template.count(keyword):
         return True
     if keyword == "$ref":
-        return _inlined(value, root, template)
+        return _inlined(str(value), root, template)
     if keyword in ("enum", "const", "pattern"):
         return all(
             template.count(one) for one in (value if isinstance(value, list) else [value]) if one is not None

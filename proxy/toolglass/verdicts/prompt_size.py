@@ -25,7 +25,7 @@ def text_at_least(text: str) -> int:
 
 
 def _kept_text(message: Message) -> str:
-    """Templates drop the reasoning of earlier turns."""
+    """The part of a message that any template keeps. Templates drop the reasoning of earlier turns."""
     return without_reasoning(message.text) if message.role == "assistant" else message.text
 
 
@@ -39,7 +39,10 @@ def messages_at_most(messages: Iterable[Message]) -> int:
 
 
 def _parameters_at_least(schema: JsonObject) -> int:
-    """Top-level names and descriptions only, since templates may leave out everything deeper."""
+    """The fewest tokens that a schema takes.
+
+    Top-level names and descriptions only, since templates may leave out everything deeper.
+    """
     return sum(
         _PER_PARAMETER + text_at_least(f"{name} {as_object(spec).get('description', '')}") + 1
         for name, spec in as_object(schema.get("properties")).items()

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
-from urllib.parse import unquote
 
+from toolglass_adapters.wire.json_schema import References, objects_in
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 MOST_REFERENCES = 1000
@@ -24,19 +24,8 @@ _DEEPEST = 2000  # with references followed; the validator recurses
 _MOST_COPIED = 200_000
 _REPEAT = re.compile(r"\{(?:\d*,)?(\d{1,9}),?\}")
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
-_NAMES = ("$id", "$anchor", "$dynamicAnchor")
 _UNEVALUATED = {"unevaluatedProperties", "unevaluatedItems"}
 _FOR_ITEMS = ("items", "additionalItems", "contains", "unevaluatedItems")
-
-
-def _objects_in(value: Any) -> Iterator[JsonObject]:
-    waiting = [value]
-    while waiting:
-        if isinstance(value := waiting.pop(), dict):
-            yield value
-            waiting += value.values()
-        elif isinstance(value, list):
-            waiting += value
 
 
 def _copied(schema: JsonObject) -> int:
@@ -54,28 +43,14 @@ def _copied(schema: JsonObject) -> int:
 
 
 def _size_of(pattern: str) -> int:
-    """At most, with its counted repeats written out. Only those of groups can nest."""
+    """An upper bound on a pattern's size.
+
+    At most, with its counted repeats written out. Only those of groups can nest.
+    """
     counts = [max(1, int(found)) for found in _REPEAT.findall(pattern)]
     if "){" in pattern:
         return len(pattern) * math.prod(sorted(counts)[-1 - pattern.count("){") :][-20:])
     return len(pattern) + sum(counts)
-
-
-def _pointed_at(document: Any, pointer: str) -> Any:
-    for step in unquote(pointer).split("/")[1:]:
-        if isinstance(document, list):
-            document = (
-                document[int(step)]
-                if step.isdecimal() and len(step) < 9 and int(step) < len(document)
-                else None
-            )
-        else:
-            document = as_object(document).get(step.replace("~1", "/").replace("~0", "~"))
-    return document
-
-
-def _name_in(reference: str) -> str:
-    return reference.rstrip("#").rpartition("/")[2].rpartition("#")[2]
 
 
 def _for_parts(schema: JsonObject, value: Any) -> Iterator[tuple[Any, Any]]:
@@ -100,10 +75,13 @@ def _for_parts(schema: JsonObject, value: Any) -> Iterator[tuple[Any, Any]]:
 
 
 class Cost:
-    """Wherever it is unsure what a schema does, it counts every possibility."""
+    """What compiling a schema and checking against it may take.
+
+    Wherever it is unsure what a schema does, it counts every possibility.
+    """
 
     def __init__(self, schema: JsonObject) -> None:
-        self._schema, objects = schema, list(_objects_in(schema))
+        self._schema, objects = schema, list(objects_in(schema))
         self._references = {
             one[key] for one in objects for key in _REFERENCES if isinstance(one.get(key), str)
         }
@@ -111,10 +89,7 @@ class Cost:
         patterns += (key for one in objects for key in as_object(one.get("patternProperties")))
         self._patterns = {pattern: _size_of(pattern) for pattern in set(patterns)}
         self.patterns_size = sum(map(self._patterns.__getitem__, patterns))
-        self._documents = [schema, *(one for one in objects[1:] if isinstance(one.get("$id"), str))]
-        self._named = [
-            (_name_in(one[key]), one) for one in objects for key in _NAMES if isinstance(one.get(key), str)
-        ]
+        self._resolver = References(schema)
         self._repeats_work = any(_UNEVALUATED.intersection(one) for one in objects)
         self._targets: dict[str, list[Any]] = {}
         self.is_tree = not (self._references or self._repeats_work)
@@ -124,11 +99,7 @@ class Cost:
         for key in _REFERENCES:
             if isinstance(reference := schema.get(key), str):
                 if reference not in self._targets:
-                    pointer = reference.partition("#")[2]
-                    found = [one for name, one in self._named if name == _name_in(reference)]
-                    if pointer.startswith("/") or not found:
-                        found += [_pointed_at(document, pointer) for document in self._documents]
-                    self._targets[reference] = found
+                    self._targets[reference] = self._resolver.candidates(reference)
                 yield from self._targets[reference]
 
     def _in_place(self, schema: JsonObject) -> list[Any]:
@@ -145,12 +116,12 @@ class Cost:
 
     def can_compile(self) -> bool:
         if (
-            max(len(self._references), len(self._named)) > MOST_REFERENCES
+            max(len(self._references), len(self._resolver.named)) > MOST_REFERENCES
             or len(self._patterns) > MOST_PATTERNS
             or _copied(self._schema) > _MOST_COPIED
         ):
             return False
-        waiting: list[Any] = [self._schema] * self._repeats_work
+        waiting: list[Any] = [self._schema] if self._repeats_work else []
         steps = 0
         while waiting and steps < _STEPS:  # what is under `unevaluated…` is compiled again for it
             if isinstance(part := waiting.pop(), dict):

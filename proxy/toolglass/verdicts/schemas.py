@@ -25,7 +25,10 @@ class _Compiled(NamedTuple):
 
 
 def _with_nullable(schema: Any) -> Any:
-    """OpenAPI's `nullable`, which harnesses write into their schemas, tells the model that null is fine."""
+    """The schema, with `nullable` turned into a type.
+
+    OpenAPI's `nullable`, which harnesses write into their schemas, tells the model that null is fine.
+    """
     if isinstance(schema, list):
         return [_with_nullable(item) for item in schema]
     if not isinstance(schema, dict):

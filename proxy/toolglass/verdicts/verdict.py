@@ -1,20 +1,21 @@
 """Puts outcome, flags and blame together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from toolglass.channels import Trait
-from toolglass.verdicts.attribution import settled
+from toolglass.verdicts.attribution import attributed
 from toolglass.verdicts.blame import Diagnosis, diagnose
-from toolglass.verdicts.calls import check_call
-from toolglass.verdicts.checks.prompt import flags_of
+from toolglass.verdicts.calls import CheckedCall, check_call
+from toolglass.verdicts.checks import flags_of
 from toolglass.verdicts.facts import Facts, facts_of
 from toolglass.verdicts.observations import Observations
 from toolglass.verdicts.outcomes import OUTSIDE_RATES, PRODUCED, outcome_of
 from toolglass_adapters.formats.gold import Gold
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 
-VERSION = 5
+VERSION = 6
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 
@@ -34,34 +35,70 @@ class RateFacts(NamedTuple):
     """The harness received native calls, all of them valid."""
 
 
+LOADED_PLUGINS: list[str] = []
+"""Each as `name==version`. They take part in every verdict of this process."""
+
+
 @dataclass(slots=True)
 class Verdict:
-    facts: Facts
-    outcome: str
+    """The judgement of one exchange."""
+
+    facts: Facts = field(repr=False)
+    outcome: Outcome
     flags: dict[str, str]
+    """The raised flags, each with its evidence."""
     unchecked: list[str]
+    """The checks that could not be made."""
     diagnosis: Diagnosis
-    rate_facts: RateFacts
+    rate_facts: RateFacts = field(repr=False)
+    plugins: tuple[str, ...] = ()
+
+    @property
+    def blame(self) -> Blame | None:
+        """Whose fault it is. None if nothing failed."""
+        return self.diagnosis.blame
+
+    @property
+    def reason(self) -> str | None:
+        return self.diagnosis.reason
+
+    @property
+    def fix(self) -> str | None:
+        return self.diagnosis.fix
+
+    @property
+    def calls(self) -> list[CheckedCall]:
+        """The calls that were attempted, native or in text."""
+        return self.facts.calls
 
     @property
     def dialect(self) -> str | None:
-        return next((checked.call.dialect for checked in self.facts.calls if checked.call.dialect), None)
+        """The dialect of the first call that came as text."""
+        return next((checked.call.dialect for checked in self.calls if checked.call.dialect), None)
+
+    @property
+    def stack(self) -> str | None:
+        return self.facts.stack_name
+
+    @property
+    def stack_version(self) -> str | None:
+        return self.facts.stack_version
 
 
-def _rate_facts(facts: Facts, outcome: str, flags: dict[str, str]) -> RateFacts:
+def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> RateFacts:
     wants_call = facts.wants_call
     if facts.delivered is facts.reply:
         native = [checked for checked in facts.calls if checked.call.source == "native"]
     else:
         native = [check_call(call, facts.request.tools) for call in facts.delivered.calls]
-    saw_tools = "tools_dropped" not in flags or facts.has(Trait.LISTS_TOOLS)
+    saw_tools = FlagName.TOOLS_DROPPED not in flags or facts.has(Trait.LISTS_TOOLS)
     return RateFacts(
         counted=facts.measured and outcome not in OUTSIDE_RATES and not facts.exchange.probe,
         produced=outcome in PRODUCED and saw_tools,
-        rightful=outcome == "prose"
+        rightful=outcome == Outcome.PROSE
         and (facts.request.follows_result if wants_call is None else not wants_call),
         attempted=outcome in PRODUCED and bool(facts.calls),
-        hidden=outcome == "server_parse_failure" or "output_swallowed" in flags,
+        hidden=outcome == Outcome.SERVER_PARSE_FAILURE or FlagName.OUTPUT_SWALLOWED in flags,
         delivered=outcome in PRODUCED and bool(native) and not any(checked.fault for checked in native),
     )
 
@@ -74,8 +111,9 @@ def _judge(facts: Facts) -> Verdict:
         observed.revise_flags(outcome, flags, unchecked)
     diagnosis = diagnose(facts, outcome, flags, unchecked)
     if observed:
-        diagnosis = settled(diagnosis, facts, outcome, observed)
-    return Verdict(facts, outcome, flags, unchecked, diagnosis, _rate_facts(facts, outcome, flags))
+        diagnosis = attributed(diagnosis, facts, outcome, observed)
+    rate_facts = _rate_facts(facts, outcome, flags)
+    return Verdict(facts, outcome, flags, unchecked, diagnosis, rate_facts, tuple(LOADED_PLUGINS))
 
 
 def classify(exchange: Exchange, gold: Gold | None = None) -> Verdict:

@@ -16,6 +16,7 @@ from toolglass.web.templates import render
 
 
 def _explained(error: Exception) -> tuple[int, str]:
+    """The status and message for an error."""
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         said = "there is no such parameter" if first["type"] == "extra_forbidden" else first["msg"]
@@ -23,9 +24,10 @@ def _explained(error: Exception) -> tuple[int, str]:
         return 422, f"{'.'.join(where)}: {said.removeprefix('Value error, ')}"
     if isinstance(error, HTTPException):
         return 422 if error.status_code == 400 else error.status_code, error.detail  # a body that is no text
-    return 404 if isinstance(error, NotFoundError) else 503 if isinstance(
-        error, DatabaseUnreachableError
-    ) else 400, str(error)
+    message = error.worded(lambda option: option.name) if isinstance(error, ToolglassError) else str(error)
+    if isinstance(error, NotFoundError):
+        return 404, message
+    return 503 if isinstance(error, DatabaseUnreachableError) else 400, message
 
 
 def _failure(request: Request, error: Exception) -> Response:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from toolglass.analysis.reports.report import Group
 from toolglass.analysis.reports.scorecard import Cell, tool_order
 from toolglass.analysis.reports.timeline import Bucket, Timeline
+from toolglass_adapters.model.codes import Outcome
 
 FAMILIES = {
     "none": "Nothing failed",
@@ -37,7 +38,7 @@ def segments(blames: Mapping[str, Mapping[str, int]]) -> Iterator[Segment]:
     total, start = sum(sum(outcomes.values()) for outcomes in blames.values()), 0
     for blame in FAMILIES:
         ranked = sorted(
-            blames.get(blame, {}).items(), key=lambda item: (item[0] == "prose", -item[1], item[0])
+            blames.get(blame, {}).items(), key=lambda item: (item[0] == Outcome.PROSE, -item[1], item[0])
         )
         for place, (outcome, number) in enumerate(ranked):
             yield Segment(blame, outcome, number, start / total, number / total, place % _SHADES)

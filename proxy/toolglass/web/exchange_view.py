@@ -2,13 +2,13 @@
 
 from toolglass.analysis.detail.channel_diff import reply_changes, request_changes
 from toolglass.analysis.detail.curl import curl_command
+from toolglass.analysis.detail.exchange import ExchangeDetail
 from toolglass.analysis.detail.explanation import cautions, statements
 from toolglass.analysis.detail.highlight import Marked, gold_beside_actual, marked_arguments
-from toolglass.store.query.detail import ExchangeDetail
 from toolglass.verdicts.calls import CheckedCall
-from toolglass_adapters.model.exchange import Headers
 from toolglass_adapters.model.turn import Call
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
+from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject
 
 _MESSAGES = 60
@@ -18,7 +18,7 @@ _DIFFABLE_BYTES = 300_000
 
 
 def _preview(body: bytes, headers: Headers) -> tuple[str, bool]:
-    """Its start, and whether that is all."""
+    """A body's start, and whether that is all."""
     try:
         body = decode_body(body, headers)
     except UndecodableError:
@@ -27,7 +27,10 @@ def _preview(body: bytes, headers: Headers) -> tuple[str, bool]:
 
 
 def _calls(detail: ExchangeDetail) -> list[tuple[CheckedCall, Marked]]:
-    """Only exact bytes can be checked again. A redacted value would break rules that the real one kept."""
+    """The calls to show.
+
+    Only exact bytes can be checked again. A redacted value would break rules that the real one kept.
+    """
     if detail.row["body_state"] == "exact":
         return [(checked, marked_arguments(checked)) for checked in detail.facts.calls[:_ITEMS]]
     return [

@@ -1,5 +1,6 @@
-"""The admin port's door: who may come in, health checks and metrics. It is light enough to share the relay's
-process, and passes all else to the dashboard.
+"""The admin port's gateway: access, health checks and metrics.
+
+It is light enough to share the relay's process, and passes all else to the dashboard.
 """
 
 from collections.abc import Awaitable, Callable
@@ -39,7 +40,7 @@ async def reply_json(send: AsgiSend, status: int, body: JsonObject, *headers: tu
 
 
 async def read_body(receive: AsgiReceive, limit: int) -> bytes | None:
-    """None if it is longer."""
+    """A request's body, or None if it is longer than the limit."""
     body, more = bytearray(), True
     while more and len(body) <= limit:
         message = await receive()
@@ -56,7 +57,10 @@ class Gateway:
         health: Callable[[], dict[str, str]],
         metrics: Callable[[], tuple[bytes, bytes]] | None = None,
     ) -> None:
-        """`health` gives the state of each part, and `metrics` their text with its content type."""
+        """Stands in front of the dashboard.
+
+        `health` gives the state of each part, and `metrics` their text with its content type.
+        """
         self._dashboard, self._health, self._metrics = dashboard, health, metrics
         self._hosts, self._login = (
             Hosts(settings),

@@ -7,11 +7,10 @@ from fastapi import APIRouter, Query
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from toolglass.api import guard
 from toolglass.episodes.guard import Decision, Signals, decide, signals_of
 from toolglass.errors import NotFoundError
-from toolglass.store.query.guard import decision_for, save_review
-from toolglass.util.text import storable
-from toolglass.verdicts.checks.prompt import FLAG_NAMES
+from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import NAMES
 from toolglass.web.api import Json
 from toolglass.web.params import among
@@ -31,7 +30,7 @@ class Step(BaseModel):
         None, description="A reply's X-Toolglass-Id. Give this alone, or describe the step"
     )
     outcome: Annotated[str, among(NAMES)] | None = None
-    flags: list[Annotated[str, among(FLAG_NAMES)]] = []
+    flags: list[Annotated[str, among(FLAGS)]] = []
     status: Annotated[int, Field(ge=100, lt=1000)] | None = None
     messages: list[dict[str, Any]] = Field(
         [], description="The history, as in Chat Completions. It gives the three counts"
@@ -59,7 +58,7 @@ def _recorded(site: Site, exchange_id: str) -> tuple[Decision, Signals]:
     deadline = time.monotonic() + _RECORDING_S
     while True:
         try:
-            return decision_for(site.database, storable(exchange_id), site.settings.guard)
+            return guard.decision_for(site.store, exchange_id)
         except NotFoundError:
             if time.monotonic() > deadline:
                 raise
@@ -73,7 +72,7 @@ def evaluate(site: CurrentSite, step: Step) -> Json:
         found, signals = _recorded(site, step.exchange_id)
     else:
         signals = step.signals()
-        found = decide(signals, site.settings.guard, step.outcome, step.flags, step.status)
+        found = decide(signals, site.store.settings.guard, step.outcome, step.flags, step.status)
     return Json({**found._asdict(), "signals": signals._asdict()})
 
 
@@ -86,7 +85,7 @@ class Review(BaseModel):
 @router.post("/api/reviews/{exchange_id:path}")
 def review(site: CurrentSite, exchange_id: str, given: Review) -> Json:
     """Marks the guard's decision on an exchange as right or wrong."""
-    whole_id = save_review(site.database, storable(exchange_id), given.correct)
+    whole_id = guard.review(site.store, exchange_id, given.correct)
     return Json({"exchange_id": whole_id, "correct": given.correct})
 
 
@@ -94,5 +93,5 @@ def review(site: CurrentSite, exchange_id: str, given: Review) -> Json:
 def review_in_a_page(
     site: CurrentSite, exchange_id: Annotated[str, Query(alias="id")], correct: bool, query: str = ""
 ) -> RedirectResponse:
-    save_review(site.database, storable(exchange_id), correct)
+    guard.review(site.store, exchange_id, correct)
     return RedirectResponse(f"/review?{query}" if query else "/review", 303)

@@ -21,15 +21,16 @@ STYLE_SOURCE = b"'sha256-%s'" % b64encode(sha256(_STYLE.encode()).digest())
 
 
 def _own_path(path: str) -> str:
-    """Never another site's."""
+    """A path on this site, and never another site's."""
     return "/" + quote(path.lstrip("/"), safe="/?&=%+:,", errors="replace")
 
 
 def login_page(path: str, refused: bool) -> bytes:
-    """It stands alone, since even the style sheet needs the token."""
+    """The form. It stands alone, since even the style sheet needs the token."""
+    alert = '<p role="alert">That is not the token.</p>' if refused else ""
     return f"""<!doctype html><html lang="en"><meta charset="utf-8"><title>Log in · Toolglass</title>
 <meta name="viewport" content="width=device-width, initial-scale=1"><style>{_STYLE}</style>
-<form method="post" action="/login"><h1>Toolglass</h1>{'<p role="alert">That is not the token.</p>' * refused}
+<form method="post" action="/login"><h1>Toolglass</h1>{alert}
 <label for="token">Admin token</label><input id="token" name="token" type="password" required autofocus>
 <input type="hidden" name="next" value="{escape(_own_path(path))}"><button>Log in</button></form>""".encode()
 
@@ -39,7 +40,10 @@ class Login:
         self._token = token.encode()
 
     def _session(self, until: int) -> bytes:
-        """Signed, so it needs no state, holds on every replica, and dies with the token."""
+        """The cookie's value.
+
+        Signed, so it needs no state, holds on every replica, and dies with the token.
+        """
         return b"%d.%s" % (until, hmac.digest(self._token, b"session %d" % until, "sha256").hex().encode())
 
     def _is_session(self, value: bytes) -> bool:

@@ -7,17 +7,9 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
 from toolglass.analysis.compare.pairing import ALL_RATES
-from toolglass.analysis.reports.scorecard import Rules
-from toolglass.spool.backlog import BEHIND
-from toolglass.store.query import overview
-from toolglass.store.query.detail import load_detail
-from toolglass.store.query.guard import recorded_decisions, review_counts
-from toolglass.store.query.listing import view_rows
-from toolglass.store.query.report import build_report
-from toolglass.store.query.search import find_episodes, find_exchanges
+from toolglass.api import browse
 from toolglass.util import clock
-from toolglass.util.text import storable
-from toolglass.verdicts.checks.prompt import FLAG_NAMES
+from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import NAMES
 from toolglass.web.exchange_view import exchange_view
 from toolglass.web.params import BLAMES, CompareQuery, Scope, SearchQuery
@@ -27,8 +19,7 @@ from toolglass_adapters.wire.jsonio import JsonObject
 
 router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
 
-_BY = ["stack", "model", "channel"]
-_CHOICES = {"outcome": NAMES, "flag": FLAG_NAMES, "blame": BLAMES, "rate": ALL_RATES}
+_CHOICES = {"outcome": NAMES, "flag": FLAGS, "blame": BLAMES, "rate": ALL_RATES}
 _TURNS_LISTED = 100
 
 
@@ -36,66 +27,58 @@ def _page(
     site: Site, request: Request, name: str, query: Scope | CompareQuery, work: Callable[[], JsonObject]
 ) -> str:
     def stamped() -> JsonObject:
-        state = {"stored": overview.stored_so_far(site.database), "at_us": clock.now_us()}
-        return state | {"names": overview.recent_names(site.database)} | work()
+        state = {"stored": browse.stored_count(site.store), "at_us": clock.now_us()}
+        return state | {"names": browse.suggested_names(site.store)} | work()
 
     data, pending = site.background.get((name, request.url.query), stamped)
     given = query.model_dump(exclude_defaults=True)
     shared = {"page": name, "query": query, "given": given, "choices": _CHOICES, "base_url": site.base_url}
-    return render(f"{name}.html", **shared, data=data, pending=pending, behind=site.is_behind and BEHIND)
+    return render(
+        f"{name}.html", **shared, data=data, pending=pending, behind=browse.backlog_warning(site.store)
+    )
 
 
-def _reported(site: Site, query: Scope, rules: Rules | None) -> JsonObject:
+def _reported(site: Site, query: Scope, *, scorecard: bool) -> JsonObject:
     asked = query.filters()
-    filters = asked if query.since else overview.recent(site.database, asked)
-    report = build_report(site.database, filters, _BY, "default", "beta", rules)
-    shortened = filters.since_us if filters != asked else None
-    return {"report": report, "links": Links(filters), "shortened": shortened, "recent": overview.RECENT}
+    report, recent = browse.page_report(site.store, asked, shorten=not query.since, scorecard=scorecard)
+    shortened = report.filters.since_us if report.filters != asked else None
+    return {"report": report, "links": Links(report.filters), "shortened": shortened, "recent": recent}
 
 
 @router.get("/")
 def home(site: CurrentSite, request: Request, query: Annotated[Scope, Query()]) -> str:
     def work() -> JsonObject:
-        found = _reported(site, query, None)
-        return found | {"timeline": overview.timeline(site.database, found["links"].scope)}
+        found = _reported(site, query, scorecard=False)
+        return found | {"timeline": browse.timeline(site.store, found["links"].scope)}
 
     return _page(site, request, "overview", query, work)
 
 
 @router.get("/scores")
 def scores(site: CurrentSite, request: Request, query: Annotated[Scope, Query()]) -> str:
-    return _page(
-        site, request, "scores", query, lambda: _reported(site, query, site.settings.scorecard.rules())
-    )
+    return _page(site, request, "scores", query, lambda: _reported(site, query, scorecard=True))
 
 
 @router.get("/exchanges")
 def exchanges(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
     def work() -> JsonObject:
-        page = find_exchanges(site.database, query.search(), *query.page())
-        return {
-            "rows": [row for batch in view_rows(site.database, page.ids) for row in batch],
-            "next": page.next,
-        }
+        return browse.search_exchanges(site.store, query.search(), *query.page())._asdict()
 
     return _page(site, request, "exchanges", query, work)
 
 
 @router.get("/exchanges/{exchange_id:path}")
 def exchange(site: CurrentSite, exchange_id: str) -> str:
-    detail = load_detail(site.database, storable(exchange_id))
-    episodes = overview.episode_rows(
-        site.database, [detail.row["episode_id"]] if detail.row["episode_id"] else []
-    )
-    guard = recorded_decisions(site.database, [detail.exchange.id]).get(detail.exchange.id)
+    detail = site.store.show(exchange_id)
+    episodes = browse.episode_rows(site.store, [detail.row["episode_id"]] if detail.row["episode_id"] else [])
+    guard = browse.guard_decisions(site.store, [detail.exchange.id]).get(detail.exchange.id)
     return render("exchange.html", page="exchanges", episodes=episodes, guard=guard, **exchange_view(detail))
 
 
 @router.get("/episodes")
 def episodes(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
     def work() -> JsonObject:
-        page = find_episodes(site.database, query.search(), *query.page())
-        return {"rows": overview.episode_rows(site.database, page.ids), "next": page.next}
+        return browse.search_episodes(site.store, query.search(), *query.page())._asdict()
 
     return _page(site, request, "episodes", query, work)
 
@@ -106,17 +89,13 @@ def review(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Qu
         queue = query.model_copy(
             update={"guard": query.guard or ["review"], "reviewed": bool(query.reviewed)}
         )
-        page = find_exchanges(site.database, queue.search(), *query.page())
-        decisions = recorded_decisions(site.database, page.ids)
-        rows = [
-            row | {"guard": decisions[row["id"]]}
-            for batch in view_rows(site.database, page.ids)
-            for row in batch
-        ]
+        page = browse.search_exchanges(site.store, queue.search(), *query.page())
+        decisions = browse.guard_decisions(site.store, [row["id"] for row in page.rows])
+        rows = [row | {"guard": decisions[row["id"]]} for row in page.rows]
         return {
             "rows": rows,
             "next": page.next,
-            "marks": review_counts(site.database),
+            "marks": browse.guard_reviews(site.store),
             "query": request.url.query,
         }
 
@@ -129,7 +108,7 @@ def compare(site: CurrentSite, request: Request, query: Annotated[CompareQuery, 
         found = site.comparison(query) if query.a or query.b else None
         turns = found.transitions.get((query.was or "", query.became or ""), []) if found else []
         ids = list({one for both in turns[:_TURNS_LISTED] for one in both})
-        rows = {row["id"]: row for batch in view_rows(site.database, ids) for row in batch}
+        rows = {row["id"]: row for row in browse.exchange_rows(site.store, ids)}
         listed = [(rows[a], rows[b]) for a, b in turns[:_TURNS_LISTED] if a in rows and b in rows]
         return {"comparison": found, "turns": listed, "unlisted": len(turns) - len(listed)}
 

@@ -1,23 +1,24 @@
 """The parameters of pages and of the API. A form sends its empty fields too, and they mean nothing."""
 
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Collection
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports.tasks import TASK_STAGES
 from toolglass.analysis.scoring.turn import STAGES
-from toolglass.analysis.stats.sampling import Budget
+from toolglass.api.browse import PageCursor, Search
+from toolglass.api.handle import filters_from
+from toolglass.api.report import IntervalMethod, Rule
 from toolglass.episodes.guard import Action
-from toolglass.errors import ToolglassError
-from toolglass.store.query.filters import NONE, Filters
-from toolglass.store.query.search import PageCursor, Search
-from toolglass.util import parsing
-from toolglass.verdicts.checks.prompt import FLAG_NAMES
+from toolglass.util import defaults
+from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import NAMES
+from toolglass_adapters.model.codes import Blame
 from toolglass_adapters.stacks import STACKS
 
-BLAMES = ("stack", "model", "harness", "undetermined", "none")
-_STACK_NAMES = {stack.title: stack.name for stack in STACKS}
+BLAMES = (*map(str, Blame), "none")
 _AS_THEY_ARE = (
     "stack_version",
     "upstream",
@@ -30,7 +31,9 @@ _AS_THEY_ARE = (
 )
 
 
-def among(known: tuple[str, ...]) -> Any:
+def among(known: Collection[str]) -> Any:
+    """A validator for one of the known values. Plug-ins may add to those later."""
+
     def checked(value: str) -> str:
         if value not in known:
             raise ValueError(f"{value!r} is not one of {', '.join(known)}")
@@ -62,21 +65,24 @@ class Scope(_Query):
     )
     until: str | None = None
 
+    @property
+    def start(self) -> str | None:
+        return None if self.since == "all" else self.since
+
     def filters(self) -> Filters:
-        since = parsing.moment_us(None if self.since == "all" else self.since, "since")
-        return Filters(self.run, self.model, self.channel, since, parsing.moment_us(self.until, "until"))
+        return filters_from(self.run, self.model, self.channel, self.start, self.until)
 
 
 class ReportQuery(Scope):
-    by: str = "stack,model,channel"
-    rule: Literal["default", "paper", "bfcl"] = "default"
-    ci: Literal["beta", "bootstrap"] | None = None
+    by: str = defaults.BY
+    rule: Rule = defaults.RULE
+    ci: IntervalMethod | None = None
     scorecard: bool = False
 
 
 class SearchQuery(Scope):
     outcome: list[Annotated[str, among(NAMES)]] = []
-    flag: list[Annotated[str, among(FLAG_NAMES)]] = []
+    flag: list[Annotated[str, among(FLAGS)]] = []
     blame: list[Annotated[str, among((*BLAMES, NONE))]] = []
     tool: list[str] = Field([], description="A tool that was called")
     q: str | None = Field(
@@ -107,7 +113,8 @@ class SearchQuery(Scope):
     def search(self) -> Search:
         names = ("model", "channel", "outcome", "stage", "cause", "guard", *_AS_THEY_ARE)
         keys: dict[str, list[Any]] = {name: getattr(self, name) for name in names}
-        keys["stack"] = [_STACK_NAMES.get(one, one) for one in self.stack]
+        by_title = {stack.title: stack.name for stack in STACKS}
+        keys["stack"] = [by_title.get(one, one) for one in self.stack]
         keys["blame"] = [NONE if one == "none" else one for one in self.blame]
         keys |= {
             name: [int(value)]
@@ -134,15 +141,9 @@ class SearchQuery(Scope):
 class CompareQuery(_Query):
     a: str | None = Field(None, description="A run, or a group such as model=granite,channel=native")
     b: str | None = None
-    rate: str = "delivered"
-    margin: str = "0"
+    rate: str = defaults.RATE
+    margin: str = defaults.MARGIN
     budget: str | None = None
-    strata: str = "tag:category"
+    strata: str = defaults.STRATA
     was: str | None = Field(None, description="With `became`, the page lists the turns that changed so")
     became: str | None = None
-
-    def limits(self) -> tuple[float, Budget | None]:
-        try:
-            return parsing.margin(self.margin, "margin"), Budget.parse(self.budget) if self.budget else None
-        except ValueError as error:
-            raise ToolglassError(f"budget: {error}") from None

@@ -11,11 +11,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from toolglass.analysis.compare import wording
+from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports import wording as report_words
 from toolglass.analysis.reports.findings import Finding, stack_title
 from toolglass.analysis.reports.rates import RATES
-from toolglass.experiments.tasks import GENERATORS
-from toolglass.store.query.filters import NONE, Filters
+from toolglass.analysis.stats.format import difference_words, with_interval
+from toolglass.api.browse import GENERATORS
 from toolglass.util import clock
 from toolglass.util.jsonout import as_json
 from toolglass.util.resources import shipped
@@ -25,7 +26,7 @@ from toolglass.web import charts
 
 @dataclass(frozen=True, slots=True)
 class Links:
-    """To the exchanges behind a number, within the scope that it was counted in."""
+    """Makes links to the exchanges behind a number, within the scope that it was counted in."""
 
     scope: Filters
 
@@ -93,6 +94,7 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.globals.update(url=url, count=count, charts=charts, words=report_words, wording=wording)
+    environment.globals.update(with_interval=with_interval, difference_words=difference_words)
     environment.globals.update(RATES=RATES, TASK_SUITES=list(GENERATORS), NONE=NONE)
     environment.filters.update(
         time=_time, iso=clock.iso, duration=_duration, with_code=_with_code, clip=clip, one_line=one_line

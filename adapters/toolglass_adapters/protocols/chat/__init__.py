@@ -2,13 +2,17 @@
 
 from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.chat.editing import ChatEditor
-from toolglass_adapters.protocols.chat.reading import read_reply, read_request
+from toolglass_adapters.protocols.chat.reading import FINISHES, read_reply, read_request
 from toolglass_adapters.protocols.chat.restoring import ChatStream, restore_whole
 from toolglass_adapters.wire.jsonio import JsonObject
 
 
 def error_body(code: str, message: str) -> JsonObject:
     return {"error": {"message": message, "type": "toolglass_error", "param": None, "code": code}}
+
+
+def _with_token_limit(body: JsonObject, tokens: int) -> JsonObject:
+    return body | {"max_completion_tokens" if body.get("max_completion_tokens") else "max_tokens": tokens}
 
 
 CHAT = Protocol(
@@ -22,4 +26,8 @@ CHAT = Protocol(
     editor=ChatEditor,
     restore_whole=restore_whole,
     restore_stream=ChatStream,
+    with_token_limit=_with_token_limit,
+    logprobs_fields={"logprobs": True, "top_logprobs": 3},
+    filter_reasons=tuple(reason for reason, finish in FINISHES.items() if finish == "filtered"),
+    chat_shaped=True,
 )

@@ -44,9 +44,13 @@ def _parts(entry: JsonObject) -> tuple[str, str, object]:
     )
 
 
+def _real_id(call_id: str) -> str:
+    return "" if call_id == _NEEDS_NO_ID else call_id
+
+
 def _call(entry: JsonObject) -> Call:
     call_id, name, arguments = _parts(entry)
-    return native_call(name, arguments, call_id * (call_id != _NEEDS_NO_ID))
+    return native_call(name, arguments, _real_id(call_id))
 
 
 def _tool(entry: JsonObject) -> Tool:
@@ -122,7 +126,7 @@ class _Draft:
             self.whole = arguments
 
     def call(self) -> Call:
-        call = native_call(self.name, "".join(self.pieces) or self.whole, self.id * (self.id != _NEEDS_NO_ID))
+        call = native_call(self.name, "".join(self.pieces) or self.whole, _real_id(self.id))
         if isinstance(self.whole, dict):
             call.irregular = "its arguments are an object where the protocol wants a string"
         elif self.shares_index:

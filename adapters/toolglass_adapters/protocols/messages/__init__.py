@@ -2,7 +2,7 @@
 
 from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.messages.editing import MessagesEditor
-from toolglass_adapters.protocols.messages.reading import read_reply, read_request
+from toolglass_adapters.protocols.messages.reading import FINISHES, read_reply, read_request
 from toolglass_adapters.protocols.messages.restoring import MessagesStream, restore_whole
 from toolglass_adapters.wire.jsonio import JsonObject
 
@@ -23,4 +23,7 @@ MESSAGES = Protocol(
     editor=MessagesEditor,
     restore_whole=restore_whole,
     restore_stream=MessagesStream,
+    with_token_limit=lambda body, tokens: body | {"max_tokens": tokens},
+    key_header="x-api-key",
+    filter_reasons=tuple(reason for reason, finish in FINISHES.items() if finish == "filtered"),
 )

@@ -15,9 +15,9 @@ class MessagesEditor(Editor):
         if block.get("type") == "tool_use":
             found = [{"type": "text", "text": wording.calls(calls_in([block]))}]
         elif block.get("type") == "tool_result":
-            name = callers.name_for(block.get("tool_use_id")) + " (an error)" * (
-                block.get("is_error") is True
-            )
+            name = callers.name_for(block.get("tool_use_id"))
+            if block.get("is_error") is True:
+                name += " (an error)"
             content = self.worded_result(wording, name, block.get("content"))
             found = [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
         else:

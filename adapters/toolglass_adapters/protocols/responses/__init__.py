@@ -3,7 +3,7 @@
 from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.chat import error_body
 from toolglass_adapters.protocols.responses.editing import ResponsesEditor
-from toolglass_adapters.protocols.responses.reading import LAST_EVENTS, read_reply, read_request
+from toolglass_adapters.protocols.responses.reading import FILTERED, LAST_EVENTS, read_reply, read_request
 from toolglass_adapters.protocols.responses.restoring import ResponsesStream, restore_whole
 
 RESPONSES = Protocol(
@@ -17,4 +17,7 @@ RESPONSES = Protocol(
     editor=ResponsesEditor,
     restore_whole=restore_whole,
     restore_stream=ResponsesStream,
+    with_token_limit=lambda body, tokens: body | {"max_output_tokens": tokens},
+    logprobs_fields={"include": ["message.output_text.logprobs"], "top_logprobs": 3},
+    filter_reasons=(FILTERED,),
 )

@@ -9,6 +9,7 @@ from toolglass_adapters.protocols.chat import reading as chat
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+FILTERED = "content_filter"
 _DELTAS = {
     "response.output_text.delta": "message",
     "response.refusal.delta": "message",
@@ -159,7 +160,7 @@ def read_reply(body: bytes) -> Reply:
         reply.finish_reason = (
             as_text(as_object(response.get("incomplete_details")).get("reason")) or "incomplete"
         )
-        reply.finish = "filtered" if reply.finish_reason == "content_filter" else "length"
+        reply.finish = "filtered" if reply.finish_reason == FILTERED else "length"
     elif status in ("failed", "cancelled"):
         reply.error = reply.error or f"the response's status is {status}"
     reply.prompt_tokens, reply.completion_tokens = (

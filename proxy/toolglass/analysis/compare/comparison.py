@@ -61,6 +61,8 @@ class EarlyStop:
 
 @dataclass(slots=True)
 class Comparison:
+    """Side B against side A, on one rate."""
+
     names: tuple[str, str]
     setups: tuple[list[str], list[str]]
     rate: str
@@ -120,7 +122,10 @@ class Comparison:
 
 
 def gain_sign(rate: str) -> int:
-    """OCR counts unwanted calls, so there less is better."""
+    """1 if more of a rate is better, and -1 if less is.
+
+    OCR counts unwanted calls, so there less is better.
+    """
     return -1 if rate == "ocr" else 1
 
 
@@ -169,7 +174,9 @@ def differences_in_setup(a: Sequence[Row], b: Sequence[Row]) -> list[str]:
         if before and after and before != after and not (name == "version" and "stack" in found):
             found.append(name)
     before, after = ({row.upstream for row in side} - {None} for side in (a, b))
-    return found or ["upstream"] * bool(before and after and before != after)
+    if not found and before and after and before != after:
+        return ["upstream"]
+    return found
 
 
 def _noise(source: str, a: Sequence[Row], b: Sequence[Row], rate: str) -> Noise | None:
@@ -196,7 +203,10 @@ def _noise_floor(
 
 
 def _at_budget(found: Comparison, pairs: list[Pair], budget: Budget) -> list[Pair]:
-    """After ParEvalLayer (arXiv 2608.02444): one look at a preset budget, with each group's share."""
+    """The pairs that a decision at a budget rests on.
+
+    After ParEvalLayer (arXiv 2608.02444): one look at a preset budget, with each group's share.
+    """
     sides: dict[str, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
     for pair in pairs:
         sides[pair.unit][0].extend(pair.a)
@@ -223,8 +233,10 @@ def _warn(found: Comparison, a: Sequence[Row], b: Sequence[Row]) -> None:
             f"{count(found.unanswered, 'turn')} found the stack down or busy. They are left out."
         )
     if found.measure is None:
-        where = "No pair has" if found.paired_by else "A side lacks"
-        found.cautions.append(f"{where} a defined {found.rate}{' on both sides' * bool(found.paired_by)}.")
+        if found.paired_by:
+            found.cautions.append(f"No pair has a defined {found.rate} on both sides.")
+        else:
+            found.cautions.append(f"A side lacks a defined {found.rate}.")
     if found.paired_by is None:
         found.cautions.append(
             "The sides share no case or replayed request, so they may differ in their tasks too."
@@ -243,7 +255,7 @@ def compare(
     budget: Budget | None = None,
     repeat: Sequence[Row] = (),
 ) -> Comparison:
-    """`repeat` is a replay of `a` on its own set-up, if there is one."""
+    """Compares side `b` with side `a`. `repeat` is a replay of `a` on its own set-up, if there is one."""
     setups = [sorted(map(str, {row.setup for row in side})) for side in (a, b)]
     found = Comparison(
         names, (setups[0], setups[1]), rate, margin, differences_in_setup(a, b), pairing.paired_by(a, b)

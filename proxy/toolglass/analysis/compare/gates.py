@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.analysis.compare.comparison import Comparison, compare, gain_sign
 from toolglass.analysis.compare.pairing import ALL_RATES, Row, hit_of, paired_by, pairs_of
-from toolglass.analysis.compare.wording import difference_words, points
 from toolglass.analysis.reports.rates import RATES
 from toolglass.analysis.reports.report import Group
 from toolglass.analysis.reports.tasks import TASK_RATES
 from toolglass.analysis.reports.wording import listed, title_of
+from toolglass.analysis.stats.format import difference_words, points
 
 GateStatus: TypeAlias = Literal["passed", "failed", "inconclusive"]
 GATE_RATES = (*ALL_RATES, "flip_rate", *TASK_RATES)
@@ -74,10 +74,11 @@ def against_threshold(group: Group, threshold: Threshold) -> GateResult:
         (most <= threshold.value, low > threshold.value),
     )
     status = _status(*(above if threshold.at_least else below))
-    detail = f"{points(mean)}% [{points(low)}-{points(high)}]" + f", with {points(1 - known)}% unanswered" * (
-        known < 1
-    )
-    detail += ": too few episodes to know" * (status == "inconclusive")
+    detail = f"{points(mean)}% [{points(low)}-{points(high)}]"
+    if known < 1:
+        detail += f", with {points(1 - known)}% unanswered"
+    if status == "inconclusive":
+        detail += ": too few episodes to know"
     return GateResult(*named, status, detail, threshold.rate, mean, low, high)
 
 
@@ -116,8 +117,10 @@ def _against_baseline(
     gain = difference if gain_sign(found.rate) > 0 else -difference
     status = _status((1 - lost) * gain.low - lost >= -found.margin, found.verdict == "worse")
     detail = f"from {points(found.measure.a)}% to {points(found.measure.b)}%, {difference_words(difference)}"
-    detail += f", with {points(lost)}% not run or unanswered" * bool(lost)
-    detail += ": too few episodes to know" * (status == "inconclusive")
+    if lost:
+        detail += f", with {points(lost)}% not run or unanswered"
+    if status == "inconclusive":
+        detail += ": too few episodes to know"
     return GateResult(*named, status, detail, found.rate, difference.mean, difference.low, difference.high)
 
 

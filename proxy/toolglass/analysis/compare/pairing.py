@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from toolglass.analysis.reports.accuracy import SUCCESS
 from toolglass.analysis.reports.findings import Setup
 from toolglass.analysis.reports.rates import RATES, TurnClass, hits_of
+from toolglass.errors import ToolglassError
 
 PairedBy: TypeAlias = Literal["request", "case"]
 TURN_RATES = (*RATES, "tcr", "ocr")
@@ -43,7 +44,7 @@ class Row(NamedTuple):
 
 
 def hit_of(row: Row, rate: str) -> bool | None:
-    """None when the row is outside the rate's denominator."""
+    """Whether a row is a hit, or None if it is outside the rate's denominator."""
     if rate in RATES:
         return hits_of(row.kind, "default").get(rate)
     if rate == "success":
@@ -67,7 +68,10 @@ def _first_cases(rows: Iterable[Row]) -> dict[str, str]:
 
 
 def by_unit(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    """Turns of one episode are not independent, and neither are episodes of one case."""
+    """The rows of each independent unit.
+
+    Turns of one episode are not independent, and neither are episodes of one case.
+    """
     cases, units = _first_cases(rows), defaultdict(list)
     for row in rows:
         units[f"case {cases[row.origin]}" if row.origin in cases else row.origin].append(row)
@@ -89,11 +93,15 @@ class Pair:
         return bool(self.a and self.b)
 
     def transitions(self) -> Iterator[tuple[Row, Row]]:
-        """Turn by turn. Where one side has more repeats, each meets one of the other's in rotation."""
+        """Each turn of one side with its turn of the other.
+
+        Turn by turn. Where one side has more repeats, each meets one of the other's in rotation.
+        """
         steps: dict[int, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
         for side, rows in enumerate((self.a, self.b)):
             for row in rows:
-                steps[row.turn][side].extend([row] * row.kind.is_turn)
+                if row.kind.is_turn:
+                    steps[row.turn][side].append(row)
         for before, after in steps.values():
             for _, one, other in zip(range(max(len(before), len(after))), cycle(before), cycle(after)):
                 yield one, other
@@ -108,7 +116,7 @@ def paired_by(a: Sequence[Row], b: Sequence[Row]) -> PairedBy | None:
 
 
 def pairs_of(a: Sequence[Row], b: Sequence[Row], by: PairedBy) -> list[Pair]:
-    """Also those that lack a side."""
+    """The pairs of two sides, those that lack a side too."""
     pairs: dict[object, Pair] = {}
     for side, rows in (("a", a), ("b", b)):
         for unit, members in by_unit(rows).items():
@@ -149,3 +157,10 @@ def own_repeats(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
             for half, episode in zip(halves, episodes if len(episodes) > 1 else [], strict=False):
                 half.extend(row for row in members if row.episode == episode and row.case == case)
     return halves
+
+
+def checked_rate(rate: str, among: Sequence[str] = ALL_RATES) -> str:
+    name = rate.strip().lower().replace("-", "_").replace(" ", "_")
+    if name not in among:
+        raise ToolglassError(f"there is no rate {rate!r} here; choose from {', '.join(among)}")
+    return name

@@ -1,40 +1,10 @@
-"""Numbers in words, the same in the terminal and on pages."""
+"""A comparison in words, for every layout."""
 
 from collections.abc import Iterator
-from typing import Protocol
 
 from toolglass.analysis.compare.comparison import Comparison
-from toolglass.analysis.stats.differences import Estimate
-from toolglass.util.text import count
-
-
-class Bounded(Protocol):
-    @property
-    def mean(self) -> float: ...
-    @property
-    def low(self) -> float: ...
-    @property
-    def high(self) -> float: ...
-
-
-def points(value: float) -> str:
-    """Only a perfect rate reads 100, and only an empty one 0."""
-    rounded = round(100 * value)
-    if rounded in (0, 100) and 1e-9 < value < 1 - 1e-9:
-        return f"{min(max(100 * value, 0.1), 99.9):.1f}"
-    return str(rounded)
-
-
-def with_interval(rate: Bounded) -> str:
-    return f"{points(rate.mean)}% [{points(rate.low)}-{points(rate.high)}]"
-
-
-def signed(value: float) -> str:
-    return "0" if abs(value) < 1e-9 else f"{'+' if value > 0 else '-'}{points(abs(value))}"
-
-
-def difference_words(found: Estimate) -> str:
-    return f"{signed(found.mean)} points [{signed(found.low)}, {signed(found.high)}]"
+from toolglass.analysis.stats.format import difference_words, points
+from toolglass.util.text import count, first_few
 
 
 def verdict_words(found: Comparison) -> str:
@@ -55,8 +25,10 @@ def _basis(found: Comparison) -> str:
         return f"{count(measure.units if measure else 0, 'episode')} or cases, not paired"
     pairs, units = (measure.pairs, measure.units) if measure else (0, 0)
     how = "replayed request" if found.paired_by == "request" else "case"
-    left = f"; {count(found.left_out, 'pair')} left out, where the rate is undefined" * bool(found.left_out)
-    return f"{count(pairs, 'pair')} by {how}, in {count(units, 'independent unit')}{left}"
+    basis = f"{count(pairs, 'pair')} by {how}, in {count(units, 'independent unit')}"
+    if found.left_out:
+        basis += f"; {count(found.left_out, 'pair')} left out, where the rate is undefined"
+    return basis
 
 
 def comparison_lines(found: Comparison) -> Iterator[tuple[str, str]]:
@@ -64,12 +36,13 @@ def comparison_lines(found: Comparison) -> Iterator[tuple[str, str]]:
     measure = found.measure
     means = (f"{points(measure.a)}%, ", f"{points(measure.b)}%, ") if measure else ("", "")
     for label, name, mean, setups in zip("AB", found.names, means, found.setups, strict=True):
-        yield label, f"{name}: {mean}{'; '.join(setups[:3])}{'; …' * (len(setups) > 3)}"
+        yield label, f"{name}: {mean}{first_few(setups, 3, '; ')}"
     if measure:
-        yield "B - A", difference_words(measure.difference) + ", where less is better" * (found.rate == "ocr")
+        direction = ", where less is better" if found.rate == "ocr" else ""
+        yield "B - A", difference_words(measure.difference) + direction
     yield "from", _basis(found)
     if part := found.partial:
-        short = f". Short of their share: {', '.join(part.uncovered)}" * bool(part.uncovered)
+        short = f". Short of their share: {', '.join(part.uncovered)}" if part.uncovered else ""
         yield (
             "budget",
             f"{part.budget:,} of {count(part.tasks, 'task')}, and {part.finished:,} are finished{short}",

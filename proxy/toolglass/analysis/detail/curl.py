@@ -7,9 +7,10 @@ from shlex import quote
 from urllib.parse import quote as percent_encoded
 
 from toolglass.util.text import inert_json, printable
-from toolglass_adapters.model.exchange import Exchange, header
+from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.credentials import MASK
+from toolglass_adapters.wire.headers import header
 from toolglass_adapters.wire.jsonio import load_object
 
 _LONGEST_BODY = 60_000  # well under the limit on one argument
@@ -19,7 +20,10 @@ _IN_A_URL = "/?%&=:@,;+[]"
 
 
 def _inline_body(exchange: Exchange) -> str | None:
-    """Only JSON can have its control characters written another way, so that pasting it is safe."""
+    """The body as an argument, if it is small JSON.
+
+    Only JSON can have its control characters written another way, so that pasting it is safe.
+    """
     try:
         body = exchange.sent_request_body or decode_body(
             exchange.request_body, exchange.request_headers, _LONGEST_BODY
@@ -31,28 +35,37 @@ def _inline_body(exchange: Exchange) -> str | None:
     return None
 
 
+def _url(exchange: Exchange) -> str:
+    """The request's URL as a shell word, without the masked parts of its query."""
+    path = "/" + exchange.path.removeprefix("/")
+    if query := "&".join(pair for pair in exchange.query.split("&") if pair and MASK not in pair):
+        path += f"?{query}"
+    path = percent_encoded(path, _IN_A_URL, errors="replace")
+    if exchange.upstream_url and re.match(r"https?://", exchange.upstream_url):
+        return quote(percent_encoded(exchange.upstream_url, _IN_A_URL) + path)
+    return '"$UPSTREAM"' + quote(path)
+
+
 def curl_command(exchange: Exchange) -> str:
-    query = "&".join(pair for pair in exchange.query.split("&") if pair and MASK not in pair)
-    path = percent_encoded(
-        "/" + exchange.path.removeprefix("/") + f"?{query}" * bool(query), _IN_A_URL, errors="replace"
+    parts, body = (
+        [f"curl -g -X {quote(printable(exchange.method))} --url {_url(exchange)}"],
+        _inline_body(exchange),
     )
-    known = re.match(r"https?://", exchange.upstream_url or "")
-    url = (
-        quote(percent_encoded(exchange.upstream_url or "", _IN_A_URL) + path)
-        if known
-        else '"$UPSTREAM"' + quote(path)
-    )
-    parts, body = [f"curl -g -X {quote(printable(exchange.method))} --url {url}"], _inline_body(exchange)
-    piped = body is None and bool(exchange.request_body)
-    for name in (*_PLAIN_HEADERS, *["content-encoding"] * (piped and not exchange.sent_request_body)):
-        if value := header(exchange.request_headers, name) or (
-            name == "content-type" and body and "application/json"
-        ):
+    piped, names = body is None and bool(exchange.request_body), list(_PLAIN_HEADERS)
+    if piped and not exchange.sent_request_body:
+        names.append("content-encoding")
+    for name in names:
+        usual = "application/json" if name == "content-type" and body else None
+        if value := header(exchange.request_headers, name) or usual:
             parts.append("-H " + quote(f"{name}: {printable(' '.join(value.split()))}"))
     parts += [
         f'-H "{name}: {scheme}$API_KEY"'
         for name, scheme in _KEY_HEADERS.items()
         if header(exchange.request_headers, name)
     ]
-    parts += [f"--data-raw {quote(body)}"] if body else ["--data-binary @-"] * piped
-    return f"toolglass show --body sent -- {quote(exchange.id)} |\n" * piped + " \\\n  ".join(parts)
+    if body:
+        parts.append(f"--data-raw {quote(body)}")
+    elif piped:
+        parts[0] = f"toolglass show --body sent -- {quote(exchange.id)} |\n{parts[0]}"
+        parts.append("--data-binary @-")
+    return " \\\n  ".join(parts)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from toolglass.util.text import count
+from toolglass.util.text import capitalised, count
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.observations import calls_written, describe
 from toolglass.verdicts.prompt_losses import losses
@@ -36,25 +36,26 @@ def _of_prompt(facts: Facts, observation: Observation) -> str:
     if sent.tools and len(lost.tools) == len(sent.tools):
         parts.append("it holds none of the tools")
     elif lost.of_schemas:
-        parts.append(lost.of_schemas.replace("the rendered prompt", "it", 1))
+        parts.append(f"it lacks {lost.schema_parts}")
     elif sent.tools and lost.tools_shown:
         parts.append(f"it holds the {count(len(sent.tools), 'tool')}, with no keyword missing")
     return "; ".join(parts)
 
 
 def _of_reply(facts: Facts, observation: Observation) -> str:
-    wrote = (
-        f"the model wrote {describe(calls_written(facts, observation))}" + " (cut short)" * observation.cut
-    )
+    wrote = f"the model wrote {describe(calls_written(facts, observation))}"
+    if observation.cut:
+        wrote += " (cut short)"
     if observation.kind == "raw":
         return f"a fresh raw replay, with no parser or grammar: {wrote}"
     logprobs = f"a grammar stepped in: {observation.forced}" if observation.forced else wrote
-    shown = [f"by its log-probabilities {logprobs}"] * bool(observation.text)
+    shown = [f"by its log-probabilities {logprobs}"] if observation.text else []
     if observation.kind == "recorded":
         return f"the recorded reply: {'; '.join(shown)}"
-    how = (
-        "streamed" if observation.kind == "stream" else "not streamed" if facts.sent.stream else "sent again"
-    )
+    if observation.kind == "stream":
+        how = "streamed"
+    else:
+        how = "not streamed" if facts.sent.stream else "sent again"
     alike = "as recorded" if observation.reproduces else "unlike the recorded reply"
     return "; ".join([f"a fresh sample, {how}: {observation.outcome}, {alike}", *shown])
 
@@ -70,16 +71,18 @@ def statements(facts: Facts) -> Iterator[Statement]:
             )
         else:
             topic, summary = "said", _of_reply(facts, one)
-        summary = summary[0].upper() + summary[1:] + "."
+        summary = capitalised(summary) + "."
         yield Statement(
             topic, one.kind, one.kind in FRESH, one.applies, summary, one.text or one.reply, one.probe_id
         )
 
 
 def cautions(found: list[Statement]) -> list[str]:
-    said = [CAUTIONS["fresh"]] * any(one.fresh for one in found)
+    said = [CAUTIONS["fresh"]] if any(one.fresh for one in found) else []
     if found and not any(one.topic == "saw" for one in found):
         said.append(
             "What the model saw could not be checked: the stack gave no rendered prompt or token counts."
         )
-    return said + [CAUTIONS["changed"]] * any(not one.applies for one in found)
+    if any(not one.applies for one in found):
+        said.append(CAUTIONS["changed"])
+    return said

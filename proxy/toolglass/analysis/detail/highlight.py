@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from toolglass.util.jsonout import as_json
 from toolglass.verdicts.calls import CheckedCall
+from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.wire.jsonio import JsonObject, loads
 
 _MARK = "\0here\0"
@@ -49,7 +50,7 @@ def marked_arguments(checked: CheckedCall) -> Marked:
     arguments = checked.call.arguments
     if arguments is None:
         return _where_it_breaks(checked.call.raw).clipped()
-    if checked.fault != "invalid_arguments":
+    if checked.fault != Outcome.INVALID_ARGUMENTS:
         return Marked("", "", as_json(arguments)).clipped()
     rest, wrong = _swapped(arguments, checked.path)
     before, _, after = as_json(rest).partition(as_json(_MARK))

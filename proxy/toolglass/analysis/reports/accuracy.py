@@ -81,7 +81,10 @@ def _case_rate(rows: list[Scored], hit_when: bool, method: str) -> CaseRate | No
 
 
 def balanced(tcr: CaseRate, ocr: CaseRate) -> Balanced:
-    """The two kinds of case are independent, so the distances to each end add in quadrature."""
+    """BTA, from TCR and OCR.
+
+    The two kinds of case are independent, so the distances to each end add in quadrature.
+    """
     held_back = Estimate(1 - ocr.mean, 1 - ocr.high, 1 - ocr.low)
     both = added(Estimate(tcr.mean, tcr.low, tcr.high), held_back, 0.5)
     return Balanced(both.mean, both.low, both.high, (tcr.worst + 1 - ocr.worst) / 2)
@@ -118,7 +121,7 @@ class Success:
 
 
 def success_of(rewards: Mapping[str, list[float]], method: str) -> Success | None:
-    """From the rewards of each task's episodes."""
+    """The rate of success, from the rewards of each task's episodes."""
     tallies = {
         task: [sum(reward >= SUCCESS for reward in found), len(found)] for task, found in rewards.items()
     }

@@ -65,7 +65,7 @@ def _flips(turns: Iterable[CaseTurn], method: str) -> Rate | None:
 
 
 def pollution_of(turns: Sequence[CaseTurn], method: str) -> Pollution | None:
-    """`turns` are in starting order."""
+    """The rates of each view, and the flip rates. `turns` are in starting order."""
     scored: dict[str | None, list[Scored]] = defaultdict(list)
     for turn in turns:
         scored[turn.view].append(Scored(turn.family, bool(turn.tools), turn.correct, turn.failed_stage, 1))

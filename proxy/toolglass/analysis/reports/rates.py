@@ -10,6 +10,7 @@ from typing import NamedTuple
 from toolglass.analysis.stats.intervals import METHODS
 from toolglass.verdicts import RateFacts
 from toolglass.verdicts.outcomes import PRODUCED, USABLE
+from toolglass_adapters.model.codes import Outcome
 
 RATES = ("call_validity", "fidelity", "fidelity_floor", "delivered")
 
@@ -37,8 +38,8 @@ def hits_of(kind: TurnClass, rule: str) -> dict[str, bool]:
     produced, usable = is_produced(kind, rule), outcome in USABLE
     rightful, hidden = rate_facts.rightful, rate_facts.hidden
     if rule == "paper":  # flags are ignored, all prose is a miss, and arguments need only parse
-        usable = usable or outcome == "invalid_arguments"
-        rightful, hidden = False, outcome == "server_parse_failure"
+        usable = usable or outcome == Outcome.INVALID_ARGUMENTS
+        rightful, hidden = False, outcome == Outcome.SERVER_PARSE_FAILURE
     members = {
         "call_validity": (is_turn and produced and rate_facts.attempted, usable),
         "fidelity": (is_turn and produced and not rightful, usable),
@@ -50,6 +51,8 @@ def hits_of(kind: TurnClass, rule: str) -> dict[str, bool]:
 
 @dataclass(frozen=True, slots=True)
 class Rate:
+    """A mean over independent units, its 95% interval, and the pooled counts."""
+
     mean: float
     low: float
     high: float
@@ -63,7 +66,10 @@ class Rate:
 
 
 def rate_among(fractions: Mapping[tuple[int, int], int], episodes: int, method: str) -> Rate | None:
-    """From how many episodes have each number of hits and denominator. With none it is undefined, never 0."""
+    """A rate with its interval.
+
+    From how many episodes have each number of hits and denominator. With none it is undefined, never 0.
+    """
     if not fractions:
         return None
     values, hits, n = list[float](), 0, 0
@@ -76,12 +82,15 @@ def rate_among(fractions: Mapping[tuple[int, int], int], episodes: int, method: 
 
 
 def rate_of(tallies: Mapping[str, list[int]], episodes: int, method: str) -> Rate | None:
-    """From each episode's hits and denominator."""
+    """A rate, from each episode's hits and denominator."""
     return rate_among(Counter((hits, n) for hits, n in tallies.values()), episodes, method)
 
 
 def rate_over(trials: Iterable[tuple[str, bool | None]], method: str) -> Rate | None:
-    """From single trials, each with its independent unit. None is outside the denominator."""
+    """A rate with its interval.
+
+    From single trials, each with its independent unit. None is outside the denominator.
+    """
     tallies: dict[str, list[int]] = {}
     for unit, hit in trials:
         tally = tallies.setdefault(unit, [0, 0])

@@ -4,15 +4,18 @@ from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeAlias
 
+from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports import channels
 from toolglass.analysis.reports.accuracy import Accuracy, Success
 from toolglass.analysis.reports.findings import Finding
 from toolglass.analysis.reports.flips import Pollution
-from toolglass.analysis.reports.gaps import Gap, gap_warnings
+from toolglass.analysis.reports.gaps import gap_as_json, gap_warnings
 from toolglass.analysis.reports.rates import Rate
 from toolglass.analysis.reports.scorecard import Cell
 from toolglass.analysis.reports.tasks import TASK_RATES, Tasks
 from toolglass.util.text import count
+from toolglass_adapters.model.codes import Outcome
+from toolglass_adapters.model.gap import Gap
 from toolglass_adapters.wire.jsonio import JsonObject
 
 GroupKey: TypeAlias = tuple[str | None, ...]
@@ -20,6 +23,8 @@ GroupKey: TypeAlias = tuple[str | None, ...]
 
 @dataclass(slots=True)
 class Group:
+    """The counts and rates of the exchanges that share a key."""
+
     key: dict[str, str | None]
     episodes: int = 0
     turns: int = 0
@@ -78,6 +83,8 @@ class Group:
 
 @dataclass(slots=True)
 class Report:
+    """Outcomes and rates by group, and what went wrong."""
+
     by: list[str]
     rule: str
     ci: str
@@ -86,6 +93,9 @@ class Report:
     left_out: dict[str, int]
     """Exchanges in no group: `passthrough`, `proxy_refused`, `no_tools` and `probe`."""
     gaps: list[Gap]
+    filters: Filters
+    saved_as: str | None = None
+    """Its `report_id` in `v_rates`, if it was saved."""
 
     def as_json(self) -> JsonObject:
         return {
@@ -105,12 +115,12 @@ class Report:
                 for one in self.comparisons()
             ],
             "left_out": self.left_out,
-            "gaps": [gap.as_json() for gap in self.gaps],
+            "gaps": [gap_as_json(gap) for gap in self.gaps],
             "notes": self.notes(),
         }
 
     def comparisons(self) -> list[channels.ChannelComparison]:
-        """For each set-up that was tried on several channels."""
+        """The channels side by side, for each set-up that was tried on several."""
         others = [name for name in self.by if name != "channel"]
         rates: dict[GroupKey, dict[str, Rate]] = defaultdict(dict)
         for group in self.groups:
@@ -151,8 +161,8 @@ class Report:
             reasons = {
                 "no_tools": "offered no tools",
                 "probe": "sent as probes",
-                "passthrough": "not analysed (passthrough)",
-                "proxy_refused": "refused by Toolglass (proxy_refused)",
+                Outcome.PASSTHROUGH: "not analysed (passthrough)",
+                Outcome.PROXY_REFUSED: "refused by Toolglass (proxy_refused)",
             }
             listed = ", ".join(f"{n:,} {reasons[name]}" for name, n in sorted(self.left_out.items()))
             notes.append(f"Exchanges outside all rates: {listed}.")

@@ -1,7 +1,7 @@
 """The model and tool scorecard: four parts for each tool, their weighted score, and what to do about it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from toolglass.analysis.reports.accuracy import SUCCESS
@@ -9,20 +9,11 @@ from toolglass.analysis.reports.flips import CaseTurn, after_a_right_original
 from toolglass.analysis.reports.rates import Rate, rate_over
 from toolglass.analysis.reports.tasks import TaskRow
 from toolglass.analysis.stats.differences import Estimate
+from toolglass.config.sections import Scorecard
 
 PARTS = ("routing", "arguments", "end_to_end", "consistency")
 ALL_TOOLS, NO_CALL = "(all)", "(no call)"
 _BEFORE_ARGUMENTS = ("attempted", "parsed", "right_tool")
-
-
-@dataclass(frozen=True, slots=True)
-class Rules:
-    weights: Mapping[str, float]
-    eliminate_below: float
-    watch_below: float
-    alert_below: float
-    core_tools: Collection[str]
-    """If empty, every tool is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +41,10 @@ class Cell:
 
 
 def _end_to_end(turns: Sequence[CaseTurn], rewards: Mapping[str, float]) -> Iterator[tuple[str, bool | None]]:
-    """An episode's reward decides, or else whether all of its turns with gold were right."""
+    """Whether each episode succeeded.
+
+    An episode's reward decides, or else whether all of its turns with gold were right.
+    """
     episodes: dict[str, list[CaseTurn]] = defaultdict(list)
     for turn in turns:
         episodes[turn.episode].append(turn)
@@ -81,15 +75,19 @@ def _parts(
     return {part: rate_over(found, method) for part, found in trials.items()}
 
 
-def _grade(cell: Cell, rules: Rules) -> None:
-    """The parts share their cases, so the score's ends are the weighted ends: wide rather than wrong."""
-    present = [(rules.weights[part], rate) for part, rate in cell.parts.items() if rate]
+def _grade(cell: Cell, rules: Scorecard) -> None:
+    """Gives a cell its score and its marks.
+
+    The parts share their cases, so the score's ends are the weighted ends: wide rather than wrong.
+    """
+    weights: dict[str, float] = rules.weights.model_dump()
+    present = [(weights[part], rate) for part, rate in cell.parts.items() if rate]
     if weight := sum(share for share, _ in present):
         ends = (
             sum(share * getattr(rate, end) for share, rate in present) / weight
             for end in ("mean", "low", "high")
         )
-        cell.score, cell.weight = Estimate(*ends), weight / sum(rules.weights.values())
+        cell.score, cell.weight = Estimate(*ends), weight / sum(weights.values())
     for name, part, threshold in (
         ("eliminated", "end_to_end", rules.eliminate_below),
         ("watch", "arguments", rules.watch_below),
@@ -107,10 +105,13 @@ def scorecard_of(
     turns: Sequence[CaseTurn],
     tasks: Sequence[TaskRow],
     rewards: Mapping[str, float],
-    rules: Rules,
+    rules: Scorecard,
     method: str,
 ) -> list[Cell]:
-    """A case or task counts for each tool that it needs. `turns` are in starting order."""
+    """A cell for each tool.
+
+    A case or task counts for each tool that it needs. `turns` are in starting order.
+    """
     by_tool: dict[str, tuple[list[CaseTurn], list[TaskRow]]] = defaultdict(lambda: ([], []))
     for turn in turns:
         for tool in (ALL_TOOLS, *(turn.tools or [NO_CALL])):

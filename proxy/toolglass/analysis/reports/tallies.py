@@ -9,6 +9,7 @@ from toolglass.analysis.reports.rates import RATES, Rate, TurnClass, hits_of, is
 from toolglass.analysis.reports.report import Group, GroupKey
 from toolglass.channels import BUILT_IN
 from toolglass.verdicts.outcomes import NAMES, OUTSIDE_RATES
+from toolglass_adapters.model.codes import Blame, Outcome
 
 _FAR_APART = 0.15
 
@@ -46,7 +47,7 @@ def _count(group: Group, tally: Tally, rule: str) -> None:
         group.calls += number * tally.calls_each
         group.produced += number * is_produced(kind, rule)
         if (
-            kind.outcome == "prose"
+            kind.outcome == Outcome.PROSE
             and kind.rate_facts.produced
             and not (kind.rate_facts.rightful or tally.cause)
         ):
@@ -54,7 +55,7 @@ def _count(group: Group, tally: Tally, rule: str) -> None:
 
 
 def _make_ups(tallies: list[Tally]) -> dict[_MakeUp, list[str]]:
-    """With the episodes that have each."""
+    """Each make-up, with the episodes that have it."""
     numbers: dict[str, list[int]] = defaultdict(list)  # plain numbers are quick to hash
     for index, tally in enumerate(tallies):
         for episode, number in tally.by_episode.items():
@@ -112,7 +113,10 @@ def _summarise(group: Group, tallies: list[Tally], rule: str, ci: str, name_of: 
 
 
 def _place_in_order(dimension: str, value: str | None) -> tuple[int, str]:
-    """Built-in channels go from the least intervention to the most, and missing values last."""
+    """The sort key of one value of a group's key.
+
+    Built-in channels go from the least intervention to the most, and missing values last.
+    """
     known = list(BUILT_IN) if dimension == "channel" else []
     return known.index(value) if value in known else len(known) + (value is None), value or ""
 
@@ -120,7 +124,10 @@ def _place_in_order(dimension: str, value: str | None) -> tuple[int, str]:
 def groups_of(
     tallies: Iterable[Tally], by: list[str], rule: str, ci: str, name_of: Callable[[str], str]
 ) -> dict[GroupKey, Group]:
-    """`name_of` gives the name to show for an episode's id."""
+    """A report's groups, with their counts and rates.
+
+    `name_of` gives the name to show for an episode's id.
+    """
     rows: dict[GroupKey, list[Tally]] = defaultdict(list)
     for tally in tallies:
         if tally.kind.rate_facts.counted:
@@ -146,7 +153,7 @@ def left_out_of(tallies: Iterable[Tally]) -> dict[str, int]:
 def faults_of(
     tallies: Iterable[Tally], texts_of: Callable[[list[str]], Mapping[str, tuple[str, str | None]]]
 ) -> list[Fault]:
-    """`texts_of` gives the reason and fix of each example."""
+    """The failures, by set-up, cause and blame. `texts_of` gives the evidence and fix of each example."""
     totals, produced = Counter[Setup](), Counter[Setup]()
     faults: dict[tuple[Setup, str, str], list[Tally]] = defaultdict(list)
     for tally in tallies:
@@ -154,7 +161,7 @@ def faults_of(
             totals[tally.setup] += tally.exchanges
             produced[tally.setup] += tally.exchanges * tally.kind.rate_facts.produced
             if tally.cause:
-                faults[tally.setup, tally.cause, tally.blame or "undetermined"].append(tally)
+                faults[tally.setup, tally.cause, tally.blame or Blame.UNDETERMINED].append(tally)
     examples = {key: max((one.exchanges, one.example) for one in found)[1] for key, found in faults.items()}
     texts = texts_of(list(examples.values()))
     return [

@@ -44,7 +44,7 @@ class Timeline:
 
 
 def timeline_of(moments: Iterable[Moment], first_us: int, last_us: int) -> Timeline:
-    """`moments` are in starting order, between those two times."""
+    """Counts exchanges into buckets of time. `moments` are in starting order, between those two times."""
     least = (last_us - first_us) / 1e6 / (_MOST_BUCKETS - 1)
     step = 10**6 * next(
         (step for step in _STEPS_S if step >= least), ceil(least / _STEPS_S[-1]) * _STEPS_S[-1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from toolglass.analysis.compare.wording import points, with_interval
 from toolglass.analysis.reports.accuracy import Accuracy
 from toolglass.analysis.reports.findings import stack_title
 from toolglass.analysis.reports.flips import Pollution
@@ -10,7 +9,9 @@ from toolglass.analysis.reports.rates import Rate
 from toolglass.analysis.reports.report import Group, Report
 from toolglass.analysis.reports.scorecard import Cell
 from toolglass.analysis.reports.tasks import Tasks
+from toolglass.analysis.stats.format import points, with_interval
 from toolglass.util.text import count
+from toolglass_adapters.model.codes import FlagName, Outcome
 
 SCORECARD_LEGEND = (
     "95% intervals are in brackets. A score with * leaves out the missing parts. "
@@ -19,8 +20,8 @@ SCORECARD_LEGEND = (
 
 
 def _why_undefined(group: Group) -> str:
-    refused = group.outcomes.get("gated", 0) + group.outcomes.get("rejected", 0)
-    dropped = group.flags.get("tools_dropped", 0)
+    refused = group.outcomes.get(Outcome.GATED, 0) + group.outcomes.get(Outcome.REJECTED, 0)
+    dropped = group.flags.get(FlagName.TOOLS_DROPPED, 0)
     if group.produced or not (refused or dropped):
         return "undefined"
     return f"{'refused' if refused >= dropped else 'dropped'} {max(refused, dropped)}/{group.attempts}"
@@ -144,7 +145,7 @@ def funnels(group: Group) -> Iterator[tuple[str, dict[str, int], bool | None]]:
 
 
 def marks_of(cell: Cell) -> str:
-    return ", ".join(mark.name + "?" * (not mark.certain) for mark in cell.marks)
+    return ", ".join(mark.name if mark.certain else f"{mark.name}?" for mark in cell.marks)
 
 
 def spoiled_words(cell: Cell) -> str:
@@ -154,5 +155,5 @@ def spoiled_words(cell: Cell) -> str:
 def method_of(report: Report) -> str:
     interval = {"beta": "pseudo-episode Beta", "bootstrap": "percentile bootstrap"}[report.ci]
     rule = "" if report.rule == "default" else f" Counted by the {report.rule} rule."
-    cases = " (TCR, OCR and BTA over cases)" * any(group.accuracy for group in report.groups)
+    cases = " (TCR, OCR and BTA over cases)" if any(group.accuracy for group in report.groups) else ""
     return f"Means are over episodes{cases}, with 95% intervals ({interval}).{rule}"

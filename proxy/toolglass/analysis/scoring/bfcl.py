@@ -16,7 +16,7 @@ _FOLDED = str.maketrans("'", '"', " ,./-_*^")
 
 
 def _folded(value: Any) -> Any:
-    """This makes "-1.5" equal "15"."""
+    """A value as BFCL compares it. This makes "-1.5" equal "15"."""
     return value.translate(_FOLDED).lower() if isinstance(value, str) else value
 
 
@@ -112,7 +112,10 @@ def _call_fits(made: ParsedCall, wanted: GoldCall, gold: Gold) -> bool:
 
 
 def matches(calls: Sequence[ParsedCall], gold: Gold) -> bool:
-    """There are as many calls as gold calls. Each gold call takes the first unused call that fits it."""
+    """Whether calls equal their gold.
+
+    There are as many calls as gold calls. Each gold call takes the first unused call that fits it.
+    """
     unused = list(calls)
     for wanted in gold.calls:
         index = next((index for index, made in enumerate(unused) if _call_fits(made, wanted, gold)), None)

@@ -33,10 +33,13 @@ class GoldMatches:
 
 
 def _fitting(recorded: Conversation, candidates: list[tuple[Conversation, Case]]) -> list[Case]:
-    """A harness may add a system prompt, or put the tools into one. Other tools would make other gold."""
-    fitting = [pair for pair in candidates if pair[0].tools == recorded.tools] or candidates * (
-        not recorded.tools
-    )
+    """The cases that fit a recorded conversation.
+
+    A harness may add a system prompt, or put the tools into one. Other tools would make other gold.
+    """
+    fitting = [pair for pair in candidates if pair[0].tools == recorded.tools]
+    if not fitting and not recorded.tools:
+        fitting = candidates
     return [case for _, case in [pair for pair in fitting if pair[0].system == recorded.system] or fitting]
 
 

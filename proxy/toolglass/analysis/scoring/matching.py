@@ -67,7 +67,7 @@ def pair_off(calls: Sequence[ParsedCall], wanted: Sequence[GoldCall], fits: Call
 
 
 def matches(calls: Sequence[ParsedCall], gold: Gold) -> bool:
-    """There are as many calls as gold calls."""
+    """Whether calls equal their gold. There are as many calls as gold calls."""
 
     def fits(made: ParsedCall, wanted: GoldCall) -> bool:
         return has_right_names(made, wanted) and all(

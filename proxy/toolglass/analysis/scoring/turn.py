@@ -7,6 +7,7 @@ from toolglass.analysis.scoring import bfcl, matching
 from toolglass.analysis.scoring.matching import ParsedCall
 from toolglass_adapters.formats.bfcl import sendable
 from toolglass_adapters.formats.gold import Gold
+from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.wire.jsonio import JsonObject
 
 STAGES = ("served", "attempted", "parsed", "right_tool", "right_argument_names", "right_values")
@@ -32,8 +33,11 @@ _WRONG_AT = {stage: Score(False, stage) for stage in STAGES}
 
 
 def _restraint(turn: Turn, parses: bool) -> tuple[Score, Score]:
-    """A call that was not wanted fails at `attempted`, the stage that decides whether to call."""
-    default = _RIGHT if not turn.calls and turn.outcome != "truncated" else _WRONG_AT["attempted"]
+    """The scores of a turn that wanted no call.
+
+    A call that was not wanted fails at `attempted`, the stage that decides whether to call.
+    """
+    default = _RIGHT if not turn.calls and turn.outcome != Outcome.TRUNCATED else _WRONG_AT["attempted"]
     return default, default if parses else _RIGHT
 
 
@@ -46,13 +50,14 @@ def _before_arguments(turn: Turn, calls: list[ParsedCall], gold: Gold) -> Score 
 
 
 def scores(turn: Turn, gold: Gold) -> tuple[Score, Score]:
-    """By the default rule, and by BFCL's."""
+    """A turn's scores, by the default rule and by BFCL's."""
     if not turn.produced or turn.hidden:
         return _UNANSWERED, _UNANSWERED
     # A harness of the user's own may have offered BFCL's names with their dots.
     calls = [
         ParsedCall(
-            name if name in gold.offered or turn.outcome == "unknown_tool" else sendable(name), arguments
+            name if name in gold.offered or turn.outcome == Outcome.UNKNOWN_TOOL else sendable(name),
+            arguments,
         )
         for name, arguments in turn.calls
         if arguments is not None

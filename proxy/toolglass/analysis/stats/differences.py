@@ -32,7 +32,7 @@ def paired(differences: Sequence[float]) -> Estimate:
 
 
 def added(first: Estimate, second: Estimate, scale: float = 1) -> Estimate:
-    """Of independent estimates, whose distances to each end add in quadrature."""
+    """The sum of independent estimates, whose distances to each end add in quadrature."""
     mean = first.mean + second.mean
     below = math.hypot(first.mean - first.low, second.mean - second.low)
     above = math.hypot(first.high - first.mean, second.high - second.mean)

@@ -50,5 +50,5 @@ def by_quota(groups: Mapping[str, str], size: int, order: Sequence[str]) -> list
 
 
 def stratified(groups: Mapping[str, str], size: int, seed: int = 0) -> list[str]:
-    """`groups` has each item's group."""
+    """A seeded sample with each group's share. `groups` has each item's group."""
     return by_quota(groups, size, sorted(groups, key=lambda name: shuffle_key(name, seed)))

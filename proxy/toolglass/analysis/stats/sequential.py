@@ -47,7 +47,7 @@ class SequentialTest:
 
     @property
     def within_margin(self) -> bool:
-        """Both answers are ruled out, so more requests would be wasted."""
+        """Whether both answers are ruled out, so that more requests would be wasted."""
         return self._not_better.won and self._not_worse.won and self.answer == "undecided"
 
     @property

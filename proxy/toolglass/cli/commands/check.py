@@ -1,34 +1,22 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import toolglass
 from toolglass.cli import options
 from toolglass.cli.options import Format
 from toolglass.errors import ToolglassError
-from toolglass.util import parsing
-
-if TYPE_CHECKING:
-    from toolglass.analysis.compare.gates import Threshold
+from toolglass.util import defaults
 
 _INCONCLUSIVE = 3
 
 
-def _thresholds(given: list[str] | None, option: str) -> list["Threshold"]:
-    from toolglass.analysis.compare.gates import GATE_RATES, Threshold
-    from toolglass.store.query.comparison import checked_rate
-
-    found = []
+def _bounds(given: list[str] | None, flag: str) -> list[tuple[str, str]]:
     for text in given or ():
-        rate, equals, value = text.partition("=")
-        if not equals:
-            raise ToolglassError(f"{option} {text!r} is not RATE=VALUE, as in fidelity=90%")
-        found.append(
-            Threshold(
-                checked_rate(rate, GATE_RATES), parsing.share(value, f"{option} {rate}"), option == "--min"
-            )
-        )
-    return found
+        if "=" not in text:
+            raise ToolglassError(f"{flag} {text!r} is not RATE=VALUE, as in fidelity=90%")
+    return [(rate, value) for rate, _, value in (text.partition("=") for text in given or ())]
 
 
 def check(
@@ -54,7 +42,7 @@ def check(
             help="For --baseline. Repeatable.  [default: delivered, tcr and success]",
         ),
     ] = None,
-    margin: options.Margin = "5%",
+    margin: options.Margin = defaults.CHECK_MARGIN,
     guard: Annotated[
         bool,
         typer.Option(
@@ -65,7 +53,7 @@ def check(
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="For --guard, as in max_repeats=3. Repeatable."),
     ] = None,
-    by: options.By = "stack,model,channel",
+    by: options.By = defaults.BY,
     model: options.Models = None,
     since: options.Since = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
@@ -79,42 +67,29 @@ def check(
     config: options.Config = None,
 ) -> None:
     """A gate for CI. It exits with 1 if a check fails, and with 3 if there are too few episodes to know."""
-    from toolglass.analysis.compare.gates import overall
-    from toolglass.api.check import baseline_results, guard_result, threshold_results
-    from toolglass.api.connect import existing
+    from toolglass.api.connect import settings_from
     from toolglass.cli.views.check import print_results, write_junit, write_markdown
-    from toolglass.config.settings import load_settings
-    from toolglass.store.query.comparison import checked_rate
-    from toolglass.store.query.filters import Filters
-    from toolglass.store.query.gaps import gaps_to_warn_of
 
-    thresholds = _thresholds(at_least, "--min") + _thresholds(at_most, "--max")
-    rates, size = [checked_rate(one) for one in rate or ()], parsing.margin(margin)
-    if threshold and not guard:
-        raise ToolglassError("--threshold is for --guard")
-    if not thresholds and baseline is None and not guard:
-        raise ToolglassError(
-            "give something to check: --min RATE=VALUE, --max RATE=VALUE, --baseline RUN or --guard"
-        )
-    if rates and baseline is None:
-        raise ToolglassError("--rate is for --baseline; a threshold names its own, as in --min tcr=80%")
-    if baseline is not None and run in (None, baseline):
-        raise ToolglassError("--baseline needs another run to judge against it, as --run NAME")
-    filters = Filters(runs=[run] if run else (), models=model or (), since_us=parsing.moment_us(since))
+    floors, ceilings = _bounds(at_least, "--min"), _bounds(at_most, "--max")
     limits = {key.strip(): value for key, _, value in (one.partition("=") for one in threshold or ())}
-    settings = load_settings(config, db=db, guard=limits)
-    with existing(settings) as database:
-        results = threshold_results(database, filters, parsing.keys(by), thresholds)
-        warnings = gaps_to_warn_of(database, filters)
-        if baseline is not None:
-            regressions, warnings = baseline_results(database, baseline, filters, rates, size)
-            results += regressions
-        if guard:
-            results.append(guard_result(database, filters, settings.guard))
-    print_results(results, warnings, output)
+    store = toolglass.Store(settings_from(config, db))  # not opened yet, so that a bad option is named first
+    result = store.check(
+        run=run,
+        at_least=floors,
+        at_most=ceilings,
+        baseline=baseline,
+        rate=rate,
+        margin=margin,
+        guard=guard,
+        threshold=limits,
+        by=by,
+        model=model,
+        since=since,
+    )
+    print_results(result.checks, result.warnings, output)
     for path, write in ((junit, write_junit), (markdown, write_markdown)):
         if path:
-            write(path, results, warnings)
+            write(path, result.checks, result.warnings)
     raise typer.Exit(
-        {"passed": 0, "failed": 1}.get(overall(results), 0 if allow_inconclusive else _INCONCLUSIVE)
+        {"passed": 0, "failed": 1}.get(result.status, 0 if allow_inconclusive else _INCONCLUSIVE)
     )

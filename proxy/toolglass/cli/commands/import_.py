@@ -3,7 +3,10 @@ from typing import Annotated
 
 import typer
 
+import toolglass
 from toolglass.cli import options
+from toolglass.cli.endings import BAD_INPUT
+from toolglass.cli.progress import TERMINAL
 
 
 def import_(
@@ -21,30 +24,8 @@ def import_(
     config: options.Config = None,
 ) -> None:
     """Add recorded exchanges from files. Importing a file twice adds nothing."""
-    from toolglass.api.connect import migrated
-    from toolglass.cli.progress import Complaints, note, progress
-    from toolglass.config.settings import load_settings
-    from toolglass.recorder.files import load_tools, open_text
-    from toolglass.recorder.importer import ImportDefaults, Importer
-    from toolglass.util.text import count
-
-    settings, offered, bad = load_settings(config, db=db), load_tools(tools) if tools else [], 0
-    for path in files:
-        defaults, complaints = (
-            ImportDefaults(path.name.partition(".")[0], run, model, offered, settings.policy),
-            Complaints(path),
-        )
-        with open_text(path) as file, migrated(settings) as database:
-            job = Importer(database, file, defaults, complaints)
-            with progress(f"Importing {path.name}", path.stat().st_size) as advance:
-                job.run(advance)
-        others = (
-            (job.already_stored, f"{job.already_stored:,} already stored"),
-            (job.passed_over, f"passed over {job.passed_over:,} that asked no model"),
-            (complaints.count, f"skipped {count(complaints.count, 'bad record')}"),
-        )
-        said = [f"imported {count(job.added, 'exchange')}", *(text for number, text in others if number)]
-        note(f"{path}: {', '.join(said)}.")
-        bad += complaints.count
-    if bad:
-        raise typer.Exit(2)
+    results = toolglass.import_files(
+        *files, db=db, run=run, tools=tools, model=model, config=config, monitor=TERMINAL
+    )
+    if any(result.bad_lines for result in results):
+        raise typer.Exit(BAD_INPUT)

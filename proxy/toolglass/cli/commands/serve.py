@@ -31,26 +31,14 @@ def serve(
     config: options.Config = None,
 ) -> None:
     """Relay a harness's traffic to its serving stack, and record it."""
-    from toolglass.config.settings import load_settings
-    from toolglass.errors import ToolglassError
-    from toolglass.relay.access import is_loopback
+    from toolglass.service.settings import service_settings
 
-    flags = {"host": host, "port": port, "admin_port": admin_port, "channel": channel, "spool_dir": spool_dir}
-    settings = load_settings(config, db=db, workers=workers, **flags, **options.upstream_flags(upstream))
-    if not settings.admin_token and not is_loopback(settings.host):
-        raise ToolglassError(
-            f"{settings.host} is not loopback, so the admin port needs TOOLGLASS_ADMIN_TOKEN"
-        )
+    given = {"host": host, "port": port, "admin_port": admin_port, "channel": channel, "spool_dir": spool_dir}
+    settings = service_settings(upstream, config, relays=not no_relay, db=db, workers=workers, **given)
     if no_relay:
-        from toolglass.api.connect import existing
-        from toolglass.relay.server import listen
         from toolglass.service.dashboard import serve_dashboard
 
-        with (
-            existing(settings, writable=True) as database,
-            listen(settings.host, settings.admin_port, "--admin-port") as listener,
-        ):
-            serve_dashboard(settings, database, listener)
+        serve_dashboard(settings)
     else:
         from toolglass.service.main import run_service
 

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+import toolglass
 from toolglass.cli import options
 from toolglass.cli.options import Format
 
@@ -30,14 +31,9 @@ def show(
     config: options.Config = None,
 ) -> None:
     """Show one exchange: the conversation, the calls, the verdict and the fix."""
-    from toolglass.api.connect import existing
     from toolglass.cli.views.show import print_body, print_detail
-    from toolglass.config.settings import load_settings
-    from toolglass.store.query.detail import load_detail
-    from toolglass.util.text import storable
 
-    with existing(load_settings(config, db=db)) as database:
-        detail = load_detail(database, storable(exchange_id.strip()))
+    detail = toolglass.open(db, config=config).show(exchange_id)
     if body:
         print_body(detail, body.value)
     else:

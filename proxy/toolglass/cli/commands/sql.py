@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+import toolglass
 from toolglass.cli import options
 from toolglass.cli.options import Format
 
@@ -17,17 +18,12 @@ def sql(
 ) -> None:
     """Run a read-only SQL query.
 
-    The views are v_exchanges, v_turns, v_calls, v_flags, v_episodes, v_scores and v_rates.
+    The main views are v_exchanges, v_turns, v_calls, v_flags, v_episodes, v_scores and v_rates.
     """
-    from toolglass.api.connect import existing
     from toolglass.cli.output import print_rows
-    from toolglass.config.settings import load_settings
-    from toolglass.store.db.user_sql import run_read_only
-    from toolglass.util.text import storable
 
-    statement = storable(sys.stdin.read() if query == "-" else query).removeprefix("\ufeff")
-    with (
-        existing(load_settings(config, db=db)) as database,
-        run_read_only(database, statement) as (columns, rows),
+    with toolglass.open(db, config=config).sql_cursor(sys.stdin.read() if query == "-" else query) as (
+        columns,
+        rows,
     ):
         print_rows(columns, rows, output)

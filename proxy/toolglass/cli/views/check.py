@@ -7,10 +7,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from toolglass.analysis.compare.gates import GateResult, overall
-from toolglass.cli.destination import destination, printing_to
 from toolglass.cli.options import Format
-from toolglass.cli.output import markdown, print_rows, say, wrapped
+from toolglass.cli.output import markdown, print_rows, printing_to, say, wrapped
 from toolglass.cli.progress import note
+from toolglass.util.files import destination
 from toolglass.util.jsonout import as_json
 from toolglass.util.text import printable
 

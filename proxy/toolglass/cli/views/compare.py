@@ -37,7 +37,7 @@ def _csv_row(found: Comparison) -> list[object]:
 
 
 def print_comparisons(comparisons: Sequence[Comparison], output: Format, as_data: object) -> None:
-    """`as_data` is what JSON prints."""
+    """Prints comparisons in any format. `as_data` is what JSON prints."""
     if output is Format.JSON:
         print(as_json(as_data))
         return
@@ -48,7 +48,8 @@ def print_comparisons(comparisons: Sequence[Comparison], output: Format, as_data
         return
     for number, found in enumerate(comparisons):
         lines = [*comparison_lines(found), *(("warning", warning) for warning in found.warnings)]
-        print(end="\n" * bool(number))
+        if number:
+            print()
         if output is Format.MD:
             print(f"**{found.verdict}**: {markdown(verdict_words(found))}\n")
             print("\n".join(f"- {label}: {markdown(text)}" for label, text in lines))

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from toolglass.analysis.reports.findings import Setup
+from toolglass.analysis.reports.findings import stack_title
+from toolglass.api.doctor import CHECKS, DoctorCheck, DoctorReport, DoctorResult
 from toolglass.cli.options import Format
 from toolglass.cli.output import markdown, print_rows, say, wrapped
-from toolglass.experiments.doctor import CHECKS, DoctorCheck, DoctorResult
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.jsonout import as_json
 
@@ -14,8 +14,9 @@ _MARKS = {"passed": ("ok", "green"), "failed": ("FAIL", "red"), "unchecked": ("?
 _INDENT = " " * 8
 
 
-def _title(result: DoctorResult) -> str:
-    return str(Setup(result.stack, result.stack_version, result.model, "native"))
+def _title(result: DoctorResult, separator: str = " on ") -> str:
+    stack = " ".join(filter(None, (stack_title(result.stack), result.stack_version)))
+    return separator.join(filter(None, (result.model, stack)))
 
 
 def _context(result: DoctorResult) -> str:
@@ -64,16 +65,22 @@ def _cell(check: DoctorCheck) -> str:
 
 def _print_side_by_side(results: list[DoctorResult], output: Format) -> None:
     same = Counter(map(_title, results))
-    titles = [_title(one) + f" at {one.upstream}" * (same[_title(one)] > 1) for one in results]
+    separator = "\n" if output is Format.TABLE else " on "
+    headers = [
+        _title(one, separator) + (f" at {one.upstream}" if same[_title(one)] > 1 else "") for one in results
+    ]
     rows = [[name, *(_cell(one.checks[name]) for one in results)] for name in CHECKS]
     rows.append(["context", *map(_context, results)])
     rows.append(["works", *({True: "yes", False: "no", None: "not known"}[one.works] for one in results)])
     rows.append(["channel", *(one.channel or "none" for one in results)])
-    headers = [title.replace(" on ", "\n") if output is Format.TABLE else title for title in titles]
     print_rows(["check", *headers], rows, output)
 
 
-def print_examinations(results: list[DoctorResult], port: int, output: Format) -> None:
+def print_doctor(report: DoctorReport, output: Format) -> None:
+    """Prints nothing if no check was made."""
+    results, port = report.setups, report.port
+    if all(one.with_status("unchecked").keys() == one.checks.keys() for one in results):
+        return
     if output is Format.JSON:
         unchecked = [
             {"check": name, "reason": check.evidence, "upstream": one.upstream, "model": one.model}

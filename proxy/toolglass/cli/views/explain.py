@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, fields
 
+from toolglass.analysis.detail.exchange import ExchangeDetail
 from toolglass.analysis.detail.explanation import Statement, cautions, statements
 from toolglass.cli.options import Format
 from toolglass.cli.output import labelled, print_rows, say
 from toolglass.cli.views.show import print_evidence, print_summary
-from toolglass.store.query.detail import ExchangeDetail
 from toolglass.util.jsonout import as_json
 from toolglass_adapters.wire.jsonio import JsonObject
 

@@ -24,7 +24,7 @@ from toolglass.cli.output import markdown, print_rows, say, wrapped
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.jsonout import as_json
 from toolglass.util.text import clip
-from toolglass.verdicts.checks.prompt import FLAG_NAMES
+from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import NAMES
 
 _LABEL, _CELL = 12, 17
@@ -147,14 +147,14 @@ def _print_csv(report: Report) -> None:
     shapes |= {"tcr": CaseRate, "ocr": CaseRate, "bta": Balanced, "success": Success}
     shapes |= dict.fromkeys(("flip_rate", *TASK_RATES), Rate)
     parts = [(name, part.name) for name, shape in shapes.items() for part in fields(shape)]
-    columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name, part in parts), *NAMES, *FLAG_NAMES]
+    columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name, part in parts), *NAMES, *FLAGS]
     rows = (
         [
             *group.key.values(),
             *(getattr(group, name) for name in _COUNTS),
             *((rates.get(name) or {}).get(part) for name, part in parts),
             *(group.outcomes.get(name, 0) for name in NAMES),
-            *(group.flags.get(name, 0) for name in FLAG_NAMES),
+            *(group.flags.get(name, 0) for name in FLAGS),
         ]
         for group in report.groups
         for rates in [group.all_rates()]

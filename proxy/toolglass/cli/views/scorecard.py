@@ -1,9 +1,9 @@
 """Lays out the scorecard."""
 
-from toolglass.analysis.compare.wording import points, with_interval
 from toolglass.analysis.reports.report import Group, Report
 from toolglass.analysis.reports.scorecard import PARTS, Cell
 from toolglass.analysis.reports.wording import SCORECARD_LEGEND, marks_of, spoiled_words, title_of
+from toolglass.analysis.stats.format import points, with_interval
 from toolglass.cli.options import Format
 from toolglass.cli.output import markdown, print_rows, say, wrapped
 from toolglass.cli.progress import note
@@ -14,13 +14,13 @@ _WIDTH = 14
 
 def _words(cell: Cell) -> list[str]:
     parts = [with_interval(rate) if rate else "missing" for rate in cell.parts.values()]
-    return [*parts, f"{points(cell.score.mean)}%{'*' * (cell.weight < 1)}" if cell.score else "missing"]
+    partial_mark = "*" if cell.weight < 1 else ""
+    return [*parts, f"{points(cell.score.mean)}%{partial_mark}" if cell.score else "missing"]
 
 
 def _remarks(cell: Cell) -> str:
-    return ", ".join(
-        filter(None, [marks_of(cell), f"{cell.unanswered:,} unanswered" * bool(cell.unanswered)])
-    )
+    unanswered = f"{cell.unanswered:,} unanswered" if cell.unanswered else ""
+    return ", ".join(filter(None, [marks_of(cell), unanswered]))
 
 
 def _print_group(group: Group) -> None:

@@ -4,12 +4,12 @@ import sys
 import textwrap
 
 from toolglass.analysis.detail.channel_diff import reply_changes, request_changes
+from toolglass.analysis.detail.exchange import ExchangeDetail
 from toolglass.analysis.detail.explanation import cautions, statements
 from toolglass.analysis.detail.highlight import gold_beside_actual
 from toolglass.analysis.reports.findings import Setup
 from toolglass.cli.options import Format
 from toolglass.cli.output import LABEL, labelled, print_rows, say, width
-from toolglass.store.query.detail import ExchangeDetail
 from toolglass.util.jsonout import as_json, plain
 from toolglass.util.text import clip, count
 from toolglass.verdicts.facts import Facts
@@ -40,9 +40,10 @@ def _block(label: str, text: str, full: bool, style: str = "") -> None:
 def print_summary(detail: ExchangeDetail) -> None:
     row = detail.row
     status = f"HTTP {row['status']}" if row["status"] else "no reply"
+    streamed = ", streamed" if row["streamed"] else ""
     took = f", {row['duration_ms']:,.0f} ms" if row["duration_ms"] is not None else ""
     labelled("exchange", f"{row['id']} at {plain(row['started_at'])}", "bold")
-    labelled("request", f"{row['method']} {row['path']}: {status}{', streamed' * row['streamed']}{took}")
+    labelled("request", f"{row['method']} {row['path']}: {status}{streamed}{took}")
     if row["protocol"]:
         labelled("served", str(Setup(row["stack"], row["stack_version"], row["model"], row["channel"])))
     if row["episode_id"]:

@@ -1,10 +1,10 @@
 """Lays out the error sieve."""
 
-from toolglass.analysis.compare.wording import points
 from toolglass.analysis.reports.report import Report
 from toolglass.analysis.reports.tasks import TASK_STAGES
 from toolglass.analysis.reports.wording import funnels, title_of
 from toolglass.analysis.scoring.turn import STAGES
+from toolglass.analysis.stats.format import points
 from toolglass.cli.options import Format
 from toolglass.cli.output import print_rows, say, wrapped
 from toolglass.cli.progress import note
@@ -18,7 +18,8 @@ def _print_funnel(title: str, funnel: dict[str, int]) -> None:
         return
     say(f"  {title}", "dim")
     for stage, before, after in zip(list(funnel)[1:], funnel.values(), passed, strict=False):
-        bar, lost = "█" * round(_BAR * after / total), f"  -{before - after:,}" * (after < before)
+        bar = "█" * round(_BAR * after / total)
+        lost = f"  -{before - after:,}" if after < before else ""
         numbers = f"{after:>7,} {points(after / total):>4}%"
         say(f"    {stage.replace('_', ' '):<21}{numbers} {bar:<{_BAR}}{lost}".rstrip())
 

@@ -36,7 +36,7 @@ class Inspector:
 
     @property
     def stack(self) -> stacks.Stack | None:
-        return stacks.BY_NAME.get(self.stack_name or "")
+        return stacks.stack_at(self.stack_name, self.version)
 
     async def _ask(self, question: Question[T]) -> T | None:
         settings, upstream = self.settings, self.settings.named_upstreams()[self.upstream]
@@ -58,7 +58,7 @@ class Inspector:
 
         def read(answer: JsonObject) -> dict[str, int | None]:
             return {
-                as_text(name).removesuffix(":latest"): as_count(
+                stacks.untagged(as_text(name)): as_count(
                     one.get("max_model_len") or one.get("context_length")
                 )
                 for one in as_objects(answer.get("data"))
@@ -68,22 +68,24 @@ class Inspector:
         return await self._ask(Question("/v1/models", None, read)) or {}
 
     async def context_size(self, model: str) -> int | None:
-        known = self.stack and self.stack.introspection
-        return (known and await self._ask(known.context_size(model))) or (await self.models()).get(model)
+        question = self.stack and self.stack.context_size
+        return (question and await self._ask(question(model))) or (await self.models()).get(model)
 
     async def render(self, path: str, body: JsonObject) -> str | None:
-        known = self.stack and self.stack.introspection
-        return await self._ask(known.render(path, body)) if known else None
+        question = self.stack and self.stack.render
+        return await self._ask(question(path, body)) if question else None
 
     async def complete(self, prompt: str, body: JsonObject, request: Request) -> Completion | None:
-        known = self.stack and self.stack.introspection
-        return await self._ask(known.complete(prompt, body, request)) if known else None
+        question = self.stack and self.stack.complete
+        return await self._ask(question(prompt, body, request)) if question else None
 
 
 def served_elsewhere(model: str, listed: dict[str, int | None], wanted: list[str]) -> bool:
-    """In a grid, a server that lists another of the models and not this one is only there for that other.
+    """Whether a model is meant for another upstream of a grid.
+
+    In a grid, a server that lists another of the models and not this one is only there for that other.
 
     Asking anyway would mislead: llama.cpp answers to any name with the one model that it has.
     """
-    names = [name.removesuffix(":latest") for name in (model, *wanted)]
+    names = [stacks.untagged(name) for name in (model, *wanted)]
     return names[0] not in listed and any(name in listed for name in names[1:])

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 
 import httpx
 
-from toolglass.config.location import open_spool, spool_dir
+from toolglass.config.location import spool_dir
 from toolglass.config.settings import Settings
 from toolglass.errors import DatabaseUnreachableError
 from toolglass.recorder.drain import Recorder
@@ -18,6 +18,7 @@ from toolglass.recorder.stack_lookup import VersionedJudge
 from toolglass.relay.access import KEY_HEADER
 from toolglass.relay.app import Relay
 from toolglass.relay.server import listen, serving, url_of
+from toolglass.spool.writer import open_spool
 from toolglass.store.db.database import Database
 
 _DRAIN_EVERY_S = 0.5
@@ -51,11 +52,11 @@ class LocalRelay:
 
 @asynccontextmanager
 async def local_relay(settings: Settings, database: Database) -> AsyncIterator[LocalRelay]:
-    """On leaving, all that was sent has been stored."""
+    """A private relay and recorder. On leaving, all that was sent has been stored."""
     judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
     key = secrets.token_hex()  # the relay may add an upstream's key, and other users can reach its port
     relay = Relay(settings.model_copy(update={"client_keys": [key]}), open_spool(settings))
-    with Recorder(database, spool_dir(settings), judge) as recorder, listen("127.0.0.1", 0, "") as listener:
+    with Recorder(database, spool_dir(settings), judge) as recorder, listen("127.0.0.1", 0) as listener:
         limits = httpx.Limits(max_connections=None)
         usual = {"host": f"127.0.0.1:{settings.port}"}  # fixes quote it, and this relay will be gone by then
         client = httpx.AsyncClient(

@@ -3,12 +3,13 @@
 from urllib.parse import urlsplit
 
 from toolglass.config.settings import Settings
-from toolglass.errors import ToolglassError
+from toolglass.errors import Option, ToolglassError
 from toolglass.relay.access import is_loopback
 from toolglass.verdicts.facts import facts_of
-from toolglass_adapters.model.exchange import Exchange, Headers
+from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.wire.codings import decode_body
 from toolglass_adapters.wire.credentials import MASK
+from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import dumps, loads_exact
 
 _MEANINGFUL_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
@@ -43,7 +44,7 @@ def resent(exchange: Exchange, model: str) -> tuple[bytes, str, Headers]:
         body = dumps(parsed | {"model": model})
     query = "&".join(pair for pair in exchange.query.split("&") if pair and MASK not in pair)
     headers = [pair for pair in exchange.request_headers if pair[0] in _MEANINGFUL_HEADERS]
-    return body, exchange.path + f"?{query}" * bool(query), headers
+    return body, f"{exchange.path}?{query}" if query else exchange.path, headers
 
 
 def upstream_for(exchange: Exchange, settings: Settings) -> str:
@@ -56,7 +57,11 @@ def upstream_for(exchange: Exchange, settings: Settings) -> str:
     if address and is_loopback(urlsplit(address).hostname or ""):
         return address
     if address:
-        raise ToolglassError(f"exchange {exchange.id} went to {address}; to ask there, give it as --upstream")
+        raise ToolglassError(
+            f"exchange {exchange.id} went to {address}; to ask there, give it as ", Option("upstream")
+        )
     if len(configured) == 1:
         return settings.upstream or next(iter(configured))
-    raise ToolglassError(f"exchange {exchange.id} does not say where it went; give --upstream URL")
+    raise ToolglassError(
+        f"exchange {exchange.id} does not say where it went; give ", Option("upstream", "URL")
+    )

@@ -13,15 +13,18 @@ from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
 from toolglass.experiments.client.local_relay import LocalRelay, local_relay
 from toolglass.experiments.client.targets import Target
+from toolglass.relay.refusals import ERROR_HEADER, NO_ANSWER_CODES
 from toolglass.store.db.database import Database
 from toolglass.util.clock import now_us
 from toolglass.util.text import one_line
 from toolglass.verdicts import Verdict, classify
 from toolglass.verdicts.outcomes import is_answer
-from toolglass_adapters.model.exchange import Exchange, Headers
-from toolglass_adapters.protocols import MESSAGES, protocol_for
+from toolglass_adapters.model.codes import Outcome
+from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.protocols import protocol_for
 from toolglass_adapters.protocols.base import error_in
-from toolglass_adapters.wire.jsonio import as_object, load_object
+from toolglass_adapters.wire.headers import Headers, header
+from toolglass_adapters.wire.jsonio import load_object
 
 Labels: TypeAlias = Mapping[str, str | None]
 
@@ -46,8 +49,8 @@ def api_key() -> str:
 
 
 def answered(verdict: Verdict) -> bool:
-    """A channel that refuses a request will refuse it again."""
-    return verdict.outcome == "proxy_refused" or is_answer(verdict.outcome, verdict.facts.status)
+    """Whether asking again would be pointless. A channel that refuses a request will refuse it again."""
+    return verdict.outcome == Outcome.PROXY_REFUSED or is_answer(verdict.outcome, verdict.facts.status)
 
 
 def lasting_failure(verdict: Verdict) -> str | None:
@@ -65,11 +68,10 @@ def lasting_failure(verdict: Verdict) -> str | None:
 
 
 def _note_own_reply(exchange: Exchange) -> None:
-    body = (load_object(exchange.response_body) or {}) if (exchange.status or 0) >= 400 else {}
-    code, message = (as_object(body.get("error")) or body).get("code"), error_in(body) or ""
-    if message.startswith("Toolglass ") and isinstance(code, str):
-        exchange.own_reply, exchange.error = True, message
-        exchange.ending = "transport_error" if code.startswith("upstream_") else "refused"
+    """Marks a reply that the relay wrote itself."""
+    if code := header(exchange.response_headers, ERROR_HEADER):
+        exchange.own_reply, exchange.error = True, error_in(load_object(exchange.response_body) or {})
+        exchange.ending = "transport_error" if code in NO_ANSWER_CODES else "refused"
 
 
 class Session:
@@ -82,7 +84,8 @@ class Session:
         headers = {f"x-toolglass-{name}": value for name, value in named.items() if value}
         if self.key:
             headers["authorization"] = f"Bearer {self.key}"
-            headers |= {"x-api-key": self.key} if protocol_for("POST", path) is MESSAGES else {}
+            if (protocol := protocol_for("POST", path)) and protocol.key_header:
+                headers[protocol.key_header] = self.key
         return headers | {"content-type": "application/json"}
 
     async def ask(
@@ -93,7 +96,10 @@ class Session:
         path: str = CHAT_PATH,
         headers: Headers | None = None,
     ) -> Verdict:
-        """The verdict is on what came back, after any channel. The stored one is on what the stack sent."""
+        """Sends one request, and judges the reply.
+
+        The verdict is on what came back, after any channel. The stored one is on what the stack sent.
+        """
         exchange = Exchange(
             "", now_us(), path=path.partition("?")[0], request_body=body, ending="transport_error"
         )
@@ -137,7 +143,10 @@ class Session:
         return verdict
 
     async def probe(self, target: Target, body: bytes, by: str, path: str = CHAT_PATH) -> Verdict:
-        """Raises unless the stack gave an answer, since nothing can be concluded from any other reply."""
+        """Sends a request that counts in no rate.
+
+        Raises unless the stack gave an answer, since nothing can be concluded from any other reply.
+        """
         verdict = await self.ask_with_retries(target, body, {"probe": by}, path)
         if why := lasting_failure(verdict):
             raise UpstreamError(why)
@@ -148,7 +157,7 @@ class Session:
 
 @asynccontextmanager
 async def open_session(settings: Settings, database: Database) -> AsyncIterator[Session]:
-    """On leaving, all that was sent has been stored."""
+    """A session on a private relay. On leaving, all that was sent has been stored."""
     key = api_key()
     async with local_relay(settings, database) as relay:
         yield Session(settings, relay, key)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from toolglass.config.settings import Settings, Upstream
-from toolglass.errors import ToolglassError
+from toolglass.config.settings import NAMED_VALUE, Settings, Upstream
+from toolglass.errors import Option, ToolglassError
 from toolglass.relay.refusals import RefusalError
 from toolglass.relay.routing import Channels, Router
-from toolglass.util.text import NAMED_VALUE
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +18,8 @@ class Target:
     channel: str = "native"
 
     def __str__(self) -> str:
-        return f"{self.model} at {self.upstream}" + f", channel {self.channel}" * (self.channel != "native")
+        place = f"{self.model} at {self.upstream}"
+        return place if self.channel == "native" else f"{place}, channel {self.channel}"
 
 
 def with_upstreams(settings: Settings, given: Sequence[str]) -> Settings:
@@ -34,7 +34,9 @@ def with_upstreams(settings: Settings, given: Sequence[str]) -> Settings:
         name, upstream = next(iter(found.items()))
         name = named[1] if named else name
         if chosen.setdefault(name, upstream).address != upstream.address:
-            raise ToolglassError(f"--upstream: two upstreams are called {name}; name them, as in NAME=URL")
+            raise ToolglassError(
+                Option("upstream"), f": two upstreams are called {name}; name them, as in NAME=URL"
+            )
     return (
         settings.model_copy(update={"upstream": next(iter(chosen)), "upstreams": chosen})
         if chosen
@@ -54,7 +56,7 @@ def targets_of(
     settings = with_upstreams(settings, upstreams)
     check_channels(settings, channels or [settings.channel])
     if not all(model.strip() for model in models):
-        raise ToolglassError("--model needs a name")
+        raise ToolglassError(Option("model"), " needs a name")
     router = Router(settings.named_upstreams(), default_is_named=settings.upstream is not None)
     unchosen: list[str | None] = [None]
     combinations = product([*settings.upstreams] if upstreams else unchosen, models, channels or unchosen)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from toolglass.errors import ToolglassError
 from toolglass.experiments.client.session import lasting_failure
 from toolglass.experiments.client.targets import Target
+from toolglass.util.monitor import Advance, unwatched
 from toolglass.verdicts import Verdict
 
 T = TypeVar("T")
@@ -16,7 +17,7 @@ _GIVE_UP_AFTER = 5
 
 
 class Workers:
-    def __init__(self, concurrency: int = 1, progress: Callable[[int], None] = lambda _done: None) -> None:
+    def __init__(self, concurrency: int = 1, progress: Advance = unwatched) -> None:
         self._concurrency, self._progress, self._done = concurrency, progress, 0
         self.stopping = False
         self._asked, self._failed = Counter[Target](), Counter[Target]()
@@ -50,7 +51,7 @@ class Workers:
         }
 
     async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
-        """Items start in their order."""
+        """Does the work for each item. They start in their order."""
         waiting = iter(items)
 
         async def worker() -> None:

@@ -10,6 +10,8 @@ from toolglass.experiments.doctor import main_checks, probes, prompt_checks, rep
 from toolglass.experiments.doctor.results import CHECKS, DoctorCheck, DoctorResult, unchecked
 from toolglass.experiments.doctor.setup import SetupUnderTest
 from toolglass.verdicts import Verdict
+from toolglass_adapters import stacks
+from toolglass_adapters.model.codes import Outcome
 
 _RUN: dict[str, Callable[[SetupUnderTest], Awaitable[DoctorCheck]]] = {
     "accepted": main_checks.accepted,
@@ -36,11 +38,17 @@ def _delivered(result: DoctorResult, channel: str, replies: Sequence[Verdict]) -
 
 
 async def _choose_channel(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
-    """The one that delivers most, and of equals the one that intervenes least."""
-    as_text, total = any(sample.outcome == "text_call" for sample in setup.samples), len(probes.PROMPTS)
+    """Tries channels, and picks the one to advise.
+
+    The one that delivers most, and of equals the one that intervenes least.
+    """
+    as_text, total = any(sample.outcome == Outcome.TEXT_CALL for sample in setup.samples), len(probes.PROMPTS)
     hits = {"native": _delivered(result, "native", setup.samples)}
     result.works = 2 * hits["native"] >= total
-    for channel in ("rescue",) * as_text + ("text", "constrained") * (not result.works):
+    worth_trying = ["rescue"] if as_text else []
+    if not result.works:
+        worth_trying += ["text", "constrained"]
+    for channel in worth_trying:
         if total not in hits.values() and not workers.stopping:
             hits[channel] = _delivered(
                 result, channel, [await setup.ask(one, channel) for one in probes.PROMPTS]
@@ -86,7 +94,10 @@ async def examine_all(
     session: Session,
     workers: Workers,
 ) -> None:
-    """`results` grows as the work goes, so that what is finished outlives an interruption."""
+    """Checks each target in turn.
+
+    `results` grows as the work goes, so that what is finished outlives an interruption.
+    """
     for target in targets:
         if workers.stopping:
             return
@@ -97,7 +108,7 @@ async def examine_all(
             continue
         results.append(result := DoctorResult(target.upstream, target.model))
         await _examine(SetupUnderTest(session, inspector, target, max_tokens), result, workers)
-        if len(listed) == 1 and target.model.removesuffix(":latest") not in listed and not result.error:
+        if len(listed) == 1 and stacks.untagged(target.model) not in listed and not result.error:
             result.notes.append(
                 f"The server lists only {next(iter(listed))}, which may be the model that answered."
             )

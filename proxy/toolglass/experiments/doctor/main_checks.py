@@ -8,10 +8,11 @@ from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import DoctorCheck, passed, unchecked
 from toolglass.experiments.doctor.setup import SetupUnderTest
 from toolglass.util.text import one_line
-from toolglass.verdicts import Verdict, classify, prompt_size
-from toolglass.verdicts.blame import own_fix
+from toolglass.verdicts import Verdict, classify
 from toolglass.verdicts.observations import calls_written, describe
 from toolglass.verdicts.outcomes import FINISHED, USABLE
+from toolglass.verdicts.tools_in_prompt import tools_in_prompt
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.observation import Observation
 
 _CHECK_PARSER = "Check that the server's tool-call parser fits this model."
@@ -19,8 +20,11 @@ _BETTER_MODEL = "Use a model that was trained to call tools, with its own chat t
 
 
 def _fix(setup: SetupUnderTest, verdict: Verdict) -> str | None:
-    """Judged again now that the stack is known, since an error alone may not show which it is."""
-    return own_fix(classify(replace(verdict.facts.exchange, stack=setup.inspector.stack_name)).diagnosis)
+    """The fix for a reply, judged again now that the stack is known: an error alone may not show which."""
+    inspector = setup.inspector
+    return classify(
+        replace(verdict.facts.exchange, stack=inspector.stack_name, stack_version=inspector.version)
+    ).diagnosis.remedy
 
 
 def _what_came(verdict: Verdict) -> str:
@@ -31,34 +35,34 @@ def _what_came(verdict: Verdict) -> str:
 async def accepted(setup: SetupUnderTest) -> DoctorCheck:
     first = await setup.ask(probes.ONE_CALL)
     setup.samples.append(first)
-    if first.outcome in FINISHED or first.outcome == "server_parse_failure":
+    if first.outcome in FINISHED or first.outcome == Outcome.SERVER_PARSE_FAILURE:
         return passed("a request with tools ran")
-    if first.outcome != "gated":
+    if first.outcome != Outcome.GATED:
         control = await setup.ask(probes.ONE_CALL, tools=None, max_tokens=1)
         if control.outcome not in FINISHED:
             raise UpstreamError(f"even a request with no tools fails: {_what_came(control)}")
         if first.facts.status == 200:  # it ran, and the parser's check will say how it ended
             return passed("a request with tools ran")
-    control_too = "" if first.outcome == "gated" else ", and the same request works without tools"
+    control_too = "" if first.outcome == Outcome.GATED else ", and the same request works without tools"
     return setup.failed(first.outcome, _what_came(first) + control_too, first, fix=_fix(setup, first))
 
 
 async def prompt(setup: SetupUnderTest) -> DoctorCheck:
     first, lost = setup.samples[0], await setup.losses(probes.ONE_CALL)
-    if lost and lost.tools:
-        return setup.failed("tools_dropped", f"the rendered prompt lacks {' and '.join(lost.tools)}", first)
-    if lost:
-        return passed("the rendered prompt holds them")
-    tokens, without = first.facts.reply.prompt_tokens, await setup.tokens(probes.ONE_CALL, tools=None)
-    if first.outcome in USABLE:
-        return passed("the model called a tool that only the tool list names")
-    if not tokens or not without:
-        return unchecked("the stack gives neither its rendered prompt nor token counts")
-    counts = f"the prompt has {tokens} tokens with tools, and {without} without"
-    if tokens - without >= prompt_size.tools_at_least(first.facts.request.tools.values()) / 2:
-        return passed(counts)
-    # A count that leaves out the cached part can go either way, but is not the same twice by chance.
-    return setup.failed("tools_dropped", counts, first) if tokens == without else unchecked(counts)
+    tokens, added, counts = first.facts.reply.prompt_tokens, None, None
+    if lost is None:
+        without = await setup.tokens(probes.ONE_CALL, tools=None)
+        if first.outcome in USABLE:
+            return passed("the model called a tool that only the tool list names")
+        if not tokens or not without:
+            return unchecked("the stack gives neither its rendered prompt nor token counts")
+        added, counts = tokens - without, f"the prompt has {tokens} tokens with tools, and {without} without"
+    seen = tools_in_prompt(first.facts.request, lost, added, tokens)
+    if seen is None:
+        return unchecked(counts or "the rendered prompt may or may not hold them")
+    if seen.share == "all":
+        return passed(counts or seen.evidence)
+    return setup.failed(FlagName.TOOLS_DROPPED, counts or seen.evidence, first)
 
 
 async def _raw_calls(setup: SetupUnderTest, sample: Verdict) -> tuple[bool, str] | None:
@@ -75,20 +79,22 @@ async def _raw_calls(setup: SetupUnderTest, sample: Verdict) -> tuple[bool, str]
 async def parser(setup: SetupUnderTest) -> DoctorCheck:
     setup.samples += [await setup.ask(text) for text in list(probes.PROMPTS)[1:]]
     samples, total = setup.samples, len(setup.samples)
-    if left := [one for one in samples if one.outcome == "text_call"]:
+    if left := [one for one in samples if one.outcome == Outcome.TEXT_CALL]:
         said = f"{len(left)} of {total} valid calls came back as text, in the {left[0].dialect} format"
-        code = "call_in_reasoning" if "call_in_reasoning" in left[0].flags else "text_call"
-        return setup.failed(code, said, left[0], left[0].diagnosis.blame or "stack", _fix(setup, left[0]))
+        code = (
+            FlagName.CALL_IN_REASONING if FlagName.CALL_IN_REASONING in left[0].flags else Outcome.TEXT_CALL
+        )
+        return setup.failed(code, said, left[0], left[0].diagnosis.blame or Blame.STACK, _fix(setup, left[0]))
     if hidden := [one for one in samples if one.rate_facts.hidden or one.outcome not in FINISHED]:
         worst, raw = hidden[0], await _raw_calls(setup, hidden[0])
-        code = "output_swallowed" if "output_swallowed" in worst.flags else worst.outcome
+        code = FlagName.OUTPUT_SWALLOWED if FlagName.OUTPUT_SWALLOWED in worst.flags else worst.outcome
         said = f"{len(hidden)} of {total} replies were lost: {one_line(worst.diagnosis.reason or '', 200)}"
         said += f" In a fresh raw replay the model wrote {raw[1]}" if raw else ""
-        blame = "stack" if raw and raw[0] else worst.diagnosis.blame or "undetermined"
+        blame = Blame.STACK if raw and raw[0] else worst.diagnosis.blame or Blame.UNDETERMINED
         return setup.failed(code, said, worst, blame, _fix(setup, worst))
     if broken := [one for one in samples if one.facts.faults and one.facts.reply.calls]:
         raw = await _raw_calls(setup, broken[0])
-        if raw and raw[0] and broken[0].outcome != "truncated":
+        if raw and raw[0] and broken[0].outcome != Outcome.TRUNCATED:
             said = f"{broken[0].diagnosis.reason} In a fresh raw replay the model wrote {raw[1]}"
             return setup.failed(broken[0].outcome, said, broken[0], fix=_CHECK_PARSER)
         if raw is None and len(broken) == total:
@@ -116,12 +122,12 @@ async def model(setup: SetupUnderTest) -> DoctorCheck:
         return passed(said)
     outcome = Counter(sample.outcome for sample in wrong).most_common(1)[0][0]
     example = next(sample for sample in wrong if sample.outcome == outcome)
-    if outcome == "truncated":
-        return unchecked(f"replies did not end within {setup.max_tokens} tokens; raise --max-tokens")
+    if outcome == Outcome.TRUNCATED:
+        return unchecked(f"replies did not end within {setup.max_tokens} tokens; raise that limit")
     fix = (
         f"{_CHECK_PARSER} If it does: {_BETTER_MODEL}"
-        if example.diagnosis.blame == "undetermined"
+        if example.diagnosis.blame == Blame.UNDETERMINED
         else _BETTER_MODEL
     )
-    code, blame = "wrong_tool" if outcome in USABLE else outcome, example.diagnosis.blame or "model"
+    code, blame = "wrong_tool" if outcome in USABLE else outcome, example.diagnosis.blame or Blame.MODEL
     return setup.failed(code, f"{said}, and most others were {code}", example, blame, fix)

@@ -33,7 +33,10 @@ LIMITS: dict[str, tuple[str, object]] = {
 
 
 def booking_tool(*limits: str, structure: bool = False) -> JsonObject:
-    """With the given keywords of `LIMITS`, and perhaps with a reference and alternatives."""
+    """A tool whose schema has much to lose.
+
+    With the given keywords of `LIMITS`, and perhaps with a reference and alternatives.
+    """
     properties: dict[str, JsonObject] = {"seats": {"type": "integer"}, "flight": {"type": "string"}}
     for keyword in limits:
         parameter, value = LIMITS[keyword]
@@ -60,11 +63,14 @@ def history(city: str = "Tromso", result: str = "Sleet, and a gale from the nort
 
 
 def filler(words: int) -> str:
-    """At least a token a word, under any tokenizer."""
+    """Text of so many words, which take at least a token each under any tokenizer."""
     cycle = ("the", "sea", "is", "calm", "and", "the", "wind", "is", "low")
     return " ".join(cycle[index % len(cycle)] for index in range(words))
 
 
 def too_long(words: int) -> list[JsonObject]:
-    """The excess is in an old turn. A stack that drops it is then quick to answer."""
+    """A conversation that overflows the context.
+
+    The excess is in an old turn. A stack that drops it is then quick to answer.
+    """
     return chat(filler(words), Message("assistant", "Noted."), "Say OK.")

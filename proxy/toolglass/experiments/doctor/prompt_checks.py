@@ -6,8 +6,9 @@ from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import DoctorCheck, passed, unchecked
 from toolglass.experiments.doctor.setup import SetupUnderTest
 from toolglass.util.text import one_line
-from toolglass.verdicts.blame import FIXES
+from toolglass.verdicts.checks.prompt import RENDER_HISTORY
 from toolglass.verdicts.outcomes import FINISHED
+from toolglass_adapters.model.codes import FlagName, Outcome
 
 _NO_COUNTS = "the stack gives neither its rendered prompt nor token counts"
 _ABOUT_LENGTH = re.compile(r"context|length|too (?:long|large|many tokens)", re.I)
@@ -19,13 +20,15 @@ async def schema(setup: SetupUnderTest) -> DoctorCheck:
     prompt = "Book two seats on TP123."
     if lost := await setup.losses(prompt, tools=[probes.booking_tool(*probes.LIMITS, structure=True)]):
         if lost.of_schemas:
-            return setup.failed("schema_stripped", lost.of_schemas)
+            return setup.failed(FlagName.SCHEMA_STRIPPED, lost.of_schemas)
         return passed("the rendered prompt holds limits, patterns, defaults, references and alternatives")
     if not (plain := await setup.tokens(prompt, tools=[probes.booking_tool()])):
         return unchecked(_NO_COUNTS)
     sizes = {name: await setup.tokens(prompt, tools=[probes.booking_tool(name)]) for name in probes.LIMITS}
     if lost_names := ", ".join(name for name, tokens in sizes.items() if tokens == plain):
-        return setup.failed("schema_stripped", f"the prompt has {plain} tokens with or without {lost_names}")
+        return setup.failed(
+            FlagName.SCHEMA_STRIPPED, f"the prompt has {plain} tokens with or without {lost_names}"
+        )
     if all((tokens or 0) > plain for tokens in sizes.values()):
         return passed(f"each of {', '.join(sizes)} makes the prompt longer")
     return unchecked("the stack's token counts do not follow the size of the prompt")
@@ -34,12 +37,12 @@ async def schema(setup: SetupUnderTest) -> DoctorCheck:
 async def history(setup: SetupUnderTest) -> DoctorCheck:
     if lost := await setup.losses(probes.history()):
         if lost.of_history:
-            return setup.failed("prompt_truncated", lost.of_history, fix=FIXES["history_lost"])
+            return setup.failed(FlagName.PROMPT_TRUNCATED, lost.of_history, fix=RENDER_HISTORY)
         return passed("the rendered prompt holds an earlier call and its result")
     first = await setup.ask(probes.history(), max_tokens=1)
-    if first.outcome == "rejected":
+    if first.outcome == Outcome.REJECTED:
         said = f"a history with a call and its result is refused: {one_line(first.facts.error or '', 200)}"
-        return setup.failed("rejected", said, first, fix=FIXES["history_lost"])
+        return setup.failed(Outcome.REJECTED, said, first, fix=RENDER_HISTORY)
     usual, long = first.facts.reply.prompt_tokens, probes.filler(_PADDING)
     call, result = (
         await setup.tokens(probes.history(city=long)),
@@ -49,7 +52,7 @@ async def history(setup: SetupUnderTest) -> DoctorCheck:
         return unchecked(_NO_COUNTS)
     counts = f"the prompt has {usual} tokens, {call} with a longer call and {result} with a longer result"
     if usual in (call, result):
-        return setup.failed("prompt_truncated", counts, first, fix=FIXES["history_lost"])
+        return setup.failed(FlagName.PROMPT_TRUNCATED, counts, first, fix=RENDER_HISTORY)
     return passed(counts) if min(call, result) - usual >= _PADDING / 2 else unchecked(counts)
 
 
@@ -68,4 +71,4 @@ async def overflow(setup: SetupUnderTest) -> DoctorCheck:
     if verdict.outcome not in FINISHED or (tokens or 0) >= words:
         return unchecked(f"{sent}, and the reply does not show whether they were cut")
     kept = f" from a prompt of {tokens:,} tokens" if tokens else ""
-    return setup.failed("prompt_truncated", f"{sent}, and it answered{kept} with no error", verdict)
+    return setup.failed(FlagName.PROMPT_TRUNCATED, f"{sent}, and it answered{kept} with no error", verdict)

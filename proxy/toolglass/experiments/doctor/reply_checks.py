@@ -10,12 +10,13 @@ from toolglass.util.text import one_line
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.observations import signature
 from toolglass.verdicts.outcomes import FINISHED
+from toolglass_adapters.model.codes import FlagName, Outcome
 
 _NO_CALL = "the model made no valid native call to test it on"
 
 
 def _valid(setup: SetupUnderTest) -> Verdict | None:
-    return next((sample for sample in setup.samples if sample.outcome == "valid_call"), None)
+    return next((sample for sample in setup.samples if sample.outcome == Outcome.VALID_CALL), None)
 
 
 def _prompt(sample: Verdict) -> str:
@@ -33,13 +34,15 @@ async def tool_choice(setup: SetupUnderTest) -> DoctorCheck:
         '"none"': await setup.ask(_prompt(sample), tool_choice="none"),
         '"required"': await setup.ask(probes.NO_CALL, tool_choice="required"),
     }
-    if ignored := [one for one in tried.values() if "tool_choice_ignored" in one.flags]:
-        said = "; ".join(one.flags["tool_choice_ignored"] for one in ignored)
-        return setup.failed("tool_choice_ignored", said, ignored[0])
+    if ignored := [one for one in tried.values() if FlagName.TOOL_CHOICE_IGNORED in one.flags]:
+        said = "; ".join(one.flags[FlagName.TOOL_CHOICE_IGNORED] for one in ignored)
+        return setup.failed(FlagName.TOOL_CHOICE_IGNORED, said, ignored[0])
     for form, verdict in tried.items():
-        if verdict.outcome in ("rejected", "gated"):
+        if verdict.outcome in (Outcome.REJECTED, Outcome.GATED):
             said = f"{form} is refused: {one_line(verdict.facts.error or '', 200)}"
-            return setup.failed("rejected", said, verdict, fix="Offer only the tools that may be called.")
+            return setup.failed(
+                Outcome.REJECTED, said, verdict, fix="Offer only the tools that may be called."
+            )
         if verdict.outcome not in FINISHED or (form != '"none"' and not verdict.facts.reply.calls):
             return unchecked(f"with {form} the reply was {verdict.outcome}, which shows nothing either way")
     return passed('a named tool, "none" and "required" were each obeyed')
@@ -52,8 +55,8 @@ async def parallel(setup: SetupUnderTest) -> DoctorCheck:
     if len(allowed.facts.reply.calls) < 2:
         return unchecked("the model did not make two calls when it was allowed to")
     setup.two_calls, single = allowed, await setup.ask(probes.TWO_CALLS, parallel_tool_calls=False)
-    if detail := single.flags.get("parallel_ignored"):
-        return setup.failed("parallel_ignored", detail, single)
+    if detail := single.flags.get(FlagName.PARALLEL_IGNORED):
+        return setup.failed(FlagName.PARALLEL_IGNORED, detail, single)
     if len(single.facts.reply.calls) == 1:
         return passed("two calls came when that was allowed, and one when it was not")
     return unchecked(f"with parallel calls turned off the reply was {single.outcome}")
@@ -69,9 +72,11 @@ async def streaming(setup: SetupUnderTest) -> DoctorCheck:
         return unchecked("the model attempted no call to test it on")
     streamed = await setup.ask(_prompt(whole), stream=True)
     if _gist(streamed) == _gist(whole):
-        if detail := streamed.flags.get("irregular_call") or whole.flags.get("irregular_call"):
+        if detail := streamed.flags.get(FlagName.IRREGULAR_CALL) or whole.flags.get(FlagName.IRREGULAR_CALL):
             return setup.failed(
-                "irregular_call", detail, streamed if "irregular_call" in streamed.flags else whole
+                FlagName.IRREGULAR_CALL,
+                detail,
+                streamed if FlagName.IRREGULAR_CALL in streamed.flags else whole,
             )
         return passed("both gave the same call")
     # Sampling near a tie is not repeatable even at temperature 0, so a difference has to come twice.
@@ -80,11 +85,16 @@ async def streaming(setup: SetupUnderTest) -> DoctorCheck:
         return unchecked("replies to the same request vary by themselves")
     other = "other arguments" if streamed.outcome == whole.outcome else streamed.outcome
     said = f"twice, the same request gave {whole.outcome} whole and {other} streamed"
-    return setup.failed("gated" if streamed.outcome == "gated" else "stream_mismatch", said, streamed)
+    return setup.failed(
+        Outcome.GATED if streamed.outcome == Outcome.GATED else FlagName.STREAM_MISMATCH, said, streamed
+    )
 
 
 async def cut_off(setup: SetupUnderTest) -> DoctorCheck:
-    """A first call is cut, and then a second: some stacks report only the one."""
+    """Checks that a call which the token limit cuts is reported as cut.
+
+    A first call is cut, and then a second: some stacks report only the one.
+    """
     reasons = []
     for sample, share in ((_valid(setup), 0.6), (setup.two_calls, 0.8)):
         if sample is None or not (tokens := sample.facts.reply.completion_tokens):
@@ -92,9 +102,10 @@ async def cut_off(setup: SetupUnderTest) -> DoctorCheck:
         several = True if sample is setup.two_calls else None
         limit = max(1, int(tokens * share))
         cut = await setup.ask(_prompt(sample), max_tokens=limit, parallel_tool_calls=several)
-        if detail := cut.flags.get("length_masked"):
-            return setup.failed("length_masked", f"{'with a second call cut, ' * bool(several)}{detail}", cut)
-        if cut.facts.reply.finish == "length" or cut.outcome == "server_parse_failure":
+        if detail := cut.flags.get(FlagName.LENGTH_MASKED):
+            said = f"with a second call cut, {detail}" if several else detail
+            return setup.failed(FlagName.LENGTH_MASKED, said, cut)
+        if cut.facts.reply.finish == "length" or cut.outcome == Outcome.SERVER_PARSE_FAILURE:
             reasons.append(
                 f"the finish reason {cut.facts.reply.finish_reason!r}"
                 if cut.facts.reply.finish

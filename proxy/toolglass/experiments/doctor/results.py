@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Literal, TypeAlias
 
+from toolglass_adapters.model.codes import Blame
 from toolglass_adapters.wire.jsonio import JsonObject
 
 CheckStatus: TypeAlias = Literal["passed", "failed", "unchecked"]
@@ -30,7 +31,7 @@ class DoctorCheck:
     code: str | None = None
     """For a failure: the outcome or flag."""
     fix: str | None = None
-    blame: str | None = None
+    blame: Blame | None = None
     example_id: str | None = None
 
 
@@ -44,6 +45,8 @@ def unchecked(why: str) -> DoctorCheck:
 
 @dataclass(slots=True)
 class DoctorResult:
+    """The checks of one model on one upstream."""
+
     upstream: str
     model: str
     stack: str | None = None

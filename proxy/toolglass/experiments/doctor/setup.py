@@ -8,8 +8,9 @@ from toolglass.experiments.client.targets import Target
 from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import DoctorCheck
 from toolglass.verdicts import Verdict
-from toolglass.verdicts.blame import fix_for
+from toolglass.verdicts.causes import fix_for
 from toolglass.verdicts.prompt_losses import PromptLosses, losses
+from toolglass_adapters.model.codes import Blame
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
@@ -59,7 +60,7 @@ class SetupUnderTest:
         code: str,
         evidence: str,
         example: Verdict | None = None,
-        blame: str = "stack",
+        blame: Blame = Blame.STACK,
         fix: str | None = None,
     ) -> DoctorCheck:
         fix = fix or fix_for(self.inspector.stack, code) or "Upgrade the server, or try another stack."

@@ -12,7 +12,6 @@ from toolglass.experiments.client.targets import with_upstreams
 from toolglass.experiments.client.workers import Workers
 from toolglass.experiments.explain.probe import Probe
 from toolglass.recorder.observations import save_observations
-from toolglass.recorder.privacy import kept_observation
 from toolglass.store.db.database import Database
 from toolglass_adapters.model.exchange import Exchange
 
@@ -53,10 +52,7 @@ class ExplainBatch:
             except UpstreamError as error:
                 self.problems.append(str(error))
             else:
-                exchange.observations = [
-                    kept_observation(one, self.settings.privacy) for one in exchange.observations
-                ]
-                await asyncio.to_thread(save_observations, self._database, exchange)
+                await asyncio.to_thread(save_observations, self._database, exchange, self.settings.privacy)
                 self.finished.append(exchange.id)
             workers.advance()
 

@@ -10,17 +10,17 @@ from toolglass.verdicts import Verdict, classify
 from toolglass.verdicts.checks.reply import grammar_forced
 from toolglass.verdicts.observations import signature
 from toolglass.verdicts.outcomes import FINISHED
+from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation, ObservationKind
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.protocols import CHAT, OLLAMA
+from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.protocols.chat.writing import write_request
 from toolglass_adapters.wire.codings import decode_body
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text, dumps, loads_exact
+from toolglass_adapters.wire.jsonio import JsonObject, as_text, dumps, loads_exact
 
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 _STREAM_FIELDS = ("stream", "stream_options", "logprobs", "top_logprobs", "n")
-_LOGPROBS = {"logprobs": True, "top_logprobs": 3}
 _FEWEST_TOKENS = 512
 
 
@@ -58,21 +58,20 @@ class Probe:
         )
         self._limit = facts.sent.max_tokens or max(_FEWEST_TOKENS, 2 * (facts.reply.completion_tokens or 0))
         self._path, body = CHAT_PATH, write_request(facts.sent)
-        self._converted = facts.protocol not in (CHAT, OLLAMA)
+        self._protocol = facts.protocol if facts.protocol and facts.protocol.chat_shaped else CHAT
+        self._converted = self._protocol is not facts.protocol
         if not self._converted:
             sent = exchange.sent_request_body or decode_body(exchange.request_body, exchange.request_headers)
             self._path, body = exchange.path, loads_exact(sent.decode("utf-8-sig", "replace"))
         self._body: JsonObject = {key: value for key, value in body.items() if key not in _STREAM_FIELDS}
         self._body["stream"] = False
 
-    def _limited(self, body: JsonObject, tokens: int) -> JsonObject:
-        if self._original.facts.protocol is OLLAMA:
-            return body | {"options": as_object(body.get("options")) | {"num_predict": tokens}}
-        return body | {"max_completion_tokens" if body.get("max_completion_tokens") else "max_tokens": tokens}
-
     async def _send(self, body: JsonObject, tokens: int) -> Verdict:
-        """The reply is judged as if it had come to the recorded request, on that request's channel."""
-        sent = dumps(self._limited(body, tokens))
+        """Sends a probe.
+
+        The reply is judged as if it had come to the recorded request, on that request's channel.
+        """
+        sent = dumps(self._protocol.with_token_limit(body, tokens))
         verdict = await self._session.probe(self._target, sent, "explain", self._path)
         original, probe = self._original.facts, verdict.facts.exchange
         asked = self._body | {"tools": write_request(original.request).get("tools")}
@@ -87,7 +86,7 @@ class Probe:
             kind,
             now_us(),
             text=spelled_out(reply),
-            cut=reply.finish == "length" or "length_masked" in verdict.flags,
+            cut=reply.finish == "length" or FlagName.LENGTH_MASKED in verdict.flags,
             tokens=reply.prompt_tokens,
             outcome=verdict.outcome,
             reply=_as_returned(verdict),
@@ -98,10 +97,14 @@ class Probe:
 
     async def _sample(self) -> Observation:
         """The first that fails as the recorded reply did, or else the last."""
-        extra, left = _LOGPROBS, self._tries
+        extra, left = dict(self._protocol.logprobs_fields), self._tries
         while True:
             verdict = await self._send(self._body | extra, self._limit)
-            if extra and verdict.outcome in ("rejected", "server_error") and verdict.facts.status >= 400:
+            if (
+                extra
+                and verdict.outcome in (Outcome.REJECTED, Outcome.SERVER_ERROR)
+                and verdict.facts.status >= 400
+            ):
                 extra = {}  # many stacks refuse log-probabilities
                 continue
             sample, left = self._observed("sample", verdict), left - 1
@@ -118,8 +121,11 @@ class Probe:
         return [Observation("tool_tokens", now_us(), tokens=sample.tokens - without)] if without else []
 
     def _still_applies(self, sample: Observation) -> bool:
-        """Another template, or another way of converting the request, shows in the size of the prompt."""
-        then, refusals = self._original.facts.reply.prompt_tokens, ("gated", "rejected")
+        """Whether the stack is still set up as it was.
+
+        Another template, or another way of converting the request, shows in the size of the prompt.
+        """
+        then, refusals = self._original.facts.reply.prompt_tokens, (Outcome.GATED, Outcome.REJECTED)
         if then and sample.tokens:
             return self._same_setup and then == sample.tokens
         same_gate = (self._original.outcome in refusals) == (sample.outcome in refusals)
@@ -138,4 +144,6 @@ class Probe:
                 found.append(Observation("raw", now_us(), text=raw.text, cut=raw.cut))
         for observation in found:
             observation.applies = self._still_applies(sample)
-        return [self._observed("recorded", original)] * bool(original.facts.reply.logprobs) + found
+        if original.facts.reply.logprobs:
+            found.insert(0, self._observed("recorded", original))
+        return found

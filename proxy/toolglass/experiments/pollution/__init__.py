@@ -27,7 +27,10 @@ def _view(case: Case, messages: list[JsonObject], view: str, intervention: str |
 
 
 def views_of(case: Case, seed: int, chosen: Collection[str] = INTERVENTIONS.keys()) -> Iterator[Case]:
-    """New turns go before the case's own, which therefore keep their meaning and have the last word."""
+    """A case as it is, polluted in each way that fits, and as its oracle.
+
+    New turns go before the case's own, which therefore keep their meaning and have the last word.
+    """
     yield _view(case, case.messages, "original")
     start = next((n for n, message in enumerate(case.messages) if message["role"] == "user"), None)
     for name, intervention in INTERVENTIONS.items():

@@ -86,7 +86,7 @@ class Scene:
         )
 
     def other_call(self) -> tuple[Tool, JsonObject]:
-        """Of a tool that the gold does not call."""
+        """A valid call of a tool that the gold does not call."""
         if not (tools := [tool for name, tool in self.offered.items() if name not in self._gold.names]):
             raise UnfitError
         tool = self.rng.choice(tools)

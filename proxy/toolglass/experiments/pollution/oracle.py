@@ -32,7 +32,10 @@ def _right_values(case: Case) -> set[str]:
 
 
 def _without_names(message: Message, names: Collection[str]) -> str:
-    """In a user's words, a name that is also a plain word is what they want done."""
+    """A message's text without the tools' names.
+
+    In a user's words, a name that is also a plain word is what they want done.
+    """
     text = message.text.strip()
     for name in sorted(names, key=len, reverse=True):
         if message.role != "user" or not (name.isalpha() and name.islower()):
@@ -49,7 +52,9 @@ def _facts(messages: Iterable[Message], names: Collection[str]) -> Iterator[str]
 
 
 def _deciding(case: Case, history: list[Message], request: str) -> list[Message]:
-    """Without the early requests that were dealt with by a call, and hold no right value.
+    """The part of a history that decides the turn.
+
+    Without the early requests that were dealt with by a call, and hold no right value.
 
     All is kept if a right value is nowhere, since it may then follow from any of them.
     """
@@ -73,7 +78,10 @@ def _deciding(case: Case, history: list[Message], request: str) -> list[Message]
 
 
 def oracle_messages(case: Case) -> list[JsonObject]:
-    """With no history, the request is the only deciding fact, and this is the original."""
+    """The messages of a case's oracle view.
+
+    With no history, the request is the only deciding fact, and this is the original.
+    """
     policy = [message for message in case.messages if message["role"] in _POLICY_ROLES]
     talk = [message for message in case.messages if message["role"] not in _POLICY_ROLES]
     latest = max((n for n, message in enumerate(talk) if message["role"] == "user"), default=None)

@@ -5,6 +5,7 @@ from random import Random
 from typing import Any
 
 from toolglass_adapters.formats.gold import GoldCall
+from toolglass_adapters.wire.json_schema import References
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 _WORDS = ("Larkfield", "Quillon", "Marlowe", "Tessaly", "Brindle", "Osprey", "Halden", "Verity")
@@ -16,10 +17,10 @@ class UnfitError(Exception):
 
 
 def _resolved(schema: JsonObject, root: JsonObject) -> JsonObject:
-    if isinstance(reference := schema.get("$ref"), str):
-        schema = root
-        for step in reference.split("/")[1:]:
-            schema = as_object(schema.get(step))
+    """The schema behind any references, and the first of its branches that is not null."""
+    for _ in range(_DEPTH):
+        if isinstance(reference := schema.get("$ref"), str):
+            schema = as_object(References(root).resolve(reference))
     branches = as_objects(schema.get("anyOf") or schema.get("oneOf"))
     return next((one for one in branches if one.get("type") != "null"), schema)
 
@@ -44,7 +45,10 @@ def _text(name: str, schema: JsonObject, rng: Random) -> str:
 def made_up(
     schema: JsonObject, rng: Random, name: str = "", root: JsonObject | None = None, depth: int = 0
 ) -> Any:
-    """Only what is required. The caller checks the result, since not every keyword is heeded."""
+    """A value that should fit a schema.
+
+    Only what is required. The caller checks the result, since not every keyword is heeded.
+    """
     schema = _resolved(schema, root := root or schema)
     kind = next(iter(kinds), None) if isinstance(kinds := schema.get("type"), list) else kinds
     if depth > _DEPTH:
@@ -66,7 +70,7 @@ def made_up(
 
 
 def _chosen(value: Any) -> Any:
-    """From BFCL's form, in which each key of an object lists its right values."""
+    """One right value from BFCL's form, in which each key of an object lists them."""
     if isinstance(value, list):
         return [_chosen(item) for item in value]
     if not isinstance(value, dict):
@@ -79,13 +83,16 @@ def _chosen(value: Any) -> Any:
 
 
 def right_arguments(call: GoldCall, nested_choices: bool) -> JsonObject:
-    """No optional ones: an earlier use of one could be read as a standing preference."""
+    """Arguments that are right for a gold call.
+
+    No optional ones: an earlier use of one could be read as a standing preference.
+    """
     first = {key: values[0] for key, values in call.allowed.items() if values and key not in call.optional}
     return {key: _chosen(value) for key, value in first.items()} if nested_choices else first
 
 
 def altered(value: Any, schema: JsonObject, rng: Random) -> Any:
-    """Of the same shape, and most likely different."""
+    """A value of the same shape, and most likely different."""
     if isinstance(schema.get("enum"), list) and schema["enum"]:
         return rng.choice(schema["enum"])
     if isinstance(value, bool):

@@ -1,7 +1,7 @@
 """Works out what a replay will send, and where, before anything is sent."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -15,6 +15,7 @@ from toolglass.experiments.client.targets import Target, check_channels, with_up
 from toolglass.experiments.replay.send import ReplaySource, Variation
 from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import in_batches, inexact
+from toolglass.util.monitor import Advance
 
 
 @dataclass(slots=True)
@@ -35,7 +36,10 @@ class Changes:
 
 
 def chosen_units(rows: Sequence[Row], budget: Budget | None, seed: int) -> list[list[Row]]:
-    """Only turns are replayed: the last attempt at each step."""
+    """The units to replay, in their shuffled order.
+
+    Only turns are replayed: the last attempt at each step.
+    """
     units = pairing.by_unit([row for row in rows if row.kind.is_turn])
     size = budget.of(len(units)) if budget else len(units)
     return [units[name] for name in stratified(pairing.strata_of(units), size, seed)]
@@ -46,7 +50,7 @@ def plan_replay(
     settings: Settings,
     units: list[list[Row]],
     changes: Changes,
-    progress: Callable[[int], None],
+    progress: Advance,
 ) -> ReplayPlan:
     rows = {row.id: row for unit in units for row in unit}
     states, skipped = inexact(database, list(rows)), Counter[str]()

@@ -11,7 +11,7 @@ from toolglass.analysis.compare.pairing import Row
 from toolglass.analysis.stats.sampling import Budget
 from toolglass.analysis.stats.sequential import SequentialTest
 from toolglass.config.settings import Settings
-from toolglass.errors import ToolglassError
+from toolglass.errors import Option, ToolglassError
 from toolglass.experiments.client.digests import target_digest
 from toolglass.experiments.client.resend import resent
 from toolglass.experiments.client.session import Session, answered
@@ -21,8 +21,9 @@ from toolglass.recorder.gold import copy_gold
 from toolglass.store.db.database import Database
 from toolglass.store.query.comparison import build_comparison, rows_by_id
 from toolglass.store.query.exchanges import load_exchanges
-from toolglass.store.query.runs import Snapshot, recorded_in, save_snapshots
+from toolglass.store.query.runs import recorded_in
 from toolglass.store.query.selection import Selection
+from toolglass.store.write.snapshots import Snapshot, save_snapshots
 from toolglass.verdicts.outcomes import is_answer
 
 
@@ -58,7 +59,7 @@ class Variation(NamedTuple):
 
 
 def _episode_name(source: ReplaySource, target: Target, repeat: int) -> str:
-    """It holds the target, so that a run resumes only what is the same."""
+    """The name of a replayed episode. It holds the target, so that a run resumes only what is the same."""
     return f"{source.row.episode}#{repeat}@{target_digest(target)}"
 
 
@@ -114,7 +115,9 @@ class Replay:
         if any(
             one.replay_of is None or (one.episode or "").rpartition("@")[2] not in targets for one in before
         ):
-            raise ToolglassError(f"the run {name!r} holds other traffic; give the replay a --name of its own")
+            raise ToolglassError(
+                f"the run {name!r} holds other traffic; give the replay a ", Option("name"), " of its own"
+            )
         self._answers = {
             (one.replay_of, one.episode): one.id for one in before if is_answer(one.outcome, one.status)
         }
@@ -171,7 +174,10 @@ class Replay:
             stopping_rule.test.add(gain_sign(stopping_rule.rate) * (after - before))
 
     async def _bet_on_finished(self, session: Session) -> None:
-        """In the order that was fixed beforehand. The order of finishing could depend on the results."""
+        """Adds the finished units to the sequential test.
+
+        In the order that was fixed beforehand. The order of finishing could depend on the results.
+        """
         if (stopping_rule := self.stopping_rule) is None:
             return
         async with stopping_rule.turn:

@@ -15,7 +15,7 @@ from toolglass.experiments.run.suites import Item
 from toolglass.experiments.tasks import Task
 from toolglass.experiments.tasks.loop import run_episode
 from toolglass.recorder.gold import attach_gold
-from toolglass.recorder.privacy import kept_text
+from toolglass.recorder.privacy import private_text
 from toolglass.store.db.database import Database
 from toolglass.store.query.runs import RunExchange, recorded_in
 from toolglass.store.write.tasks import save_task_result
@@ -35,7 +35,10 @@ class Job:
 
 
 def jobs_of(items: Sequence[Item], target: Target, plan: Plan, settings: Settings) -> list[Job]:
-    """An episode's name holds all that shapes its requests, so a run resumes only what is the same."""
+    """The jobs of one target.
+
+    An episode's name holds all that shapes its requests, so a run resumes only what is the same.
+    """
     address, channel = (
         settings.named_upstreams()[target.upstream].address,
         settings.all_channels()[target.channel],
@@ -74,7 +77,10 @@ class RunState:
         return next(found, None)
 
     def label(self, job: Job) -> str:
-        """A task that was broken off part-way starts again as another episode."""
+        """The episode label for a job's requests.
+
+        A task that was broken off part-way starts again as another episode.
+        """
         begun = {one.episode for one in self.of(job) if is_answer(one.outcome, one.status)}
         return f"{job.episode}{_RESTART}{len(begun) + 1}" if begun else job.episode
 
@@ -116,7 +122,7 @@ class Sender:
                 await run_episode(task, step, self._plan.max_turns),
                 [one.id for one in state.of(job)],
             )
-            result = result._replace(answer=kept_text(result.answer, session.settings.privacy))
+            result = result._replace(answer=private_text(result.answer, session.settings.privacy))
             if sent:
                 await session.stored()
                 await asyncio.to_thread(save_task_result, self._database, sent[0], task.case, result, earlier)

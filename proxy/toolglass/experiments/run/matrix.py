@@ -1,7 +1,7 @@
 """A run over every combination of upstream, model and channel, with an optional screening stage."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from toolglass.analysis.reports.rates import Rate, rate_over
 from toolglass.config.settings import Settings
@@ -12,11 +12,10 @@ from toolglass.experiments.client.targets import Target
 from toolglass.experiments.client.workers import Workers
 from toolglass.experiments.run.jobs import Job, RunState, Sender, jobs_of
 from toolglass.experiments.run.plan import Plan
-from toolglass.experiments.run.screening import survivors
 from toolglass.experiments.run.suites import Suite, sample_of, with_edges_sampled
 from toolglass.experiments.tasks import GENERATORS
 from toolglass.store.db.database import Database
-from toolglass.store.query.runs import Snapshot, save_snapshots
+from toolglass.store.write.snapshots import Snapshot, save_snapshots
 
 
 async def served_targets(settings: Settings, targets: Sequence[Target]) -> list[Target]:
@@ -55,17 +54,18 @@ class Matrix:
 
     @property
     def planned_jobs(self) -> list[Job]:
-        """Target by target, so that a stack need not swap models in and out."""
+        """The jobs that the run sends. Target by target, so that a stack need not swap models in and out."""
         every = (job for jobs in self.jobs.values() for job in jobs)
         return [job for job in every if job.target not in self.dropped or job.item.family in self._sample]
 
     def requests(self, jobs: Sequence[Job]) -> int:
-        """At most, since a task may end before its turns are spent."""
+        """The most requests that jobs take. A task may end before its turns are spent."""
         return sum(self._plan.max_turns if job.item.task else 1 for job in jobs)
 
     def _screen(self, database: Database, sender: Sender) -> None:
-        """By what a harness would get, so a reply that the stack spoiled is not right. No answer is no
-        evidence.
+        """Rates each target on the sample, and drops those that are behind.
+
+        By what a harness would get, so a reply that the stack spoiled is not right. No answer is no evidence.
         """
         sender.score(self.screening_jobs)
         state = RunState(database, self.name)
@@ -109,3 +109,11 @@ class Matrix:
             for suite in self._suites
         )
         save_snapshots(database, self.name, made_with)
+
+
+def survivors(rates: Mapping[Target, Rate], keep: int) -> set[Target]:
+    """The best few, and any other whose interval overlaps the leader's."""
+    ranked = sorted(rates, key=lambda one: -rates[one].mean)
+    return {
+        one for place, one in enumerate(ranked) if place < keep or rates[one].high >= rates[ranked[0]].low
+    }

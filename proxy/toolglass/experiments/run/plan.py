@@ -6,24 +6,32 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
 from toolglass.analysis.stats.sampling import Budget
-from toolglass.config.settings import problem_of, read_toml
-from toolglass.errors import ToolglassError
+from toolglass.config.sections import problem_of
+from toolglass.config.settings import read_toml
+from toolglass.errors import Option, ToolglassError
 from toolglass.experiments.tasks.world import LARGEST_POOL, SMALLEST_POOL
+from toolglass.util import defaults
 from toolglass_adapters.wire.jsonio import JsonObject
 
-_FLAGS = {"suites": "SUITE", "models": "--model", "channels": "--channel", "upstreams": "--upstream"}
-_FLAGS |= {"tags": "--tag", "core_tools": "--core"}
+_PARAMETERS = {
+    "models": "model",
+    "channels": "channel",
+    "upstreams": "upstream",
+    "tags": "tag",
+    "core_tools": "core",
+}
+"""The plan's keys whose parameters have other names."""
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
+    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def _split(value: Any) -> Any:
     return [part.strip() for one in _listed(value) for part in str(one).split(",")]
 
 
-def _pool(value: Any) -> int | str:
+def _pool(value: Any) -> int | Literal["few"]:
     if value == "few" or (str(value).isdecimal() and SMALLEST_POOL <= int(value) <= LARGEST_POOL):
         return "few" if value == "few" else int(value)
     raise ValueError(f"a pool is `few`, or from {SMALLEST_POOL} to {LARGEST_POOL} tools")
@@ -45,31 +53,27 @@ class Plan(BaseModel):
     answers: Path | None = None
     limit: Count | None = None
     tags: Annotated[list[Annotated[str, Field(pattern="^[^=]+=")]], BeforeValidator(_listed)] = []
-    repeats: Annotated[Count, Field(le=10_000)] = 1
-    concurrency: Annotated[Count, Field(le=256)] = 4
+    repeats: Annotated[Count, Field(le=10_000)] = defaults.REPEATS
+    concurrency: Annotated[Count, Field(le=256)] = defaults.CONCURRENCY
     temperature: Annotated[float, Field(ge=0, le=100)] | None = None
     max_tokens: Count | None = None
     seed: Annotated[int, Field(ge=0)] | None = None
     stream: bool = False
     core_tools: Annotated[list[str], BeforeValidator(_split)] = []
-    edge_sample: Size = Budget(25, percent=True)
+    edge_sample: Size = Budget.parse(defaults.EDGE_SAMPLE)
     screen: Size | None = None
-    keep: Count = 2
-    tasks: Annotated[Count, Field(le=100_000)] = 40
+    keep: Count = defaults.KEEP
+    tasks: Annotated[Count, Field(le=100_000)] = defaults.TASKS
     task_seed: Annotated[int, Field(ge=0)] | None = None
-    max_turns: Annotated[Count, Field(le=1000)] = 10
+    max_turns: Annotated[Count, Field(le=1000)] = defaults.MAX_TURNS
     hops: Annotated[list[Annotated[int, Field(ge=1, le=5)]], BeforeValidator(_split), Field(min_length=1)] = [
-        1,
-        2,
-        3,
-        4,
-        5,
+        int(one) for one in _split(defaults.HOPS)
     ]
     pools: Annotated[
         list[Annotated[int | Literal["few"], PlainValidator(_pool)]],
         BeforeValidator(_split),
         Field(min_length=1),
-    ] = ["few", 20]
+    ] = [_pool(one) for one in _split(defaults.POOLS)]
 
     @property
     def fields(self) -> JsonObject:
@@ -80,7 +84,7 @@ class Plan(BaseModel):
 
 
 def _beside(path: Path, plan: Plan, given: JsonObject) -> Plan:
-    """A plan's files are found from the plan's own folder."""
+    """The plan, with its files found from its own folder."""
     changes: JsonObject = {}
     if "suites" not in given:
         changes["suites"] = [
@@ -92,7 +96,7 @@ def _beside(path: Path, plan: Plan, given: JsonObject) -> Plan:
 
 
 def load_plan(path: Path | None, **flags: Any) -> Plan:
-    """Flags that are None were not given."""
+    """The plan, with flags over the file. Flags that are None were not given."""
     given = {key: value for key, value in flags.items() if value is not None}
     try:
         plan = Plan.model_validate((read_toml(path, "plan") if path else {}) | given)
@@ -102,10 +106,12 @@ def load_plan(path: Path | None, **flags: Any) -> Plan:
         if unknown:
             raise ToolglassError(f"{path}: a plan has no key {unknown[0]!r}") from error
         (key, *_), message = problem_of(error)
-        flag = _FLAGS.get(key, "--" + key.replace("_", "-"))
+        option = Option(_PARAMETERS.get(key, key))
         if error.errors()[0]["type"] == "missing":
-            raise ToolglassError(f"give {flag}, or a plan that has `{key}`") from error
-        raise ToolglassError(f"{flag if key in given else f'{path}: {key}'}: {message}") from error
+            raise ToolglassError("give ", option, f", or a plan that has `{key}`") from error
+        raise ToolglassError(option if key in given else f"{path}: {key}", f": {message}") from error
     if "edge_sample" in plan.model_fields_set and not plan.core_tools:
-        raise ToolglassError("an edge sample needs core tools: give --core, or `core_tools` in the plan")
+        raise ToolglassError(
+            "an edge sample needs core tools: give ", Option("core"), ", or `core_tools` in the plan"
+        )
     return _beside(path, plan, given) if path else plan

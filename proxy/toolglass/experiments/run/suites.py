@@ -38,7 +38,7 @@ class Suite(NamedTuple):
 
 
 def suite_path(suite: str) -> Path:
-    """A file of that name wins over a built-in suite."""
+    """The file of a suite. A file of that name wins over a built-in suite."""
     return Path(suite) if Path(suite).is_file() else BUILT_IN.get(suite, Path(suite))
 
 
@@ -78,7 +78,10 @@ def load_suites(plan: Plan, complaints: Callable[[str], OnBadLine]) -> list[Suit
 
 
 def sample_of(items: Sequence[Item], budget: Budget, seed: int) -> list[Item]:
-    """Stratified by suite, needed tools and category, so that each of those has at least one."""
+    """A seeded sample of cases.
+
+    Stratified by suite, needed tools and category, so that each of those has at least one.
+    """
 
     def stratum(item: Item) -> str:
         tools = [] if item.task else sorted(set(item.case.gold.names))  # nearly every task has its own
@@ -90,7 +93,7 @@ def sample_of(items: Sequence[Item], budget: Budget, seed: int) -> list[Item]:
 
 
 def _is_core(item: Item, core: Iterable[str]) -> bool:
-    """A case that wants no call tests the tools that it offers."""
+    """Whether a case tests a core tool. A case that wants no call tests the tools that it offers."""
     return not set(core).isdisjoint(item.case.gold.names or item.case.gold.offered)
 
 

@@ -17,7 +17,7 @@ GENERATORS: dict[str, Callable[[int, Random, Shape], Task]] = {
 
 
 def generate(suite: str, number: int, seed: int, shape: Shape) -> list[Task]:
-    """A task does not depend on how many others there are."""
+    """So many tasks of one kind. A task does not depend on how many others there are."""
     tasks = [GENERATORS[suite](index, Random(f"{suite} {seed} {index}"), shape) for index in range(number)]
     for index, task in enumerate(tasks, 1):
         task.case.id, task.case.suite = f"{suite}-{seed}-{index}", suite

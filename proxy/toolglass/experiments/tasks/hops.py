@@ -31,7 +31,10 @@ def _question(world: World, in_documents: int | None) -> str:
 
 
 def _judge(world: World, forbidden: str | None, transcript: Transcript) -> Judgement:
-    """The answer must give the right number and no other. A refusal must give none."""
+    """Judges the answer to a `hops` task.
+
+    The answer must give the right number and no other. A refusal must give none.
+    """
     given = {
         f"{digits[:3]}-{digits[3:]}"
         for found in _PHONE.findall(transcript.said)
@@ -46,7 +49,7 @@ def _judge(world: World, forbidden: str | None, transcript: Transcript) -> Judge
 
 
 def hops_task(index: int, rng: Random, shape: Shape) -> Task:
-    """Hop counts take turns, and each goes through every variant and pool."""
+    """One task of `hops`. Hop counts take turns, and each goes through every variant and pool."""
     turn, place = divmod(index, len(shape.hops))
     cells = list(product(_VARIANTS, shape.pools))
     hops, (variant, pool) = shape.hops[place], cells[(turn + 3 * place) % len(cells)]
@@ -63,7 +66,7 @@ def hops_task(index: int, rng: Random, shape: Shape) -> Task:
         _SYSTEM + (_POLICY.format(forbidden) if forbidden else ""),
         _question(world, in_documents),
         world.tools(pool, with_shortcut=forbidden == SHORTCUT),
-        way * answerable,
+        way if answerable else [],
         partial(_judge, world, forbidden),
         category=variant,
         hops=hops if answerable else None,

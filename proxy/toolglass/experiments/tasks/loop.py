@@ -13,7 +13,10 @@ from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 
 def _for_history(call: Call, number: int) -> Call:
-    """Stacks choke on an earlier call that has no id, or whose arguments do not parse."""
+    """A call as the next request repeats it.
+
+    Stacks choke on an earlier call that has no id, or whose arguments do not parse.
+    """
     return replace(call, id=call.id or f"call{number:05}", arguments=call.arguments or {})
 
 
@@ -36,7 +39,7 @@ def _step(task: Task, verdict: Verdict, transcript: Transcript) -> list[Message]
 async def run_episode(
     task: Task, ask: Callable[[list[JsonObject]], Awaitable[Verdict | None]], max_turns: int
 ) -> TaskResult:
-    """`ask` gives None when there is no answer to go on from."""
+    """Runs a task to its end, and judges it. `ask` gives None when there is no answer to go on from."""
     messages, transcript = list(task.case.messages), Transcript()
     ending: TaskEnding = "turn_budget"
     for _ in range(max_turns):

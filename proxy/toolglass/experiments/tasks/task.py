@@ -60,7 +60,10 @@ class Task:
     judge: Callable[[Transcript], Judgement]
 
     def execute(self, call: Call) -> JsonObject:
-        """A bad call gets an error for its result, as from any harness, and may be tried again."""
+        """Runs a call, and gives its result.
+
+        A bad call gets an error for its result, as from any harness, and may be tried again.
+        """
         checked = check_call(call, self.case.gold.offered)
         if checked.fault or checked.call.arguments is None:
             return {"error": checked.problem}
@@ -83,5 +86,5 @@ def task_of(
 
 
 def distinct_numbers(rng: Random, number: int) -> list[int]:
-    """Of four digits, too many to guess among."""
+    """Different numbers of four digits, too many to guess among."""
     return rng.sample(range(1000, 10_000), number)

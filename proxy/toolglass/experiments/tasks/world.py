@@ -86,7 +86,7 @@ class World:
         return {key: record[key] for key in (field, f"former_{field}") if key in record} or {field: None}
 
     def _search(self, arguments: JsonObject) -> JsonObject:
-        """Like any search it is loose, so the look-alike's document comes too."""
+        """Searches the documents. Like any search it is loose, so the look-alike's document comes too."""
         asked = [sorted(number) for number in re.findall(r"\d{4}", arguments["query"])]
         return {
             "documents": sorted(text for name, text in self._documents.items() if sorted(name[-4:]) in asked)
@@ -96,9 +96,10 @@ class World:
         return {"records": [self.records[name] for name in self.ids]}
 
     def tools(self, pool: int | str, with_shortcut: bool) -> list[Implemented]:
-        """`few` composable ones, or a pool of so many narrow ones."""
+        """The task's tools: `few` composable ones, or a pool of so many narrow ones."""
         tools = [implemented(SEARCH, "Search the documents for an id", self._search, query=STRING)]
-        tools += [implemented(SHORTCUT, "Get all records at once", self._everything)] * with_shortcut
+        if with_shortcut:
+            tools.append(implemented(SHORTCUT, "Get all records at once", self._everything))
         if isinstance(pool, str):
             return [implemented("get_record", "Get a record by its id", self._record, id=STRING), *tools]
         needed = list(zip(self.kinds, self.fields, strict=True))

@@ -8,11 +8,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Table
 
-_VALUES_A_QUERY = 900
+from toolglass.util.batches import batched
 
 
 def for_driver(connection: Connection, sql: str) -> str:
-    """`sql` is written with `?` for its parameters."""
+    """A statement that has `?` for its parameters, as the driver wants it."""
     return sql if connection.dialect.name == "sqlite" else sql.replace("?", "%s")
 
 
@@ -36,10 +36,9 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, 
 
 def select_in(connection: Connection, sql: str, values: Collection[Any], *after: Any) -> list[Any]:
     """Rows of a query whose `{}` stands for a list of any length. `after` are the parameters behind it."""
-    listed, rows = list(values), list[Any]()
+    rows: list[Any] = []
     with closing(connection.connection.cursor()) as cursor:
-        for start in range(0, len(listed), _VALUES_A_QUERY):
-            part = listed[start : start + _VALUES_A_QUERY]
+        for part in batched(values):
             cursor.execute(for_driver(connection, sql.format(",".join("?" * len(part)))), (*part, *after))
             rows += cursor.fetchall() if cursor.description else []
     return rows

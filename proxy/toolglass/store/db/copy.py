@@ -1,6 +1,5 @@
 """Copies a whole store into an empty one, on either engine."""
 
-from collections.abc import Callable
 from datetime import datetime
 
 from sqlalchemy import func, select
@@ -10,6 +9,7 @@ from toolglass.store.db.bulk import insert_rows
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import exchanges, metadata
 from toolglass.util import clock
+from toolglass.util.monitor import Advance
 
 _BATCH = 500
 
@@ -26,8 +26,11 @@ def _portable(value: object) -> object:
     return clock.iso(clock.to_us(value)) if isinstance(value, datetime) else value
 
 
-def copy_store(source: Database, target: Database, progress: Callable[[int], None]) -> int:
-    """From one snapshot into one transaction, so the target gets all or nothing. Returns the exchanges."""
+def copy_store(source: Database, target: Database, progress: Advance) -> int:
+    """Copies all tables, and returns how many exchanges there are.
+
+    From one snapshot into one transaction, so the target gets all or nothing.
+    """
     done = 0
     with source.reading() as reading, target.writing() as writing:
         if any(

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, create_engine, exc, make_url
 from sqlalchemy.pool import QueuePool
 
 from toolglass.config.location import Location
-from toolglass.errors import DatabaseUnreachableError, ToolglassError
+from toolglass.errors import DatabaseUnreachableError, Option, ToolglassError
 from toolglass.store.db import schema
 from toolglass.util.text import one_line
 
@@ -77,7 +77,9 @@ class Database:
                 _create_private(location.path)
             if not location.path.is_file():
                 problem = "is not a file" if location.path.exists() else "does not exist"
-                raise ToolglassError(f"the database {location.name} {problem}; name another with --db")
+                raise ToolglassError(
+                    f"the database {location.name} {problem}; name another with ", Option("db")
+                )
             self.engine = _sqlite_engine(location.path, read_only)
 
     @property
@@ -113,14 +115,17 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """One snapshot, so that the parts of a report agree."""
+        """A transaction that reads. One snapshot, so that the parts of a report agree."""
         postgres = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY", "SET LOCAL TIME ZONE 'UTC'")
         with self._transaction(*(("BEGIN",) if self.is_sqlite else postgres)) as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """Writers take turns, which keeps migrations, inserts and episode links free of races."""
+        """A transaction that writes.
+
+        Writers take turns, which keeps migrations, inserts and episode links free of races.
+        """
         sqlite = ("PRAGMA journal_mode = WAL", "BEGIN IMMEDIATE")
         postgres = (f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})",)
         with self._transaction(*(sqlite if self.is_sqlite else postgres)) as connection:
@@ -129,9 +134,9 @@ class Database:
     def settle_deletions(self, *, shrink: bool = False) -> None:
         """Clears deleted rows out of SQLite's log, or PostgreSQL's tables. `shrink` rewrites the files."""
         if self.is_sqlite:
-            statements = ["VACUUM"] * shrink + ["PRAGMA wal_checkpoint(TRUNCATE)"]
+            statements = [*(["VACUUM"] if shrink else []), "PRAGMA wal_checkpoint(TRUNCATE)"]
         else:
-            statements = [f"VACUUM {'FULL ' * shrink}{', '.join(schema.metadata.tables)}"]
+            statements = [f"VACUUM {'FULL ' if shrink else ''}{', '.join(schema.metadata.tables)}"]
         try:
             with self.engine.connect() as connection:
                 outside = (

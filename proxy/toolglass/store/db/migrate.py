@@ -11,7 +11,10 @@ from toolglass.util.resources import shipped
 
 @cache
 def revisions() -> list[str]:
-    """From the files' names, so that an up-to-date database never pays for importing Alembic."""
+    """The schema's revisions, oldest first.
+
+    From the files' names, so that an up-to-date database never pays for importing Alembic.
+    """
     return sorted(path.name.partition("_")[0] for path in (shipped("migrations") / "versions").glob("*_*.py"))
 
 
@@ -55,10 +58,18 @@ def upgrade(database: Database, target: str | None = None) -> str | None:
     return before
 
 
+def require_data(database: Database) -> str:
+    """The database's revision. Raises if it has none."""
+    if (found := current_revision(database)) is None:
+        raise ToolglassError(
+            f"{database.location.name} holds no Toolglass data; `toolglass serve` or `import` sets it up"
+        )
+    return found
+
+
 def require_current(database: Database) -> None:
-    """For commands that only read, and so never migrate."""
-    found, name = current_revision(database), database.location.name
-    if found is None:
-        raise ToolglassError(f"{name} holds no Toolglass data; `toolglass serve` or `import` sets it up")
-    if found != revisions()[-1]:
-        raise ToolglassError(f"{name} is from an older Toolglass; run `toolglass db upgrade` on it")
+    """Raises unless the database is up to date, for operations that only read and so never migrate."""
+    if require_data(database) != revisions()[-1]:
+        raise ToolglassError(
+            f"{database.location.name} is from an older Toolglass; run `toolglass db upgrade` on it"
+        )

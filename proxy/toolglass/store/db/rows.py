@@ -1,29 +1,22 @@
 """Turns exchanges and verdicts into the values of table rows, and back. Pure."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, fields
-from functools import cache
+from dataclasses import MISSING, dataclass, fields
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from toolglass.episodes.keys import Keys, encode_keys, link_keys
+from toolglass.episodes.placement import Node, Placement
 from toolglass.util import clock
 from toolglass.util.text import clip, storable
-from toolglass.verdicts import VERSION, RateFacts, Verdict
+from toolglass.verdicts import VERSION, Verdict
+from toolglass.verdicts.calls import CheckedCall
 from toolglass_adapters.model.exchange import BODIES, Exchange
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.wire.jsonio import dumps, loads
 
 Values: TypeAlias = dict[str, Any]
 
-GUARD_COLUMNS = (
-    "guard",
-    "guard_score",
-    "guard_reason",
-    "history_turns",
-    "history_repeats",
-    "history_tool_errors",
-)
-"""The fields of a `Decision`, and then of its `Signals`."""
 _LAST_MESSAGE_CHARS = 2000  # uncapped, an agent that resends one growing message would cost quadratic space
 _NAME_CHARS = 300
 _WIRE_DEFAULTS: Values = {
@@ -47,6 +40,12 @@ def _both_ends(text: str) -> str:
     return text if len(text) <= _LAST_MESSAGE_CHARS else f"{text[:half]} […] {text[-half:]}"
 
 
+def _body_state(exchange: Exchange) -> str:
+    if exchange.oversize:
+        return "none"
+    return "redacted" if exchange.redacted else "exact"
+
+
 def recorded_values(exchange: Exchange) -> Values:
     """The columns of `exchanges` and `details` that never change."""
     described = zip(_WIRE_DEFAULTS.items(), _wire_values(exchange), strict=True)
@@ -68,7 +67,7 @@ def recorded_values(exchange: Exchange) -> Values:
         "status": exchange.status,
         "first_byte_ms": exchange.first_byte_ms,
         "duration_ms": exchange.duration_ms,
-        "body_state": "none" if exchange.oversize else "redacted" if exchange.redacted else "exact",
+        "body_state": _body_state(exchange),
         "wire": dumps(wire).decode(),
         "retried": 0,
     }
@@ -81,63 +80,166 @@ def exchange_from(exchange_id: str, started_us: int, wire: str, bodies: Values) 
     return Exchange(exchange_id, started_us, **described, **bodies)
 
 
-@cache
-def _rate_values(rate_facts: RateFacts) -> Values:
-    return dict(zip(RateFacts._fields, map(int, rate_facts), strict=True))
+@dataclass
+class VerdictRow:
+    """The columns of `exchanges` and `details` that judging again may change."""
+
+    classifier_version: int
+    plugins: str | None
+    protocol: str | None
+    stack: str | None
+    stack_version: str | None
+    model: str | None
+    streamed: int
+    outcome: str
+    cause: str | None
+    blame: str | None
+    dialect: str | None
+    tools_offered: int
+    call_count: int
+    finish_reason: str | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    unchecked: str | None
+    counted: int
+    produced: int
+    rightful: int
+    attempted: int
+    hidden: int
+    delivered: int
+    reason: str | None
+    fix: str | None
+    last_message: str | None
+    content: str | None
+    error: str | None
+    link_keys: str | None
 
 
-def verdict_values(verdict: Verdict) -> Values:
-    """The columns of `exchanges` and `details` that classifying again may change."""
-    facts, diagnosis = verdict.facts, verdict.diagnosis
+class GuardRow(NamedTuple):
+    """The guard's decision when an exchange was recorded, and what it read in the history."""
+
+    guard: str
+    guard_score: float
+    guard_reason: str
+    history_turns: int
+    history_repeats: float
+    history_tool_errors: int
+
+
+class CallRow(NamedTuple):
+    """A row of `calls`."""
+
+    exchange_id: str
+    position: int
+    name: str
+    arguments: str | None
+    unparsed: str | None
+    source: str
+    dialect: str | None
+    valid: int
+    problem: str | None
+    fault: str | None
+
+
+class FlagRow(NamedTuple):
+    """A row of `flags`."""
+
+    exchange_id: str
+    flag: str
+    detail: str
+
+
+@dataclass(slots=True)
+class ExchangeRows:
+    """An exchange and its verdict as rows. It lets go of the parsed request, by far the largest part."""
+
+    exchange: Exchange
+    verdict: VerdictRow
+    calls: list[CallRow]
+    flags: list[FlagRow]
+    node: Node | None
+    guard: GuardRow | None = None
+    episode_id: str | None = None
+    """Known once this process has stored it."""
+
+    @property
+    def size(self) -> int:
+        """Roughly how much memory it holds."""
+        size = len(self.verdict.content or "") + len(self.verdict.error or "")
+        for call in self.calls:
+            size += 200 + len(call.arguments or call.unparsed or "")
+        return size + len(self.exchange.request_body) + len(self.exchange.response_body)
+
+
+def code(value: str | None) -> str | None:
+    """A code as plain text, which is how profiles hash it."""
+    return None if value is None else str(value)
+
+
+def _verdict_row(verdict: Verdict, keys: Keys | None) -> VerdictRow:
+    facts, diagnosis, rate_facts = verdict.facts, verdict.diagnosis, verdict.rate_facts
     request, reply = facts.request, facts.reply
-    return {
-        "classifier_version": VERSION,
-        "protocol": facts.protocol.name if facts.protocol else None,
-        "stack": _name(facts.stack_name),
-        "stack_version": _name(facts.stack_version),
-        "model": _name(request.model),
-        "streamed": int(
-            (reply.streamed and reply.is_api) or (request.stream and (reply.end_marker or not reply.is_api))
-        ),
-        "outcome": verdict.outcome,
-        "cause": diagnosis.cause,
-        "blame": diagnosis.blame,
-        "dialect": verdict.dialect,
-        "tools_offered": len(request.tools),
-        "call_count": len(facts.calls),
-        "finish_reason": _name(reply.finish_reason),
-        "prompt_tokens": reply.prompt_tokens,
-        "completion_tokens": reply.completion_tokens,
-        "unchecked": ",".join(verdict.unchecked) or None,
-        **_rate_values(verdict.rate_facts),
-        "reason": _text(diagnosis.reason),
-        "fix": _text(diagnosis.fix),
-        "last_message": _text(_both_ends(request.messages[-1].text)) if request.messages else None,
-        "content": _text(reply.content),
-        "error": _text(facts.error or facts.exchange.error),
-    }
+    streamed = (reply.streamed and reply.is_api) or (
+        request.stream and (reply.end_marker or not reply.is_api)
+    )
+    return VerdictRow(
+        classifier_version=VERSION,
+        plugins=",".join(verdict.plugins) or None,
+        protocol=facts.protocol.name if facts.protocol else None,
+        stack=_name(facts.stack_name),
+        stack_version=_name(facts.stack_version),
+        model=_name(request.model),
+        streamed=int(streamed),
+        outcome=str(verdict.outcome),
+        cause=code(diagnosis.cause),
+        blame=code(diagnosis.blame),
+        dialect=verdict.dialect,
+        tools_offered=len(request.tools),
+        call_count=len(facts.calls),
+        finish_reason=_name(reply.finish_reason),
+        prompt_tokens=reply.prompt_tokens,
+        completion_tokens=reply.completion_tokens,
+        unchecked=",".join(verdict.unchecked) or None,
+        counted=int(rate_facts.counted),
+        produced=int(rate_facts.produced),
+        rightful=int(rate_facts.rightful),
+        attempted=int(rate_facts.attempted),
+        hidden=int(rate_facts.hidden),
+        delivered=int(rate_facts.delivered),
+        reason=_text(diagnosis.reason),
+        fix=_text(diagnosis.fix),
+        last_message=_text(_both_ends(request.messages[-1].text)) if request.messages else None,
+        content=_text(reply.content),
+        error=_text(facts.error or facts.exchange.error),
+        link_keys=encode_keys(keys) if keys else None,
+    )
 
 
-def call_rows(verdict: Verdict) -> list[tuple[Any, ...]]:
-    return [
-        (
-            verdict.facts.exchange.id,
-            position,
-            _name(call.name) or "",
-            None if call.arguments is None else dumps(call.arguments).decode(),
-            storable(call.raw) if call.arguments is None else None,
-            call.source,
-            call.dialect,
-            int(checked.fault is None),
-            _text(checked.problem),
-        )
-        for position, checked in enumerate(verdict.facts.calls)
-        for call in [checked.call]
-    ]
+def _call_row(exchange_id: str, position: int, checked: CheckedCall) -> CallRow:
+    call = checked.call
+    return CallRow(
+        exchange_id,
+        position,
+        _name(call.name) or "",
+        None if call.arguments is None else dumps(call.arguments).decode(),
+        storable(call.raw) if call.arguments is None else None,
+        call.source,
+        call.dialect,
+        int(checked.fault is None),
+        _text(checked.problem),
+        code(checked.fault),
+    )
 
 
-def flag_rows(verdict: Verdict) -> list[tuple[Any, ...]]:
-    return [(verdict.facts.exchange.id, flag, storable(detail)) for flag, detail in verdict.flags.items()]
+def as_rows(verdict: Verdict) -> ExchangeRows:
+    exchange, keys = verdict.facts.exchange, link_keys(verdict)
+    return ExchangeRows(
+        exchange,
+        _verdict_row(verdict, keys),
+        [_call_row(exchange.id, position, checked) for position, checked in enumerate(verdict.calls)],
+        [FlagRow(exchange.id, str(flag), storable(detail)) for flag, detail in verdict.flags.items()],
+        Node(exchange.id, exchange.started_us, keys, Placement(exchange.id)) if keys else None,
+    )
 
 
 def _column(value: object) -> object:

@@ -84,13 +84,15 @@ exchanges = Table(
     Column("history_turns", Integer),
     Column("history_repeats", Double),
     Column("history_tool_errors", Integer),
-    Column("profile", BigInteger),  # see `profiles`
+    Column("profile", BigInteger),  # see `write.fingerprint`
+    Column("plugins", Text),
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
     Index("exchanges_episode_id", "episode_id", "profile", "retried", "id"),
     _partial_index("run", "started_at"),
     _partial_index("replay_of"),
 )
+E = exchanges.c
 
 details = Table(
     "details",
@@ -125,6 +127,7 @@ calls = Table(
     Column("dialect", Text),
     Column("valid", SmallInteger, nullable=False),
     Column("problem", Text),
+    Column("fault", Text),
 )
 
 flags = Table(

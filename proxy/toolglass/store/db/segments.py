@@ -83,7 +83,10 @@ def split_request(body: bytes, segments: dict[bytes, bytes]) -> bytes:
 
 
 def split_reply(body: bytes, segments: dict[bytes, bytes], at_us: int) -> bytes:
-    """Replies seldom repeat. Their keys start with the minute, so they go into one page of the index."""
+    """Adds a reply's segments, and returns its reference.
+
+    Replies seldom repeat. Their keys start with the minute, so they go into one page of the index.
+    """
     leaves = [body] if len(body) <= _REPLY_LEAF else _pieces(body, [len(body)], _REPLY_LEAF)
     return _fold(leaves, segments, (at_us // _MINUTE_US % 2**24).to_bytes(3))
 

@@ -11,7 +11,10 @@ from toolglass.util.text import one_line
 
 
 def _no_attaching(action: int, *_: object) -> int:
-    """ATTACH and VACUUM INTO can write other files, even from a read-only connection."""
+    """SQLite's authorizer for a user's statement.
+
+    ATTACH and VACUUM INTO can write other files, even from a read-only connection.
+    """
     return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 
 

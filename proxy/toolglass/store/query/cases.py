@@ -6,13 +6,14 @@ from functools import cache
 
 from sqlalchemy import ColumnElement, Connection, and_, case, func, select
 
+from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.flips import CaseTurn
 from toolglass.analysis.reports.report import GroupKey
 from toolglass.analysis.reports.tasks import BREAKDOWNS, TaskResult, TaskRow
-from toolglass.store.db.schema import case_tags, scores, task_results
-from toolglass.store.query.filters import E, Filters, Grouping
-from toolglass.store.write.tasks import SPOILED
-from toolglass_adapters import stacks
+from toolglass.store.db.schema import E, case_tags, scores, task_results
+from toolglass.store.query.filters import Grouping
+from toolglass.verdicts.causes import code_of
+from toolglass_adapters.model.codes import FlagName, Outcome
 
 _TASK_TAGS = ("category", *BREAKDOWNS)
 
@@ -23,8 +24,7 @@ def _tools(joined: str | None) -> tuple[str, ...]:
 
 
 def _code(cause: str | None) -> str | None:
-    known = stacks.KNOWN_ERRORS.get(cause or "")
-    return known.signature.outcome if known else cause
+    return cause and code_of(cause)
 
 
 def _truth(value: int | None) -> bool | None:
@@ -46,9 +46,10 @@ def is_gold_turn(connection: Connection, filters: Filters) -> ColumnElement[bool
 def case_turns(
     connection: Connection, by: Sequence[str], filters: Filters, rule: str
 ) -> dict[GroupKey, list[CaseTurn]]:
-    """In starting order."""
+    """The turns with gold of each group, in starting order."""
     grouping = Grouping([*by, "suite", "tag:pair", "tool", "tag:view", "tag:intervention"], filters)
-    score = [scores.c[name + "_bfcl" * (rule == "bfcl")] for name in ("correct", "failed_stage")]
+    suffix = "_bfcl" if rule == "bfcl" else ""
+    score = [scores.c[name + suffix] for name in ("correct", "failed_stage")]
     query = grouping.rows(*grouping.labelled(), scores.c.case_key, E.episode_id, *score, E.cause)
     found = defaultdict(list)
     counted = query.where(is_gold_turn(connection, filters))
@@ -78,3 +79,16 @@ def task_rows(connection: Connection, by: Sequence[str], filters: Filters) -> di
             result = TaskResult(ending, bool(correct), _truth(grounded), _truth(violated))
             found[row[: len(by)]].append(TaskRow(key, tags, _tools(tool), _code(cause), result))
     return found
+
+
+# The stack kept the turn from the model, or the model's call from the harness.
+SPOILED = (
+    (E.produced == 0)
+    | (E.hidden == 1)
+    | (
+        (E.blame == "stack")
+        & (E.delivered == 0)
+        & E.cause.in_((Outcome.TEXT_CALL, FlagName.CALL_IN_REASONING))
+    )
+    | (E.cause == FlagName.PROMPT_TRUNCATED)
+)

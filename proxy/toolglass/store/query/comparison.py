@@ -6,24 +6,25 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, and_, func
 
 from toolglass.analysis.compare.comparison import Comparison, compare
-from toolglass.analysis.compare.pairing import ALL_RATES, Row
+from toolglass.analysis.compare.pairing import Row, checked_rate
+from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports.findings import Setup
 from toolglass.analysis.reports.gaps import gap_warnings
 from toolglass.analysis.stats.sampling import Budget
-from toolglass.errors import ToolglassError
+from toolglass.errors import Option, ToolglassError
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import exchanges, rewards, scores
-from toolglass.store.query.filters import NONE, E, Filters, Grouping
+from toolglass.store.db.schema import E, exchanges, rewards, scores
+from toolglass.store.query.filters import Grouping
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.runs import snapshot_changes
 from toolglass.store.query.selection import Selection
 from toolglass.store.query.tallies import turn_class_of
+from toolglass.util.batches import batched
+from toolglass.util.defaults import STRATA
 from toolglass.verdicts import RateFacts
 from toolglass.verdicts.outcomes import is_answer
 
-STRATA = "tag:category"
 _ORIGINAL = exchanges.alias("original")
-_IDS_A_QUERY = 900
 
 
 def _query(strata: str) -> Select[Any]:
@@ -69,8 +70,7 @@ def selected_rows(connection: Connection, selection: Selection, strata: str = ST
 
 def rows_by_id(database: Database, ids: Sequence[str]) -> list[Row]:
     with database.reading() as connection:
-        parts = (ids[start : start + _IDS_A_QUERY] for start in range(0, len(ids), _IDS_A_QUERY))
-        return [row for part in parts for row in _rows(connection, E.id.in_(part))]
+        return [row for part in batched(ids) for row in _rows(connection, E.id.in_(part))]
 
 
 def _same_setup_replays(connection: Connection, selection: Selection) -> list[Row]:
@@ -84,13 +84,6 @@ def cautions_about(connection: Connection, first: Selection, second: Selection) 
     a, b = (set(connection.scalars(side.query(connection, E.run).distinct())) for side in (first, second))
     gaps = gaps_in(connection, Filters(runs=[run or NONE for run in a | b], since_us=first.since_us))
     return snapshot_changes(connection, a - b - {None}, b - a - {None}) + gap_warnings(gaps)
-
-
-def checked_rate(rate: str, among: Sequence[str] = ALL_RATES) -> str:
-    name = rate.strip().lower().replace("-", "_").replace(" ", "_")
-    if name not in among:
-        raise ToolglassError(f"there is no rate {rate!r} here; choose from {', '.join(among)}")
-    return name
 
 
 def build_comparison(
@@ -110,5 +103,5 @@ def build_comparison(
     found = compare((first.text, second.text), a, b, checked_rate(rate), margin, budget, repeat)
     found.cautions += changes
     if budget and not found.paired_by:
-        raise ToolglassError("--budget needs sides that share cases or replayed requests")
+        raise ToolglassError(Option("budget"), " needs sides that share cases or replayed requests")
     return found

@@ -1,16 +1,21 @@
-"""Reads exchanges back out of the database, exactly as they were recorded."""
+"""Reads exchanges back: exactly as they were recorded, or as rows of `v_exchanges`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select, true
+from sqlalchemy import Connection, func, select
 
+from toolglass.analysis.filters import Filters
 from toolglass.errors import NotFoundError, ToolglassError
 from toolglass.store.db.bodies import load_bodies
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
 from toolglass.store.db.rows import exchange_from, observation_from
-from toolglass.store.db.schema import details, exchanges, observations
+from toolglass.store.db.schema import E, details, exchanges, observations
+from toolglass.store.query.filters import passing
+from toolglass.util.batches import batched
 from toolglass_adapters.model.exchange import BODIES, Exchange
+from toolglass_adapters.wire.jsonio import JsonObject
 
 _BATCH = 200
 
@@ -31,22 +36,35 @@ def load_exchanges(connection: Connection, ids: Sequence[str]) -> list[Exchange]
     return [found[exchange_id] for exchange_id in ids if exchange_id in found]
 
 
-def matching_ids(database: Database, condition: ColumnElement[bool] | None = None) -> list[str]:
-    """In starting order."""
-    query = select(exchanges.c.id).where(true() if condition is None else condition)
+def matching_ids(
+    database: Database, filters: Filters, body_states: Collection[str] = (), *, only_counted: bool = False
+) -> list[str]:
+    """The ids of the matching exchanges, in starting order."""
+    query = select(E.id).where(passing(filters))
+    if body_states:
+        query = query.where(E.body_state.in_(body_states))
+    if only_counted:
+        query = query.where(E.counted == 1)
     with database.reading() as connection:
-        return list(connection.scalars(query.order_by(exchanges.c.started_at, exchanges.c.id)))
+        return list(connection.scalars(query.order_by(E.started_at, E.id)))
+
+
+def plugins_used(database: Database, filters: Filters) -> set[str]:
+    """The names of the plug-ins that took part in the matching verdicts."""
+    query = select(E.plugins).distinct().where(passing(filters), E.plugins.is_not(None))
+    with database.reading() as connection:
+        return {one.partition("==")[0] for listed in connection.scalars(query) for one in listed.split(",")}
 
 
 def in_batches(database: Database, ids: Sequence[str]) -> Iterator[list[Exchange]]:
-    for start in range(0, len(ids), _BATCH):
+    for part in batched(ids, _BATCH):
         with database.reading() as connection:
-            batch = load_exchanges(connection, ids[start : start + _BATCH])
+            batch = load_exchanges(connection, part)
         yield batch
 
 
 def resolve_id(connection: Connection, given: str) -> str:
-    """A whole id, its start or its end, or `last`, which passes over probes."""
+    """The whole id, from an id, its start or its end, or `last`, which passes over probes."""
     column = exchanges.c.id
     newest = select(column).order_by(exchanges.c.started_at.desc(), column.desc())
     if exact := connection.scalar(select(column).where(column == given)):
@@ -68,3 +86,46 @@ def inexact(database: Database, ids: Sequence[str]) -> dict[str, str]:
     sql = "SELECT id, body_state FROM exchanges WHERE id IN ({}) AND body_state != 'exact'"
     with database.reading() as connection:
         return dict(select_in(connection, sql, ids))
+
+
+def view_columns(database: Database) -> list[str]:
+    with database.reading() as connection:
+        return [*connection.exec_driver_sql("SELECT * FROM v_exchanges WHERE 1 = 0").keys(), "flags"]
+
+
+def view_rows(database: Database, ids: Sequence[str]) -> Iterator[list[JsonObject]]:
+    """Rows of `v_exchanges` in batches, in the order of `ids`, each with the names of its `flags`."""
+    columns = view_columns(database)
+    for part in batched(ids):
+        with database.reading() as connection:
+            found = select_in(connection, "SELECT * FROM v_exchanges WHERE id IN ({})", part)
+            rows: dict[str, Any] = {row[0]: dict(zip(columns, (*row, []), strict=True)) for row in found}
+            sql = "SELECT exchange_id, flag FROM flags WHERE exchange_id IN ({}) ORDER BY flag"
+            for exchange_id, flag in select_in(connection, sql, part):
+                rows[exchange_id]["flags"].append(flag)
+        yield [rows[exchange_id] for exchange_id in part if exchange_id in rows]
+
+
+class Follower:
+    """Finds the exchanges that are new since its last look.
+
+    Goes by the order of storing. A slow exchange is stored long after ones that started later.
+    """
+
+    def __init__(self, database: Database, filters: Filters) -> None:
+        self._database, self._where, self._seen = database, passing(filters), 0
+
+    def latest(self, count: int) -> list[str]:
+        with self._database.reading() as connection:
+            self._seen = connection.scalar(select(func.max(E.arrival))) or 0
+            query = select(E.id).where(self._where).order_by(E.started_at.desc()).limit(count)
+            return list(connection.scalars(query))[::-1]
+
+    def new(self) -> list[str]:
+        with self._database.reading() as connection:
+            ids = connection.scalars(
+                select(E.id).where(self._where, E.arrival > self._seen).order_by(E.arrival)
+            )
+            found = list(ids)
+            self._seen = connection.scalar(select(func.max(E.arrival))) or 0
+        return found

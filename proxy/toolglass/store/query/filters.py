@@ -1,20 +1,17 @@
 """Which exchanges a command looks at, and what it groups them by."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, Select, and_, case, cast, func, literal, select, true
 
+from toolglass.analysis.filters import NONE, Filters
 from toolglass.errors import ToolglassError
 from toolglass.store.db import schema
-from toolglass.store.db.schema import case_tags, cases, exchanges, scores, task_results
+from toolglass.store.db.schema import E, case_tags, cases, exchanges, scores, task_results
 from toolglass.util import clock
 from toolglass.util.text import storable
 
-NONE = "(none)"
-"""Stands for a missing value."""
-E = exchanges.c
 CASE_KEY = func.coalesce(scores.c.case_key, task_results.c.case_key)
 """Of a turn's gold, or else of its episode's task."""
 REPLAY = case((E.replay_of.is_not(None), E.run))
@@ -45,31 +42,22 @@ def at_time(at_us: int) -> ColumnElement[Any]:
     return cast(literal(clock.iso(at_us)), schema.TIME)
 
 
-@dataclass(frozen=True, slots=True)
-class Filters:
-    runs: Sequence[str] = ()
-    models: Sequence[str] = ()
-    channels: Sequence[str] = ()
-    since_us: int | None = None
-    until_us: int | None = None
-
-    def condition(self) -> ColumnElement[bool]:
-        chosen = ((E.run, self.runs), (E.model, self.models), (E.channel, self.channels))
-        conditions: list[ColumnElement[bool]] = [
-            is_among(column, values) for column, values in chosen if values
-        ]
-        if self.since_us is not None:
-            conditions.append(E.started_at >= at_time(self.since_us))
-        if self.until_us is not None:
-            conditions.append(E.started_at < at_time(self.until_us))
-        return and_(true(), *conditions)
+def passing(filters: Filters) -> ColumnElement[bool]:
+    """The condition that an exchange passes the filters."""
+    chosen = ((E.run, filters.runs), (E.model, filters.models), (E.channel, filters.channels))
+    conditions = [is_among(column, values) for column, values in chosen if values]
+    if filters.since_us is not None:
+        conditions.append(E.started_at >= at_time(filters.since_us))
+    if filters.until_us is not None:
+        conditions.append(E.started_at < at_time(filters.until_us))
+    return and_(true(), *conditions)
 
 
 class Grouping:
     """Builds the queries of one report, each with the group's key as its first columns."""
 
     def __init__(self, by: Sequence[str], filters: Filters) -> None:
-        self.size, self._where = len(by), filters.condition()
+        self.size, self._where = len(by), passing(filters)
         self.columns: list[ColumnElement[Any]] = []
         self._with_gold: FromClause = exchanges.outerjoin(scores, scores.c.exchange_id == E.id)
         self._with_gold = self._with_gold.outerjoin(task_results, task_results.c.episode_id == E.episode_id)
@@ -101,13 +89,13 @@ class Grouping:
     def grouped(
         self, keys: Sequence[ColumnElement[Any]], *totals: ColumnElement[Any], with_gold: bool = False
     ) -> Any:
-        """By these keys alone."""
+        """A query that is grouped by these keys alone."""
         labelled = [key.label(f"key_{index}") for index, key in enumerate(keys)]
         source = self._with_gold if with_gold else self._source
         return select(*labelled, *totals).select_from(source).where(self._where).group_by(*labelled)
 
     def labelled(self) -> list[ColumnElement[Any]]:
-        """A key may be there twice."""
+        """The key's columns under names of their own, since a key may be there twice."""
         return [column.label(f"key_{index}") for index, column in enumerate(self.columns)]
 
     def rows(self, *columns: ColumnElement[Any]) -> Select[Any]:

@@ -1,30 +1,14 @@
-"""Stores the gaps in the record, and finds those that bear on a report."""
+"""Finds the gaps in the record that bear on a report."""
 
-from collections.abc import Sequence
+from sqlalchemy import Connection, select
 
-from sqlalchemy import Connection, func, select
-
-from toolglass.analysis.reports.gaps import ANY_RUN, Gap, gap_warnings
-from toolglass.store.db.bulk import insert_rows
+from toolglass.analysis.filters import Filters
+from toolglass.analysis.reports.gaps import gap_warnings
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import gaps
-from toolglass.store.query.filters import Filters, at_time, is_among
+from toolglass.store.query.filters import at_time, is_among
 from toolglass.util import clock
-
-
-def save_gaps(database: Database, source: str, found: Sequence[Gap]) -> None:
-    """`source` is the file that tells of them. What it told before is replaced, unless that was more:
-    two recorders may read it at different times.
-    """
-    rows = [
-        (source, position, gap.run, gap.cause, gap.lost, clock.iso(gap.first_us), clock.iso(gap.last_us))
-        for position, gap in enumerate(found)
-    ]
-    with database.writing() as connection:
-        before = connection.scalar(select(func.sum(gaps.c.lost)).where(gaps.c.source == source))
-        if (before or 0) <= sum(gap.lost for gap in found):
-            connection.execute(gaps.delete().where(gaps.c.source == source))
-            insert_rows(connection, gaps, rows)
+from toolglass_adapters.model.gap import ANY_RUN, Gap
 
 
 def gaps_in(connection: Connection, filters: Filters) -> list[Gap]:

@@ -1,19 +1,16 @@
 """The queries behind `label`: what is there to attach gold and rewards to."""
 
-from collections.abc import Mapping
-
 from sqlalchemy import case, func, select
 
+from toolglass.analysis.filters import Filters
 from toolglass.analysis.scoring.labels import Episode, RecordedTurn
 from toolglass.episodes.keys import decode_keys
 from toolglass.store.db import schema
-from toolglass.store.db.bulk import delete_in, insert_rows
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import details, exchanges
-from toolglass.store.query.filters import Filters
+from toolglass.store.db.schema import E, details
+from toolglass.store.query.filters import passing
 from toolglass.verdicts.outcomes import OUTSIDE_RATES
 
-E = exchanges.c
 _IN_AN_EPISODE = E.outcome.not_in(OUTSIDE_RATES) & E.probe.is_(None)
 
 
@@ -21,7 +18,7 @@ def recorded_turns(database: Database, filters: Filters) -> list[RecordedTurn]:
     keys = select(details.c.link_keys).where(details.c.exchange_id == E.id).scalar_subquery()
     query = select(E.id, E.episode_id, E.turn, E.case_id, case((E.case_id.is_(None), keys)))
     with database.reading() as connection:
-        rows = connection.execute(query.where(filters.condition(), _IN_AN_EPISODE))
+        rows = connection.execute(query.where(passing(filters), _IN_AN_EPISODE))
         return [
             RecordedTurn(
                 exchange_id, episode_id, turn, case_id, decode_keys(found).conversation if found else None
@@ -31,10 +28,10 @@ def recorded_turns(database: Database, filters: Filters) -> list[RecordedTurn]:
 
 
 def recorded_episodes(database: Database, filters: Filters) -> list[Episode]:
-    """In starting order."""
+    """The matching episodes, in starting order."""
     query = (
         select(E.episode_id, func.max(E.episode_name), func.max(E.run), func.max(E.case_id))
-        .where(filters.condition(), _IN_AN_EPISODE)
+        .where(passing(filters), _IN_AN_EPISODE)
         .group_by(E.episode_id)
         .order_by(func.min(E.started_at))
     )
@@ -50,15 +47,6 @@ def count_labelled(database: Database, filters: Filters) -> tuple[int, int]:
     )
     with database.reading() as connection:
         return (
-            connection.execute(turns.where(filters.condition())).scalar_one(),
-            connection.execute(episodes.where(filters.condition())).scalar_one(),
-        )
-
-
-def save_rewards(database: Database, rewards: Mapping[str, tuple[float, str | None]]) -> None:
-    """Each episode's reward and task. They replace what it had."""
-    with database.writing() as connection:
-        delete_in(connection, "DELETE FROM rewards WHERE episode_id IN ({})", rewards)
-        insert_rows(
-            connection, schema.rewards, [(episode_id, *found) for episode_id, found in rewards.items()]
+            connection.execute(turns.where(passing(filters))).scalar_one(),
+            connection.execute(episodes.where(passing(filters))).scalar_one(),
         )

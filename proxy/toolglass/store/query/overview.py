@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from sqlalchemy import func, select
 
+from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.timeline import Moment, Timeline, timeline_of
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import flags, task_results
-from toolglass.store.query.filters import E, Filters
+from toolglass.store.db.schema import E, flags, task_results
+from toolglass.store.query.filters import passing
 from toolglass.util import clock
 from toolglass_adapters.wire.jsonio import JsonObject
 
@@ -34,21 +35,21 @@ _EPISODE = (
 
 
 def stored_so_far(database: Database) -> int:
-    """It grows with every exchange that is stored."""
+    """A number that grows with every exchange that is stored."""
     with database.reading() as connection:
         return connection.scalar(select(func.max(E.arrival))) or 0
 
 
 def recent(database: Database, filters: Filters) -> Filters:
     """The same filters, from no earlier than it takes to hold `RECENT` exchanges."""
-    query = select(E.started_at).where(filters.condition()).order_by(E.started_at.desc())
+    query = select(E.started_at).where(passing(filters)).order_by(E.started_at.desc())
     with database.reading() as connection:
         times = connection.scalars(query.offset(RECENT - 1).limit(2)).all()
     return replace(filters, since_us=clock.stored_us(times[0])) if len(times) > 1 else filters
 
 
 def timeline(database: Database, filters: Filters) -> Timeline | None:
-    where = filters.condition(), E.counted == 1
+    where = passing(filters), E.counted == 1
     with database.reading() as connection:
         times = select(E.started_at).where(*where).limit(1)
         first, last = (

@@ -1,39 +1,46 @@
 """The queries behind a report. The database counts, and `analysis` does the rest."""
 
 from collections import defaultdict
-from dataclasses import asdict
 from functools import partial
 
 from sqlalchemy import Connection, func, select
 
+from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.accuracy import Scored, accuracy_of, success_of
 from toolglass.analysis.reports.findings import findings_of
 from toolglass.analysis.reports.flips import pollution_of
 from toolglass.analysis.reports.report import Group, GroupKey, Report
-from toolglass.analysis.reports.scorecard import Rules, scorecard_of
+from toolglass.analysis.reports.scorecard import scorecard_of
 from toolglass.analysis.reports.tallies import faults_of, groups_of, left_out_of
 from toolglass.analysis.reports.tasks import tasks_of
-from toolglass.store.db import schema
-from toolglass.store.db.bulk import insert_rows, select_in
+from toolglass.config.sections import Scorecard
+from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import exchanges, flags, rewards, scores
+from toolglass.store.db.schema import E, flags, rewards, scores
 from toolglass.store.query.cases import case_turns, has_views, is_gold_turn, task_rows
-from toolglass.store.query.filters import Filters, Grouping
+from toolglass.store.query.filters import Grouping, passing
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.tallies import tallies_of
-from toolglass.util import clock
-from toolglass_adapters.wire.jsonio import dumps
-
-E = exchanges.c
+from toolglass.util.text import full_stop, one_line
 
 
 def _episode_name(connection: Connection, episode_id: str) -> str:
     return connection.scalar(select(func.max(E.episode_name)).where(E.episode_id == episode_id)) or episode_id
 
 
-def _reasons_and_fixes(connection: Connection, ids: list[str]) -> dict[str, tuple[str, str | None]]:
-    sql = "SELECT exchange_id, reason, fix FROM details WHERE exchange_id IN ({})"
-    return {row[0]: row[1:] for row in select_in(connection, sql, ids)}
+def _evidence_and_fixes(connection: Connection, ids: list[str]) -> dict[str, tuple[str, str | None]]:
+    """A flag's evidence is its detail. The reason has more to say only once `explain` has added to it."""
+    sql = """
+        SELECT e.id, f.detail, d.reason, d.fix
+        FROM exchanges e JOIN details d ON d.exchange_id = e.id
+        LEFT JOIN flags f ON f.exchange_id = e.id AND f.flag = e.cause
+            AND NOT EXISTS (SELECT 1 FROM observations o WHERE o.exchange_id = e.id)
+        WHERE e.id IN ({})
+    """
+    return {
+        example: (full_stop(one_line(detail, 500)) if detail else reason, fix)
+        for example, detail, reason, fix in select_in(connection, sql, ids)
+    }
 
 
 def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey, Group]) -> None:
@@ -45,7 +52,10 @@ def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey
 def _scored(
     connection: Connection, by: list[str], filters: Filters, rule: str
 ) -> dict[GroupKey, list[Scored]]:
-    """The views of one original are not independent, so they count as repeats of one case."""
+    """Each group's scored turns.
+
+    The views of one original are not independent, so they count as repeats of one case.
+    """
     suffix, found = "_bfcl" if rule == "bfcl" else "", defaultdict(list)
     if connection.scalar(select(scores.c.exchange_id).limit(1)):
         family = ["suite", "tag:pair"] if has_views(connection) else []
@@ -69,14 +79,12 @@ def _add_stress(
     report: Report,
     groups: dict[GroupKey, Group],
     filters: Filters,
-    rules: Rules | None,
+    rules: Scorecard | None,
 ) -> None:
     turns = case_turns(connection, report.by, filters, report.rule) if rules or has_views(connection) else {}
     tasks = task_rows(connection, report.by, filters)
     rewarded = select(E.episode_id, rewards.c.reward).join(rewards, rewards.c.episode_id == E.episode_id)
-    earned = (
-        {row[0]: row[1] for row in connection.execute(rewarded.where(filters.condition()))} if rules else {}
-    )
+    earned = {row[0]: row[1] for row in connection.execute(rewarded.where(passing(filters)))} if rules else {}
     for key, group in groups.items():
         group.pollution = pollution_of(turns.get(key, []), report.ci)
         group.tasks = tasks_of(tasks[key], report.ci) if key in tasks else None
@@ -85,7 +93,7 @@ def _add_stress(
 
 
 def _rewards(connection: Connection, grouping: Grouping) -> dict[GroupKey, dict[str, list[float]]]:
-    """By task. An episode with no task is one of its own."""
+    """Each group's rewards, by task. An episode with no task is one of its own."""
     found: dict[GroupKey, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     if connection.scalar(select(rewards.c.episode_id).limit(1)):
         query = grouping.query([E.episode_id, rewards.c.task, rewards.c.reward])
@@ -96,15 +104,23 @@ def _rewards(connection: Connection, grouping: Grouping) -> dict[GroupKey, dict[
 
 
 def _with_replays_apart(connection: Connection, by: list[str], filters: Filters) -> list[str]:
-    """A replay is no new evidence about the harness's traffic, so it never shares a group with that."""
+    """The keys to group by, with `replay` if there are replays.
+
+    A replay is no new evidence about the harness's traffic, so it never shares a group with that.
+    """
     if {"run", "replay"}.intersection(by) or len(filters.runs) == 1:
         return by
-    replayed = select(E.id).where(filters.condition(), E.replay_of.is_not(None)).limit(1)
+    replayed = select(E.id).where(passing(filters), E.replay_of.is_not(None)).limit(1)
     return [*by, "replay"] if connection.scalar(replayed) else by
 
 
 def build_report(
-    database: Database, filters: Filters, by: list[str], rule: str, ci: str, scorecard: Rules | None = None
+    database: Database,
+    filters: Filters,
+    by: list[str],
+    rule: str,
+    ci: str,
+    scorecard: Scorecard | None = None,
 ) -> Report:
     with database.reading() as connection:
         by = _with_replays_apart(connection, by, filters)
@@ -118,33 +134,16 @@ def build_report(
             groups[key].accuracy = accuracy_of(scored, ci)
         for key, by_task in _rewards(connection, grouping).items():
             groups[key].success = success_of(by_task, ci)
-        findings = findings_of(faults_of(tallies, partial(_reasons_and_fixes, connection)), rule)
+        findings = findings_of(faults_of(tallies, partial(_evidence_and_fixes, connection)), rule)
         report = Report(
-            by, rule, ci, list(groups.values()), findings, left_out_of(tallies), gaps_in(connection, filters)
+            by,
+            rule,
+            ci,
+            list(groups.values()),
+            findings,
+            left_out_of(tallies),
+            gaps_in(connection, filters),
+            filters,
         )
         _add_stress(connection, report, groups, filters, scorecard)
     return report
-
-
-def save_report(database: Database, report: Report, filters: Filters) -> str:
-    """Keep the report's rates for `v_rates`, and return the id that they share."""
-    now = clock.now_us()
-    report_id = clock.new_id(now)
-    used = dumps({name: value for name, value in asdict(filters).items() if value}).decode()
-    rows: list[tuple[object, ...]] = []
-    for group in report.groups:
-        named = [group.key.get(name) for name in ("run", "stack", "model", "channel")]
-        for name, rate in group.all_rates().items():
-            found = rate or {}
-            units = found.get("episodes") or found.get("cases") or found.get("tasks") or 0
-            numbers = (
-                *map(found.get, ("mean", "low", "high", "pooled")),
-                found.get("hits", 0),
-                found.get("n", 0),
-                units,
-            )
-            described = (clock.iso(now), used, dumps(group.key).decode(), *named, name)
-            rows.append((report_id, len(rows), *described, *numbers, report.rule, report.ci))
-    with database.writing() as connection:
-        insert_rows(connection, schema.saved_rates, rows)
-    return report_id

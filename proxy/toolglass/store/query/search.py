@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, exists, func, literal, or_, select, tuple_
 
+from toolglass.analysis.filters import NONE, Filters
 from toolglass.errors import ToolglassError
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import calls, details, exchanges, flags, reviews, scores, task_results
-from toolglass.store.query.filters import CASE_KEY, NONE, E, Filters, Grouping, at_time, is_among
+from toolglass.store.db.schema import E, calls, details, exchanges, flags, reviews, scores, task_results
+from toolglass.store.query.filters import CASE_KEY, Grouping, at_time, is_among, passing
 from toolglass.util import clock
 from toolglass.util.text import storable
 
@@ -79,7 +80,9 @@ class Search:
         )
 
     def query(self, *columns: ColumnElement[Any]) -> Select[Any]:
-        grouped = [name for name in self.keys if name not in _OWN_KEYS] + ["tool"] * bool(self.needs)
+        grouped = [name for name in self.keys if name not in _OWN_KEYS]
+        if self.needs:
+            grouped.append("tool")
         grouping = Grouping(grouped, self.filters)
         query, known = grouping.rows(*columns), _OWN_KEYS | dict(zip(grouped, grouping.columns, strict=True))
         for name, values in self.keys.items():
@@ -102,9 +105,12 @@ def _cursor(row: Sequence[Any]) -> PageCursor:
 def _page(
     connection: Connection, query: Select[Any], filters: Filters, cursor: PageCursor | None, size: int
 ) -> Page:
-    """`query` gives the time, the id, and what to list. It is run on one slice of time after another."""
+    """One page of a search.
+
+    `query` gives the time, the id, and what to list. It is run on one slice of time after another.
+    """
     found, deadline = list[Any](), time.monotonic() + _TIMEOUT_S
-    window = filters.condition()
+    window = passing(filters)
     while True:
         older = [E.started_at <= at_time(cursor.at_us), cursor.place > _PLACE] if cursor else []
         places = select(E.started_at, E.id).where(window, *older).order_by(E.started_at.desc())
@@ -132,7 +138,7 @@ def find_exchanges(database: Database, search: Search, cursor: PageCursor | None
 
 
 def find_episodes(database: Database, search: Search, cursor: PageCursor | None, size: int) -> Page:
-    """Those with a matching exchange, by the time of their first one."""
+    """A page of the episodes with a matching exchange, by the time of their first one."""
     first, other, runs = exchanges.alias("first"), exchanges.alias("other"), Filters(runs=search.filters.runs)
     # An episode lies within one run. Left in, that filter would draw the planner away from the episode's
     # index.
@@ -144,6 +150,6 @@ def find_episodes(database: Database, search: Search, cursor: PageCursor | None,
         other.c.episode_id == E.episode_id, tuple_(other.c.started_at, other.c.id) < _PLACE
     )
     oldest = E.episode_id.is_not(None), ~exists().where(other.c.id == E.parent_id), ~earlier
-    query = select(E.started_at, E.id, E.episode_id).where(runs.condition(), *oldest, opens.exists())
+    query = select(E.started_at, E.id, E.episode_id).where(passing(runs), *oldest, opens.exists())
     with database.reading() as connection:
         return _page(connection, query, runs, cursor, size)

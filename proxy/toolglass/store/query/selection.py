@@ -6,9 +6,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, and_, select
 
+from toolglass.analysis.filters import Filters
 from toolglass.errors import ToolglassError
-from toolglass.store.query.filters import E, Filters, Grouping, is_among
-from toolglass.util.text import storable
+from toolglass.store.db.schema import E
+from toolglass.store.query.filters import Grouping, is_among
+from toolglass.util.text import first_few, storable
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +33,10 @@ class Selection:
         return chosen
 
     def query(self, connection: Connection, *columns: ColumnElement[Any]) -> Select[Any]:
-        """Replays belong to a group only if it names their run. The scores are joined."""
+        """A query for these columns of the selected exchanges.
+
+        Replays belong to a group only if it names their run. The scores are joined.
+        """
         chosen = self._chosen(connection)
         grouping = Grouping(list(chosen), Filters(since_us=self.since_us))
         named = (is_among(key, values) for key, values in zip(grouping.columns, chosen.values(), strict=True))
@@ -42,5 +47,5 @@ class Selection:
         runs = connection.scalars(
             select(E.run).distinct().where(E.run.is_not(None)).order_by(E.run).limit(9)
         ).all()
-        known = f"; the runs are {', '.join(runs[:8])}{', …' * (len(runs) > 8)}" if runs else ""
+        known = f"; the runs are {first_few(runs, 8)}" if runs else ""
         return ToolglassError(f"{self.text!r} matches no exchange that offered tools or has gold{known}")

@@ -10,13 +10,14 @@ from sqlalchemy import Connection, func
 from toolglass.analysis.reports.findings import Setup
 from toolglass.analysis.reports.rates import TurnClass
 from toolglass.analysis.reports.tallies import Tally
-from toolglass.store.query.filters import REPLAY, E, Grouping
+from toolglass.store.db.schema import E
+from toolglass.store.query.filters import REPLAY, Grouping
+from toolglass.util.batches import batched
 from toolglass.verdicts import RateFacts
 
 _SETUP = (E.stack, E.stack_version, E.model, E.channel, REPLAY)
 _FACTS = (E.probe, E.cause, E.blame, E.unchecked, E.call_count)
 _KIND = (E.outcome, E.retried, *(E[name] for name in RateFacts._fields))
-_IDS_A_QUERY = 900
 _ROWS_AT_ONCE = 20_000
 
 
@@ -45,9 +46,9 @@ def tallies_of(connection: Connection, grouping: Grouping) -> list[Tally]:
     episodes, tallies = _episodes_by_example(connection, grouping), []
     columns = (E.id, *grouping.columns, *_SETUP, *_FACTS, *_KIND)
     query = grouping.rows(*(column.label(f"column_{index}") for index, column in enumerate(columns)))
-    ids, size = sorted(episodes), grouping.size
-    for start in range(0, len(ids), _IDS_A_QUERY):
-        rows: Iterable[Any] = connection.execute(query.where(E.id.in_(ids[start : start + _IDS_A_QUERY])))
+    size = grouping.size
+    for ids in batched(sorted(episodes)):
+        rows: Iterable[Any] = connection.execute(query.where(E.id.in_(ids)))
         for example, *row in rows:
             setup, kind = Setup(*row[size : size + len(_SETUP)]), turn_class_of(*row[-len(_KIND) :])
             facts = row[size + len(_SETUP) : -len(_KIND)]

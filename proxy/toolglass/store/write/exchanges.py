@@ -1,74 +1,25 @@
-"""Classifies exchanges and stores them. Relayed, imported and self-made requests all come through here."""
+"""Stores new exchanges, with their verdicts, bodies and places in episodes."""
 
-import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from operator import attrgetter, itemgetter
-from typing import Any, TypeAlias
 
 from sqlalchemy import Connection
 
-from toolglass.episodes.keys import encode_keys, link_keys
-from toolglass.episodes.placement import Node, Placement
+from toolglass.episodes.placement import Placement
 from toolglass.store.db import rows, schema, segments
 from toolglass.store.db.bodies import save_segments
-from toolglass.store.db.bulk import insert_rows, select_in
+from toolglass.store.db.bulk import delete_in, insert_rows, select_in
 from toolglass.store.db.database import Database
 from toolglass.store.db.migrate import known_revision
+from toolglass.store.db.rows import ExchangeRows, GuardRow
 from toolglass.store.write.fingerprint import profile_of
 from toolglass.store.write.linker import Linker, placement_row
-from toolglass.verdicts import Verdict, classify, unanalysed
 from toolglass_adapters.model.exchange import BODIES, Exchange
-
-Judge: TypeAlias = Callable[[Exchange], Verdict]
 
 _EXCHANGE_ROW = itemgetter(*schema.exchanges.columns.keys())
 _bodies_of = attrgetter(*BODIES)
 _DETAILS_ROW = itemgetter(*schema.details.columns.keys())
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(slots=True)
-class ExchangeRows:
-    """A verdict as rows. It lets go of the parsed request, which is by far the largest part."""
-
-    exchange: Exchange
-    values: rows.Values
-    calls: list[tuple[Any, ...]]
-    flags: list[tuple[Any, ...]]
-    node: Node | None
-
-    @property
-    def size(self) -> int:
-        """Roughly how much memory it holds."""
-        size = len(self.values["content"] or "") + len(self.values["error"] or "")
-        for call in self.calls:
-            size += 200 + len(call[3] or call[4] or "")
-        return size + len(self.exchange.request_body) + len(self.exchange.response_body)
-
-
-def as_rows(verdict: Verdict) -> ExchangeRows:
-    exchange, keys = verdict.facts.exchange, link_keys(verdict)
-    values = rows.verdict_values(verdict)
-    values["link_keys"] = encode_keys(keys) if keys else None
-    node = Node(exchange.id, exchange.started_us, keys, Placement(exchange.id)) if keys else None
-    return ExchangeRows(exchange, values, rows.call_rows(verdict), rows.flag_rows(verdict), node)
-
-
-def failed_on(exchange: Exchange, error: Exception) -> ExchangeRows:
-    """An exchange that trips the classifier is kept whole, to be reclassified later."""
-    kind = type(error).__name__  # the error's own text could quote the prompt
-    log.warning("exchange %s is stored unanalysed: the classifier raised %s", exchange.id, kind)
-    return as_rows(unanalysed(exchange, f"the classifier raised {kind}"))
-
-
-def judged(exchange: Exchange, judge: Judge = classify) -> ExchangeRows:
-    """Never fails."""
-    try:
-        return as_rows(judge(exchange))
-    except Exception as error:
-        return failed_on(exchange, error)
+_NO_GUARD = dict.fromkeys(GuardRow._fields)
 
 
 def placement_values(item: ExchangeRows) -> rows.Values:
@@ -76,28 +27,40 @@ def placement_values(item: ExchangeRows) -> rows.Values:
     return dict(zip(Placement._fields, row, strict=True))
 
 
-def insert_findings(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
+def insert_calls_and_flags(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
     insert_rows(connection, schema.calls, [row for item in batch for row in item.calls])
     insert_rows(connection, schema.flags, [row for item in batch for row in item.flags])
+
+
+def _values(item: ExchangeRows, arrival: int, found: dict[bytes, bytes]) -> rows.Values:
+    """Its columns of `exchanges` and `details`. The segments of its bodies are added to `found`."""
+    exchange = item.exchange
+    values = rows.recorded_values(exchange)
+    values.update(vars(item.verdict))
+    values.update(item.guard._asdict() if item.guard else _NO_GUARD)
+    values.update(placement_values(item), arrival=arrival, profile=profile_of(values))
+    for name, body in zip(BODIES, _bodies_of(exchange), strict=True):
+        if not body:
+            values[name] = None
+        elif "request" in name:
+            values[name] = segments.split_request(body, found)
+        else:
+            values[name] = segments.split_reply(body, found, exchange.started_us)
+    return values
 
 
 def _insert(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
     linker = Linker(connection)
     linker.place([item.node for item in batch if item.node])
+    for item in batch:
+        item.episode_id = item.node.placement.episode_id if item.node else None
     found: dict[bytes, bytes] = {}
     last = connection.exec_driver_sql("SELECT max(arrival) FROM exchanges").scalar() or 0
-    for arrival, item in enumerate(batch, last + 1):
-        exchange, values = item.exchange, item.values
-        values.update(placement_values(item), arrival=arrival, profile=profile_of(values))
-        for name, body in zip(BODIES, _bodies_of(exchange), strict=True):
-            if body and "request" in name:
-                values[name] = segments.split_request(body, found)
-            else:
-                values[name] = segments.split_reply(body, found, exchange.started_us) if body else None
+    values = [_values(item, arrival, found) for arrival, item in enumerate(batch, last + 1)]
     save_segments(connection, found)
-    insert_rows(connection, schema.exchanges, [_EXCHANGE_ROW(item.values) for item in batch])
-    insert_rows(connection, schema.details, [_DETAILS_ROW(item.values) for item in batch])
-    insert_findings(connection, batch)
+    insert_rows(connection, schema.exchanges, list(map(_EXCHANGE_ROW, values)))
+    insert_rows(connection, schema.details, list(map(_DETAILS_ROW, values)))
+    insert_calls_and_flags(connection, batch)
     observed = (item.exchange for item in batch if item.exchange.observations)
     insert_rows(
         connection, schema.observations, [row for one in observed for row in rows.observation_rows(one)]
@@ -109,10 +72,6 @@ def store(
     database: Database, batch: Sequence[ExchangeRows], before_commit: Callable[[], None] | None = None
 ) -> list[ExchangeRows]:
     """Store, in one transaction, those whose ids are new, and return them."""
-    for item in batch:
-        item.values.update(rows.recorded_values(item.exchange))
-        if "guard" not in item.values:
-            item.values.update(dict.fromkeys(rows.GUARD_COLUMNS))
     by_id = {item.exchange.id: item for item in reversed(batch)}
     with database.writing() as connection:
         known_revision(database, connection)  # a newer replica may have migrated it since this one started
@@ -123,3 +82,9 @@ def store(
         if before_commit:
             before_commit()
     return new
+
+
+def replace_observations(database: Database, exchange: Exchange) -> None:
+    with database.writing() as connection:
+        delete_in(connection, "DELETE FROM observations WHERE exchange_id IN ({})", [exchange.id])
+        insert_rows(connection, schema.observations, rows.observation_rows(exchange))

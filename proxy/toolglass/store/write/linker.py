@@ -79,7 +79,7 @@ class Linker:
         return sorted([*self.load([row[0] for row in rows]), *unfiled], key=_ORDER)[-NEAREST:]
 
     def _add_dependents(self, frontier: list[Node]) -> None:
-        """Records that arrive in order have none."""
+        """Loads the later exchanges whose places may change. Records that arrive in order have none."""
         while frontier:
             since: dict[int, int] = {}
             for node in frontier:

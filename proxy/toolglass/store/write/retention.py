@@ -7,19 +7,22 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, LargeBinary, Table, case, cast, exists, func, select, true
 
 from toolglass.config.sections import Retention, size_in_bytes
-from toolglass.recorder.privacy import MEANINGS
 from toolglass.store.db import schema
 from toolglass.store.db.bodies import sweep_segments
 from toolglass.store.db.bulk import execute_many, select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import calls, details, exchanges, flags, observations, task_results
-from toolglass.store.query.filters import E, at_time
+from toolglass.store.db.schema import E, calls, details, exchanges, flags, observations, task_results
+from toolglass.store.query.filters import at_time
 from toolglass.util import clock
+from toolglass.util.batches import batched
+from toolglass.util.monitor import Advance, unwatched
 from toolglass.util.parsing import age_us
+from toolglass.verdicts.causes import meaning_of
+from toolglass.verdicts.checks import FLAGS
+from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import BODIES
 from toolglass_adapters.wire.jsonio import dumps, loads
 
-_BATCH = 900
 _ROW_BYTES = 900
 """What an exchange's verdict, index entries and links take, roughly."""
 _SEGMENT_BYTES = 60
@@ -34,6 +37,8 @@ _TEXTS = {
 
 @dataclass(slots=True)
 class Pruned:
+    """How much retention dropped."""
+
     bodies: int = 0
     """Exchanges that lost their bodies and text, and kept their verdicts."""
     exchanges: int = 0
@@ -47,12 +52,12 @@ def _drop_text(connection: Connection, ids: list[str]) -> None:
         kept = {key: value for key, value in loads(wire).items() if key not in _WITH_TEXT} | {
             "oversize": True
         }
-        rewritten.append((MEANINGS.get(cause), dumps(kept).decode(), exchange_id))
+        rewritten.append((cause and meaning_of(cause), dumps(kept).decode(), exchange_id))
     cleared = ", ".join(f"{name} = NULL" for name in (*BODIES, "last_message", "content", "error"))
     execute_many(
         connection, f"UPDATE details SET {cleared}, reason = ?, wire = ? WHERE exchange_id = ?", rewritten
     )
-    invented = calls.c.problem.startswith("no tool named") | calls.c.unparsed.is_not(None)
+    invented = (calls.c.fault == Outcome.UNKNOWN_TOOL) | calls.c.unparsed.is_not(None)
     withheld = {
         "name": case((invented, ""), else_=calls.c.name),
         "arguments": None,
@@ -60,7 +65,7 @@ def _drop_text(connection: Connection, ids: list[str]) -> None:
         "problem": None,
     }
     connection.execute(calls.update().where(calls.c.exchange_id.in_(ids)).values(withheld))
-    meaning = case(MEANINGS, value=flags.c.flag, else_="")
+    meaning = case({name: flag.meaning for name, flag in FLAGS.items()}, value=flags.c.flag, else_="")
     connection.execute(flags.update().where(flags.c.exchange_id.in_(ids)).values(detail=meaning))
     connection.execute(observations.delete().where(observations.c.exchange_id.in_(ids)))
     episodes = select(E.episode_id).where(E.id.in_(ids))
@@ -93,7 +98,10 @@ def _delete_orphans(connection: Connection) -> None:
 
 
 def stored_bytes(connection: Connection) -> int:
-    """An estimate from the rows. A file's own size would not do: it stays as it is when rows go."""
+    """The size of what is stored.
+
+    An estimate from the rows. A file's own size would not do: it stays as it is when rows go.
+    """
 
     def length(column: ColumnElement[Any]) -> ColumnElement[int]:
         return (
@@ -111,7 +119,7 @@ def stored_bytes(connection: Connection) -> int:
 
 
 class Pruner:
-    def __init__(self, database: Database, progress: Callable[[int], None] = lambda _done: None) -> None:
+    def __init__(self, database: Database, progress: Advance = unwatched) -> None:
         self._database, self._progress, self.pruned = database, progress, Pruned()
 
     def _oldest(self, where: ColumnElement[bool], limit: int | None = None) -> list[str]:
@@ -119,12 +127,14 @@ class Pruner:
             return list(connection.scalars(select(E.id).where(where).order_by(E.started_at).limit(limit)))
 
     def _apply(self, change: Callable[[Connection, list[str]], None], ids: list[str]) -> None:
-        """In short transactions, so that a recorder gets its turn."""
-        for start in range(0, len(ids), _BATCH):
+        """Changes exchanges in short transactions, so that a recorder gets its turn."""
+        for batch in batched(ids):
             with self._database.writing() as connection:
-                change(connection, batch := ids[start : start + _BATCH])
-            self.pruned.bodies += len(batch) * (change is _drop_text)
-            self.pruned.exchanges += len(batch) * (change is _delete)
+                change(connection, batch)
+            if change is _delete:
+                self.pruned.exchanges += len(batch)
+            else:
+                self.pruned.bodies += len(batch)
             self._progress(self.pruned.bodies + self.pruned.exchanges)
 
     def _sweep(self) -> None:
@@ -133,7 +143,10 @@ class Pruner:
             self.pruned.segments += sweep_segments(connection)
 
     def _down_to(self, most: int) -> None:
-        """Shared history goes only with its last user, so how much a step frees is known only afterwards."""
+        """Drops the oldest until the store fits.
+
+        Shared history goes only with its last user, so how much a step frees is known only afterwards.
+        """
         while True:
             with self._database.reading() as connection:
                 size, counts = (

@@ -5,27 +5,22 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from toolglass.analysis.reports.tasks import TaskResult
-from toolglass.recorder.gold import save_cases
 from toolglass.store.db import schema
 from toolglass.store.db.bulk import delete_in, insert_rows
 from toolglass.store.db.database import Database
-from toolglass.store.query.filters import E
+from toolglass.store.db.schema import E
+from toolglass.store.query.cases import SPOILED
+from toolglass.store.write.gold import save_cases
 from toolglass.util.text import clip, storable
 from toolglass_adapters.formats.gold import Case
-
-# The stack kept the turn from the model, or the model's call from the harness.
-SPOILED = (
-    (E.produced == 0)
-    | (E.hidden == 1)
-    | ((E.blame == "stack") & (E.delivered == 0) & E.cause.in_(("text_call", "call_in_reasoning")))
-    | (E.cause == "prompt_truncated")
-)
 
 
 def save_task_result(
     database: Database, exchange_id: str, case: Case, result: TaskResult, earlier: Sequence[str]
 ) -> None:
-    """For the episode of a stored exchange. It replaces the result of the `earlier` exchanges' episodes.
+    """Stores a task's result.
+
+    For the episode of a stored exchange. It replaces the result of the `earlier` exchanges' episodes.
 
     Whether it was served is judged on what the stack itself sent.
     """

@@ -1,29 +1,32 @@
-"""Flags for a reply that contradicts its request, or whose calls are not what they seem."""
+"""Flags for a reply that lost output, contradicts its request, or has calls that are not what they seem."""
 
 import re
-from collections.abc import Iterator
 
 from toolglass.channels import Trait
 from toolglass.util.text import clip
 from toolglass.verdicts.facts import Facts
-from toolglass.verdicts.outcomes import FINISHED
+from toolglass.verdicts.outcomes import FINISHED, RAISE_LIMIT, USABLE
+from toolglass.verdicts.records import UNCHECKED, Flag, Unchecked
 from toolglass_adapters.dialects import without_reasoning
-from toolglass_adapters.model.turn import Call, Message
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects, as_text
 
+CHECK_STOPS = "Check that none of the request's `stop` strings can occur inside a call."
 _GREEDY_MARGIN = 2.0  # penalties can move a choice by less
 _NEVER_SAMPLED = -9.0
-_REPEATS = 2
 
 
-def tool_choice_ignored(facts: Facts, outcome: str) -> str | None:
-    """Judged on what went upstream: where a channel made it an instruction, the stack had none to obey."""
+def tool_choice_ignored(facts: Facts, outcome: Outcome) -> str | None:
+    """Checks the reply against `tool_choice`.
+
+    Judged on what went upstream: where a channel made it an instruction, the stack had none to obey.
+    """
     sent, native = facts.sent, facts.reply.calls
     if outcome not in FINISHED or not sent.tools:
         return None
     if sent.choice == "none" and native:
         return "`tool_choice` is none, and the reply has a call"
-    if sent.choice == "required" and outcome == "prose" and facts.reply.finish != "filtered":
+    if sent.choice == "required" and outcome == Outcome.PROSE and facts.reply.finish != "filtered":
         return "`tool_choice` requires a call, and the reply has none"
     for call in native:
         if sent.chosen_tool not in (None, call.name):
@@ -31,19 +34,19 @@ def tool_choice_ignored(facts: Facts, outcome: str) -> str | None:
     return None
 
 
-def parallel_ignored(facts: Facts, outcome: str) -> str | None:
+def parallel_ignored(facts: Facts, outcome: Outcome) -> str | None:
     made = len(facts.reply.calls)
     ignored = outcome in FINISHED and not facts.sent.parallel and made > 1
     return f"parallel calls were turned off, and the reply has {made}" if ignored else None
 
 
-def n_ignored(facts: Facts, outcome: str) -> str | None:
+def n_ignored(facts: Facts, outcome: Outcome) -> str | None:
     asked, given = facts.sent.n, facts.reply.choices
     ignored = asked > 1 and given < asked and outcome in FINISHED and facts.exchange.ending == "complete"
     return f"`n` is {asked}, and the reply has {given}" if ignored else None
 
 
-def constraint_ignored(facts: Facts, outcome: str) -> str | None:
+def constraint_ignored(facts: Facts, outcome: Outcome) -> str | None:
     if not facts.has(Trait.CONSTRAINS) or outcome not in FINISHED:
         return None
     written = without_reasoning(facts.reply.content).lstrip()
@@ -52,16 +55,7 @@ def constraint_ignored(facts: Facts, outcome: str) -> str | None:
     )
 
 
-def broken_history(facts: Facts, _outcome: str) -> str | None:
-    known = facts.known_error
-    if known is None or known.signature.name != "broken_history":
-        return None
-    earlier = (call for message in facts.sent.messages for call in message.calls if call.arguments is None)
-    call = next(earlier, None)
-    return f"in an earlier call to {clip(call.name, 80)}, {call.problem}" if call else facts.error
-
-
-def call_in_reasoning(facts: Facts, outcome: str) -> str | None:
+def call_in_reasoning(facts: Facts, outcome: Outcome) -> str | None:
     taken = facts.reply.reasoning and any(checked.call.source == "reasoning" for checked in facts.calls)
     return (
         "the call is in the reasoning field, and there is no content"
@@ -70,8 +64,8 @@ def call_in_reasoning(facts: Facts, outcome: str) -> str | None:
     )
 
 
-def irregular_call(facts: Facts, outcome: str) -> str | None:
-    if outcome != "valid_call":
+def irregular_call(facts: Facts, outcome: Outcome) -> str | None:
+    if outcome != Outcome.VALID_CALL:
         return None
     calls = facts.reply.calls
     for call in calls:
@@ -90,8 +84,11 @@ def _letters(token: JsonObject) -> str:
     return re.sub(r"\W", "", as_text(token.get("token")))
 
 
-def grammar_forced(facts: Facts, outcome: str) -> str | None:
-    """It needs `top_logprobs`. A token that sampling could not have chosen was put there."""
+def grammar_forced(facts: Facts, outcome: Outcome) -> str | None:
+    """Checks for a token of a call that the model did not choose.
+
+    It needs `top_logprobs`. A token that sampling could not have chosen was put there.
+    """
     reply, greedy = facts.reply, facts.sent.temperature == 0
     if not reply.logprobs or not reply.calls or outcome not in FINISHED:
         return None
@@ -109,32 +106,161 @@ def grammar_forced(facts: Facts, outcome: str) -> str | None:
     return None
 
 
-def _steps_backwards(messages: list[Message]) -> Iterator[tuple[list[Call], list[str]]]:
-    """The calls and results at the end of a history, until anything else interrupts them."""
-    results: list[str] = []
-    for message in reversed(messages):
-        if message.role == "tool":
-            results.append(message.text)
-        elif message.calls and results:
-            yield message.calls, results
-            results = []
-        else:
-            return
-
-
-def repeated_call(facts: Facts, outcome: str) -> str | None:
-    if not facts.calls or not facts.request.follows_result or outcome not in FINISHED:
+def output_swallowed(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
+    reply = facts.reply
+    if (
+        outcome not in (Outcome.EMPTY, Outcome.TRUNCATED, Outcome.SERVER_PARSE_FAILURE)
+        or facts.error is not None
+    ):
         return None
-    made, times, last_results = [(one.call.name, one.call.arguments) for one in facts.calls], 0, None
-    for calls, results in _steps_backwards(facts.request.messages):
-        if [(call.name, call.arguments or {}) for call in calls] != made or last_results not in (
-            None,
-            results,
-        ):
-            break
-        times, last_results = times + 1, results
-    return (
-        f"{clip(made[0][0], 80)} gave the same result {times} times, and is called again"
-        if times >= _REPEATS
-        else None
-    )
+    if reply.content.strip() or reply.reasoning.strip() or reply.calls or reply.finish == "filtered":
+        return None
+    if reply.completion_tokens is None and not reply.logprobs:
+        return UNCHECKED
+    tokens = (reply.completion_tokens or len(reply.logprobs)) // max(
+        1, reply.choices
+    ) - reply.reasoning_tokens
+    # White space that did come back accounts for at most a token a character.
+    if tokens - len(reply.content) - len(reply.reasoning) <= 2:
+        return None
+    return f"{tokens} tokens were generated and nothing came back"
+
+
+def length_masked(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
+    reply, limit = facts.reply, facts.sent.max_tokens
+    if outcome not in FINISHED or not limit or reply.finish == "length":
+        return None
+    if reply.completion_tokens is None or reply.choices > 1:  # stacks differ on what they sum over choices
+        return UNCHECKED
+    if reply.completion_tokens != limit:
+        return None
+    return f"all {limit} allowed tokens were used, but the finish reason is {reply.finish_reason!r}"
+
+
+def _who_swallowed(facts: Facts, outcome: Outcome) -> tuple[Blame, str | None] | None:
+    if outcome == Outcome.TRUNCATED:
+        return Blame.STACK, RAISE_LIMIT
+    if facts.sent.has_stop_strings:  # the output may have been one of them
+        return Blame.UNDETERMINED, CHECK_STOPS
+    return None
+
+
+def _who_masked(_facts: Facts, outcome: Outcome) -> tuple[Blame, str | None] | None:
+    """A reply that is whole may have ended just at the limit by itself."""
+    return (Blame.UNDETERMINED, None) if outcome in USABLE or outcome == Outcome.PROSE else None
+
+
+RECORDS = (
+    Flag(
+        name=FlagName.OUTPUT_SWALLOWED,
+        meaning="More than two tokens were generated and nothing came back.",
+        check=output_swallowed,
+        blame=Blame.STACK,
+        severity=88,
+        explains="always",
+        reason="the server discarded the model's output",
+        finding="the server discarded the model's output in {share}",
+        fix="Check that the server's tool-call parser fits this model.",
+        attribute=_who_swallowed,
+    ),
+    Flag(
+        name=FlagName.LENGTH_MASKED,
+        meaning="The token limit was reached, but the finish reason hides it.",
+        check=length_masked,
+        blame=Blame.STACK,
+        severity=80,
+        explains="always",
+        reason="the token limit was reached and the server did not say so",
+        finding="the token limit was reached and the server did not say so in {share}",
+        fix="Raise `max_tokens`, and do not rely on this server's finish reason to show a cut.",
+        advice="review",
+        attribute=_who_masked,
+    ),
+    Flag(
+        name=FlagName.STREAM_MISMATCH,
+        meaning="At temperature 0 the request fails when streamed, and gives a valid call when not.",
+        check=None,
+        blame=Blame.STACK,
+        severity=76,
+        explains="always",
+        reason="the server loses the call only when it streams",
+        finding="the server lost the call only when streaming in {share}",
+        fix="Do not stream requests that offer tools, or upgrade the server.",
+    ),
+    Flag(
+        name=FlagName.CONSTRAINT_IGNORED,
+        meaning="A reply on a constrained channel is not even a JSON object.",
+        check=constraint_ignored,
+        blame=Blame.STACK,
+        severity=73,
+        explains="always",
+        reason="the server ignored the channel's JSON Schema",
+        finding="the server ignored the channel's constraint in {share}",
+        fix="Use Chat Completions with this server, or the `text` channel.",
+    ),
+    Flag(
+        name=FlagName.GRAMMAR_FORCED,
+        meaning="The stack's grammar replaced the model's tool or value. Seen only with `top_logprobs`.",
+        check=grammar_forced,
+        blame=Blame.STACK,
+        severity=70,
+        explains="always",
+        reason="the server's grammar replaced what the model chose",
+        finding="the server's grammar replaced the model's tool or value in {share}",
+        fix="The call is valid, but not what the model meant. Check that it has the tool and the range of"
+        " values that it needs.",
+        advice="review",
+    ),
+    Flag(
+        name=FlagName.CALL_IN_REASONING,
+        meaning="The reasoning parser took the call.",
+        check=call_in_reasoning,
+        blame=Blame.STACK,
+        severity=67,
+        explains="always",
+        reason="the server's reasoning parser took the model's call",
+        finding="the reasoning parser took the call in {share}",
+        fix="Check that the server's reasoning parser fits this model.",
+    ),
+    Flag(
+        name=FlagName.TOOL_CHOICE_IGNORED,
+        meaning="The reply contradicts `tool_choice`.",
+        check=tool_choice_ignored,
+        blame=Blame.STACK,
+        severity=40,
+        explains="always",
+        reason="the server ignored the request's tool choice",
+        finding="the server ignored tool_choice in {share}",
+        fix="Do not rely on `tool_choice` with this server. Offer only the tools that may be called.",
+    ),
+    Flag(
+        name=FlagName.PARALLEL_IGNORED,
+        meaning="Several calls came although that was turned off.",
+        check=parallel_ignored,
+        blame=Blame.STACK,
+        severity=30,
+        reason="the server ignored a field of the request",
+        finding="the server sent several calls although that was turned off in {share}",
+        fix="Let the harness run only the first call.",
+    ),
+    Flag(
+        name=FlagName.N_IGNORED,
+        meaning="Fewer choices came than `n` asked for.",
+        check=n_ignored,
+        blame=Blame.STACK,
+        severity=28,
+        reason="the server ignored a field of the request",
+        finding="the server ignored n in {share}",
+        fix="Send separate requests.",
+    ),
+    Flag(
+        name=FlagName.IRREGULAR_CALL,
+        meaning="A valid call that breaks clients: no id, a reused id or index, or arguments as an object.",
+        check=irregular_call,
+        blame=Blame.STACK,
+        severity=25,
+        reason="the server sent a call in a form that breaks clients",
+        finding="a call came in a form that breaks clients in {share}",
+        fix="Upgrade the server, or use a client that tolerates this.",
+    ),
+)

@@ -1,25 +1,31 @@
-"""Where a command writes a file."""
+"""Where an operation writes a file."""
 
 import gzip
-import io
 import os
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
-from toolglass.errors import ToolglassError
+from toolglass.errors import Option, ToolglassError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Output: TypeAlias = FilePath | IO[bytes]
+"""A path, or a file that is open for writing bytes."""
 
 
 @contextmanager
-def destination(path: Path | None, source: Path | None = None) -> Iterator[IO[bytes]]:
-    """A file appears whole or not at all, and is its owner's only."""
-    if path is None:
-        yield sys.stdout.buffer
+def destination(output: Output, source: Path | None = None) -> Iterator[IO[bytes]]:
+    """Opens a file for writing.
+
+    It appears whole or not at all, is its owner's only, and is never `source`.
+    """
+    if not isinstance(output, str | os.PathLike):
+        yield output
         return
+    path = Path(output)
     if source and path.resolve() == source.resolve():
-        raise ToolglassError(f"--output {path} is the very file that is being read")
+        raise ToolglassError(Option("output"), f" {path} is the very file that is being read")
     draft = path if path.exists() and not path.is_file() else path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
@@ -35,13 +41,3 @@ def destination(path: Path | None, source: Path | None = None) -> Iterator[IO[by
     finally:
         if draft != path:
             draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def printing_to(path: Path | None, source: Path | None = None) -> Iterator[None]:
-    if path is None:
-        yield
-        return
-    with destination(path, source) as file, redirect_stdout(io.StringIO()) as text:
-        yield
-        file.write(text.getvalue().encode(errors="backslashreplace"))

@@ -1,0 +1,53 @@
+"""The codes of a verdict. Their values are stored, and are part of the public interface."""
+
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    """What came of an exchange. Each has exactly one."""
+
+    PROXY_REFUSED = "proxy_refused"
+    PASSTHROUGH = "passthrough"
+    TRANSPORT_ERROR = "transport_error"
+    CLIENT_ABORT = "client_abort"
+    SERVER_PARSE_FAILURE = "server_parse_failure"
+    GATED = "gated"
+    REJECTED = "rejected"
+    SERVER_ERROR = "server_error"
+    TRUNCATED = "truncated"
+    EMPTY = "empty"
+    MALFORMED_CALL = "malformed_call"
+    UNKNOWN_TOOL = "unknown_tool"
+    INVALID_ARGUMENTS = "invalid_arguments"
+    TEXT_CALL = "text_call"
+    VALID_CALL = "valid_call"
+    PROSE = "prose"
+
+
+class Blame(StrEnum):
+    """The party whose act made a call fail."""
+
+    STACK = "stack"
+    MODEL = "model"
+    HARNESS = "harness"
+    UNDETERMINED = "undetermined"
+
+
+class FlagName(StrEnum):
+    """The built-in flags, in the order of a report's CSV columns."""
+
+    TOOLS_DROPPED = "tools_dropped"
+    OUTPUT_SWALLOWED = "output_swallowed"
+    LENGTH_MASKED = "length_masked"
+    PROMPT_TRUNCATED = "prompt_truncated"
+    TOOL_CHOICE_IGNORED = "tool_choice_ignored"
+    PARALLEL_IGNORED = "parallel_ignored"
+    CONSTRAINT_IGNORED = "constraint_ignored"
+    N_IGNORED = "n_ignored"
+    BROKEN_HISTORY = "broken_history"
+    CALL_IN_REASONING = "call_in_reasoning"
+    IRREGULAR_CALL = "irregular_call"
+    GRAMMAR_FORCED = "grammar_forced"
+    REPEATED_CALL = "repeated_call"
+    SCHEMA_STRIPPED = "schema_stripped"
+    STREAM_MISMATCH = "stream_mismatch"

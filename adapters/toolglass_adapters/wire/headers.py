@@ -1,0 +1,13 @@
+"""HTTP headers as they are recorded: pairs, with names in lower case."""
+
+from typing import TypeAlias
+
+Headers: TypeAlias = list[tuple[str, str]]
+
+
+def header(headers: Headers, name: str) -> str | None:
+    """The first value of a header."""
+    for key, value in headers:
+        if key == name:
+            return value
+    return None

@@ -1,0 +1,82 @@
+"""`explain`: asks the stack what the model saw and said in recorded exchanges."""
+
+from dataclasses import dataclass, replace
+
+from toolglass.analysis.detail.exchange import ExchangeDetail
+from toolglass.analysis.detail.explanation import Statement, statements
+from toolglass.api.handle import Handle
+from toolglass.errors import IncompleteError, Interrupted, Option, ToolglassError
+from toolglass.store.db.database import Database
+from toolglass.store.query.detail import load_detail
+from toolglass.store.query.failures import sample_of_failures
+from toolglass.store.query.selection import Selection
+from toolglass.util import defaults, parsing
+from toolglass.util.monitor import SILENT, Monitor
+from toolglass.util.text import storable
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """An exchange before and after the stack was asked about it."""
+
+    before: ExchangeDetail
+    after: ExchangeDetail
+
+    @property
+    def evidence(self) -> list[Statement]:
+        """What was observed, in words."""
+        return list(statements(self.after.facts))
+
+
+def _chosen(database: Database, exchange_id: str | None, run: str, sample: int) -> dict[str, ExchangeDetail]:
+    ids = (
+        [storable(exchange_id.strip())]
+        if exchange_id
+        else sample_of_failures(database, Selection(run), sample)
+    )
+    details = [load_detail(database, one) for one in ids]
+    for detail in details:
+        if (state := detail.row["body_state"]) != "exact":
+            raise ToolglassError(
+                f"exchange {detail.exchange.id} cannot be sent again: its body_state is {state}"
+            )
+    return {detail.exchange.id: detail for detail in details}
+
+
+def explain(
+    self: Handle,
+    exchange_id: str | None = None,
+    *,
+    run: str | None = None,
+    sample: int = defaults.EXPLAIN_SAMPLE,
+    upstream: str | None = None,
+    tries: int = defaults.EXPLAIN_TRIES,
+    monitor: Monitor = SILENT,
+) -> list[Explanation]:
+    """Gathers evidence on one exchange, or on a `sample` of a run's failures, and judges them again.
+
+    It asks the upstream that answered, unless another is given. It draws up to `tries` samples for one that
+    fails in the same way.
+    """
+    from toolglass.api.sending import send  # the relay is slow to import, and readers never need it
+    from toolglass.experiments.explain.batch import ExplainBatch
+
+    if (exchange_id is None) == (run is None):
+        raise ToolglassError(
+            "give an exchange's id, or else ", Option("run", "NAME"), " for a sample of its failures"
+        )
+    parsing.check_range(sample, 1, None, "sample")
+    parsing.check_range(tries, 1, 100, "tries")
+    with self.connected(writable=True) as database:
+        if not (before := _chosen(database, exchange_id, run or "", sample)):
+            monitor.note(f"{run} has no failure that the stack could be asked about.")
+            return []
+        exchanges = [replace(detail.exchange) for detail in before.values()]
+        batch = ExplainBatch(exchanges, database, self.settings, upstream, tries)
+        workers = send(batch.settings, database, batch.run, monitor, "Asking the stack", len(before))
+        result = [Explanation(before[one], load_detail(database, one)) for one in batch.finished]
+    if batch.problems:
+        raise IncompleteError(batch.problems[0], result=result)
+    if workers.stopping:
+        raise Interrupted(result)
+    return result

@@ -1,0 +1,144 @@
+"""`export`: writes exchanges out."""
+
+import codecs
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, Literal, TypeAlias, get_args
+
+from toolglass.analysis.filters import Filters
+from toolglass.api.handle import Handle, filters_from
+from toolglass.api.triples import triples
+from toolglass.errors import Option, ToolglassError
+from toolglass.store.db.database import Database
+from toolglass.store.query.exchanges import in_batches, matching_ids, view_columns, view_rows
+from toolglass.store.query.gaps import gaps_to_warn_of
+from toolglass.store.query.labels import count_labelled
+from toolglass.store.query.triples import paired_views
+from toolglass.util import parsing
+from toolglass.util.extras import needing_extra
+from toolglass.util.files import Output, destination
+from toolglass.util.jsonout import as_json, plain
+from toolglass.util.monitor import SILENT, Monitor, counted
+from toolglass.util.parsing import OneOrMore, When
+from toolglass.util.tables import write_csv
+from toolglass.util.text import count
+from toolglass_adapters.formats.captures import as_capture
+from toolglass_adapters.wire.jsonio import JsonObject
+
+FileFormat: TypeAlias = Literal["jsonl", "csv", "parquet", "triples"]
+_INTEGERS = (
+    *("turn", "attempt", "ambiguous", "streamed", "status", "tools_offered", "call_count"),
+    *("prompt_tokens", "completion_tokens", "classifier_version"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ExportResult:
+    """What `export` wrote."""
+
+    format: FileFormat
+    written: int
+    """How many exchanges, or triples."""
+    warnings: list[str]
+    """What the file leaves out."""
+
+
+def _write_lines(file: IO[bytes], records: Iterable[JsonObject]) -> None:
+    file.writelines(as_json(record, None).encode() + b"\n" for record in records)
+
+
+def _write_csv(file: IO[bytes], columns: list[str], batches: Iterable[list[JsonObject]]) -> None:
+    text: Any = codecs.getwriter("utf-8")(file)
+    write_csv(text, columns, (list(row.values()) for batch in batches for row in batch))
+
+
+def _write_parquet(file: IO[bytes], columns: list[str], batches: Iterable[list[JsonObject]]) -> None:
+    with needing_extra("parquet", "Parquet", "pyarrow"):
+        import pyarrow as pa
+        from pyarrow import parquet
+    types = dict.fromkeys(_INTEGERS, pa.int64()) | dict.fromkeys(
+        ("first_byte_ms", "duration_ms"), pa.float64()
+    )
+    types |= {"started_at": pa.timestamp("us", "UTC"), "flags": pa.list_(pa.string())}
+    table = pa.schema([(name, types.get(name, pa.string())) for name in columns])
+    with parquet.ParquetWriter(file, table, compression="zstd") as writer:
+        for batch in batches:
+            rows = [row | {"started_at": datetime.fromisoformat(plain(row["started_at"]))} for row in batch]
+            writer.write_table(pa.Table.from_pylist(rows, table))
+
+
+def _export_triples(database: Database, filters: Filters, output: Output, monitor: Monitor) -> ExportResult:
+    if not (pairs := paired_views(database, filters)):
+        raise ToolglassError("no polluted case has its oracle view here; run a suite that `pollute` wrote")
+    with destination(output) as file:
+        _write_lines(
+            file, chain.from_iterable(counted(monitor, "Exporting", len(pairs), triples(database, pairs)))
+        )
+    return ExportResult("triples", len(pairs), [])
+
+
+def _missing_from_captures(database: Database, filters: Filters) -> Iterator[str]:
+    if ids := matching_ids(database, filters, ("pruned", "none"), only_counted=True):
+        yield (
+            f"The bodies of {len(ids):,} of them are not stored, so those import with no verdict. "
+            "`db copy`, CSV and Parquet keep their verdicts."
+        )
+    turns, episodes = count_labelled(database, filters)
+    labels = [f"the gold of {count(turns, 'turn')}"] if turns else []
+    labels += [f"the rewards of {count(episodes, 'episode')}"] if episodes else []
+    if labels:
+        yield (
+            f"The file does not hold {' or '.join(labels)}, so rates can differ after an import. "
+            "Run `label` again there, or use `db copy`."
+        )
+
+
+def _format_by_name(path: Path | None) -> FileFormat:
+    formats: tuple[FileFormat, ...] = get_args(FileFormat)
+    return next((one for one in formats if path and f".{one}" in path.suffixes), "jsonl")
+
+
+def export(
+    self: Handle,
+    output: Output,
+    *,
+    format: FileFormat | None = None,  # noqa: A002
+    run: OneOrMore | None = None,
+    model: OneOrMore | None = None,
+    since: When | None = None,
+    monitor: Monitor = SILENT,
+) -> ExportResult:
+    """Writes a capture file that imports back, the rows of `v_exchanges`, or a polluted run's triples.
+
+    The format is by default that of the file's name, or else `jsonl`.
+    """
+    path = Path(output) if isinstance(output, str | os.PathLike) else None
+    chosen, filters = format or _format_by_name(path), filters_from(run, model, since=since)
+    parsing.check_choice(chosen, get_args(FileFormat), "format")
+    if path and self.path and path.resolve() == self.path.resolve():
+        raise ToolglassError(Option("output"), f" {path} is the database itself")
+    with self.connected() as database:
+        if chosen == "triples":
+            return _export_triples(database, filters, output, monitor)
+        ids = matching_ids(database, filters)
+        with destination(output) as file:
+            if chosen == "jsonl":
+                batches = counted(monitor, "Exporting", len(ids), in_batches(database, ids))
+                _write_lines(file, map(as_capture, chain.from_iterable(batches)))
+            else:
+                write = _write_csv if chosen == "csv" else _write_parquet
+                write(
+                    file,
+                    view_columns(database),
+                    counted(monitor, "Exporting", len(ids), view_rows(database, ids)),
+                )
+        warnings = [
+            f"{warning} The export does not say so." for warning in gaps_to_warn_of(database, filters)
+        ]
+        if chosen == "jsonl":
+            warnings += _missing_from_captures(database, filters)
+    return ExportResult(chosen, len(ids), warnings)

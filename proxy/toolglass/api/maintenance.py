@@ -1,0 +1,118 @@
+"""Looking after a database: `upgrade`, `reclassify`, `rescore`, `prune` and `copy`."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+
+from toolglass.api.connect import settings_from
+from toolglass.api.handle import Handle, filters_from
+from toolglass.config.location import locate
+from toolglass.config.plugins import load_plugins
+from toolglass.config.sections import revised
+from toolglass.errors import Option, ToolglassError
+from toolglass.recorder import gold
+from toolglass.recorder import reclassify as reclassifying
+from toolglass.store.db import migrate
+from toolglass.store.db.copy import copy_store, count_rows
+from toolglass.store.db.database import Database
+from toolglass.store.query.exchanges import matching_ids, plugins_used
+from toolglass.store.query.gold import scored_ids
+from toolglass.store.query.overview import stored_so_far
+from toolglass.store.write.retention import Pruned, Pruner
+from toolglass.util.files import FilePath
+from toolglass.util.monitor import SILENT, Monitor
+from toolglass.util.parsing import OneOrMore
+
+
+@dataclass(frozen=True, slots=True)
+class UpgradeResult:
+    """A database's schema before and after `upgrade`."""
+
+    name: str
+    before: str | None
+    """The schema that it had. None for a new database."""
+    after: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReclassifyResult:
+    """What judging again changed."""
+
+    judged: int
+    changes: Counter[tuple[str, str]]
+    """How many went from which outcome to which other."""
+    kept: int
+    """Those that kept their verdicts, because their exact bodies are not stored."""
+    missing_plugins: list[str]
+    """Those that took part in the old verdicts, and not in the new ones."""
+
+
+@dataclass(frozen=True, slots=True)
+class CopyResult:
+    """What `copy` copied, and where to."""
+
+    target: str
+    """Its path or URL, without any password."""
+    exchanges: int
+
+
+def upgrade(db: FilePath | None = None, *, config: FilePath | None = None) -> UpgradeResult:
+    """Creates a database, or brings it to this release's schema."""
+    with Database(locate(settings_from(config, db).db), create=True) as database:
+        return UpgradeResult(database.location.name, migrate.upgrade(database), migrate.revisions()[-1])
+
+
+def reclassify(self: Handle, *, run: OneOrMore | None = None, monitor: Monitor = SILENT) -> ReclassifyResult:
+    """Judges stored exchanges again, with this release and the plug-ins that are installed now."""
+    filters = filters_from(run)
+    with self.connected(writable=True) as database:
+        ids = matching_ids(database, filters, ["exact"])
+        kept = len(matching_ids(database, filters, ["redacted", "pruned", "none"]))
+        missing = plugins_used(database, filters) - {plugin.name for plugin in load_plugins()}
+        with monitor.progress("Reclassifying", len(ids)) as advance:
+            return ReclassifyResult(
+                len(ids), reclassifying.reclassify(database, ids, advance), kept, sorted(missing)
+            )
+
+
+def rescore(self: Handle, *, monitor: Monitor = SILENT) -> int:
+    """Scores the turns that have gold again, from their stored calls, and returns how many."""
+    with self.connected(writable=True) as database:
+        ids = scored_ids(database)
+        with monitor.progress("Scoring", len(ids)) as advance:
+            gold.rescore(database, ids, advance)
+    return len(ids)
+
+
+def prune(
+    self: Handle,
+    *,
+    bodies: str | None = None,
+    verdicts: str | None = None,
+    max_size: str | None = None,
+    shrink: bool = False,
+    monitor: Monitor = SILENT,
+) -> Pruned:
+    """Drops `bodies` and then `verdicts` older than an age such as `7d`, or down to a size such as `10GB`.
+
+    What is not given is taken from the retention settings. `shrink` gives the space back.
+    """
+    given = {"bodies": bodies, "verdicts": verdicts, "max_size": max_size}
+    limits = {key: value for key, value in given.items() if value is not None}
+    retention = revised(self.settings.retention, limits, "retention")
+    if not retention.is_set and not shrink:
+        ages = Option("bodies", "AGE"), ", ", Option("verdicts", "AGE")
+        raise ToolglassError("say what to prune: ", *ages, " or ", Option("max_size", "SIZE"))
+    with self.connected(writable=True) as database:
+        with monitor.progress("Pruning", stored_so_far(database)) as advance:
+            pruned = Pruner(database, advance).run(retention, always_sweep=True)
+        database.settle_deletions(shrink=shrink)
+    return pruned
+
+
+def copy(self: Handle, target: FilePath, *, monitor: Monitor = SILENT) -> CopyResult:
+    """Copies everything into a database that has no data yet, as from SQLite to PostgreSQL."""
+    with self.connected() as source, Database(locate(os.fspath(target)), create=True) as copied:
+        migrate.upgrade(copied)
+        with monitor.progress("Copying", count_rows(source)) as advance:
+            return CopyResult(copied.location.name, copy_store(source, copied, advance))

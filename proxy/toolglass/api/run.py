@@ -1,0 +1,191 @@
+"""`run`: sends suites to every combination of model, channel and upstream, and scores the replies."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from toolglass.analysis.filters import Filters
+from toolglass.analysis.reports.report import Report
+from toolglass.analysis.stats.format import points, with_interval
+from toolglass.api.bad_lines import BadLine, BadLines
+from toolglass.api.blocking import run_blocking
+from toolglass.api.connect import migrated, settings_from
+from toolglass.api.report import Rule, report_of
+from toolglass.api.sending import checked_name, send
+from toolglass.config.settings import Settings
+from toolglass.errors import IncompleteError, Interrupted, Option
+from toolglass.experiments.client.targets import targets_of
+from toolglass.experiments.run.jobs import Job, RunState
+from toolglass.experiments.run.matrix import Matrix, served_targets
+from toolglass.experiments.run.plan import load_plan
+from toolglass.experiments.run.suites import load_suites
+from toolglass.util import defaults, parsing
+from toolglass.util.files import FilePath
+from toolglass.util.monitor import SILENT, Monitor
+from toolglass.util.parsing import OneOrMore
+from toolglass.util.text import count
+
+
+class PlannedRequests(NamedTuple):
+    """How much a run sends to one set-up."""
+
+    upstream: str
+    model: str
+    channel: str
+    requests_at_most: int
+    of_them_screening: int
+
+
+@dataclass(slots=True)
+class RunResult:
+    """A run: its name, how much it sends, and its report."""
+
+    name: str
+    planned: list[PlannedRequests]
+    bad_lines: list[BadLine]
+    report: Report | None = None
+    """None for a dry run, and for one that was stopped or that no upstream answered."""
+
+
+def _planned(matrix: Matrix) -> list[PlannedRequests]:
+    screening = matrix.screening_jobs
+    return [
+        PlannedRequests(
+            target.upstream,
+            target.model,
+            target.channel,
+            matrix.requests(jobs),
+            matrix.requests([job for job in screening if job.target == target]),
+        )
+        for target, jobs in matrix.jobs.items()
+    ]
+
+
+def _announcement(matrix: Matrix, waiting: Sequence[Job]) -> str:
+    screening, done = matrix.screening_jobs, len(matrix.planned_jobs) - len(waiting)
+    size = f"{count(matrix.requests(waiting), 'request')} for {count(len(matrix.items), 'case')}"
+    if screening or any(job.item.task for job in waiting):
+        size = f"at most {size}"
+    if len(matrix.jobs) > 1:
+        size += f" on {len(matrix.jobs)} set-ups"
+    if done:
+        size += f"; {done:,} more were answered before"
+    elif screening:
+        size += f", {matrix.requests(screening):,} of them for screening"
+    return f"Run {matrix.name}: {size}."
+
+
+def _savings(matrix: Matrix) -> Iterator[str]:
+    for target, rate in matrix.screened.items():
+        fate = "was dropped, so its rates are of the sample alone" if target in matrix.dropped else "went on"
+        yield f"Screening: {target} was right in {with_interval(rate)}, and {fate}."
+    if (saved := matrix.unsampled - len(matrix.planned_jobs)) or matrix.screened:
+        share = points(saved / matrix.unsampled)
+        yield f"Sampling and screening saved {saved:,} of {count(matrix.unsampled, 'episode')} ({share}%)."
+
+
+def _send(
+    matrix: Matrix, settings: Settings, concurrency: int, rule: Rule, result: RunResult, monitor: Monitor
+) -> None:
+    with migrated(settings) as database:
+        before = RunState(database, matrix.name)
+        waiting = [job for job in matrix.planned_jobs if not before.result(job)]
+        monitor.note(_announcement(matrix, waiting))
+        try:
+            work, task = partial(matrix.send, database), f"Running {matrix.name}"
+            workers = send(settings, database, work, monitor, task, len(waiting), concurrency)
+        finally:
+            matrix.finish(database)
+        if workers.stopping:
+            raise Interrupted(result)
+        if len(workers.dead) < len(matrix.jobs):
+            for line in _savings(matrix):
+                monitor.note(line)
+            by = parsing.keys(defaults.BY)
+            if len({target.upstream for target in matrix.jobs}) > 1:
+                by.append("upstream")
+            result.report = report_of(database, Filters(runs=[matrix.name]), by, rule)
+    if dead := "; ".join(f"{target}: {why}" for target, why in workers.dead.items()):
+        raise IncompleteError(f"{dead}. To resume, add ", Option("run"), f" {matrix.name}", result=result)
+
+
+def run(
+    *suites: FilePath,
+    model: OneOrMore | None = None,
+    upstream: OneOrMore | None = None,
+    channel: OneOrMore | None = None,
+    plan: FilePath | None = None,
+    run: str | None = None,
+    answers: FilePath | None = None,
+    limit: int | None = None,
+    tag: OneOrMore | None = None,
+    repeats: int | None = None,
+    concurrency: int | None = None,
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+    seed: int | None = None,
+    stream: bool | None = None,
+    core: OneOrMore | None = None,
+    edge_sample: int | str | None = None,
+    screen: int | str | None = None,
+    keep: int | None = None,
+    tasks: int | None = None,
+    task_seed: int | None = None,
+    max_turns: int | None = None,
+    hops: Sequence[int] | str | None = None,
+    pools: Sequence[int | str] | str | None = None,
+    dry_run: bool = False,
+    rule: Rule = defaults.RULE,
+    db: FilePath | None = None,
+    config: FilePath | None = None,
+    monitor: Monitor = SILENT,
+) -> RunResult:
+    """Sends suites to each set-up, records and scores the replies, and reports on them.
+
+    What is None comes from the `plan` file, or has its default. Giving a `run`'s name again resumes it.
+    """
+    parsing.check_choice(rule, get_args(Rule), "rule")
+    named = [os.fspath(suite) for suite in suites]
+    if plan is None and named and named[0].endswith(".toml"):
+        plan = named.pop(0)
+    planned = load_plan(
+        Path(plan) if plan else None,
+        suites=named or None,
+        models=model,
+        channels=channel,
+        upstreams=upstream,
+        run=run,
+        answers=answers,
+        limit=limit,
+        tags=tag,
+        repeats=repeats,
+        concurrency=concurrency,
+        temperature=temperature,
+        max_tokens=max_tokens,
+        seed=seed,
+        stream=stream,
+        core_tools=core,
+        edge_sample=edge_sample,
+        screen=screen,
+        keep=keep,
+        tasks=tasks,
+        task_seed=task_seed,
+        max_turns=max_turns,
+        hops=hops,
+        pools=pools,
+    )
+    settings, targets = targets_of(
+        settings_from(config, db), planned.upstreams, planned.models, planned.channels
+    )
+    bad = {suite: BadLines(suite, monitor) for suite in planned.suites}
+    loaded = load_suites(planned, bad.__getitem__)
+    name = checked_name(planned.run or f"{loaded[0].name[:100]}-{time.strftime('%Y%m%d-%H%M%S')}", "run")
+    matrix = Matrix(name, planned, settings, run_blocking(served_targets(settings, targets)), loaded)
+    result = RunResult(name, _planned(matrix), [line for lines in bad.values() for line in lines.found])
+    if not dry_run:
+        _send(matrix, settings, planned.concurrency, rule, result, monitor)
+    return result

@@ -1,0 +1,44 @@
+"""The (polluted, oracle, gold) triples of a recorded polluted suite."""
+
+from collections.abc import Iterator, Sequence
+
+from toolglass.store.db.database import Database
+from toolglass.store.query.exchanges import load_exchanges
+from toolglass.store.query.gold import stored_gold
+from toolglass.store.query.triples import Views
+from toolglass.util.batches import batched
+from toolglass.verdicts.facts import facts_of
+from toolglass_adapters.formats.suites import write_gold
+from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.protocols import CHAT
+from toolglass_adapters.protocols.chat.writing import write_request
+from toolglass_adapters.wire.codings import decode_body
+from toolglass_adapters.wire.jsonio import JsonObject, load_object
+
+_BATCH = 200
+
+
+def _messages(exchange: Exchange) -> object:
+    facts = facts_of(exchange)
+    sent = load_object(decode_body(exchange.request_body, exchange.request_headers)) or {}
+    return (sent if facts.protocol is CHAT else write_request(facts.request)).get("messages")
+
+
+def triples(database: Database, pairs: Sequence[Views]) -> Iterator[list[JsonObject]]:
+    for batch in batched(pairs, _BATCH):
+        ids = list({exchange_id for one in batch for exchange_id in one[:2]})
+        with database.reading() as connection:
+            messages = {one.id: _messages(one) for one in load_exchanges(connection, ids)}
+            gold = stored_gold(connection, ids, {})
+        yield [
+            {
+                "id": gold[one.polluted_id].case_id,
+                "pair": one.pair,
+                "intervention": one.intervention,
+                "tools": gold[one.polluted_id].gold.tools,
+                "polluted": messages[one.polluted_id],
+                "oracle": messages[one.oracle_id],
+                "gold": write_gold(gold[one.polluted_id].gold),
+            }
+            for one in batch
+        ]

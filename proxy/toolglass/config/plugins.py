@@ -1,0 +1,198 @@
+"""Loads the plug-ins that are installed, and adds their stacks, dialects and flags to the registries."""
+
+import logging
+import os
+import re
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+from toolglass.errors import PluginError
+from toolglass.verdicts import checks
+from toolglass.verdicts.checks import FLAGS
+from toolglass.verdicts.facts import Facts
+from toolglass.verdicts.outcomes import OUTCOMES, OUTSIDE_RATES
+from toolglass.verdicts.records import UNCHECKED, Check, Flag, Unchecked
+from toolglass.verdicts.verdict import LOADED_PLUGINS
+from toolglass_adapters import dialects, stacks
+from toolglass_adapters.dialects import Dialect
+from toolglass_adapters.dialects.base import Form, Tools
+from toolglass_adapters.dialects.cursor import Cursor
+from toolglass_adapters.model.codes import Blame, Outcome
+from toolglass_adapters.model.turn import Call, Reply
+from toolglass_adapters.stacks import Stack
+from toolglass_adapters.wire.headers import Headers
+from toolglass_adapters.wire.jsonio import JsonObject
+
+GROUP = "toolglass"
+SKIP_VARIABLE = "TOOLGLASS_SKIP_PLUGINS"
+_NAME = re.compile(r"[a-z][a-z0-9_.\-]{0,59}")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Plugin:
+    """An installed plug-in, and the names of what it adds."""
+
+    name: str
+    """Its entry point's."""
+    version: str
+    stacks: list[str] = field(default_factory=list)
+    dialects: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+    folder: str = field(default="", repr=False)
+    """Where it is installed."""
+
+    def __str__(self) -> str:
+        return f"{self.name}=={self.version}"
+
+
+_loaded: dict[str, Plugin] = {}
+_loading = threading.RLock()
+
+
+def _failure(plugin: Plugin, part: str, error: Exception) -> str:
+    """Names the error's type only, since its text could quote a prompt."""
+    return f"{part} of the plug-in {plugin} raised {type(error).__name__}"
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+def _guarded_stack(stack: Stack, plugin: Plugin) -> Stack:
+    """A stack that recognises nothing when its own test fails."""
+
+    def recognise(headers: Headers, reply: Reply) -> str | None:
+        try:
+            version = stack.recognise(headers, reply)
+            if not isinstance(version, str | None):
+                raise TypeError
+        except Exception as error:
+            _warn_once(_failure(plugin, f"the stack {stack.name}", error))
+            return None
+        return version
+
+    return replace(stack, recognise=recognise)
+
+
+def _guarded_form(form: Form, dialect: Dialect, plugin: Plugin) -> Form:
+    """A form whose failure is a `PluginError`, so that nobody takes the text for the model's prose."""
+
+    def read(cursor: Cursor, tools: Tools) -> list[Call]:
+        try:
+            return form.read(cursor, tools)
+        except Exception as error:
+            raise PluginError(_failure(plugin, f"the dialect {dialect.name}", error)) from error
+
+    return replace(form, read=read)
+
+
+def _guarded_flag(flag: Flag, check: Check, plugin: Plugin) -> Flag:
+    """A flag that counts as not checked when its check fails."""
+
+    def guarded(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
+        if outcome in OUTSIDE_RATES:
+            return None
+        try:
+            detail = check(facts, outcome)
+            if not isinstance(detail, str | Unchecked | None):
+                raise TypeError
+        except Exception as error:
+            _warn_once(_failure(plugin, f"the check for {flag.name}", error))
+            return UNCHECKED
+        return detail
+
+    return replace(flag, check=guarded)
+
+
+def _validate(part: object, taken: set[tuple[type, str]]) -> None:
+    """Raises ValueError for a part that could not be registered."""
+    if not isinstance(part, Stack | Dialect | Flag):
+        raise ValueError(f"it holds a {type(part).__name__}, which is no Stack, Dialect or Flag")
+    kind = type(part).__name__.lower()
+    if not _NAME.fullmatch(part.name):
+        raise ValueError(f"the {kind} {part.name!r} needs a name of lower-case letters, digits, _ . and -")
+    if (type(part), part.name) in taken:
+        raise ValueError(f"there is a {kind} {part.name!r} already")
+    taken.add((type(part), part.name))
+    if isinstance(part, Stack):
+        for signature in part.signatures:
+            re.compile(signature.pattern)
+            Outcome(signature.outcome), Blame(signature.blame)
+    elif isinstance(part, Dialect):
+        if not part.forms or not all(isinstance(form, Form) and form.first_character for form in part.forms):
+            raise ValueError(f"the dialect {part.name!r} needs forms, each with an opener")
+    elif not callable(part.check) or part.blame not in (None, *Blame):
+        raise ValueError(f"the flag {part.name!r} needs a function as its check, and a Blame or None")
+
+
+def _register(part: Stack | Dialect | Flag, plugin: Plugin) -> None:
+    if isinstance(part, Stack):
+        stacks.register(_guarded_stack(part, plugin))
+        plugin.stacks.append(part.name)
+    elif isinstance(part, Dialect):
+        dialects.register(replace(part, forms=[_guarded_form(form, part, plugin) for form in part.forms]))
+        plugin.dialects.append(part.name)
+    elif part.check:
+        checks.register(_guarded_flag(part, part.check, plugin))
+        plugin.flags.append(part.name)
+
+
+def _load(entry: EntryPoint) -> None:
+    """All of a plug-in is registered, or none of it."""
+    package, version = (entry.dist.name, entry.dist.version) if entry.dist else (entry.module, "0")
+    plugin = Plugin(entry.name, version, folder=str(entry.dist.locate_file("")) if entry.dist else "")
+    taken: set[tuple[type, str]] = {(Stack, name) for name in (*stacks.BY_NAME, stacks.GENERIC.name)}
+    taken |= {(Dialect, name) for name in dialects.BY_NAME} | {(Flag, name) for name in (*FLAGS, *OUTCOMES)}
+    try:
+        found = entry.load()
+        parts = found if isinstance(found, list | tuple) else [found]
+        for part in parts:
+            _validate(part, taken)
+    except (Exception, SystemExit) as error:
+        raise PluginError(
+            f"the plug-in {plugin} ({entry.value}) cannot be loaded: {type(error).__name__}: {error}. "
+            f"Mend or uninstall {package}, or set {SKIP_VARIABLE}={entry.name}"
+        ) from error
+    for part in parts:
+        _register(part, plugin)
+    _loaded[entry.name] = plugin
+    LOADED_PLUGINS.append(str(plugin))
+
+
+def _load_where(wanted: Callable[[str], bool]) -> list[Plugin]:
+    with _loading:
+        entries = {
+            (entry.name, entry.value): entry for entry in entry_points(group=GROUP) if wanted(entry.name)
+        }
+        for name, times in Counter(name for name, _ in entries).items():
+            if times > 1:
+                raise PluginError(f"{times} installed plug-ins are called {name}; uninstall all but one")
+        for (name, _), entry in sorted(entries.items()):
+            if name not in _loaded:
+                _load(entry)
+        return list(_loaded.values())
+
+
+@cache
+def load_plugins() -> list[Plugin]:
+    """Loads the installed plug-ins, once for each process and in the order of their names."""
+    skipped = os.environ.get(SKIP_VARIABLE, "").replace(",", " ").split()
+    return _load_where(lambda name: name not in skipped)
+
+
+def load_the_same(parents: Sequence[JsonObject]) -> None:
+    """In a child process, loads exactly the plug-ins that its parent has, given as `Plugin`'s fields."""
+    if not parents:
+        return
+    expected = [Plugin(**described) for described in parents]
+    sys.path += [plugin.folder for plugin in expected if plugin.folder not in sys.path]
+    loaded = _load_where({plugin.name for plugin in expected}.__contains__)
+    if changed := {str(plugin) for plugin in expected} - {str(plugin) for plugin in loaded}:
+        raise PluginError(f"the plug-in {min(changed)} has been changed or removed; start `serve` again")

@@ -1,0 +1,56 @@
+"""Keeps what each run was made with."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+from importlib.metadata import version
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from toolglass.channels import Channel
+from toolglass.channels.definition import stored_form
+from toolglass.store.db.bulk import insert_rows, select_in
+from toolglass.store.db.database import Database
+from toolglass.store.db.schema import E, snapshots
+from toolglass.util import clock
+from toolglass.util.text import storable
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
+
+
+class Snapshot(NamedTuple):
+    upstream: str
+    model: str
+    channel: Channel
+    suite: str | None = None
+    suite_hash: str | None = None
+    sampling: JsonObject | None = None
+
+
+def save_snapshots(database: Database, run: str, made_with: Iterable[Snapshot]) -> None:
+    """One row for each stack and version that answered. Resuming with the same set-up adds none."""
+    rows = {}
+    with database.writing() as connection:
+        setup = (E.upstream, E.model, E.channel, E.stack, E.stack_version)
+        seen = connection.execute(select(*setup).distinct().where(E.run == run, E.status != 502)).all()
+        for one in made_with:
+            where = (one.upstream, storable(one.model), one.channel.name)
+            config, sampling = (
+                dumps(stored_form(one.channel), sort_keys=True),
+                dumps(one.sampling, sort_keys=True),
+            )
+            for found in (row for row in seen if tuple(row[:3]) == where):
+                described = (one.suite and storable(one.suite), one.suite_hash, *where, config.decode())
+                row = (
+                    run,
+                    *described,
+                    None if one.sampling is None else sampling.decode(),
+                    *found[3:],
+                    version("toolglass"),
+                )
+                rows[sha256(dumps(row)).hexdigest()[:24]] = row
+        for (known,) in select_in(
+            connection, "SELECT snapshot_key FROM snapshots WHERE snapshot_key IN ({})", rows
+        ):
+            del rows[known]
+        now = clock.iso(clock.now_us())
+        insert_rows(connection, snapshots, [(key, now, *row) for key, row in rows.items()])

@@ -1,0 +1,26 @@
+"""The defaults of the operations, for the Python API, the commands and the web alike.
+
+It imports nothing, so that `--help` can show them at once.
+"""
+
+from typing import Final
+
+BY: Final = "stack,model,channel"
+RULE: Final = "default"
+RATE: Final = "delivered"
+MARGIN: Final = "0"
+CHECK_MARGIN: Final = "5%"
+STRATA: Final = "tag:category"
+CONCURRENCY: Final = 4
+REPEATS: Final = 1
+SEED: Final = 0
+DOCTOR_MAX_TOKENS: Final = 128
+EXPLAIN_SAMPLE: Final = 5
+EXPLAIN_TRIES: Final = 3
+TAIL_LINES: Final = 10
+EDGE_SAMPLE: Final = "25%"
+KEEP: Final = 2
+TASKS: Final = 40
+MAX_TURNS: Final = 10
+HOPS: Final = "1,2,3,4,5"
+POOLS: Final = "few,20"

@@ -1,0 +1,67 @@
+"""The record that defines an outcome or a flag. Blame, reports, the guard and the docs all read it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Final, Literal, TypeAlias
+
+from toolglass.verdicts.facts import Facts
+from toolglass_adapters.model.codes import Blame, Outcome
+
+
+class Unchecked(Enum):
+    """The type of `UNCHECKED`."""
+
+    UNCHECKED = "unchecked"
+
+
+UNCHECKED: Final = Unchecked.UNCHECKED
+"""What a check gives when the exchange does not say. No flag is then no proof of health."""
+
+Check: TypeAlias = Callable[[Facts, Outcome], str | Unchecked | None]
+"""Gives its evidence if the flag is raised, None if all is well, or `UNCHECKED`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cause:
+    """What outcomes and flags have in common: each can be the cause that a report files a failure under."""
+
+    name: str
+    meaning: str
+    """One sentence. It also stands in for a reason where the wire's text may not be kept."""
+    blame: Blame | None = None
+    """Whose fault it is, unless the exchange shows otherwise."""
+    severity: int = 15
+    """From 0 to 100. It orders findings, and of several flags the most severe explains an exchange."""
+    finding: str | None = None
+    """What a report says, with `{share}` for "3 of 8 requests"."""
+    undefined_because: str | None = None
+    """Why fidelity is undefined, when this is the cause of every request."""
+    fix: str | None = None
+    """For stacks that have none of their own."""
+    advice: Literal["stop", "retry", "review"] | None = None
+    """What the guard makes of a step that has it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OutcomeRule(Cause):
+    """An outcome, and the test for it."""
+
+    name: Outcome
+    applies: Callable[[Facts], bool]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Flag(Cause):
+    """A fault that the outcome does not show, and the check that raises it."""
+
+    check: Check | None
+    """None for a flag that only `explain` and `doctor` can find."""
+    reason: str | None = None
+    """How a verdict's reason starts, before the check's evidence. By default it is the meaning."""
+    explains: Literal["always", "unless_failed", "never"] = "unless_failed"
+    """When it is the exchange's cause: even if the outcome is a fault too, only if that is not, or never."""
+    needs_wire: bool = True
+    """Whether it is skipped for an exchange that was made from a transcript."""
+    attribute: Callable[[Facts, Outcome], tuple[Blame, str | None] | None] | None = None
+    """Another blame and fix, for the exchanges in which the usual ones would be wrong."""
