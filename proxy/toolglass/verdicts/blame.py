@@ -137,6 +137,8 @@ def of_prose(call_wanted: bool, unchecked: Collection[str], finish_reason: str |
 def _of_outcome(facts: Facts, outcome: Outcome) -> Diagnosis:
     exchange = facts.exchange
     match outcome:
+        case Outcome.VALID_CALL:
+            pass
         case Outcome.PROXY_REFUSED:
             return diagnosis_of(facts, outcome, exchange.error or "Toolglass refused the request")
         case Outcome.PASSTHROUGH if facts.unreadable:

@@ -210,7 +210,10 @@ FINISHED = PRODUCED | {Outcome.EMPTY}
 
 
 def outcome_of(facts: Facts) -> Outcome:
-    return next(rule.name for rule in _RULES if rule.applies(facts))
+    for rule in _RULES:
+        if rule.applies(facts):
+            break
+    return rule.name
 
 
 def is_answer(outcome: str, status: int | None) -> bool:

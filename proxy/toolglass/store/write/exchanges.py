@@ -19,7 +19,7 @@ from toolglass_adapters.model.exchange import BODIES, Exchange
 _EXCHANGE_ROW = itemgetter(*schema.exchanges.columns.keys())
 _bodies_of = attrgetter(*BODIES)
 _DETAILS_ROW = itemgetter(*schema.details.columns.keys())
-_NO_GUARD = dict.fromkeys(GuardRow._fields)
+_NO_GUARD = (None,) * len(GuardRow._fields)
 
 
 def placement_values(item: ExchangeRows) -> rows.Values:
@@ -35,9 +35,8 @@ def insert_calls_and_flags(connection: Connection, batch: Sequence[ExchangeRows]
 def _values(item: ExchangeRows, arrival: int, found: dict[bytes, bytes]) -> rows.Values:
     """Its columns of `exchanges` and `details`. The segments of its bodies are added to `found`."""
     exchange = item.exchange
-    values = rows.recorded_values(exchange)
-    values.update(vars(item.verdict))
-    values.update(item.guard._asdict() if item.guard else _NO_GUARD)
+    values = vars(item.verdict) | rows.recorded_values(exchange)
+    values.update(zip(GuardRow._fields, item.guard or _NO_GUARD, strict=True))
     values.update(placement_values(item), arrival=arrival, profile=profile_of(values))
     for name, body in zip(BODIES, _bodies_of(exchange), strict=True):
         if not body:
