@@ -152,6 +152,12 @@ def test_the_demo_says_that_it_plays_recordings(tmp_path):
     assert "smollm2 on Ollama 0.24.0: the server refused all 8 requests" in ran.out
 
 
+def test_the_demo_has_a_witnessed_fault_of_each_party(sqlite_db):
+    cli("demo", "--db", sqlite_db)
+    witnessed = sql(sqlite_db, "SELECT blame FROM v_exchanges WHERE basis = 'witness' AND said IS NOT NULL")
+    assert {row["blame"] for row in witnessed} >= {"stack", "model", "harness"}
+
+
 def test_every_layout_has_blame_or_flags_and_the_filters_of_the_pages(sqlite_db):
     record(sqlite_db, [wire.recorded("llamacpp-smollm2-tools-dropped")])
     assert "**Blame:** stack" in cli("report", "--db", sqlite_db, "--format", "md").out

@@ -55,7 +55,7 @@ def test_each_fault_is_found_with_or_without_a_rendered_prompt(upstream, flavour
 
 def test_a_parser_that_breaks_calls_is_not_cleared(upstream):
     _, found = doctor(upstream, Stack("ollama", "mangles"))
-    assert (codes(found)[0], found["findings"][0]["blame"]) == (("parser", "invalid_arguments"), "stack")
+    assert (codes(found)[0], found["findings"][0]["blame"]) == (("parser", "call_altered"), "stack")
     _, found = doctor(upstream, Stack(None, "mangles"))
     assert (found["unchecked"][0]["check"], found["findings"][0]["blame"]) == ("parser", "undetermined")
 
@@ -70,7 +70,7 @@ def test_a_busy_stack_neither_fails_nor_passes_a_check(upstream, busy, status):
 
     ran, found = doctor(upstream, sometimes)
     assert (ran, codes(found)) == (status, [] if status else [("cut_off", "length_masked")])
-    assert [one["check"] for one in found["unchecked"]] == ["cut_off", "overflow"] * bool(status)
+    assert [one["check"] for one in found["unchecked"]] == ["cut_off", "overflow", "values"] * bool(status)
 
 
 def test_a_silent_overflow_is_found(upstream):
@@ -95,10 +95,22 @@ def test_a_parser_that_loses_valid_calls_is_shown_by_a_raw_replay(upstream):
     )
 
 
+def test_a_value_that_the_stack_changes_is_quoted(upstream):
+    status, found = doctor(upstream, Stack("ollama", "rounds"))
+    assert (status, codes(found)) == (0, [("values", "call_altered")])
+    assert "9007199254740993, and arrived as 9007199254740992" in found["findings"][0]["evidence"]
+
+
 def test_what_cannot_be_checked_is_never_passed(upstream):
     status, found = doctor(upstream, Stack(None, "no_usage", "strips", "drops_results", "truncates"))
     assert (status, found["findings"]) == (0, [])
-    assert [one["check"] for one in found["unchecked"]] == ["schema", "history", "cut_off", "overflow"]
+    assert [one["check"] for one in found["unchecked"]] == [
+        "schema",
+        "history",
+        "cut_off",
+        "overflow",
+        "values",
+    ]
 
 
 def test_probes_are_stored_and_count_nowhere(upstream, db):

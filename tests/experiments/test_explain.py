@@ -1,5 +1,3 @@
-import json
-
 import httpx
 import pytest
 
@@ -44,16 +42,21 @@ def test_a_swallowed_call_is_spelled_out_and_kept(upstream, db):
     assert '{"name": "reboot"' in ran.out
     assert "fresh sample" in ran.out
     [row] = sql(db, f"SELECT blame, reason FROM v_exchanges WHERE id = '{exchange.id}'")
-    assert row["blame"] == "stack"
+    assert row["blame"] == "model"
     assert "no tool named 'reboot'" in row["reason"]
-    assert [(one["kind"], one["fresh"]) for one in sql(db, "SELECT * FROM v_evidence ORDER BY position")] == [
+    evidence = f"SELECT * FROM v_evidence WHERE exchange_id = '{exchange.id}' ORDER BY position"
+    assert [(one["kind"], one["fresh"]) for one in sql(db, evidence)] == [
         ("prompt", 0),
         ("sample", 1),
         ("raw", 1),
     ]
     assert '{"name": "reboot"' in cli("show", exchange.id, "--db", db).out
-    assert [{**one, "unchecked": {}} for one in report(db)["groups"]] == [
-        {**one, "unchecked": {}} for one in before
+    [group], [earlier] = report(db)["groups"], before
+    assert [key for key in group if group[key] != earlier[key] and key != "unchecked"] == [
+        "witnessed",
+        "unwitnessed_open",
+        "blames",
+        "flags",
     ]
 
 
@@ -61,7 +64,7 @@ def test_a_swallowed_call_is_spelled_out_and_kept(upstream, db):
     ("stack", "fields", "flag", "blame"),
     [
         (Stack("llama.cpp", "grammar", model=says(tagged("pong", host="a"))), {}, "grammar_forced", "stack"),
-        (Stack("ollama", "mangles", model=says(tagged("ping", host="a"))), {}, None, "stack"),
+        (Stack("ollama", "mangles", model=says(tagged("ping", host="a"))), {}, "call_altered", "stack"),
         (Stack("ollama", model=says(tagged("ping", host=7))), {}, None, "model"),
         (
             Stack("ollama", "no_logprobs", model=says(tagged("ping", host=7))),
@@ -182,4 +185,7 @@ def test_bad_input_is_one_line(upstream, sqlite_db):
         assert cli("explain", exchange.id, "--db", sqlite_db).fails_with(words), words
     assert cli("explain", "nothing", "--db", sqlite_db).fails_with("no exchange")
     assert cli("explain", "--run", "none", "--db", sqlite_db).fails_with("matches no exchange")
-    assert json.dumps(sql(sqlite_db, "SELECT * FROM v_evidence")) == "[]"
+    assert (
+        sql(sqlite_db, "SELECT * FROM v_evidence JOIN v_exchanges ON id = exchange_id WHERE probe IS NULL")
+        == []
+    )

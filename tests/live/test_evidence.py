@@ -43,7 +43,7 @@ def test_explain_shows_the_call_to_a_removed_tool(live, upstream, flag, streamed
     assert '{"name":"get_wind","arguments":{"harbour":"Dover"}}' in ran.out.replace(" ", "")
     shown = cli("show", "last", "--db", live.db, "--format", "json").json()
     assert flag in [one["flag"] for one in shown["flags"]]
-    assert shown["blame"] == "stack"
+    assert shown["blame"] == ("model" if upstream == "ollama" else "stack")
 
 
 def test_a_refused_run_is_better_on_a_template_with_tools(stacks):

@@ -21,6 +21,8 @@ def sensible(prompt):
         return "".join(tagged("get_weather", city=city) for city in cities)
     if "set_timer" in prompt and (minutes := re.search(r"\d+", asked)):
         return tagged("set_timer", minutes=int(minutes[0]))
+    if "get_invoice" in prompt:
+        return tagged("get_invoice", number=int(re.search(r"\d+", asked)[0]))
     return "I am here to help."
 
 
@@ -101,7 +103,12 @@ class Stack:
         signed = {"ollama": "fp_ollama", "llama.cpp": self.version}.get(self.flavour)
         usage = None if "no_usage" in self.faults else (len(tokens(prompt)), len(written))
         reply = wire.completion(message, finish, usage, system_fingerprint=signed)
-        if body.get("logprobs") and "grammar" not in self.faults:
+        if "rounds" in self.faults and message.get("tool_calls"):
+            made = message["tool_calls"][0]["function"]
+            made["arguments"] = re.sub(
+                r"\d{16,}", lambda digits: f"{float(digits[0]):.0f}", made["arguments"]
+            )
+        if (body.get("logprobs") or body.get("n_probs")) and "grammar" not in self.faults:
             reply["choices"][0]["logprobs"] = {"content": [{"token": one, "logprob": 0} for one in written]}
         return peer.reply(reply)
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -180,7 +181,7 @@ def test_a_stream_without_token_counts_is_not_called_healthy():
 
 
 def summary(recorded):
-    verdict = classify(recorded)
+    verdict = classify(replace(recorded, id="one"))  # a fix can quote the id
     calls = [(checked.call.name, checked.call.arguments, checked.fault) for checked in verdict.facts.calls]
     return verdict.outcome, calls, verdict.dialect, verdict.diagnosis
 

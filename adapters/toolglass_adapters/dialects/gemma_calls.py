@@ -22,7 +22,10 @@ def _as_json(cursor: Cursor, quote: str) -> str | None:
         elif token := cursor.take(rf"{GAP}(?:{_PLAIN})"):
             piece = token[0].strip()
             depth += (piece in "{[") - (piece in "}]")
-            parts.append(json.dumps(piece) if token[1] and cursor.peek(GAP + ":") else piece)
+            is_key = token[1] and cursor.peek(GAP + ":")
+            parts.append(
+                json.dumps(piece) if is_key else "null" if piece == "None" else piece
+            )  # as its template has it
         else:
             return None
     return " ".join(parts)

@@ -1,5 +1,6 @@
 """Every dialect, as data. Where two forms start at the same place, the earlier one wins."""
 
+from dataclasses import replace
 from re import escape
 
 from toolglass_adapters.dialects import gemma_calls, json_calls, pythonic
@@ -78,9 +79,7 @@ def _invoke(prefix: str, string_mark: str = "") -> Tags:
     )
 
 
-_QWEN = Tags(
-    rf"<function=({NAME})>", rf"<parameter=({_KEY})>", "</parameter>", "</function>", pads_values=True
-)
+_QWEN = Tags(rf"<function=({NAME})>", rf"<parameter=({_KEY})>", "</parameter>", "</function>", padding="each")
 _GLM = Tags(f"({NAME})", rf"<arg_key>({_KEY})</arg_key>{GAP}<arg_value>", "</arg_value>", "")
 _KIMI_K3 = Tags(
     rf'<\|open\|>call tool="({NAME})"(?: index="\d{{1,4}}")?<\|sep\|>',
@@ -131,7 +130,7 @@ DIALECTS = [
     Dialect(
         "seed_oss",
         "Seed-OSS",
-        (_markup("<seed:tool_call>", "<function=", _QWEN, "</seed:tool_call>"),),
+        (_markup("<seed:tool_call>", "<function=", replace(_QWEN, padding="paired"), "</seed:tool_call>"),),
     ),
     Dialect(
         "glm",

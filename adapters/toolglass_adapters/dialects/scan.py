@@ -204,3 +204,13 @@ def read_text(content: str, reasoning: str, tools: Tools, *, cut: bool = False) 
     for call in calls:
         call.source = "reasoning"
     return Reading(answer, calls, [])
+
+
+def examples_in(prompt: str) -> list[tuple[Call, str]]:
+    """The calls that a prompt shows, each with the text of its block. Nothing in a prompt is reasoning."""
+    text = "." + prompt.replace(_LONE_CLOSER, "")
+    return [
+        (call, text[span.start : span.end])
+        for span in _scan(text, {}, cut=False).spans
+        for call in span.calls
+    ]

@@ -1,7 +1,7 @@
 """Readers for calls in markup. It is not XML: values hold raw `<` and `&`, and have no types of their own."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from toolglass_adapters.dialects import pythonic
 from toolglass_adapters.dialects.base import GAP, Tools, broken, parsed
@@ -58,6 +58,10 @@ def _typed(text: str, root: JsonObject, key: str) -> Any:
     return text if "string" in types or not types else _value(text)
 
 
+def _unclosed(name: str, raw: str, subject: str) -> Call:
+    return replace(broken(name, raw, f"{subject} is never closed"), lacks_marker=True)
+
+
 @dataclass(frozen=True, slots=True)
 class Tags:
     call: str
@@ -69,33 +73,34 @@ class Tags:
     """Empty where the only closer is the outer one, which may be missing."""
     string_mark: str = ""
     """What the second group holds for a string."""
-    pads_values: bool = False
-    """Whether a line break on each side of a value belongs to the markup."""
+    padding: Literal["none", "paired", "each"] = "none"
+    """When a line break at the edge of a value belongs to the markup: only with one at the other, or always.
+    """
+
+    def _unpadded(self, text: str) -> str:
+        is_paired = text.startswith("\n") and text.endswith("\n")
+        is_padded = self.padding == "each" or (self.padding == "paired" and is_paired)
+        return text.removeprefix("\n").removesuffix("\n") if is_padded else text
 
     def _read_one(self, cursor: Cursor, tools: Tools, name: str, start: int) -> Call:
         root, arguments = (tools[name].schema if name in tools else None) or {}, {}
         while opened := cursor.take(GAP + self.parameter):
             key, stated, text = opened[1], opened.lastindex == 2 and opened[2], cursor.until(self.value_end)
             if text is None:
-                return broken(name, cursor.text[start:], f"the value of {key} is never closed")
-            text = text.removeprefix("\n").removesuffix("\n") if self.pads_values else text
-            arguments[key] = (
-                _typed(text, root, key)
-                if not stated
-                else text
-                if stated == self.string_mark
-                else _value(text)
-            )
+                return _unclosed(name, cursor.text[start:], f"the value of {key}")
+            text = self._unpadded(text)
+            if not stated:
+                arguments[key] = _typed(text, root, key)
+            else:
+                arguments[key] = text if stated == self.string_mark else _value(text)
         closed = (
             cursor.take(GAP + self.call_end)
             if self.call_end
             else cursor.peek(GAP + ("</" if cursor.cut else r"(?:</|\Z)"))
         )
-        return (
-            parsed(name, arguments)
-            if closed
-            else broken(name, cursor.text[start : cursor.pos], "it is never closed")
-        )
+        if not closed:
+            return _unclosed(name, cursor.text[start : cursor.pos], "it")
+        return replace(parsed(name, arguments), untyped=not self.string_mark)
 
     def read(self, cursor: Cursor, tools: Tools) -> list[Call]:
         calls, start = [], cursor.pos

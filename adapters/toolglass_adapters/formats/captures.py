@@ -99,7 +99,7 @@ def _milliseconds(record: JsonObject, key: str) -> float | None:
     return float(value) if isinstance(value, int | float) and 0 <= value < 1e12 else None
 
 
-def _observation(record: JsonObject) -> Observation:
+def read_observation(record: JsonObject) -> Observation:
     if record.get("kind") not in get_args(ObservationKind):
         raise RecordError(f"an observation's kind must be one of {', '.join(get_args(ObservationKind))}")
     at_us = record.get("at_us")
@@ -164,14 +164,14 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         stack_version=label(record, "stack_version"),
         probe=label(record, "probe"),
         replay_of=label(record, "replay_of"),
-        observations=[_observation(one) for one in as_objects(record.get("observations"))],
+        observations=[read_observation(one) for one in as_objects(record.get("observations"))],
     )
 
 
 def as_capture(exchange: Exchange) -> JsonObject:
     """All that `read_capture` needs to give the same exchange again."""
     started = _EPOCH + timedelta(microseconds=exchange.started_us)
-    apart = ("id", "started_us", "path", "query", "observations", *BODIES)
+    apart = ("id", "started_us", "path", "query", "observations", "is_revision", *BODIES)
     return {
         "exchange_id": exchange.id,
         "started_at": started.isoformat(timespec="microseconds"),

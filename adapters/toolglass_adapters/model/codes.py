@@ -51,3 +51,6 @@ class FlagName(StrEnum):
     REPEATED_CALL = "repeated_call"
     SCHEMA_STRIPPED = "schema_stripped"
     STREAM_MISMATCH = "stream_mismatch"
+    CALL_ALTERED = "call_altered"
+    CALL_DROPPED = "call_dropped"
+    SLOT_LOST = "slot_lost"

@@ -65,7 +65,9 @@ class Exchange:
     replay_of: str | None = None
     """The id of the exchange whose request it sends again."""
     observations: list[Observation] = field(default_factory=list)
-    """What `explain` found out later."""
+    """What the witness saw, and what `explain` found out later."""
+    is_revision: bool = False
+    """In the spool: it repeats an earlier record, with the evidence of a replay."""
 
 
 BODIES = ("request_body", "response_body", "sent_request_body", "delivered_response_body")

@@ -1,11 +1,22 @@
-"""What a stack revealed about an exchange when it was asked afterwards."""
+"""What a stack revealed about an exchange: to the witness, or to `explain` afterwards."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-ObservationKind: TypeAlias = Literal["prompt", "tool_tokens", "recorded", "sample", "stream", "raw"]
-"""The rendered prompt; the prompt tokens that the tools add; the recorded reply's own log-probabilities;
-the request sent again whole, and streamed; and the rendered prompt completed with no parser or grammar."""
+ObservationKind: TypeAlias = Literal[
+    "prompt",  # as the stack renders it
+    "generation",  # the model's raw output, from the very generation that the harness got
+    "replay",  # the same, from a seeded replay that was checked against the reply
+    "missing",  # the witness has no raw output, and `reply` says why
+    "no_answer",  # after a failure, the stack did not answer the witness in time
+    "tool_tokens",  # the prompt tokens that the tools add
+    "recorded",  # the recorded reply's own log-probabilities
+    "sample",  # the request, sent again whole
+    "stream",  # and streamed
+    "raw",  # the rendered prompt, completed with no parser or grammar
+]
+WITNESSED: tuple[ObservationKind, ...] = ("generation", "replay", "missing", "no_answer")
+"""Only the witness makes these, so `explain` never replaces them."""
 
 FRESH: tuple[ObservationKind, ...] = ("sample", "stream", "raw")
 """These are new samples: evidence about the recorded reply, but not the reply itself."""

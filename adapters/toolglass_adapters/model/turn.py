@@ -41,6 +41,10 @@ class Call:
     """What about the call's form breaks clients, although it can be read."""
     too_deep: bool = False
     """It may well be JSON, but is nested too deeply to be read."""
+    untyped: bool = False
+    """Its dialect writes every value as bare text, so that only the schema gives it a type."""
+    lacks_marker: bool = False
+    """It is broken only for want of a closing marker, which a stack can take out of the text."""
     built_in: bool = False
     """A tool that the server runs itself, under a name of its own."""
 

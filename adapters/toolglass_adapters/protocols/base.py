@@ -29,6 +29,12 @@ class Protocol:
     restore_stream: Callable[[NewRestorer], FramedStream]
     with_token_limit: Callable[[JsonObject, int], JsonObject]
     """A copy of a request that allows so many tokens."""
+    with_seed: Callable[[JsonObject, int], JsonObject] = lambda body, seed: body | {"seed": seed}
+    """A copy of a request that fixes its sampling."""
+    is_blank: Callable[[JsonObject], bool] = lambda _event: False
+    """Whether an event of a stream tells a client nothing."""
+    event_per_line: bool = False
+    """Whether its streams are one JSON object to a line, and not server-sent events."""
     logprobs_fields: Mapping[str, object] = field(default_factory=dict)
     """What a request needs to get log-probabilities with their alternatives. Empty if the API has none."""
     key_header: str | None = None

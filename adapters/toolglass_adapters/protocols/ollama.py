@@ -135,6 +135,11 @@ def _with_token_limit(body: JsonObject, tokens: int) -> JsonObject:
     return body | {"options": as_object(body.get("options")) | {"num_predict": tokens}}
 
 
+def _is_blank(event: JsonObject) -> bool:
+    said = any(value for key, value in as_object(event.get("message")).items() if key != "role")
+    return event.get("done") is False and not said and not event.get("logprobs")
+
+
 OLLAMA = Protocol(
     name="ollama",
     path_suffix="/api/chat",
@@ -149,4 +154,7 @@ OLLAMA = Protocol(
     with_token_limit=_with_token_limit,
     logprobs_fields={"logprobs": True, "top_logprobs": 3},
     chat_shaped=True,
+    with_seed=lambda body, seed: body | {"options": as_object(body.get("options")) | {"seed": seed}},
+    is_blank=_is_blank,
+    event_per_line=True,
 )

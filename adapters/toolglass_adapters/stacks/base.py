@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.stacks.revealing import Completion, Prompt, Question, Tap
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,21 +37,6 @@ class VersionEndpoint:
     path: str
     key: str
     """The one field that is kept: such answers can hold launch arguments, keys among them."""
-
-
-@dataclass(frozen=True, slots=True)
-class Question(Generic[T]):
-    """A request to one of a stack's own endpoints, and how to read the answer."""
-
-    path: str
-    body: JsonObject | None
-    """None for a GET."""
-    read: Callable[[JsonObject], T | None]
-
-
-class Completion(NamedTuple):
-    text: str
-    cut: bool
 
 
 class Parser(NamedTuple):
@@ -100,6 +84,8 @@ class Stack:
     """By outcome, by flag, or by a signature's full name, as in `ollama:context`."""
     parser_flags: str | None = None
     """How to start it with the tool-call parser `{}`."""
+    parser_step: str = "start it with `{}`"
+    """What to do with those flags."""
     parsers: Mapping[str, Parser] = field(default_factory=dict)
     """By the dialect that each reads."""
     version_endpoints: Sequence[VersionEndpoint] = ()
@@ -108,14 +94,23 @@ class Stack:
     # What it reveals, if it does. Bodies are of Chat Completions or /api/chat.
     context_size: Callable[[str], Question[int]] | None = None
     """From the model's name."""
-    render: Callable[[str, JsonObject], Question[str]] | None = None
+    render: Callable[[str, JsonObject], Question[Prompt]] | None = None
     """The prompt, from the request's path and body."""
-    complete: Callable[[str, JsonObject, Request], Question[Completion]] | None = None
-    """Completes a rendered prompt with no parser or grammar, sampling as the request does."""
+    complete: Callable[[str, str, JsonObject, Request], Question[Completion]] | None = None
+    """Completes a rendered prompt with no parser or grammar, sampling as a request to that path does."""
+    detokenize: Callable[[str, list[int]], Question[str]] | None = None
+    """The text of token ids, special ones included, from the model's name and the ids."""
+    has_own_seed: Callable[[str], Question[bool]] | None = None
+    """Whether it samples a model with a fixed seed where a request has none."""
+    parser_in_use: Question[str] | None = None
+    taps: Mapping[str, Tap] = field(default_factory=dict)
+    """By the name of each API on which it can show the raw output."""
 
     # Its quirks
     cuts_prompts: bool = False
     """Whether it shortens a prompt that does not fit, and says nothing."""
+    loses_slots: bool = False
+    """Whether a parser's error part-way through a reply can leave a slot taken for good."""
     closes_after_stream: str | None = None
     """Its `Server` header, if it promises keep-alive and then closes the connection after a stream."""
     implied_tag: str = ""
@@ -146,12 +141,3 @@ def choice_has(reply: Reply, key: str) -> bool:
     if reply.closing:
         return key in reply.closing
     return any(key in choice for choice in as_objects(reply.envelope.get("choices")))
-
-
-def sampling_of(body: JsonObject, request: Request) -> JsonObject:
-    """A request's sampling settings, under the names that Ollama's options and llama.cpp share."""
-    kept = {
-        key: body.get(key) for key in ("top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty")
-    }
-    kept |= {"temperature": request.temperature, "seed": request.seed}
-    return {key: value for key, value in kept.items() if value is not None}

@@ -4,18 +4,21 @@ import re
 
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
-from toolglass_adapters.stacks.base import (
+from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint
+from toolglass_adapters.stacks.revealing import (
     Completion,
+    Prompt,
     Question,
-    Signature,
-    Stack,
-    VersionEndpoint,
+    Tap,
     sampling_of,
+    take_logprobs,
+    token_ids,
 )
 from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text
 
 _SERVER = "llama.cpp"
+_RANDOM_SEED = 2**32 - 1
 _BUILD = re.compile(r"b\d{1,9}-[0-9a-f]{6,40}")
 _TEMPLATE = "Start llama-server with `--jinja --chat-template-file FILE`, using a template with tool support."
 
@@ -35,8 +38,32 @@ def _context_size(_model: str) -> Question[int]:
     )
 
 
-def _render(_path: str, body: JsonObject) -> Question[str]:
-    return Question("/apply-template", body, lambda answer: as_text(answer.get("prompt")) or None)
+def _counted(text: str, model: object) -> Question[Prompt]:
+    asked = {"model": model, "content": text, "add_special": True}
+    return Question(
+        "/tokenize", asked, lambda answer: Prompt(text, len(token_ids(answer.get("tokens"))) or None)
+    )
+
+
+def _render(_path: str, body: JsonObject) -> Question[Prompt]:
+    def read(answer: JsonObject) -> Question[Prompt] | None:
+        return _counted(text, body.get("model")) if (text := as_text(answer.get("prompt"))) else None
+
+    return Question("/apply-template", body, read)
+
+
+def _detokenize(model: str, ids: list[int]) -> Question[str]:
+    return Question(
+        "/detokenize", {"model": model, "tokens": ids}, lambda answer: as_text(answer.get("content")) or None
+    )
+
+
+def _has_own_seed(_model: str) -> Question[bool]:
+    def read(props: JsonObject) -> bool:
+        params = as_object(as_object(props.get("default_generation_settings")).get("params"))
+        return params.get("seed", _RANDOM_SEED) not in (_RANDOM_SEED, -1)
+
+    return Question("/props", None, read)
 
 
 def _completion(answer: JsonObject) -> Completion | None:
@@ -47,7 +74,7 @@ def _completion(answer: JsonObject) -> Completion | None:
     )
 
 
-def _complete(prompt: str, body: JsonObject, request: Request) -> Question[Completion]:
+def _complete(prompt: str, _path: str, body: JsonObject, request: Request) -> Question[Completion]:
     asked = {"model": request.model, "prompt": prompt, "n_predict": request.max_tokens}
     return Question("/completion", asked | sampling_of(body, request), _completion)
 
@@ -60,6 +87,18 @@ LLAMACPP = Stack(
     context_size=_context_size,
     render=_render,
     complete=_complete,
+    detokenize=_detokenize,
+    has_own_seed=_has_own_seed,
+    taps={
+        "chat": Tap(
+            # After sampling, there is no need to sort the whole vocabulary for each token.
+            {"n_probs": 1, "post_sampling_probs": True},
+            take_logprobs,
+            lambda body, _headers: bool(body.get("logprobs") or body.get("n_probs")),
+            in_streams=False,
+            in_errors=False,
+        )
+    },
     closes_after_stream=_SERVER,
     token_keys=("completion_probabilities", "tokens"),
     seen_live=True,

@@ -1,19 +1,27 @@
 """Ollama."""
 
+import re
+from collections.abc import Callable
+
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
-from toolglass_adapters.stacks.base import (
+from toolglass_adapters.protocols import CHAT, protocol_for
+from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint
+from toolglass_adapters.stacks.revealing import (
     Completion,
+    Piece,
+    Prompt,
     Question,
-    Signature,
-    Stack,
-    VersionEndpoint,
+    Tap,
+    logprob_pieces,
     sampling_of,
+    take_logprobs,
 )
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
 _LATEST = ":latest"
+_CHAT_SAMPLING = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
 _LARGER_CONTEXT = "Raise the context with `OLLAMA_CONTEXT_LENGTH`, or `PARAMETER num_ctx` in a Modelfile."
 _CHECK_PARSER = "Check that the Modelfile's `PARSER` and `TEMPLATE` belong to this model, and upgrade Ollama."
 
@@ -42,12 +50,14 @@ def _context_size(model: str) -> Question[int]:
     return Question("/api/ps", None, read)
 
 
-def _render(path: str, body: JsonObject) -> Question[str]:
-    return Question(
-        path,
-        body | {"_debug_render_only": True},
-        lambda answer: as_text(as_object(answer.get("_debug_info")).get("rendered_template")) or None,
-    )
+def _render(path: str, body: JsonObject) -> Question[Prompt]:
+    def read(answer: JsonObject) -> Prompt | None:
+        text = as_text(as_object(answer.get("_debug_info")).get("rendered_template"))
+        return Prompt(text) if text else None
+
+    # A release that does not know the field would generate, so it is allowed one token.
+    limited = (protocol_for("POST", path) or CHAT).with_token_limit(body, 1)
+    return Question(path, limited | {"_debug_render_only": True, "stream": False}, read)
 
 
 def _completion(answer: JsonObject) -> Completion | None:
@@ -55,12 +65,38 @@ def _completion(answer: JsonObject) -> Completion | None:
     return Completion(as_text(answer["response"]), cut) if "response" in answer else None
 
 
-def _complete(prompt: str, body: JsonObject, request: Request) -> Question[Completion]:
-    options = (
-        as_object(body.get("options")) | sampling_of(body, request) | {"num_predict": request.max_tokens}
-    )
+def _complete(prompt: str, path: str, body: JsonObject, request: Request) -> Question[Completion]:
+    if protocol_for("POST", path) is CHAT:  # where these are 1 unless they are given, whatever the model has
+        given = sampling_of(body, request)
+        options = {"temperature": 1, "top_p": 1} | {key: given[key] for key in _CHAT_SAMPLING if key in given}
+    else:
+        options = as_object(body.get("options")).copy()
+    if isinstance(options.get("stop"), str):
+        options["stop"] = [options["stop"]]
+    options["num_predict"] = request.max_tokens
     asked = {"model": request.model, "prompt": prompt, "raw": True, "stream": False, "options": options}
-    return Question("/api/generate", asked, _completion)
+    return Question(
+        "/api/generate", asked | {key: body[key] for key in ("keep_alive",) if key in body}, _completion
+    )
+
+
+def _has_own_seed(model: str) -> Question[bool]:
+    return Question(
+        "/api/show",
+        {"model": model},
+        lambda shown: bool(re.search(r"(?m)^seed\s", as_text(shown.get("parameters")))),
+    )
+
+
+def _tap(take: Callable[[JsonObject], list[Piece]]) -> Tap:
+    return Tap(
+        {"logprobs": True},
+        take,
+        lambda body, _headers: body.get("logprobs") is True,
+        has_end_token=False,
+        in_errors=False,
+        starts_streams_early=True,
+    )
 
 
 OLLAMA = Stack(
@@ -71,6 +107,15 @@ OLLAMA = Stack(
     context_size=_context_size,
     render=_render,
     complete=_complete,
+    has_own_seed=_has_own_seed,
+    taps={
+        "chat": _tap(take_logprobs),
+        "ollama": _tap(lambda event: logprob_pieces(event.pop("logprobs", None))),
+    },
+    parser_flags="PARSER {}",
+    parser_step="give the model a Modelfile with `{}`",
+    parsers={"qwen3_xml": Parser("qwen3-coder", "Qwen3.5 needs `qwen3.5`."), "glm": Parser("glm-4.7")},
+    loses_slots=True,
     implied_tag=_LATEST,
     token_keys=("context",),
     cuts_prompts=True,
@@ -87,7 +132,8 @@ OLLAMA = Stack(
             "model_parser",
             Outcome.SERVER_PARSE_FAILURE,
             r"XML syntax error on line|failed to parse (?:XML|JSON): |expected element type <"
-            r"|\btool ['\"][^'\"]{1,200}['\"] not found(?! in)|^(?:unexpected )?EOF$",
+            r"|\btool ['\"][^'\"]{1,200}['\"] not found(?! in)|^(?:unexpected )?EOF$"
+            r"|^invalid character '.{1,8}' (?:looking for|after|in) |^unexpected end of JSON input$",
             "its parser could not read the model's output",
             fix=_CHECK_PARSER,
             identifies=False,
@@ -155,8 +201,7 @@ OLLAMA = Stack(
     ),
     fixes={
         FlagName.TOOLS_DROPPED: "Make the Modelfile's `TEMPLATE` render `.Tools` on every turn.",
-        FlagName.OUTPUT_SWALLOWED: "Ollama discards a call that is broken, cut off or names an unknown tool. "
-        "`toolglass explain` shows what the model wrote, as does `logprobs: true`.",
+        FlagName.OUTPUT_SWALLOWED: "Ollama discards a call that is broken, cut off or names an unknown tool.",
         FlagName.TOOL_CHOICE_IGNORED: (
             "Ollama ignores `tool_choice`. Offer only the tools that may be called."
         ),

@@ -1,10 +1,20 @@
-"""SGLang, from its source and bug reports."""
+"""SGLang."""
 
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, VersionRange, choice_has
-from toolglass_adapters.wire.headers import Headers
+from toolglass_adapters.stacks.revealing import (
+    Piece,
+    Question,
+    Tap,
+    complete_by_openai,
+    render_by_tokens,
+    token_ids,
+)
+from toolglass_adapters.wire.headers import Headers, header
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
 
+_OUTPUT_IDS = "x-sglext-return-output-ids"
 _UNKNOWN_TOOLS = (
     "SGLang drops calls that name an unknown tool or do not parse. Set `SGLANG_FORWARD_UNKNOWN_TOOLS=true`, "
     "and check that `--tool-call-parser` fits the model."
@@ -15,15 +25,37 @@ def _recognise(_headers: Headers, reply: Reply) -> str | None:
     return "" if choice_has(reply, "matched_stop") else None
 
 
+def _detokenize(model: str, ids: list[int]) -> Question[str]:
+    asked = {"model": model, "tokens": ids, "skip_special_tokens": False}
+    return Question("/detokenize", asked, lambda answer: as_text(answer.get("text")) or None)
+
+
+def _take_ids(event: JsonObject) -> list[Piece]:
+    extension = as_object(event.get("sglext"))
+    found = extension.pop("output_ids", None)
+    if found is not None and not any(extension.values()):
+        del event["sglext"]
+    return [*token_ids(found[0])] if isinstance(found, list) and found else []
+
+
+def _wants_ids(body: JsonObject, headers: Headers) -> bool:
+    return bool(body.get("return_output_ids_in_sglext") or header(headers, _OUTPUT_IDS))
+
+
+def _parser_named(info: JsonObject) -> str | None:
+    """An empty name means that it was started with none."""
+    return as_text(info["tool_call_parser"]) if "tool_call_parser" in info else None
+
+
 SGLANG = Stack(
     name="sglang",
     title="SGLang",
     recognise=_recognise,
     parser_flags="--tool-call-parser {}",
     parsers={
-        "hermes": Parser("qwen25"),
+        "hermes": Parser("qwen"),
         "qwen3_xml": Parser("qwen3_coder"),
-        "glm": Parser("glm45", "GLM-4.7 needs `glm47`."),
+        "glm": Parser("glm", "GLM-4.7 needs `glm47`."),
         "llama3_json": Parser("llama3"),
         "pythonic": Parser("pythonic"),
         "lfm2": Parser("lfm2"),
@@ -42,12 +74,20 @@ SGLANG = Stack(
         "internlm": Parser("interns1"),
         "apertus": Parser("apertus2509"),
     },
-    # The older names stop it from starting.
+    # These names stop a later release from starting.
     versions=(
         VersionRange(
-            since="1.0", parsers={"hermes": Parser("qwen"), "glm": Parser("glm", "GLM-4.7 needs `glm47`.")}
+            before="1.0",
+            parsers={"hermes": Parser("qwen25"), "glm": Parser("glm45", "GLM-4.7 needs `glm47`.")},
         ),
     ),
+    render=lambda _path, body: render_by_tokens(body, _detokenize),
+    complete=lambda prompt, _path, body, request: complete_by_openai(prompt, body, request),
+    detokenize=_detokenize,
+    parser_in_use=Question("/model_info", None, _parser_named),
+    taps={"chat": Tap({}, _take_ids, _wants_ids, headers={_OUTPUT_IDS: "1"})},
+    token_keys=("input_ids", "output_ids", "response_token_ids"),
+    seen_live=True,
     version_endpoints=(
         VersionEndpoint("/server_info", "version"),
         VersionEndpoint("/get_server_info", "version"),

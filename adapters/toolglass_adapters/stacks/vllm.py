@@ -1,12 +1,21 @@
-"""vLLM, from its source and bug reports."""
+"""vLLM."""
 
 import re
+from collections.abc import Callable
 
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, choice_has
+from toolglass_adapters.stacks.revealing import (
+    Piece,
+    Question,
+    Tap,
+    complete_by_openai,
+    render_by_tokens,
+    token_ids,
+)
 from toolglass_adapters.wire.headers import Headers
-from toolglass_adapters.wire.jsonio import as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text
 
 _FINGERPRINT = re.compile(r"vllm-([^-]{1,60})")
 
@@ -18,12 +27,42 @@ def _recognise(_headers: Headers, reply: Reply) -> str | None:
     return "" if own_ids or choice_has(reply, "stop_reason") else None
 
 
+def _detokenize(model: str, ids: list[int]) -> Question[str]:
+    return Question(
+        "/detokenize", {"model": model, "tokens": ids}, lambda answer: as_text(answer.get("prompt")) or None
+    )
+
+
+def _emptied(holder: JsonObject, key: str) -> object:
+    """Takes a value out. Without the addition, its key is there too, and is null."""
+    if (value := holder.get(key)) is not None:
+        holder[key] = None
+    return value
+
+
+def _take_ids(event: JsonObject) -> list[Piece]:
+    _emptied(event, "prompt_token_ids")
+    found = [_emptied(choice, "token_ids") for choice in as_objects(event.get("choices"))]
+    return [*token_ids(found[0])] if found else []
+
+
+def _take_messages(event: JsonObject) -> list[Piece]:
+    response = as_object(event.get("response")) or event
+    _emptied(response, "input_messages")
+    said = as_objects(_emptied(response, "output_messages"))
+    return [one for message in said for one in token_ids(message.get("tokens"))]
+
+
+def _tap(key: str, take: Callable[[JsonObject], list[Piece]]) -> Tap:
+    return Tap({key: True}, take, lambda body, _headers: bool(body.get(key)))
+
+
 VLLM = Stack(
     name="vllm",
     title="vLLM",
     recognise=_recognise,
     parser_flags="--enable-auto-tool-choice --tool-call-parser {}",
-    token_keys=("prompt_logprobs", "token_ids", "prompt_token_ids"),
+    token_keys=("prompt_logprobs", "token_ids", "prompt_token_ids", "input_messages", "output_messages"),
     parsers={
         "hermes": Parser("hermes"),
         "qwen3_xml": Parser("qwen3_coder"),
@@ -58,6 +97,16 @@ VLLM = Stack(
         ),
         "xlam": Parser("xlam"),
     },
+    render=lambda _path, body: render_by_tokens(body, _detokenize),
+    complete=lambda prompt, _path, body, request: complete_by_openai(
+        prompt, body, request, add_special_tokens=False
+    ),
+    detokenize=_detokenize,
+    taps={
+        "chat": _tap("return_token_ids", _take_ids),
+        "responses": _tap("enable_response_messages", _take_messages),
+    },
+    seen_live=True,
     version_endpoints=(VersionEndpoint("/version", "version"),),
     signatures=(
         Signature(

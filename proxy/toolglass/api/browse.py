@@ -12,6 +12,7 @@ from toolglass.api.report import report_of
 from toolglass.config.location import spool_dir
 from toolglass.errors import NotFoundError
 from toolglass.experiments.tasks import GENERATORS
+from toolglass.spool.activity import pending_in
 from toolglass.spool.reader import BEHIND, is_behind
 from toolglass.store.query import overview
 from toolglass.store.query.exchanges import view_rows
@@ -97,3 +98,7 @@ def guard_reviews(handle: Handle) -> dict[str, int]:
 def backlog_warning(handle: Handle) -> str | None:
     """A warning if the spool holds exchanges that the database should have taken by now."""
     return BEHIND if is_behind(spool_dir(handle.settings)) else None
+
+
+def pending_evidence(handle: Handle) -> int:
+    return pending_in(spool_dir(handle.settings))

@@ -79,6 +79,7 @@ def replay(
     since: When | None = None,
     repeats: int = defaults.REPEATS,
     concurrency: int = defaults.CONCURRENCY,
+    witness: bool | None = None,
     dry_run: bool = False,
     until_decided: bool = False,
     rate: str = defaults.RATE,
@@ -102,11 +103,12 @@ def replay(
     size, share = parsing.margin(margin), budget_from(budget)
     selection = Selection(source, parsing.moment_us(since))
     changes = Changes(parsing.names(upstream), parsing.names(model), parsing.names(channel))
+    settings = self.settings if witness is None else self.settings.model_copy(update={"witness": witness})
     with self.connected(writable=not dry_run) as database:
         with database.reading() as connection:
             units = chosen_units(selected_rows(connection, selection, strata), share, seed)
         with monitor.progress("Reading", sum(map(len, units))) as advance:
-            plan = plan_replay(database, self.settings, units, changes, advance)
+            plan = plan_replay(database, settings, units, changes, advance)
         several = len(plan.variations) > 1
         replays = [
             Replay(database, _name(source, name, one, several), plan.units, one, repeats)

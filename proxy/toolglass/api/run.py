@@ -1,6 +1,5 @@
 """`run`: sends suites to every combination of model, channel and upstream, and scores the replies."""
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from toolglass.experiments.run.matrix import Matrix, served_targets
 from toolglass.experiments.run.plan import load_plan
 from toolglass.experiments.run.suites import load_suites
 from toolglass.util import defaults, parsing
-from toolglass.util.files import FilePath
+from toolglass.util.files import FilePath, flattened
 from toolglass.util.monitor import SILENT, Monitor
 from toolglass.util.parsing import OneOrMore
 from toolglass.util.text import count
@@ -114,7 +113,7 @@ def _send(
 
 
 def run(
-    *suites: FilePath,
+    *suites: FilePath | Sequence[FilePath],
     model: OneOrMore | None = None,
     upstream: OneOrMore | None = None,
     channel: OneOrMore | None = None,
@@ -138,6 +137,7 @@ def run(
     max_turns: int | None = None,
     hops: Sequence[int] | str | None = None,
     pools: Sequence[int | str] | str | None = None,
+    witness: bool | None = None,
     dry_run: bool = False,
     rule: Rule = defaults.RULE,
     db: FilePath | None = None,
@@ -149,7 +149,7 @@ def run(
     What is None comes from the `plan` file, or has its default. Giving a `run`'s name again resumes it.
     """
     parsing.check_choice(rule, get_args(Rule), "rule")
-    named = [os.fspath(suite) for suite in suites]
+    named = flattened(suites)
     if plan is None and named and named[0].endswith(".toml"):
         plan = named.pop(0)
     planned = load_plan(
@@ -179,7 +179,7 @@ def run(
         pools=pools,
     )
     settings, targets = targets_of(
-        settings_from(config, db), planned.upstreams, planned.models, planned.channels
+        settings_from(config, db, witness=witness), planned.upstreams, planned.models, planned.channels
     )
     bad = {suite: BadLines(suite, monitor) for suite in planned.suites}
     loaded = load_suites(planned, bad.__getitem__)

@@ -40,6 +40,14 @@ Targets = Annotated[
         help="A serving stack, or the name of a configured one. Repeatable.",
     ),
 ]
+WitnessOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--witness/--no-witness",
+        help="Ask the stack for the model's raw output, and judge by that.",
+        show_default=False,
+    ),
+]
 Concurrency = Annotated[int, typer.Option(min=1, max=256, help="How many requests at once.")]
 RateOption = Annotated[
     str,

@@ -157,6 +157,9 @@ class Settings(BaseSettings):
     max_body_mb: Annotated[float, Field(gt=0, le=1024)] = 128
     max_spool_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 4096
     version_lookup: bool = True
+    witness: bool = False
+    max_replays: Annotated[int, Field(ge=0, le=100_000)] = 100
+    replay_timeout: Seconds = 30
     workers: Annotated[int, Field(ge=1, le=256)] = 1
     allowed_hosts: Listed = []
     admin_token: Key | None = Field(None, repr=False)

@@ -26,7 +26,7 @@ class _Playback:
     """Stands in for one stack: it answers each request as that stack once did."""
 
     def __init__(self, recorded: list[Exchange]) -> None:
-        self._replies = {exchange.request_body: exchange for exchange in recorded}
+        self._replies = {dumps(loads(exchange.request_body)): exchange for exchange in recorded}
         endpoint = stacks.BY_NAME[recorded[0].stack or ""].version_endpoints[0]
         self._version = {endpoint.path: dumps({endpoint.key: recorded[0].stack_version})}
 
@@ -36,7 +36,7 @@ class _Playback:
             message = await receive()
             request, more = request + message.get("body", b""), message.get("more_body", False)
         headers: list[tuple[bytes, bytes]] = []
-        if recorded := self._replies.get(request):
+        if request and (recorded := self._replies.get(dumps(loads(request)))):
             status, body = recorded.status, recorded.response_body
             headers = [(name.encode(), value.encode()) for name, value in recorded.response_headers]
         else:
@@ -64,8 +64,8 @@ async def play(recorded: list[Exchange], db: str, database: Database) -> None:
         settings = Settings.model_construct(db=db, upstreams=upstreams)
         async with local_relay(settings, database) as relay:
             for exchange in recorded:
-                await relay.client.post(
-                    f"/upstream/{exchange.stack}/run/{RUN}{exchange.path}",
-                    content=exchange.request_body,
-                    headers={"content-type": "application/json"},
-                )
+                body = loads(exchange.request_body)
+                # What was recorded with the witness's addition gets that from the witness again.
+                witness = {"x-toolglass-witness": "on" if body.pop("logprobs", None) else "off"}
+                path = f"/upstream/{exchange.stack}/run/{RUN}{exchange.path}"
+                await relay.client.post(path, json=body, headers=witness)

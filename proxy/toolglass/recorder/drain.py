@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from toolglass.errors import ToolglassError
+from toolglass.recorder import pipeline
 from toolglass.recorder.judge import Judge
 from toolglass.recorder.losses import LossLogs
 from toolglass.recorder.pipeline import prepared
@@ -19,7 +20,6 @@ from toolglass.spool.reader import SpoolFile
 from toolglass.spool.writer import SUFFIX
 from toolglass.store.db.database import Database, RowError
 from toolglass.store.db.rows import ExchangeRows
-from toolglass.store.write.exchanges import store
 from toolglass.store.write.gaps import save_gaps
 from toolglass.verdicts import classify
 from toolglass_adapters.model.exchange import Exchange
@@ -117,7 +117,7 @@ class Recorder:
         self, file: SpoolFile, items: list[ExchangeRows], before_commit: Callable[[], None] | None = None
     ) -> int:
         try:
-            return len(store(self._database, items, before_commit)) if items else 0
+            return pipeline.write(self._database, items, before_commit)
         except RowError:  # one bad record must not block the rest
             if len(items) > 1:
                 return sum(self._store(file, [item]) for item in items)

@@ -90,7 +90,8 @@ def _settle_prose(
     revise_prose(connection, rightful, diagnoses)
 
 
-def _attach(connection: Connection, gold: Mapping[str, StoredGold]) -> None:
+def apply_gold(connection: Connection, gold: Mapping[str, StoredGold]) -> None:
+    """Scores stored exchanges, and makes the changes to their verdicts that gold brings."""
     turns = stored_turns(connection, gold)
     _settle_prose(connection, gold, turns)
     # Where no tools were offered, nobody has looked for calls in the text yet. Evidence has its own say.
@@ -112,7 +113,7 @@ def _attach_all(database: Database, gold: Mapping[str, StoredGold], progress: Ad
     done = 0
     for ids in batched(sorted(gold), _BATCH):
         with database.writing() as connection:
-            _attach(connection, {one: gold[one] for one in ids})
+            apply_gold(connection, {one: gold[one] for one in ids})
         progress(done := done + len(ids))
 
 

@@ -1,9 +1,10 @@
 """The way of every new exchange into the store: it is judged, made private, and then written and linked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from toolglass.config.sections import RecordPolicy
 from toolglass.recorder.judge import Judge, judged_together
+from toolglass.recorder.observations import save_revisions
 from toolglass.recorder.privacy import made_private
 from toolglass.store.db.database import Database
 from toolglass.store.db.rows import ExchangeRows
@@ -40,3 +41,13 @@ def prepared(
 def record(database: Database, exchanges: Iterable[Exchange], policy: RecordPolicy) -> list[ExchangeRows]:
     """Prepares and stores exchanges in one transaction, and returns those that were new."""
     return store(database, list(prepared(exchanges, policy)))
+
+
+def write(
+    database: Database, items: Sequence[ExchangeRows], before_commit: Callable[[], None] | None = None
+) -> int:
+    """Stores prepared rows, revisions too, and returns how many exchanges were new."""
+    new = store(database, items, before_commit) if items else []
+    if revisions := [item for item in items if item.exchange.is_revision]:
+        save_revisions(database, revisions)
+    return len(new)

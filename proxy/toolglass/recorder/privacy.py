@@ -12,7 +12,7 @@ from toolglass.store.db.rows import CallRow, ExchangeRows
 from toolglass.verdicts.causes import meaning_of
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import BODIES, Exchange
-from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.model.observation import WITNESSED, Observation
 from toolglass_adapters.wire.codings import decode_body
 
 _NAMES = ("model", "finish_reason", "stack", "stack_version", "fix")
@@ -134,6 +134,7 @@ def _without_text(item: ExchangeRows) -> None:
         oversize=True,
         **bodies,
     )
+    item.verdict.said = None
     _with_texts_of(item, None)
 
 
@@ -141,6 +142,13 @@ def _redact(item: ExchangeRows, redactor: Redactor, privacy: Privacy) -> None:
     before = item.exchange
     item.exchange = _redacted(before, redactor)
     item.exchange.observations = [private_observation(one, privacy) for one in before.observations]
+    if (
+        any(one.kind in WITNESSED for one in before.observations)
+        and item.exchange.observations != before.observations
+    ):
+        item.exchange.redacted = True  # or judging it again would lose what the witness showed
+    if item.verdict.said:
+        item.verdict.said = redactor.text(item.verdict.said)
     if item.exchange != before and not privacy.metadata_only:
         _with_texts_of(item, judged(item.exchange))
     for name in _NAMES:

@@ -15,10 +15,8 @@ from toolglass_adapters.wire.jsonio import dumps, loads_exact
 Extent: TypeAlias = tuple[int, int]
 
 MARK = "[redacted]"
-_NAMED = (
-    r"(?i)(?:api[_\-]?key|token|passw(?:or)?d|passphrase|secret(?:[_\-]?access)?(?:[_\-]?key)?)"
-    r"""[*"'`]{0,3} {0,8}[:=]\*{0,2} {0,8}"""
-)
+_NAME = r"(?i)(?:api[_\-]?key|token|passw(?:or)?d|passphrase|secret(?:[_\-]?access)?(?:[_\-]?key)?)"
+_NAMED = _NAME + r"""[*"'`]{0,3} {0,8}[:=]\*{0,2} {0,8}"""
 BUILT_IN = {
     "keys": (
         r"(?<![A-Za-z0-9])(?:[sr]k[-_]|gsk_|hf_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|AIza)[\w\-]{16,}",
@@ -28,6 +26,8 @@ BUILT_IN = {
     "tokens": (
         r"(?<![\w\-])eyJ[\w\-]{8,}+\.[\w\-]{8,}+\.[\w\-]*+",
         r"(?i)\b(?:bearer|authorization: basic) \K[\w.~+/\-]{16,}+=*+",
+        # An argument in a raw output or a prompt, where markup stands between its name and its value.
+        _NAME + r"""(?:"[^<>]{0,40})?(?:>|</arg_key>\s{0,8}<arg_value>)\s{0,8}\K[^<\s][^<\n]{7,}+""",
         _NAMED + r"""["'`]\K[^"'`\n]{8,}+""",
         _NAMED + r"""\K[^\s"'`{\[][^\s"'`]{6,}[^\s"'`,;}\]]""",
         r"://[^\s/:@]{0,100}+:\K[^\s/@]{1,200}+(?=@)",

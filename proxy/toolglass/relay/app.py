@@ -10,6 +10,7 @@ from toolglass.relay.recording import Recording
 from toolglass.relay.routing import Channels, Router
 from toolglass.relay.transfer import RelayContext, Transfer
 from toolglass.relay.upstream import UpstreamPool
+from toolglass.relay.witness import Pace, Witness
 from toolglass.spool.writer import Spool
 
 _ROTATE_EVERY_S = 2
@@ -18,25 +19,31 @@ _ROTATE_EVERY_S = 2
 class Relay:
     """The relay's ASGI app. Use as an async context manager, around the server that runs it."""
 
-    def __init__(self, settings: Settings, spool: Spool) -> None:
-        self._settings, self._spool = settings, spool
+    def __init__(self, settings: Settings, spool: Spool, pace: Pace | None = None) -> None:
+        self._settings, self._spool, self._pace = settings, spool, pace or Pace()
+
         self._router = Router(settings.named_upstreams(), default_is_named=settings.upstream is not None)
 
     async def __aenter__(self) -> Self:
         settings = self._settings
+        routes = self._router.routes.values()
+        pool = UpstreamPool(settings, routes)
+        self.witness = Witness(settings, self._spool, pool, routes, self._pace)
         self._shared = RelayContext(
-            UpstreamPool(settings, self._router.routes.values()),
+            pool,
             self._router,
             Channels(settings),
             int(settings.max_body_mb * 2**20),
             Hosts(settings),
             [key.encode() for key in settings.client_keys],
             settings.guard,
+            self.witness,
         )
         self._rotating = asyncio.create_task(self._rotate())
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.witness.close()
         self._rotating.cancel()
         self._spool.close()
         await self._shared.upstreams.close()
@@ -55,11 +62,15 @@ class Relay:
     async def __call__(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
         recording = Recording(self._spool, self._shared.max_body)
         downstream = Downstream(scope, receive, send, recording)
+        transfer = None
         try:
-            await Transfer(self._shared, downstream, recording).run()
+            await (transfer := Transfer(self._shared, downstream, recording)).run()
         except asyncio.CancelledError:
             recording.finish("client_abort" if downstream.hung_up else "cut_off")
             downstream.break_off()
         except BaseException:
             recording.finish("cut_off")
             raise
+        finally:
+            if transfer:
+                transfer.close()

@@ -5,14 +5,13 @@ import aiohttp
 from toolglass.relay import headers
 from toolglass.relay.downstream import Downstream
 from toolglass.relay.recording import DELIVERED, RESPONSE, Recording
-from toolglass.relay.upstream import UpstreamReply
+from toolglass.relay.witnessed_reply import STREAM_TYPES, AnyReply
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.jsonio import dumps, loads_exact
 
 _MARKER_OVERLAP = 32
-_STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
 
 
 def _restored(protocol: Protocol, body: bytes, new_restorer: NewRestorer) -> bytes | None:
@@ -32,7 +31,7 @@ class Forwarding:
     __slots__ = ("_answer", "_downstream", "_headers", "_protocol", "_recording", "_stream")
 
     def __init__(
-        self, answer: UpstreamReply, downstream: Downstream, recording: Recording, protocol: Protocol | None
+        self, answer: AnyReply, downstream: Downstream, recording: Recording, protocol: Protocol | None
     ) -> None:
         self._answer, self._downstream = answer, downstream
         self._recording, self._protocol = recording, protocol
@@ -86,7 +85,7 @@ class Forwarding:
 
     async def restored(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
         head = self._answer.head
-        is_stream = head.headers.get("content-type", "").lower().startswith(_STREAM_TYPES)
+        is_stream = head.headers.get("content-type", "").lower().startswith(STREAM_TYPES)
         if head.code != 200:
             await self.untouched()
         elif is_stream and "content-encoding" not in head.headers:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from toolglass_adapters.formats.records import MAX_LABEL, is_label
 from toolglass_adapters.model.exchange import is_base_url
 
-NAMES = ("channel", "run", "episode", "case", "upstream")
+NAMES = ("channel", "run", "episode", "case", "upstream", "witness")
 HEADERS = {f"x-toolglass-{name}".encode(): name for name in (*NAMES, "probe", "replay-of")}
 
 
@@ -21,7 +21,9 @@ class LabelledPath:
 
 
 def _take(found: LabelledPath, name: str, value: str) -> None:
-    if is_label(value):
+    if name == "witness" and value not in ("on", "off"):
+        found.problem = "the witness label must be on or off"
+    elif is_label(value):
         found.labels[name] = value
     else:
         found.problem = f"the {name} label must be 1 to {MAX_LABEL} printable UTF-8 characters"

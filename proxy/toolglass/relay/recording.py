@@ -1,13 +1,16 @@
 """The copy of one exchange that goes to the spool."""
 
 import time
+from contextlib import suppress
+from dataclasses import asdict, fields
 from typing import Any
 
 from toolglass.relay.headers import RawHeaders, decoded
-from toolglass.spool.writer import Entry, Spool
+from toolglass.spool.writer import Entry, Spool, encode_record
 from toolglass.util.clock import new_id, now_us
-from toolglass_adapters.model.exchange import BODIES, Ending
+from toolglass_adapters.model.exchange import BODIES, Ending, Exchange
 from toolglass_adapters.wire.credentials import mask_headers
+from toolglass_adapters.wire.jsonio import JsonObject
 
 REQUEST, RESPONSE, SENT, DELIVERED = range(len(BODIES))
 _HELD_BYTES = 2**20
@@ -16,7 +19,18 @@ _HELD_BYTES = 2**20
 class Recording:
     """Gathers fields and body bytes, and writes them out in a few records."""
 
-    __slots__ = ("_bodies", "_entry", "_fields", "_limit", "_sizes", "_started", "id", "is_oversize")
+    __slots__ = (
+        "_bodies",
+        "_entry",
+        "_fields",
+        "_is_held",
+        "_limit",
+        "_retained",
+        "_sizes",
+        "_started",
+        "id",
+        "is_oversize",
+    )
 
     def __init__(self, spool: Spool, limit: int) -> None:
         self._started, started_us = time.perf_counter(), now_us()
@@ -25,7 +39,8 @@ class Recording:
         self._fields: dict[str, Any] = {"started_us": started_us}
         self._bodies = (bytearray(), bytearray(), bytearray(), bytearray())
         self._sizes = [0] * len(BODIES)
-        self.is_oversize = False
+        self.is_oversize = self._is_held = False
+        self._retained: tuple[dict[str, Any], list[bytearray]] | None = None
 
     def elapsed_ms(self) -> float:
         return round((time.perf_counter() - self._started) * 1000, 3)
@@ -50,11 +65,52 @@ class Recording:
         """What is flushed survives the death of this process."""
         self._entry.append(self._fields, self._bodies, last)
         if not last:
+            if self._retained:
+                self._retained[0].update(self._fields)
+                for kept, body in zip(self._retained[1], self._bodies, strict=True):
+                    kept += body
             self._fields = {}
             for body in self._bodies:
                 body.clear()
 
     def finish(self, ending: Ending, error: str | None = None) -> None:
-        """Writes the last record. Only the first call counts."""
+        """Writes how the exchange ended. Only the first call counts."""
+        if self._is_held and self._retained and "ending" in self._retained[0]:
+            return
         self._fields.update(ending=ending, error=error, duration_ms=self.elapsed_ms())
+        self.flush(last=not self._is_held)
+
+    def retain(self) -> None:
+        """Keeps a copy of all that is written from now on, for the witness."""
+        self._retained = {}, [bytearray() for _ in BODIES]
+
+    def hold(self) -> None:
+        """Leaves the record open after `finish`, until `release`. It is already safe if the process dies."""
+        self._is_held = True
+
+    def as_exchange(self) -> Exchange:
+        """The retained copy of an exchange that has finished."""
+        assert self._retained is not None
+        described, bodies = self._retained
+        return Exchange(self.id, **described, **dict(zip(BODIES, map(bytes, bodies), strict=True)))  # type: ignore[arg-type]
+
+    def release(self, evidence: JsonObject) -> None:
+        """Ends a held record with further fields."""
+        self._fields, self._retained, self._is_held = evidence, None, False
         self.flush(last=True)
+
+
+def spool_revision(spool: Spool, exchange: Exchange) -> None:
+    """Spools an exchange again with its new evidence. It goes whole, since the store may keep no bodies."""
+    apart = ("id", "observations", *BODIES)
+    described = {one.name: getattr(exchange, one.name) for one in fields(Exchange) if one.name not in apart}
+    described |= {"is_revision": True, "observations": list(map(asdict, exchange.observations))}
+    with suppress(OSError):  # the exchange itself is recorded, so this is no gap
+        file = spool.acquire()
+        try:
+            spool.write(
+                file,
+                encode_record(exchange.id, described, [getattr(exchange, name) for name in BODIES], True),
+            )
+        finally:
+            spool.release(file)

@@ -11,6 +11,7 @@ from toolglass.channels import Channel
 from toolglass.config.settings import Settings, Upstream
 from toolglass.relay.refusals import RefusalError
 from toolglass.util.text import clip
+from toolglass_adapters.wire.headers import Headers
 
 
 class Route:
@@ -25,6 +26,12 @@ class Route:
         if parts.username is not None:
             credentials = unquote(f"{parts.username}:{parts.password or ''}")
             self.authorization = "Basic " + b64encode(credentials.encode()).decode()
+
+    @property
+    def credentials(self) -> Headers:
+        """The headers for a request that brings no key of its own."""
+        value = f"Bearer {self.key}" if self.key else self.authorization
+        return [("authorization", value)] if value else []
 
     def target(self, path: str, query: str) -> str:
         """The request's target at the upstream.

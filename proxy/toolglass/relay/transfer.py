@@ -1,23 +1,28 @@
 """One exchange on its way through the relay: where it goes, in what form, and what if it cannot."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 
 from multidict import CIMultiDict
 
-from toolglass.channels import Channel
+from toolglass.channels import Channel, Trait
 from toolglass.channels.rewrite import Rewrite, rewrite_for
 from toolglass.config.sections import Guard
 from toolglass.relay import headers
 from toolglass.relay.access import Hosts, headers_with_a_key, is_cross_site
 from toolglass.relay.downstream import Downstream
+from toolglass.relay.evidence import missing
 from toolglass.relay.forwarding import Forwarding
 from toolglass.relay.guard import enforce
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, SENT, Recording
 from toolglass.relay.refusals import ERROR_HEADER, RefusalError, RelayError, broken_reply, no_answer
+from toolglass.relay.replay_queue import ReplayQueue
 from toolglass.relay.routing import Channels, Route, Router
-from toolglass.relay.upstream import UpstreamPool, UpstreamReply
+from toolglass.relay.upstream import UpstreamPool
+from toolglass.relay.witness import Witness
+from toolglass.relay.witnessed_reply import AnyReply
+from toolglass.relay.witnessed_request import WitnessedRequest
 from toolglass_adapters.protocols import KEY_HEADERS, error_shape_for, protocol_for
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
@@ -37,6 +42,7 @@ class RelayContext:
     hosts: Hosts
     client_keys: list[bytes]
     guard: Guard
+    witness: Witness
 
 
 class Transfer:
@@ -58,8 +64,23 @@ class Transfer:
             channel=shared.channels.default,
             base_url=self._target.base_url,
         )
+        self._witnessed: WitnessedRequest | None = None
+        self._queue: ReplayQueue | None = None
+        self._wants_witness = shared.witness.is_default
         if labels:
-            recording.note(**{name.replace("-", "_"): labels[name] for name in labels.keys() - {"upstream"}})
+            recorded = labels.keys() - {"upstream", "witness"}
+            recording.note(**{name.replace("-", "_"): labels[name] for name in recorded})
+            if "witness" in labels:
+                self._wants_witness = labels["witness"] == "on"
+        if self._wants_witness and self._protocol:
+            recording.retain()
+
+    def close(self) -> None:
+        """Called once the exchange's ending is recorded."""
+        if self._witnessed:
+            self._shared.witness.follow_up(self._witnessed, self._recording)
+        if self._queue:
+            self._queue.request_ended()
 
     async def run(self) -> None:
         shared, protocol = self._shared, self._protocol
@@ -77,6 +98,9 @@ class Transfer:
             if protocol and channel.name in shared.guard.enforce:
                 await enforce(shared.guard, protocol, self._body, self._headers)
             rewrite = self._rewrite(channel) if channel.rewrites or channel.restore else _AS_IT_CAME
+            if protocol:
+                self._queue = shared.witness.queues[route]
+                self._queue.request_began()
             answer = await self._ask(route, rewrite)
         except RelayError as error:
             if isinstance(error, RefusalError):
@@ -137,7 +161,23 @@ class Transfer:
         self._recording.add(SENT, rewrite.body or b"")
         return rewrite
 
-    async def _ask(self, route: Route, rewrite: Rewrite) -> UpstreamReply:
+    async def _witness(
+        self, route: Route, rewrite: Rewrite, sent: CIMultiDict[str], body: bytes
+    ) -> WitnessedRequest | None:
+        if self._protocol is None:
+            return None
+        has_tools = Trait.LISTS_TOOLS in rewrite.traits
+        found = await self._shared.witness.prepare(
+            route, self._protocol, self._target.path, sent, body, has_tools
+        )
+        if isinstance(found, str):
+            self._recording.note(observations=[asdict(missing(found))])
+        elif found:
+            self._witnessed = found
+            self._recording.hold()
+        return self._witnessed
+
+    async def _ask(self, route: Route, rewrite: Rewrite) -> AnyReply:
         downstream, body, sent_headers = (
             self._downstream,
             rewrite.body or self._body,
@@ -165,7 +205,14 @@ class Transfer:
                 route.target(self._target.path, self._query),
                 downstream.rest() if downstream.more_body else None,
             )
-            return await self._shared.upstreams.ask(route, self._method, target, sent_headers, body, rest)
+            send = partial(self._shared.upstreams.ask, route, self._method, target, rest=rest)
+            if (
+                self._wants_witness
+                and rest is None
+                and (witnessed := await self._witness(route, rewrite, sent_headers, body))
+            ):
+                return await witnessed.ask(send, sent_headers, body, self._shared.max_body)
+            return await send(sent_headers, body)
         except Exception as error:
             raise no_answer(route.address, error) from error
 

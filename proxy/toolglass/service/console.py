@@ -60,6 +60,8 @@ def banner(settings: Settings, relay_url: str, admin_url: str) -> str:
         f"Dashboard               {admin_url}/{locked}",
         f"Health                  {admin_url}/healthz",
     ]
+    if settings.witness:
+        lines.append("Witness                 on: the stack is asked for the model's raw output")
     if plugins := load_plugins():
         lines.append(f"Plug-ins                {', '.join(map(str, plugins))}")
     if not (is_loopback(settings.host) or settings.client_keys):

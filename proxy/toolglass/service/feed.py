@@ -45,6 +45,8 @@ class Feed:
         self._unsaid_since = 0.0
 
     def lines(self, stored: Sequence[ExchangeRows], *, final: bool = False) -> list[str]:
+        # A revision is news only if its replay found a fault.
+        stored = [item for item in stored if item.verdict.blame or not item.exchange.is_revision]
         now = time.monotonic()
         self._allowance = min(_LINES_AT_ONCE, self._allowance + (now - self._updated) * _LINES_A_SECOND)
         self._updated = now

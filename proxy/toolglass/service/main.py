@@ -10,6 +10,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import uvloop
 
@@ -21,6 +22,8 @@ from toolglass.spool.writer import Spool, open_spool
 from toolglass.util.text import count
 from toolglass_adapters.wire.jsonio import JsonObject
 
+if TYPE_CHECKING:
+    from toolglass.relay.witness import Witness
 _OPEN_FILES = 65536
 
 
@@ -37,6 +40,7 @@ class _Service:
         self._settings, self._options, self._printer, self._is_child = settings, options, printer, is_child
         self._stop = asyncio.Event()
         self._server: Server | None = None
+        self._witness: Witness | None = None
         self._workers: list[Supervisor] = []
         self._verdict_metrics = ""
         self._in_flight: dict[int, int] = {}  # by the workers' numbers
@@ -51,12 +55,17 @@ class _Service:
             from toolglass.service.worker import CUT_OFF
 
             self._server.cut_off()
+            if self._witness:
+                self._witness.give_up()
             for worker in self._workers:
                 worker.send_signal(CUT_OFF)
         elif self._busy_with and not self._is_child:
             self._printer.say(
                 f"Finishing {count(self._busy_with, 'exchange')} in flight. Ctrl-C again cuts them off."
             )
+        elif self._witness and self._witness.pending and not self._is_child:
+            waiting = count(self._witness.pending, "exchange")
+            self._printer.say(f"Finishing the evidence on {waiting}. Ctrl-C again skips that.")
         self._stop.set()
 
     def _hear_recorder(self, event: JsonObject) -> None:
@@ -127,6 +136,7 @@ class _Service:
             serving(relay, port) as self._server,
             self._further_workers(port),
         ):
+            self._witness = relay.witness
             if self._is_child:
                 emit(state="ready", url=url_of(port), admin_url=url_of(admin))
             else:

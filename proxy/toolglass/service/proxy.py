@@ -3,16 +3,19 @@
 import atexit
 import logging
 import subprocess
+import time
 from contextlib import AbstractContextManager, suppress
 from threading import Thread
 from typing import IO, Any
 
 from toolglass.api.connect import record_spooled
 from toolglass.api.store import Store
+from toolglass.config.location import spool_dir
 from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
 from toolglass.service.settings import service_settings
 from toolglass.service.supervisor import child_command, child_options
+from toolglass.spool.activity import pending_in
 from toolglass.store.db.database import Database
 from toolglass.util.files import FilePath
 from toolglass.util.parsing import OneOrMore
@@ -20,6 +23,7 @@ from toolglass_adapters.wire.jsonio import dumps, load_object
 
 _LAST_RECORDS_S = 1
 _FINISH_S = 5
+_EVIDENCE_S = 30
 log = logging.getLogger(__name__)
 
 
@@ -80,8 +84,14 @@ class Proxy(Store):
     def is_running(self) -> bool:
         return self._process.poll() is None
 
+    def _wait_for_evidence(self) -> None:
+        deadline = time.monotonic() + _EVIDENCE_S
+        while pending_in(spool_dir(self.settings)) and self.is_running and time.monotonic() < deadline:
+            time.sleep(0.02)
+
     def connected(self, *, writable: bool = False) -> AbstractContextManager[Database]:
         if self.is_running:
+            self._wait_for_evidence()
             record_spooled(self.settings, _LAST_RECORDS_S)
         return super().connected(writable=writable)
 
@@ -98,6 +108,7 @@ class Proxy(Store):
         try:
             process.wait(_FINISH_S)
         except subprocess.TimeoutExpired:
+            self._wait_for_evidence()
             process.terminate()
             process.wait()
         with suppress(OSError):
@@ -113,6 +124,7 @@ def serve(
     *,
     db: FilePath | None = None,
     channel: str | None = None,
+    witness: bool | None = None,
     port: int | None = 0,
     admin_port: int | None = 0,
     config: FilePath | None = None,
@@ -123,5 +135,11 @@ def serve(
     It takes free ports unless it is given others, or None for those of the settings. Any further keyword is a
     setting, such as `privacy={"redact": True}`.
     """
-    given = settings | {"db": db, "channel": channel, "port": port, "admin_port": admin_port}
+    given = settings | {
+        "db": db,
+        "channel": channel,
+        "witness": witness,
+        "port": port,
+        "admin_port": admin_port,
+    }
     return Proxy(service_settings(upstream, config, relays=True, **given))

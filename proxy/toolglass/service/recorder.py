@@ -42,6 +42,7 @@ class _Watchers:
     def add(self, stored: Sequence[ExchangeRows], final: bool = False) -> None:
         for line in self._feed.lines(stored, final=final) if self._feed else ():
             emit(say=line)
+        stored = [item for item in stored if not item.exchange.is_revision]  # those are counted already
         self._metrics.add(stored)
         self._unsent |= bool(stored)
         if self._unsent and time.monotonic() - self._sent_at > _METRICS_EVERY_S:

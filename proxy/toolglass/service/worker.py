@@ -25,7 +25,12 @@ async def _relay(settings: Settings, listener: socket.socket) -> None:
     loop.add_reader(sys.stdin.fileno(), stop.set)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     async with Relay(settings, spool) as relay, serving(relay, listener) as server:
-        loop.add_signal_handler(CUT_OFF, server.cut_off)
+
+        def cut_off() -> None:
+            server.cut_off()
+            relay.witness.give_up()
+
+        loop.add_signal_handler(CUT_OFF, cut_off)
         emit(state="ready", message="")
         gc.freeze()
         gc.set_threshold(5000)

@@ -13,10 +13,10 @@ def write_at(fd: int, data: bytes, offset: int) -> None:
         written += os.pwrite(fd, memoryview(data)[written:], offset + written)
 
 
-def create_locked(directory: Path, suffix: str, content: bytes) -> int:
+def create_locked(directory: Path, suffix: str, content: bytes, stem: str = "") -> int:
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Locked before it gets its name, or a reader could take it for a finished, empty file.
-    draft = directory / f"{new_id(now_us())}.new"
+    draft = directory / f"{stem or new_id(now_us())}.new"
     fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         fcntl.flock(fd, fcntl.LOCK_EX)

@@ -28,8 +28,10 @@ from toolglass.spool.writer import (
     VERSION,
     VOID_MARK,
 )
+from toolglass_adapters.formats.captures import read_observation
 from toolglass_adapters.model.exchange import BODIES, Exchange
-from toolglass_adapters.wire.jsonio import JsonObject, loads
+from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.wire.jsonio import JsonObject, as_objects, loads
 
 _PARTS_FROM = HEADER.size + SIZES.size
 _READ_AHEAD = 2**18
@@ -57,21 +59,24 @@ def _assemble(exchange_id: bytes, records: list[bytes]) -> Exchange:
     """
     told: JsonObject = {}
     bodies: dict[str, list[bytes]] = {}
+    observations: list[Observation] = []
     for record in records:
         described, *sizes = SIZES.unpack_from(record, HEADER.size)
         pos = _PARTS_FROM + described
         told.update(loads(record[_PARTS_FROM:pos]))
+        if "observations" in told:
+            observations += map(read_observation, as_objects(told.pop("observations")))
         for name, size in zip(BODIES, sizes, strict=True):
             if size:
                 bodies.setdefault(name, []).append(record[pos : (pos := pos + size)])
     if told.pop(COUNT_FIELD, len(records)) != len(records):
         raise ValueError(COUNT_FIELD)
-    exchange = Exchange(exchange_id.decode(), told["started_us"])
+    exchange = Exchange(exchange_id.decode(), told["started_us"], observations=observations)
     for name, value in told.items():  # far quicker than as keywords
         if not isinstance(value, _TYPES[name]):
             raise TypeError(name)
         setattr(exchange, name, value)
-    if not 0 <= exchange.started_us < _LATEST_US or not exchange.id.isalnum() or exchange.observations:
+    if not 0 <= exchange.started_us < _LATEST_US or not exchange.id.isalnum():
         raise ValueError(exchange.id)
     if not all(
         type(name) is type(text) is str for name, text in exchange.request_headers + exchange.response_headers

@@ -1,8 +1,11 @@
 """The spool: files that carry exchanges from a relay to the recorder.
 
 A file starts with `MAGIC`, a version byte, and since version 2 its `RecordPolicy` as JSON, so that whoever
-records it redacts as its writer would. Each record after that adds fields and body bytes to one exchange,
-and all of an exchange's records are in one file. The last says how many there are.
+records it redacts as its writer would. Each record after that adds fields and body bytes to one exchange, and
+all of an exchange's records are in one file. The last says how many there are.
+
+Since version 3, the field `observations` adds to those of earlier records, and an exchange may come a second
+time as a revision, with the evidence of a replay.
 """
 
 import errno
@@ -24,7 +27,7 @@ from toolglass.spool.losses import LossLog
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 MAGIC = b"TGSPOOL"
-VERSION = 2
+VERSION = 3
 POLICY_HEADER = struct.Struct("<II")
 """Its length and CRC-32."""
 SUFFIX = ".log"
@@ -69,7 +72,7 @@ class Spool:
     """The writing side. No failure of the disk ever reaches the caller: it is counted as a loss."""
 
     def __init__(self, directory: Path, policy: RecordPolicy | None = None, cap: float = math.inf) -> None:
-        self._directory, self._cap, policy = directory, cap, policy or RecordPolicy()
+        self.directory, self._cap, policy = directory, cap, policy or RecordPolicy()
         described = policy.model_dump_json().encode()
         self._head = (
             MAGIC + bytes([VERSION]) + POLICY_HEADER.pack(len(described), crc32(described)) + described
@@ -94,10 +97,10 @@ class Spool:
     def measure(self) -> None:
         """Measures the files. A long backlog has many files, so this may be called from another thread."""
         written = self._written
-        self._others = sum(_sizes(self._directory)) - written
+        self._others = sum(_sizes(self.directory)) - written
 
     def _create(self) -> _File:
-        return _File(create_locked(self._directory, SUFFIX, self._head), len(self._head))
+        return _File(create_locked(self.directory, SUFFIX, self._head), len(self._head))
 
     def rotate(self) -> None:
         """Stop adding exchanges to the current file, so that the recorder can remove it once they end."""

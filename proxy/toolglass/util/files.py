@@ -2,7 +2,7 @@
 
 import gzip
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -41,3 +41,9 @@ def destination(output: Output, source: Path | None = None) -> Iterator[IO[bytes
     finally:
         if draft != path:
             draft.unlink(missing_ok=True)
+
+
+def flattened(given: Iterable[FilePath | Sequence[FilePath]]) -> list[str]:
+    """The paths of `*arguments`, each of which may be a list of them."""
+    lists = ([one] if isinstance(one, str | os.PathLike) else one for one in given)
+    return [os.fspath(path) for paths in lists for path in paths]

@@ -1,57 +1,200 @@
-"""Attributes the blame that the wire left open, from what `explain` observed."""
+"""Attributes blame from what the model saw and said. It goes to the party whose act came first."""
 
-from toolglass.verdicts.blame import Diagnosis, diagnosis_of, sentence
+import re
+from collections.abc import Mapping, Sequence
+
+from toolglass.util.text import capitalised, one_line
+from toolglass.verdicts.advice import NO_CALL_FIX, OPEN_OUTCOMES, parser_fix
+from toolglass.verdicts.blame import what_is_wrong
 from toolglass.verdicts.calls import CheckedCall
+from toolglass.verdicts.causes import fix_for
 from toolglass.verdicts.checks.prompt import RENDER_HISTORY
+from toolglass.verdicts.checks.reply import CHECK_STOPS
+from toolglass.verdicts.diagnosis import Diagnosis, diagnosis_of, sentence
+from toolglass.verdicts.differences import LOST
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.observations import Observations, describe
-from toolglass.verdicts.outcomes import BAD_CALLS, FINISHED
+from toolglass.verdicts.outcomes import BAD_CALLS
 from toolglass.verdicts.prompt_losses import PromptLosses
+from toolglass.verdicts.said import Said, SaidFrom
+from toolglass.verdicts.taught_form import strays
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 
-_HIDDEN = (Outcome.SERVER_PARSE_FAILURE, Outcome.EMPTY)
+_NO_GENERATION = (Outcome.GATED, Outcome.REJECTED, Outcome.TRANSPORT_ERROR, Outcome.CLIENT_ABORT)
+_BEFORE_THE_MODEL = (
+    *(FlagName.TOOLS_DROPPED, FlagName.PROMPT_TRUNCATED, FlagName.CONSTRAINT_IGNORED),
+    *(FlagName.GRAMMAR_FORCED, FlagName.STREAM_MISMATCH),
+)
+"""These causes stand, whatever the model then wrote."""
+_LEADS: dict[SaidFrom, str] = {
+    "generation": "the model wrote",
+    "replay": "a replay of the same sample shows that the model wrote",
+    "sample": "a fresh sample that failed the same way shows that the model wrote",
+}
+_QUOTED = 130
 
 
-def _never_shown(calls: list[CheckedCall], losses: PromptLosses | None) -> str | None:
+def _never_shown(calls: Sequence[CheckedCall], losses: PromptLosses | None) -> str | None:
     """The keyword that a call breaks, if the model's prompt did not have it."""
-    for checked in calls if losses else ():
-        lost = losses.keywords.get(checked.call.name, []) if losses else []
+    for checked in calls:
+        lost = losses.keywords.get(checked.name, []) if losses else []
         for keyword in checked.keywords:
             if keyword in lost or f"parameter {keyword}" in lost:
                 return keyword
     return None
 
 
-def _by_what_was_written(
-    diagnosis: Diagnosis, facts: Facts, outcome: Outcome, observed: Observations
-) -> Diagnosis:
-    written = observed.written()
-    if written is None:
-        return diagnosis
-    shown = f"{written.source} that the model wrote {describe(written.calls)}"
-    diagnosis = diagnosis._replace(reason=sentence(f"{(diagnosis.reason or '').rstrip('.')}; {shown}"))
-    # A stop string is the harness's, and can break a call that the model was writing well.
-    if diagnosis.blame != Blame.UNDETERMINED or not written.calls or facts.sent.has_stop_strings:
-        return diagnosis
-    faults = {checked.fault for checked in written.calls} - {None}
-    if not faults:
-        return diagnosis._replace(blame=Blame.STACK)
-    return diagnosis._replace(blame=Blame.MODEL) if outcome in _HIDDEN or outcome in faults else diagnosis
+def _stripped(facts: Facts, keyword: str) -> Diagnosis:
+    reason = f"the server stripped the schema: the call breaks `{keyword}`, which the model was never shown"
+    return diagnosis_of(facts, FlagName.SCHEMA_STRIPPED, reason)
 
 
-def attributed(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, observed: Observations) -> Diagnosis:
-    losses = observed.losses
-    if diagnosis.cause == FlagName.PROMPT_TRUNCATED and losses and losses.of_history and not losses.by_age:
-        return diagnosis._replace(remedy=RENDER_HISTORY, workaround=None)
-    if diagnosis.cause == Outcome.INVALID_ARGUMENTS and (keyword := _never_shown(facts.calls, losses)):
-        reason = (
-            f"the server stripped the schema: the call breaks `{keyword}`, which the model was never shown"
+def _quoted(text: str) -> str:
+    return f"«{one_line(text, _QUOTED)}»"
+
+
+def _what_arrived(facts: Facts) -> str:
+    reply = facts.reply
+    if facts.error is not None:
+        return f"the error {_quoted(facts.error)}"
+    if reply.calls:
+        return _quoted(" ".join(f"{call.name} {call.raw}" for call in reply.calls))
+    return f"the text {_quoted(reply.content)}" if reply.content.strip() else "nothing"
+
+
+def _with_proof(facts: Facts, said: Said, finding: str) -> str:
+    """A reason that quotes both sides."""
+    written = f"{describe(said.calls, briefly=True)}, in " if said.calls else ""
+    wrote = f"{capitalised(_LEADS[said.source])} {written}{_quoted(said.answer or said.text)}"
+    return f"{finding}. {wrote}, and the harness got {_what_arrived(facts)}"
+
+
+def _of_wrong_call(
+    facts: Facts, said: Said, wrong: CheckedCall, losses: PromptLosses | None
+) -> Diagnosis | None:
+    assert wrong.fault is not None
+    is_unfinished = wrong.fault == Outcome.MALFORMED_CALL and wrong is said.calls[-1]
+    if is_unfinished and said.cut:
+        limit = facts.sent.max_tokens
+        is_the_requests = facts.hit_own_limit or (limit and facts.reply.completion_tokens is None)
+        finding = f"the request's limit of {limit} tokens" if is_the_requests else "the end of the context"
+        reason = _with_proof(facts, said, f"{finding} cut the call off")
+        return diagnosis_of(facts, Outcome.TRUNCATED, reason, Blame.HARNESS if is_the_requests else None)
+    if is_unfinished and facts.sent.has_stop_strings:  # they can break a call that the model was writing well
+        return diagnosis_of(
+            facts, wrong.fault, _with_proof(facts, said, what_is_wrong(wrong)), fix=CHECK_STOPS
         )
-        return diagnosis_of(facts, FlagName.SCHEMA_STRIPPED, reason)
-    own_cause = diagnosis.cause in (outcome, FlagName.OUTPUT_SWALLOWED) or facts.known_error is not None
-    if outcome in (*BAD_CALLS, *_HIDDEN) and own_cause and diagnosis.blame != Blame.MODEL:
-        return _by_what_was_written(diagnosis, facts, outcome, observed)
-    if diagnosis.cause is None and outcome in FINISHED and losses and losses.keywords:
-        reason = f"the server stripped the schema: {losses.of_schemas}"
-        return diagnosis_of(facts, FlagName.SCHEMA_STRIPPED, reason)
-    return diagnosis
+    if wrong.fault != Outcome.MALFORMED_CALL and LOST in (wrong.problem or ""):
+        return None
+    if keyword := _never_shown([wrong], losses):
+        return _stripped(facts, keyword)
+    return Diagnosis(wrong.fault, Blame.MODEL, sentence(_with_proof(facts, said, what_is_wrong(wrong))))
+
+
+def _of_right_calls(facts: Facts, said: Said, flags: Mapping[str, str], wire: Diagnosis) -> Diagnosis | None:
+    altered, dropped = flags.get(FlagName.CALL_ALTERED), flags.get(FlagName.CALL_DROPPED)
+    is_text, prompt = (
+        wire.cause == Outcome.TEXT_CALL and facts.request.choice != "none",
+        facts.observed("prompt"),
+    )
+    if not (altered or dropped or is_text):
+        return wire
+    dialect = said.calls[0].call.dialect
+    if not facts.reply.calls and prompt and strays(said.block, dialect, prompt.text):
+        reason = _with_proof(facts, said, "the call is not in the form that the prompt teaches")
+        return Diagnosis(
+            Outcome.TEXT_CALL if is_text else Outcome.MALFORMED_CALL, Blame.MODEL, sentence(reason)
+        )
+    if not (altered or dropped):
+        is_usual = prompt is not None and dialect not in ("fenced_json", "react")
+        return wire._replace(blame=Blame.STACK) if is_usual else wire
+    if (
+        facts.reply.calls
+        and not dropped
+        and [one.name for one in facts.calls] == [one.name for one in said.calls]
+    ):
+        return diagnosis_of(
+            facts, FlagName.CALL_ALTERED, _with_proof(facts, said, f"the server changed a call: {altered}")
+        )
+    cause = FlagName.CALL_DROPPED if dropped else FlagName.CALL_ALTERED
+    finding = "the server lost a right call" if dropped else f"the server changed a call: {altered}"
+    fix = parser_fix(facts, dialect, "did not read {}") or fix_for(facts.stack, Outcome.TEXT_CALL)
+    return diagnosis_of(facts, cause, _with_proof(facts, said, finding), fix=fix)
+
+
+def _of_no_call(facts: Facts, said: Said, outcome: Outcome, wire: Diagnosis) -> Diagnosis | None:
+    if outcome == Outcome.PROSE:
+        return wire
+    if (
+        outcome != Outcome.EMPTY
+        or said.cut
+        or facts.sent.has_stop_strings
+        or facts.reply.finish == "filtered"
+    ):
+        return None
+    if not said.answer:
+        return Diagnosis(
+            outcome, Blame.MODEL, sentence("the model ended its turn with no answer"), NO_CALL_FIX
+        )
+    if re.search(r"[<\[{]", said.answer) or facts.reply.reasoning:
+        # It may be a call in a form that Toolglass does not read, or reasoning that the prompt opened.
+        return None
+    reason = _with_proof(facts, said, "the server discarded the model's answer")
+    return diagnosis_of(facts, FlagName.OUTPUT_SWALLOWED, reason, Blame.STACK)
+
+
+def _by_what_was_said(
+    wire: Diagnosis, facts: Facts, outcome: Outcome, flags: Mapping[str, str], losses: PromptLosses | None
+) -> Diagnosis | None:
+    """None where the raw output does not decide."""
+    said = facts.said
+    if (
+        said is None
+        or said.differences is None
+        or outcome in _NO_GENERATION
+        or wire.cause in _BEFORE_THE_MODEL
+    ):
+        return None
+    if any(one.call.source == "reasoning" for one in said.calls):  # musing, or a call: only the model knows
+        return None
+    if wrong := next((one for one in said.calls if one.fault), None):
+        return _of_wrong_call(facts, said, wrong, losses)
+    if said.calls:
+        return _of_right_calls(facts, said, flags, wire)
+    return _of_no_call(facts, said, outcome, wire)
+
+
+def _by_a_raw_replay(
+    wire: Diagnosis, facts: Facts, outcome: Outcome, calls: list[CheckedCall]
+) -> Diagnosis | None:
+    """A raw replay has no grammar either, so it can only settle what the wire left open."""
+    if not calls or wire.blame != Blame.UNDETERMINED or outcome not in OPEN_OUTCOMES:
+        return None
+    reason = sentence(
+        f"{(wire.reason or '').rstrip('.')}; a fresh raw replay shows that the model wrote {describe(calls)}"
+    )
+    faults = {checked.fault for checked in calls} - {None}
+    if facts.sent.has_stop_strings or (faults and outcome in BAD_CALLS and outcome not in faults):
+        return wire._replace(reason=reason)
+    if faults:
+        return wire._replace(reason=reason, blame=Blame.MODEL, remedy=None)
+    fix = parser_fix(facts, calls[0].call.dialect, "did not read {}")
+    return wire._replace(reason=reason, blame=Blame.STACK, remedy=fix or wire.remedy)
+
+
+def attributed(
+    wire: Diagnosis, facts: Facts, outcome: Outcome, flags: Mapping[str, str], observed: Observations
+) -> tuple[Diagnosis, bool]:
+    """The diagnosis in the light of the observations, and whether it rests on the model's own text."""
+    losses = observed.losses
+    if wire.cause == FlagName.PROMPT_TRUNCATED and losses and losses.of_history and not losses.by_age:
+        return wire._replace(remedy=RENDER_HISTORY), False
+    found = _by_what_was_said(wire, facts, outcome, flags, losses)
+    if (
+        found is None
+        and wire.cause == Outcome.INVALID_ARGUMENTS
+        and (keyword := _never_shown(facts.calls, losses))
+    ):
+        return _stripped(facts, keyword), False
+    found = found or _by_a_raw_replay(wire, facts, outcome, observed.raw_calls())
+    return found or wire, found is not None

@@ -1,53 +1,33 @@
-"""Whose fault an exchange is, why, and what to do. A false accusation is worse than `undetermined`."""
+"""Whose fault an exchange is, from the wire alone. A false accusation is worse than `undetermined`."""
 
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+import re
+from collections.abc import Collection, Iterable, Mapping
 
 from toolglass.channels import Trait
-from toolglass.util.text import capitalised, full_stop, one_line
-from toolglass.verdicts.causes import fix_for, record_of
+from toolglass.util.text import one_line
+from toolglass.verdicts.advice import NO_CALL_FIX, parser_fix
+from toolglass.verdicts.calls import CheckedCall
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.checks.reply import CHECK_STOPS
+from toolglass.verdicts.diagnosis import Diagnosis, diagnosis_of, sentence
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import OUTCOMES
 from toolglass.verdicts.records import Flag
 from toolglass_adapters import dialects, stacks
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.model.turn import Tool
 from toolglass_adapters.protocols import FILTER_REASONS
+from toolglass_adapters.wire.jsonio import as_object
 
-_USUAL_BASE_URL = "http://127.0.0.1:8400"
-
-
-class Diagnosis(NamedTuple):
-    """Why an exchange failed, whose fault that is, and what to do. All of it is None if nothing failed."""
-
-    cause: str | None = None
-    """What a report groups this fault under: an outcome, a flag, or the name of a known error."""
-    blame: Blame | None = None
-    reason: str | None = None
-    remedy: str | None = None
-    """What to change so that the fault goes away."""
-    workaround: str | None = None
-    """The channel that avoids it meanwhile. It completes "Or …"."""
-
-    @property
-    def fix(self) -> str | None:
-        if self.remedy and self.workaround:
-            return f"{self.remedy} Or {self.workaround}"
-        return self.remedy or (self.workaround and capitalised(self.workaround))
-
-
-def sentence(text: str) -> str:
-    return full_stop(capitalised(one_line(text, 500)))
-
-
-def diagnosis_of(
-    facts: Facts, cause: str, reason: str, blame: Blame | None = None, fix: str | None = None
-) -> Diagnosis:
-    """A diagnosis whose blame and fix are those of the cause's record, unless others are given."""
-    return Diagnosis(
-        cause, blame or record_of(cause).blame, sentence(reason), fix or fix_for(facts.stack, cause)
-    )
+_WELL_FORMED = re.compile(r"[A-Za-z_][A-Za-z0-9_.\-]{0,63}")
+_VERBS: dict[Outcome | None, str] = {
+    Outcome.MALFORMED_CALL: "does not parse",
+    Outcome.UNKNOWN_TOOL: "cannot run",
+    Outcome.INVALID_ARGUMENTS: "breaks its schema",
+}
+_IF_IN_DOUBT = (
+    "To learn whose fault it is, send it again with `--witness`, which shows the prompt and the output."
+)
 
 
 def _stack_error(facts: Facts, outcome: Outcome) -> Diagnosis:
@@ -77,20 +57,41 @@ def _stack_error(facts: Facts, outcome: Outcome) -> Diagnosis:
     return diagnosis_of(facts, outcome, "the reply stopped with no finish reason and no error")
 
 
+def _is_invented(checked: CheckedCall, tools: Mapping[str, Tool]) -> bool:
+    """Whether a native call names a tool that no parser could have made of a right call.
+
+    A parser can garble an offered name, and can take an argument called `name` for the tool's.
+    """
+    name = re.sub(r"[\W_]", "", checked.name).lower()
+    offered = [re.sub(r"[\W_]", "", one).lower() for one in tools]
+    if not (tools and checked.arguments and _WELL_FORMED.fullmatch(checked.name)):
+        return False
+    return not any(one in name or name in one for one in offered) and not any(
+        map(_takes_a_call, tools.values())
+    )
+
+
+def _takes_a_call(tool: Tool) -> bool:
+    parameters = as_object((tool.schema or {}).get("properties"))
+    return "name" in parameters and ("arguments" in parameters or "parameters" in parameters)
+
+
+def what_is_wrong(checked: CheckedCall) -> str:
+    subject = f"the call to {one_line(checked.name, 80)}" if checked.name else "a call"
+    return f"{subject} {_VERBS[checked.fault]}: {checked.problem}"
+
+
 def _bad_call(facts: Facts, outcome: Outcome) -> Diagnosis:
     checked = next(checked for checked in facts.calls if checked.fault == outcome)
-    subject = f"the call to {one_line(checked.call.name, 80)}" if checked.call.name else "a call"
-    verb = {Outcome.MALFORMED_CALL: "does not parse", Outcome.UNKNOWN_TOOL: "cannot run"}.get(
-        outcome, "breaks its schema"
-    )
-    reason = f"{subject} {verb}: {checked.problem}"
-    # Only text shows what the model wrote, and only if nothing cut it short. A native call has been
-    # through the stack's parser, which can cause any of these faults.
-    stops = outcome == Outcome.MALFORMED_CALL and facts.sent.has_stop_strings
-    cut = stops or (outcome == Outcome.MALFORMED_CALL and facts.reply.finish not in ("stop", "calls"))
-    as_written = checked.call.source != "native" and not cut
-    fix = CHECK_STOPS if stops else None
-    return diagnosis_of(facts, outcome, reason, Blame.MODEL if as_written else None, fix)
+    is_malformed = outcome == Outcome.MALFORMED_CALL
+    stops = is_malformed and facts.sent.has_stop_strings
+    if checked.call.source == "native":  # it has been through a parser, which can cause nearly any fault
+        is_the_models = outcome == Outcome.UNKNOWN_TOOL and _is_invented(checked, facts.sent.tools)
+    else:  # text shows what the model wrote, unless something cut it short or took a marker out
+        cut = stops or (is_malformed and facts.reply.finish not in ("stop", "calls"))
+        is_the_models = not (cut or checked.call.lacks_marker)
+    blame = Blame.MODEL if is_the_models else None
+    return diagnosis_of(facts, outcome, what_is_wrong(checked), blame, CHECK_STOPS if stops else None)
 
 
 def _text_call(facts: Facts) -> Diagnosis:
@@ -105,11 +106,7 @@ def _text_call(facts: Facts) -> Diagnosis:
     dialect = dialects.BY_NAME[call.dialect or ""]
     effect = "the channel restored" if facts.has(Trait.RESTORES) else "most harnesses take for an answer"
     reason = f"a valid call in {dialect.title} format came back as text, which {effect}"
-    stack, fix = facts.stack, None
-    if stack and stack.parser_flags and (parser := stack.parsers.get(dialect.name)) and parser.name:
-        flags = stack.parser_flags.format(parser.name)
-        fix = f"{stack.title} returned a {dialect.title}-format call as text: start it with `{flags}`."
-        fix += f" {parser.note}" if parser.note else ""
+    fix = parser_fix(facts, dialect.name, "returned {} as text")
     # Without markers, the model may as well have strayed from the format that the parser reads.
     return diagnosis_of(facts, Outcome.TEXT_CALL, reason, None if dialect.marked else Blame.UNDETERMINED, fix)
 
@@ -117,7 +114,8 @@ def _text_call(facts: Facts) -> Diagnosis:
 def _no_call(facts: Facts, outcome: Outcome) -> Diagnosis:
     if outcome == Outcome.TRUNCATED:
         where = "inside a call" if facts.calls else "before any call"
-        return diagnosis_of(facts, outcome, f"the token limit ended the reply {where}")
+        blame = Blame.HARNESS if facts.calls and facts.hit_own_limit else None
+        return diagnosis_of(facts, outcome, f"the token limit ended the reply {where}", blame)
     only = "only reasoning" if facts.reply.reasoning or facts.reply.content.strip() else "nothing"
     return diagnosis_of(facts, outcome, f"the reply finished with {only} in it")
 
@@ -125,13 +123,20 @@ def _no_call(facts: Facts, outcome: Outcome) -> Diagnosis:
 def of_prose(call_wanted: bool, unchecked: Collection[str], finish_reason: str | None) -> Diagnosis:
     """The diagnosis of a reply in prose.
 
-    The model is blamed only where token counts show that it saw the tools, and no filter stepped in.
+    The model is blamed only where token counts show that it saw the tools and wrote nothing more, and no
+    filter stepped in.
     """
     if not call_wanted:
         return Diagnosis()
-    in_doubt = FlagName.TOOLS_DROPPED in unchecked or finish_reason in FILTER_REASONS
+    unseen = FlagName.TOOLS_DROPPED in unchecked or FlagName.OUTPUT_SWALLOWED in unchecked
+    in_doubt = unseen or finish_reason in FILTER_REASONS
     blame = Blame.UNDETERMINED if in_doubt else OUTCOMES[Outcome.PROSE].blame
-    return Diagnosis(Outcome.PROSE, blame, "A call was wanted, and the reply is prose.")
+    return Diagnosis(
+        Outcome.PROSE,
+        blame,
+        "A call was wanted, and the reply is prose.",
+        _IF_IN_DOUBT if in_doubt else NO_CALL_FIX,
+    )
 
 
 def _of_outcome(facts: Facts, outcome: Outcome) -> Diagnosis:
@@ -171,32 +176,6 @@ def _of_flag(facts: Facts, outcome: Outcome, flag: Flag, detail: str) -> Diagnos
     return diagnosis_of(facts, flag.name, f"{flag.reason or flag.meaning.rstrip('.')}: {detail}", blame, fix)
 
 
-def _workaround(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> str | None:
-    """The channel that avoids this fault, if the exchange is not already on one that does."""
-    if facts.has(Trait.DROPS_TOOLS) or facts.protocol is None:
-        return None
-    exchange = facts.exchange
-    base, api = exchange.base_url or _USUAL_BASE_URL, facts.protocol.base_path
-    if (
-        outcome == Outcome.TEXT_CALL
-        and FlagName.TOOLS_DROPPED not in flags
-        and facts.request.choice != "none"
-    ):
-        restoring = f"have Toolglass restore such calls: set `base_url` to `{base}/channel/rescue{api}`."
-        return None if facts.has(Trait.RESTORES) else restoring
-    swallowed = FlagName.OUTPUT_SWALLOWED in flags and outcome != Outcome.TRUNCATED
-    if (
-        outcome in (Outcome.GATED, Outcome.SERVER_PARSE_FAILURE)
-        or FlagName.TOOLS_DROPPED in flags
-        or swallowed
-    ):
-        return (
-            f"have Toolglass offer the tools as text: set `base_url` to `{base}/channel/text{api}` "
-            "(a very small model may need `constrained` in place of `text`)."
-        )
-    return None
-
-
 def diagnose(facts: Facts, outcome: Outcome, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
     if outcome == Outcome.PROSE:
         diagnosis = of_prose(bool(facts.wants_call), unchecked, facts.reply.finish_reason)
@@ -206,4 +185,4 @@ def diagnose(facts: Facts, outcome: Outcome, flags: dict[str, str], unchecked: l
         diagnosis = _of_flag(facts, outcome, flag, flags[flag.name])
     if facts.exchange.reconstructed:  # a transcript does not show what the stack did
         return diagnosis._replace(blame=Blame.UNDETERMINED) if diagnosis.blame == Blame.STACK else diagnosis
-    return diagnosis._replace(workaround=_workaround(facts, outcome, flags)) if diagnosis.cause else diagnosis
+    return diagnosis

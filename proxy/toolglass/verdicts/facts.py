@@ -6,11 +6,13 @@ from toolglass.channels import Trait
 from toolglass.channels.restore import final_answer
 from toolglass.util.text import one_line
 from toolglass.verdicts.calls import CheckedCall, check_call
+from toolglass.verdicts.said import Said, read_said
 from toolglass_adapters import stacks
 from toolglass_adapters.dialects import beside, read_text, without_reasoning
 from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.model.observation import Observation, ObservationKind
 from toolglass_adapters.model.turn import CUT, Reply, Request
 from toolglass_adapters.protocols import Protocol, protocol_for
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
@@ -39,6 +41,8 @@ class Facts:
     calls: list[CheckedCall] = field(default_factory=list)
     faults: set[Outcome] = field(default_factory=set)
     """The outcomes that the calls earn by being unusable."""
+    said: Said | None = None
+    """The model's raw output, where the witness or `explain` has it."""
     error: str | None = None
     """The stack's error message."""
     known_error: stacks.KnownError | None = None
@@ -51,6 +55,17 @@ class Facts:
 
     def has(self, trait: Trait) -> bool:
         return trait in self.exchange.traits
+
+    def observed(self, kind: ObservationKind) -> Observation | None:
+        """The latest observation of a kind that still applies."""
+        found = (one for one in reversed(self.exchange.observations) if one.kind == kind and one.applies)
+        return next(found, None)
+
+    @property
+    def hit_own_limit(self) -> bool:
+        """Whether the request's own token limit ended the reply, and not the end of the context."""
+        limit, used = self.sent.max_tokens, self.reply.completion_tokens
+        return bool(limit and used and used >= limit)
 
     @property
     def status(self) -> int:
@@ -87,6 +102,8 @@ def _read_calls(facts: Facts) -> None:
         raise UndecodableError(TOO_DEEP)
     facts.calls = [check_call(call, tools) for call in calls]
     facts.faults = {checked.fault for checked in facts.calls if checked.fault}
+    if facts.exchange.observations and facts.measured:
+        facts.said = read_said(facts.exchange.observations, facts.sent, tools, reply, facts.calls)
 
 
 def _read_error(facts: Facts, body: bytes) -> None:

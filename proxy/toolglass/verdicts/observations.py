@@ -1,6 +1,7 @@
-"""What `explain`'s observations show about an exchange. Only those that still apply are read."""
+"""What the observations of the prompt, and `explain`'s samples, show.
 
-from dataclasses import dataclass
+Only those that still apply are read.
+"""
 
 from toolglass.util.text import clip
 from toolglass.verdicts import prompt_size
@@ -27,21 +28,15 @@ def calls_written(facts: Facts, observation: Observation) -> list[CheckedCall]:
     ]
 
 
-def describe(calls: list[CheckedCall]) -> str:
+def describe(calls: list[CheckedCall], *, briefly: bool = False) -> str:
     """Completes "the model wrote …"."""
     if not calls:
         return "no call"
     worst = next((checked for checked in calls if checked.fault), calls[0])
     name = f" to {clip(worst.call.name, 80)}" if worst.call.name else ""
-    return f"a call{name} that fails: {worst.problem}" if worst.fault else f"a valid call{name}"
-
-
-@dataclass(slots=True)
-class ModelOutput:
-    """The model's own text, where it can be tied to the recorded reply."""
-
-    source: str
-    calls: list[CheckedCall]
+    if not worst.fault:
+        return f"a valid call{name}"
+    return f"a call{name} that fails" if briefly else f"a call{name} that fails: {worst.problem}"
 
 
 class Observations:
@@ -71,15 +66,9 @@ class Observations:
         same = calls and signature([one.call for one in calls]) == signature(self._facts.reply.calls)
         return calls if same or (self._greedy and self._reproduced("sample")) else None
 
-    def written(self) -> ModelOutput | None:
-        for found, source in (
-            (self._found.get("recorded"), "the reply's own log-probabilities show"),
-            (self._reproduced("sample"), "a fresh sample that failed the same way shows"),
-        ):
-            if found and found.text and not found.cut:
-                return ModelOutput(source, calls_written(self._facts, found))
-        calls = self._raw()
-        return None if calls is None else ModelOutput("a fresh raw replay shows", calls)
+    def raw_calls(self) -> list[CheckedCall]:
+        """The calls of the raw replay, if it can stand for the recorded reply."""
+        return self._raw() or []
 
     def tools_seen(self) -> ToolsInPrompt | None:
         """Whether the tools reached the prompt. The loss of only some is a stripped schema."""
@@ -95,6 +84,11 @@ class Observations:
         Some stacks cut the prompt again after rendering it, and only the count shows that.
         """
         prompt, tokens = self._found.get("prompt"), self._facts.reply.prompt_tokens
+        if prompt and prompt.tokens and tokens:
+            is_cut = tokens < 0.9 * prompt.tokens and prompt_size.at_context_limit(tokens)
+            return (
+                f"the prompt had {tokens} tokens, and the whole of it has {prompt.tokens}" if is_cut else None
+            )
         if prompt and tokens and prompt_size.at_context_limit(tokens):
             floor = prompt_size.text_at_least(prompt.text)
             if tokens < 0.9 * floor:

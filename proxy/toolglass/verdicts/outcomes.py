@@ -8,6 +8,7 @@ from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.wire.jsonio import as_object
 
 RAISE_LIMIT = "Raise `max_tokens`, or the server's context size if no limit was sent."
+SEE_LOG = "Read the server's log for this request."
 _NO_ANSWER = (Outcome.TRANSPORT_ERROR, Outcome.CLIENT_ABORT, Outcome.PROXY_REFUSED)
 _TRY_AGAIN_STATUSES = (401, 403, 404, 408, 429, 502, 503, 504)
 _REQUEST_FAULT_TYPES = ("invalid_request_error", "BadRequestError", "exceed_context_size_error")
@@ -67,6 +68,7 @@ _RULES = (
         applies=lambda facts: facts.exchange.ending == "refused",
         blame=Blame.HARNESS,
         severity=0,
+        fix="Change the request or the settings, as the reason says.",
     ),
     OutcomeRule(
         name=Outcome.PASSTHROUGH,
@@ -79,6 +81,7 @@ _RULES = (
         applies=_transport_error,
         blame=Blame.UNDETERMINED,
         severity=94,
+        fix="Check that the server is running and can be reached, and read its log.",
         finding="the connection failed in {share}",
         advice="retry",
     ),
@@ -97,6 +100,7 @@ _RULES = (
         applies=_server_parse_failure,
         blame=Blame.UNDETERMINED,
         severity=85,
+        fix="Check that the server's tool-call parser fits this model.",
         finding="the server failed on {share}",
         advice="retry",
     ),
@@ -106,6 +110,7 @@ _RULES = (
         applies=lambda facts: _says(facts, Outcome.GATED),
         blame=Blame.UNDETERMINED,
         severity=100,
+        fix="Serve the model with tools turned on.",
         finding="the server refused {share}",
         undefined_because="The model never ran",
         advice="stop",
@@ -116,6 +121,7 @@ _RULES = (
         applies=_rejected,
         blame=Blame.UNDETERMINED,
         severity=91,
+        fix="Change what the server's message names, and send the request again.",
         finding="the server refused {share}",
         undefined_because="The model never ran",
         advice="stop",
@@ -126,6 +132,7 @@ _RULES = (
         applies=_server_error,
         blame=Blame.UNDETERMINED,
         severity=82,
+        fix=SEE_LOG,
         finding="the server failed on {share}",
         advice="retry",
     ),
@@ -181,6 +188,7 @@ _RULES = (
         applies=lambda facts: any(checked.call.source != "native" for checked in facts.calls),
         blame=Blame.STACK,
         severity=64,
+        fix="Serve the model with the tool-call parser for this format.",
         finding="a valid call came back as text in {share}",
         advice="review",
     ),

@@ -20,6 +20,8 @@ UNCHECKED: Final = Unchecked.UNCHECKED
 
 Check: TypeAlias = Callable[[Facts, Outcome], str | Unchecked | None]
 """Gives its evidence if the flag is raised, None if all is well, or `UNCHECKED`."""
+Advice: TypeAlias = Literal["stop", "retry", "review"]
+Explains: TypeAlias = Literal["always", "unless_failed", "never"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,7 +41,7 @@ class Cause:
     """Why fidelity is undefined, when this is the cause of every request."""
     fix: str | None = None
     """For stacks that have none of their own."""
-    advice: Literal["stop", "retry", "review"] | None = None
+    advice: Advice | None = None
     """What the guard makes of a step that has it."""
 
 
@@ -59,8 +61,10 @@ class Flag(Cause):
     """None for a flag that only `explain` and `doctor` can find."""
     reason: str | None = None
     """How a verdict's reason starts, before the check's evidence. By default it is the meaning."""
-    explains: Literal["always", "unless_failed", "never"] = "unless_failed"
+    explains: Explains = "unless_failed"
     """When it is the exchange's cause: even if the outcome is a fault too, only if that is not, or never."""
+    own_finding: bool = False
+    """Whether a report names it, with its blame and fix, even where it is not the exchange's cause."""
     needs_wire: bool = True
     """Whether it is skipped for an exchange that was made from a transcript."""
     attribute: Callable[[Facts, Outcome], tuple[Blame, str | None] | None] | None = None

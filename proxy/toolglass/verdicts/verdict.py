@@ -1,13 +1,15 @@
 """Puts outcome, flags and blame together."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from toolglass.channels import Trait
+from toolglass.verdicts.advice import with_advice
 from toolglass.verdicts.attribution import attributed
-from toolglass.verdicts.blame import Diagnosis, diagnose
+from toolglass.verdicts.blame import diagnose
 from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass.verdicts.checks import flags_of
+from toolglass.verdicts.diagnosis import Diagnosis
 from toolglass.verdicts.facts import Facts, facts_of
 from toolglass.verdicts.observations import Observations
 from toolglass.verdicts.outcomes import OUTSIDE_RATES, PRODUCED, outcome_of
@@ -15,7 +17,7 @@ from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 
-VERSION = 6
+VERSION = 7
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 
@@ -39,19 +41,43 @@ LOADED_PLUGINS: list[str] = []
 """Each as `name==version`. They take part in every verdict of this process."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, repr=False)
 class Verdict:
     """The judgement of one exchange."""
 
-    facts: Facts = field(repr=False)
+    facts: Facts
     outcome: Outcome
     flags: dict[str, str]
     """The raised flags, each with its evidence."""
     unchecked: list[str]
     """The checks that could not be made."""
     diagnosis: Diagnosis
-    rate_facts: RateFacts = field(repr=False)
+    rate_facts: RateFacts
     plugins: tuple[str, ...] = ()
+    basis: str = "wire"
+    """What the blame rests on: `wire`, or `witness` for the model's own text."""
+
+    def __repr__(self) -> str:
+        shown = {
+            "outcome": str(self.outcome),
+            "blame": self.blame and str(self.blame),
+            "reason": self.reason,
+            "fix": self.fix,
+        }
+        return (
+            f"Verdict({', '.join(f'{key}={value!r}' for key, value in shown.items())}, flags={self.flags!r})"
+        )
+
+    @property
+    def said(self) -> str | None:
+        """The model's raw output, where it is known to be this reply's."""
+        return self.facts.said.text if self.said_from and self.facts.said else None
+
+    @property
+    def said_from(self) -> str | None:
+        """`generation` or `replay`."""
+        said = self.facts.said
+        return said.source if said and said.source != "sample" else None
 
     @property
     def blame(self) -> Blame | None:
@@ -104,16 +130,17 @@ def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> RateFa
 
 
 def _judge(facts: Facts) -> Verdict:
-    outcome = outcome_of(facts)
+    outcome, basis = outcome_of(facts), "wire"
     flags, unchecked = flags_of(facts, outcome)
     observed = Observations(facts) if facts.exchange.observations else None
     if observed:
         observed.revise_flags(outcome, flags, unchecked)
     diagnosis = diagnose(facts, outcome, flags, unchecked)
     if observed:
-        diagnosis = attributed(diagnosis, facts, outcome, observed)
-    rate_facts = _rate_facts(facts, outcome, flags)
-    return Verdict(facts, outcome, flags, unchecked, diagnosis, rate_facts, tuple(LOADED_PLUGINS))
+        diagnosis, is_witnessed = attributed(diagnosis, facts, outcome, flags, observed)
+        basis = "witness" if is_witnessed else "wire"
+    diagnosis, rate_facts = with_advice(diagnosis, facts, outcome, flags), _rate_facts(facts, outcome, flags)
+    return Verdict(facts, outcome, flags, unchecked, diagnosis, rate_facts, tuple(LOADED_PLUGINS), basis)
 
 
 def classify(exchange: Exchange, gold: Gold | None = None) -> Verdict:

@@ -81,6 +81,16 @@ def timeline(site: CurrentSite, query: Annotated[Scope, Query()]) -> Json:
 
 @router.get("/status")
 def status(site: CurrentSite) -> Json:
-    """`stored` grows with every exchange, so it is a cheap thing to poll. With `behind`, more are waiting."""
+    """`stored` grows with every exchange, so it is a cheap thing to poll.
+
+    With `behind`, more are waiting. `pending` counts those whose evidence the witness is still gathering.
+    """
     stored, behind = browse.stored_count(site.store), browse.backlog_warning(site.store)
-    return Json({"stored": stored, "behind": bool(behind), "base_url": site.base_url})
+    return Json(
+        {
+            "stored": stored,
+            "behind": bool(behind),
+            "pending": browse.pending_evidence(site.store),
+            "base_url": site.base_url,
+        }
+    )

@@ -51,6 +51,8 @@ class Links:
         key = {
             name: getattr(finding, name) for name in ("stack", "stack_version", "model", "channel", "replay")
         }
+        if not finding.is_cause:
+            return self(key, flag=finding.code)
         return self(key, cause=finding.cause, blame=finding.blame)
 
 

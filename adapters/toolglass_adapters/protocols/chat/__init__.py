@@ -4,7 +4,7 @@ from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.chat.editing import ChatEditor
 from toolglass_adapters.protocols.chat.reading import FINISHES, read_reply, read_request
 from toolglass_adapters.protocols.chat.restoring import ChatStream, restore_whole
-from toolglass_adapters.wire.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 
 def error_body(code: str, message: str) -> JsonObject:
@@ -13,6 +13,22 @@ def error_body(code: str, message: str) -> JsonObject:
 
 def _with_token_limit(body: JsonObject, tokens: int) -> JsonObject:
     return body | {"max_completion_tokens" if body.get("max_completion_tokens") else "max_tokens": tokens}
+
+
+def _says_nothing(choice: JsonObject) -> bool:
+    delta = as_object(choice.get("delta"))
+    said = any(value for key, value in delta.items() if key != "role")
+    return not (said or choice.get("finish_reason") or choice.get("logprobs"))
+
+
+def _is_blank(event: JsonObject) -> bool:
+    if (
+        "choices" not in event
+        or event.get("error")
+        or any(isinstance(value, dict) and value for value in event.values())
+    ):
+        return False
+    return all(map(_says_nothing, as_objects(event["choices"])))
 
 
 CHAT = Protocol(
@@ -30,4 +46,5 @@ CHAT = Protocol(
     logprobs_fields={"logprobs": True, "top_logprobs": 3},
     filter_reasons=tuple(reason for reason, finish in FINISHES.items() if finish == "filtered"),
     chat_shaped=True,
+    is_blank=_is_blank,
 )

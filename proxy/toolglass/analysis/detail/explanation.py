@@ -1,4 +1,4 @@
-"""Puts `explain`'s observations into words, for the terminal and for pages."""
+"""Puts the observations of the witness and of `explain` into words, for the terminal and for pages."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from toolglass.util.text import capitalised, count
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.observations import calls_written, describe
 from toolglass.verdicts.prompt_losses import losses
-from toolglass_adapters.model.observation import FRESH, Observation
+from toolglass_adapters.model.observation import FRESH, WITNESSED, Observation
 
 CAUTIONS = {
     "fresh": "A fresh sample is evidence about the recorded reply, not proof of what that one held.",
@@ -49,7 +49,7 @@ def _of_reply(facts: Facts, observation: Observation) -> str:
     if observation.kind == "raw":
         return f"a fresh raw replay, with no parser or grammar: {wrote}"
     logprobs = f"a grammar stepped in: {observation.forced}" if observation.forced else wrote
-    shown = [f"by its log-probabilities {logprobs}"] if observation.text else []
+    shown = [f"by its tokens {logprobs}"] if observation.text else []
     if observation.kind == "recorded":
         return f"the recorded reply: {'; '.join(shown)}"
     if observation.kind == "stream":
@@ -58,6 +58,16 @@ def _of_reply(facts: Facts, observation: Observation) -> str:
         how = "not streamed" if facts.sent.stream else "sent again"
     alike = "as recorded" if observation.reproduces else "unlike the recorded reply"
     return "; ".join([f"a fresh sample, {how}: {observation.outcome}, {alike}", *shown])
+
+
+def _of_witness(facts: Facts, observation: Observation) -> str:
+    if observation.kind == "missing":
+        return f"the witness has no raw output: {observation.reply}"
+    if observation.kind == "no_answer":
+        return observation.reply
+    where = "this very generation" if observation.kind == "generation" else "a replay of the same sample"
+    calls = facts.said.calls if facts.said else calls_written(facts, observation)
+    return f"in {where}, the model wrote {describe(calls)}" + (" (cut short)" if observation.cut else "")
 
 
 def statements(facts: Facts) -> Iterator[Statement]:
@@ -69,17 +79,25 @@ def statements(facts: Facts) -> Iterator[Statement]:
                 "saw",
                 f"the stack does not show its prompt; the tools add {one.tokens} tokens to it",
             )
+        elif one.kind in WITNESSED:
+            topic, summary = "said", _of_witness(facts, one)
         else:
             topic, summary = "said", _of_reply(facts, one)
         summary = capitalised(summary) + "."
         yield Statement(
-            topic, one.kind, one.kind in FRESH, one.applies, summary, one.text or one.reply, one.probe_id
+            topic,
+            one.kind,
+            one.kind in FRESH,
+            one.applies,
+            summary,
+            one.text if one.kind in WITNESSED else one.text or one.reply,
+            one.probe_id,
         )
 
 
 def cautions(found: list[Statement]) -> list[str]:
     said = [CAUTIONS["fresh"]] if any(one.fresh for one in found) else []
-    if found and not any(one.topic == "saw" for one in found):
+    if any(one.fresh for one in found) and not any(one.topic == "saw" for one in found):
         said.append(
             "What the model saw could not be checked: the stack gave no rendered prompt or token counts."
         )

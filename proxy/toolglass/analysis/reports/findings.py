@@ -40,9 +40,11 @@ class Fault:
     produced: int
     """Those of them that count as produced."""
     example_id: str
-    evidence: str
+    evidence: str | None
     """What the example shows."""
     fix: str | None
+    is_cause: bool = True
+    """False for a flag that these exchanges have, but that is not why they failed, if they did."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,8 @@ class Finding:
     cause: str
     """The known error, or else `code`."""
     replay: str | None
+    is_cause: bool
+    """False for a flag that is worth mending, though it is not why these exchanges failed, if they did."""
 
 
 def stack_title(name: str | None) -> str | None:
@@ -98,11 +102,12 @@ def _finding(fault: Fault, rule: str) -> Finding:
         count=fault.count,
         total=fault.total,
         message=message,
-        evidence=None if known else fault.evidence,
+        evidence=fault.evidence,
         fix=fault.fix,
         example_id=fault.example_id,
         cause=fault.cause,
         replay=setup.replay,
+        is_cause=fault.is_cause,
     )
 
 
@@ -114,6 +119,11 @@ def findings_of(faults: Iterable[Fault], rule: str) -> list[Finding]:
 
     def badness(finding: Finding) -> tuple[bool, int, float, str]:
         share = finding.count / finding.total
-        return share <= 0.5, -record_of(finding.code).severity, -share, finding.message
+        return (
+            share <= 0.5 or not finding.is_cause,
+            -record_of(finding.code).severity,
+            -share,
+            finding.message,
+        )
 
     return sorted((_finding(fault, rule) for fault in faults), key=badness)

@@ -14,7 +14,7 @@ from toolglass.analysis.reports.rates import Rate
 from toolglass.analysis.reports.scorecard import Cell
 from toolglass.analysis.reports.tasks import TASK_RATES, Tasks
 from toolglass.util.text import count
-from toolglass_adapters.model.codes import Outcome
+from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.gap import Gap
 from toolglass_adapters.wire.jsonio import JsonObject
 
@@ -33,6 +33,10 @@ class Group:
     calls: int = 0
     undecided_prose: int = 0
     """Prose turns that fidelity counts as misses, though they may have been right."""
+    witnessed: int = 0
+    """The exchanges whose verdicts rest on the model's own text."""
+    unwitnessed_open: int = 0
+    """Those whose blame is open for want of it, and that were sent without the witness."""
     outcomes: dict[str, int] = field(default_factory=dict)
     blames: dict[str, dict[str, int]] = field(default_factory=dict)
     """The outcomes again, under their blame or `none`."""
@@ -144,12 +148,22 @@ class Report:
         if not self.groups:
             nothing = "No turn offered tools or has gold" if self.left_out else "No exchanges match"
             notes.append(f"{nothing}, so there is nothing to measure.")
+        if still_open := sum(group.unwitnessed_open for group in self.groups):
+            notes.append(
+                f"The blame for {count(still_open, 'failure')} is open, since the wire does not show what "
+                "the model wrote. With `--witness`, Toolglass asks the stack for that, which settles them."
+            )
         if undecided := sum(group.undecided_prose for group in self.groups):
             notes.append(
                 f"Fidelity counts {count(undecided, 'prose turn')} as missed, though without gold the wire "
                 "cannot say whether prose was right. For an agent that talks to people, read call validity."
             )
         unchecked = sum((Counter(group.unchecked) for group in self.groups), Counter[str]())
+        if unseen := unchecked.pop(FlagName.CALL_ALTERED, 0):
+            notes.append(
+                f"The witness could not check {count(unseen, 'exchange')}, so only the wire counts there. "
+                "`toolglass show` says why for each."
+            )
         if unchecked:
             listed = ", ".join(f"{name} on {count(n, 'turn')}" for name, n in sorted(unchecked.items()))
             notes.append(

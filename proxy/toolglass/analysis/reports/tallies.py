@@ -1,15 +1,16 @@
 """Turns counted exchanges into a report's groups and faults."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from toolglass.analysis.reports.findings import Fault, Setup
 from toolglass.analysis.reports.rates import RATES, Rate, TurnClass, hits_of, is_produced, rate_among
 from toolglass.analysis.reports.report import Group, GroupKey
 from toolglass.channels import BUILT_IN
+from toolglass.verdicts.advice import OPEN_OUTCOMES
 from toolglass.verdicts.outcomes import NAMES, OUTSIDE_RATES
-from toolglass_adapters.model.codes import Blame, Outcome
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 
 _FAR_APART = 0.15
 
@@ -28,6 +29,7 @@ class Tally(NamedTuple):
     blame: str | None
     unchecked: str | None
     calls_each: int
+    basis: str
     example: str
     """The id of the newest."""
     exchanges: int
@@ -42,6 +44,11 @@ def _count(group: Group, tally: Tally, rule: str) -> None:
     blamed[kind.outcome] = blamed.get(kind.outcome, 0) + number
     for name in tally.unchecked.split(",") if tally.unchecked else ():
         group.unchecked[name] = group.unchecked.get(name, 0) + number
+    if tally.basis == "witness":
+        group.witnessed += number
+    elif tally.blame == Blame.UNDETERMINED and kind.outcome in OPEN_OUTCOMES:
+        was_tried = FlagName.CALL_ALTERED in (tally.unchecked or "").split(",")
+        group.unwitnessed_open += 0 if was_tried else number
     if kind.is_turn:
         group.turns += number
         group.calls += number * tally.calls_each
@@ -150,15 +157,23 @@ def left_out_of(tallies: Iterable[Tally]) -> dict[str, int]:
     return dict(left_out)
 
 
-def faults_of(
-    tallies: Iterable[Tally], texts_of: Callable[[list[str]], Mapping[str, tuple[str, str | None]]]
-) -> list[Fault]:
-    """The failures, by set-up, cause and blame. `texts_of` gives the evidence and fix of each example."""
-    totals, produced = Counter[Setup](), Counter[Setup]()
-    faults: dict[tuple[Setup, str, str], list[Tally]] = defaultdict(list)
+def totals_of(tallies: Iterable[Tally]) -> Counter[Setup]:
+    """How many counted exchanges each set-up has."""
+    totals = Counter[Setup]()
     for tally in tallies:
         if tally.kind.rate_facts.counted:
             totals[tally.setup] += tally.exchanges
+    return totals
+
+
+def faults_of(
+    tallies: Sequence[Tally], texts_of: Callable[[list[str]], Mapping[str, tuple[str | None, str | None]]]
+) -> list[Fault]:
+    """The failures, by set-up, cause and blame. `texts_of` gives the evidence and fix of each example."""
+    totals, produced = totals_of(tallies), Counter[Setup]()
+    faults: dict[tuple[Setup, str, str], list[Tally]] = defaultdict(list)
+    for tally in tallies:
+        if tally.kind.rate_facts.counted:
             produced[tally.setup] += tally.exchanges * tally.kind.rate_facts.produced
             if tally.cause:
                 faults[tally.setup, tally.cause, tally.blame or Blame.UNDETERMINED].append(tally)

@@ -34,6 +34,7 @@ def replay(
         int, typer.Option(min=1, max=10_000, help="How often to send each request.")
     ] = defaults.REPEATS,
     concurrency: options.Concurrency = defaults.CONCURRENCY,
+    witness: options.WitnessOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the requests, and send none.")] = False,
     until_decided: Annotated[
         bool, typer.Option("--until-decided", help="Stop as soon as the difference in --rate is shown.")
@@ -76,6 +77,7 @@ def replay(
         since=since,
         repeats=repeats,
         concurrency=concurrency,
+        witness=witness,
         dry_run=dry_run,
         until_decided=until_decided,
         rate=rate,

@@ -76,6 +76,7 @@ def run(
         str | None,
         _option(f"Its tools: `few`, or 8 to 100 narrow ones.  [default: {defaults.POOLS}]", metavar="LIST"),
     ] = None,
+    witness: options.WitnessOption = None,
     dry_run: Annotated[bool, _option("Count the requests, and send none.", "--dry-run")] = False,
     rule: Annotated[
         RuleChoice, _option("For the closing report. Scores are stored under every rule.")
@@ -123,6 +124,7 @@ def run(
         max_turns=max_turns,
         hops=hops,
         pools=pools,
+        witness=witness,
         dry_run=dry_run,
         rule=rule.value,
         db=db,

@@ -19,6 +19,7 @@ def serve(
     channel: Annotated[
         str | None, typer.Option(metavar="NAME", help="For requests that name none.  [default: native]")
     ] = None,
+    witness: options.WitnessOption = None,
     db: options.Db = None,
     spool_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where records wait.  [default: beside the database]")
@@ -34,7 +35,9 @@ def serve(
     from toolglass.service.settings import service_settings
 
     given = {"host": host, "port": port, "admin_port": admin_port, "channel": channel, "spool_dir": spool_dir}
-    settings = service_settings(upstream, config, relays=not no_relay, db=db, workers=workers, **given)
+    settings = service_settings(
+        upstream, config, relays=not no_relay, db=db, workers=workers, witness=witness, **given
+    )
     if no_relay:
         from toolglass.service.dashboard import serve_dashboard
 

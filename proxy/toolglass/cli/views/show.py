@@ -60,7 +60,8 @@ def print_summary(detail: ExchangeDetail) -> None:
     for flag in detail.flags:
         labelled("flag", f"{flag['flag']}: {flag['detail']}", "red")
     labelled("unchecked", (row["unchecked"] or "").replace(",", ", "))
-    for name in ("blame", "reason", "fix", "error"):
+    labelled("blame", row["blame"] and f"{row['blame']}, from the {row['basis']}")
+    for name in ("reason", "fix", "error"):
         labelled(name, row[name])
 
 

@@ -11,7 +11,7 @@ from toolglass.experiments.client.session import Session
 from toolglass.recorder.stack_lookup import look_up
 from toolglass_adapters import stacks
 from toolglass_adapters.model.turn import Request
-from toolglass_adapters.stacks.base import Completion, Question
+from toolglass_adapters.stacks.revealing import Completion, Prompt, Question
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps, load_object
 
 T = TypeVar("T")
@@ -51,7 +51,8 @@ class Inspector:
                 )
         except httpx.HTTPError:
             return None
-        return question.read(load_object(answer.content) or {}) if answer.is_success else None
+        found = question.read((load_object(answer.content) or {}) if answer.is_success else {})
+        return await self._ask(found) if isinstance(found, Question) else found
 
     async def models(self) -> dict[str, int | None]:
         """The names that it lists, each with its context size if that is listed too."""
@@ -71,13 +72,17 @@ class Inspector:
         question = self.stack and self.stack.context_size
         return (question and await self._ask(question(model))) or (await self.models()).get(model)
 
-    async def render(self, path: str, body: JsonObject) -> str | None:
+    async def render(self, path: str, body: JsonObject) -> Prompt | None:
         question = self.stack and self.stack.render
         return await self._ask(question(path, body)) if question else None
 
-    async def complete(self, prompt: str, body: JsonObject, request: Request) -> Completion | None:
+    async def complete(self, prompt: str, path: str, body: JsonObject, request: Request) -> Completion | None:
         question = self.stack and self.stack.complete
-        return await self._ask(question(prompt, body, request)) if question else None
+        return await self._ask(question(prompt, path, body, request)) if question else None
+
+    async def parser_in_use(self) -> str | None:
+        """The tool-call parser that the stack says it runs, which is empty if it has none."""
+        return await self._ask(self.stack.parser_in_use) if self.stack and self.stack.parser_in_use else None
 
 
 def served_elsewhere(model: str, listed: dict[str, int | None], wanted: list[str]) -> bool:

@@ -18,17 +18,23 @@ from toolglass.recorder.stack_lookup import VersionedJudge
 from toolglass.relay.access import KEY_HEADER
 from toolglass.relay.app import Relay
 from toolglass.relay.server import listen, serving, url_of
+from toolglass.relay.witness import Pace, Witness
 from toolglass.spool.writer import open_spool
 from toolglass.store.db.database import Database
 
 _DRAIN_EVERY_S = 0.5
+_PACE = Pace(look_up_s=5, quiet_s=0)  # no harness is waiting
 
 
 class LocalRelay:
-    def __init__(self, client: httpx.AsyncClient, recorder: Recorder) -> None:
+    def __init__(self, client: httpx.AsyncClient, recorder: Recorder, relay: Relay) -> None:
         self.client = client
         """Its base URL is the relay."""
-        self._recorder, self._draining = recorder, asyncio.Lock()
+        self._recorder, self._draining, self._relay = recorder, asyncio.Lock(), relay
+
+    @property
+    def witness(self) -> Witness:
+        return self._relay.witness
 
     async def stored(self) -> None:
         """Returns once every exchange that has ended is in the database."""
@@ -55,7 +61,7 @@ async def local_relay(settings: Settings, database: Database) -> AsyncIterator[L
     """A private relay and recorder. On leaving, all that was sent has been stored."""
     judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
     key = secrets.token_hex()  # the relay may add an upstream's key, and other users can reach its port
-    relay = Relay(settings.model_copy(update={"client_keys": [key]}), open_spool(settings))
+    relay = Relay(settings.model_copy(update={"client_keys": [key]}), open_spool(settings), _PACE)
     with Recorder(database, spool_dir(settings), judge) as recorder, listen("127.0.0.1", 0) as listener:
         limits = httpx.Limits(max_connections=None)
         usual = {"host": f"127.0.0.1:{settings.port}"}  # fixes quote it, and this relay will be gone by then
@@ -66,11 +72,16 @@ async def local_relay(settings: Settings, database: Database) -> AsyncIterator[L
             headers=usual | {KEY_HEADER: key},
             trust_env=False,
         )
-        local, stop = LocalRelay(client, recorder), asyncio.Event()
+        local, stop = LocalRelay(client, recorder, relay), asyncio.Event()
         storing = asyncio.create_task(local.keep_storing(stop))
         try:
             async with relay, serving(relay, listener), client:
-                yield local
+                try:
+                    yield local
+                except BaseException:
+                    relay.witness.give_up()
+                    raise
+                await relay.witness.settled()
         finally:
             stop.set()
             await storing

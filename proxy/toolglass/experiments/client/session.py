@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import TypeAlias
 from urllib.parse import quote
 
@@ -21,6 +22,7 @@ from toolglass.verdicts import Verdict, classify
 from toolglass.verdicts.outcomes import is_answer
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.protocols import protocol_for
 from toolglass_adapters.protocols.base import error_in
 from toolglass_adapters.wire.headers import Headers, header
@@ -77,7 +79,13 @@ def _note_own_reply(exchange: Exchange) -> None:
 class Session:
     def __init__(self, settings: Settings, relay: LocalRelay, key: str) -> None:
         self.settings, self.stored, self.key = settings, relay.stored, key
-        self._client = relay.client
+        self._client, self._witness = relay.client, relay.witness
+        self._evidence: dict[str, list[Observation]] = {}
+        relay.witness.on_evidence = self._note_evidence
+
+    def _note_evidence(self, exchange: Exchange) -> None:
+        if exchange.probe:
+            self._evidence[exchange.id] = exchange.observations
 
     def _headers(self, target: Target, path: str, labels: Labels) -> dict[str, str]:
         named = {"upstream": target.upstream, "channel": target.channel, **labels}
@@ -100,6 +108,8 @@ class Session:
 
         The verdict is on what came back, after any channel. The stored one is on what the stack sent.
         """
+        if self._witness.pending > self.settings.max_replays // 2:
+            await self._witness.settled()  # replays run only while nothing is sent, and would be dropped
         exchange = Exchange(
             "", now_us(), path=path.partition("?")[0], request_body=body, ending="transport_error"
         )
@@ -143,15 +153,19 @@ class Session:
         return verdict
 
     async def probe(self, target: Target, body: bytes, by: str, path: str = CHAT_PATH) -> Verdict:
-        """Sends a request that counts in no rate.
+        """Sends a request that counts in no rate, and judges it with the witness's evidence.
 
         Raises unless the stack gave an answer, since nothing can be concluded from any other reply.
         """
-        verdict = await self.ask_with_retries(target, body, {"probe": by}, path)
+        verdict = await self.ask_with_retries(target, body, {"probe": by, "witness": "on"}, path)
         if why := lasting_failure(verdict):
             raise UpstreamError(why)
         if not answered(verdict):
             raise UpstreamError(f"the upstream gave no answer in three tries. {verdict.diagnosis.reason}")
+        await self._witness.settled()
+        exchange = verdict.facts.exchange
+        if target.channel == "native" and (observations := self._evidence.pop(exchange.id, None)):
+            return classify(replace(exchange, observations=observations))
         return verdict
 
 

@@ -25,6 +25,7 @@ _RUN: dict[str, Callable[[SetupUnderTest], Awaitable[DoctorCheck]]] = {
     "streaming": reply_checks.streaming,
     "cut_off": reply_checks.cut_off,
     "overflow": prompt_checks.overflow,
+    "values": reply_checks.values,
 }
 _BLOCKING = {"accepted": "the stack refuses tools", "prompt": "the model never sees the tools"}
 _NEEDS_NO_TOOLS = ("overflow",)

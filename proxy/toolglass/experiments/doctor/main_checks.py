@@ -69,11 +69,35 @@ async def _raw_calls(setup: SetupUnderTest, sample: Verdict) -> tuple[bool, str]
     """Whether the model writes a valid call when no parser is in the way, and what it writes."""
     body = setup.body(sample.facts.request.messages[-1].text)
     rendered = await setup.inspector.render(CHAT_PATH, body)
-    raw = await setup.inspector.complete(rendered, body, sample.facts.request) if rendered else None
+    raw = (
+        await setup.inspector.complete(rendered.text, CHAT_PATH, body, sample.facts.request)
+        if rendered
+        else None
+    )
     if raw is None:
         return None
     calls = calls_written(sample.facts, Observation("raw", 0, text=raw.text, cut=raw.cut))
     return bool(calls) and not any(checked.fault for checked in calls), describe(calls)
+
+
+async def _lost_calls(setup: SetupUnderTest) -> DoctorCheck | None:
+    """The failure, if the witness saw the stack lose or garble a right call."""
+    lost = [
+        one for one in setup.samples if one.diagnosis.cause in (FlagName.CALL_DROPPED, FlagName.CALL_ALTERED)
+    ]
+    if not lost:
+        return None
+    worst, cause = lost[0], str(lost[0].diagnosis.cause)
+    code = FlagName.OUTPUT_SWALLOWED if worst.outcome == Outcome.EMPTY else cause
+    said = f"{len(lost)} of {len(setup.samples)} right calls did not arrive intact. {worst.reason}"
+    return setup.failed(code, said + await _parser_words(setup), worst, fix=_fix(setup, worst))
+
+
+async def _parser_words(setup: SetupUnderTest) -> str:
+    in_use = await setup.inspector.parser_in_use()
+    if in_use is None:
+        return ""
+    return f" The server runs the parser `{in_use}`." if in_use else " The server runs no tool-call parser."
 
 
 async def parser(setup: SetupUnderTest) -> DoctorCheck:
@@ -84,7 +108,13 @@ async def parser(setup: SetupUnderTest) -> DoctorCheck:
         code = (
             FlagName.CALL_IN_REASONING if FlagName.CALL_IN_REASONING in left[0].flags else Outcome.TEXT_CALL
         )
+        if in_use := await _parser_words(setup):
+            said += f".{in_use}"
         return setup.failed(code, said, left[0], left[0].diagnosis.blame or Blame.STACK, _fix(setup, left[0]))
+    if failure := await _lost_calls(setup):
+        return failure
+    # What the witness has shown to be the model's own fault is for the next check.
+    samples = [one for one in samples if not (one.basis == "witness" and one.blame == Blame.MODEL)]
     if hidden := [one for one in samples if one.rate_facts.hidden or one.outcome not in FINISHED]:
         worst, raw = hidden[0], await _raw_calls(setup, hidden[0])
         code = FlagName.OUTPUT_SWALLOWED if FlagName.OUTPUT_SWALLOWED in worst.flags else worst.outcome
@@ -99,7 +129,7 @@ async def parser(setup: SetupUnderTest) -> DoctorCheck:
             return setup.failed(broken[0].outcome, said, broken[0], fix=_CHECK_PARSER)
         if raw is None and len(broken) == total:
             return unchecked("every call is broken, and the stack cannot show whether its parser did that")
-    if native := sum(bool(one.facts.reply.calls) for one in samples):
+    if native := sum(bool(one.facts.reply.calls) for one in setup.samples):
         return passed(f"{native} of {total} replies had native calls")
     return unchecked("the model attempted no call, so there was nothing to parse")
 
@@ -108,7 +138,7 @@ async def model(setup: SetupUnderTest) -> DoctorCheck:
     seen = [
         (sample, wanted)
         for sample, wanted in zip(setup.samples, probes.PROMPTS.values(), strict=True)
-        if sample.rate_facts.produced and not sample.rate_facts.hidden
+        if (sample.rate_facts.produced and not sample.rate_facts.hidden) or sample.blame == Blame.MODEL
     ]
     if not seen:
         return unchecked("the stack returned nothing that the model wrote")

@@ -1,5 +1,7 @@
 """The requests that `doctor` sends. The usual ones fit a context of 512 tokens, with room for a reply."""
 
+from collections.abc import Callable
+
 from toolglass_adapters.model.turn import Message, native_call
 from toolglass_adapters.protocols.chat.writing import function_spec, write_message
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -30,6 +32,26 @@ LIMITS: dict[str, tuple[str, object]] = {
     "pattern": ("flight", "^[A-Z]{2}[0-9]{3}$"),
 }
 """Each keyword's parameter and value."""
+
+
+VALUES: dict[str, tuple[JsonObject, str, Callable[[object], bool]]] = {
+    "white space at the edge of a string": (
+        function_spec("save_line", "Save one line of a file, with its indentation", line={"type": "string"}),
+        'Save this line exactly, with its two leading spaces: "  depth: 4"',
+        lambda value: isinstance(value, str) and value != value.strip(),
+    ),
+    "a long integer": (
+        function_spec("get_invoice", "Get an invoice by its number", number={"type": "integer"}),
+        "Get the invoice with the number 9007199254740993.",
+        lambda value: type(value) is int and float(value) != value,
+    ),
+    "digits in a string": (
+        function_spec("find_parcel", "Find a parcel by its code", code={"type": "string"}),
+        'Find the parcel with the code "4200".',
+        lambda value: isinstance(value, str) and value.isdecimal(),
+    ),
+}
+"""Values that parsers change: each with a tool, a prompt, and the test of whether the model wrote one."""
 
 
 def booking_tool(*limits: str, structure: bool = False) -> JsonObject:

@@ -114,3 +114,27 @@ async def cut_off(setup: SetupUnderTest) -> DoctorCheck:
     if not reasons:
         return unchecked("no call could be cut short" if _valid(setup) else _NO_CALL)
     return passed(f"a call that the token limit cut came with {' or '.join(dict.fromkeys(reasons))}")
+
+
+async def values(setup: SetupUnderTest) -> DoctorCheck:
+    """Checks that values arrive as the model wrote them. Only those that it did write count."""
+    if _valid(setup) is None:
+        return unchecked(_NO_CALL)
+    intact, altered = [], []
+    for name, (tool, prompt, is_hard) in probes.VALUES.items():
+        verdict = await setup.ask(prompt, tools=[tool])
+        if verdict.facts.said is None:
+            continue
+        written = (value for call in verdict.facts.said.calls for value in (call.arguments or {}).values())
+        if verdict.diagnosis.cause == FlagName.CALL_ALTERED:
+            altered.append(verdict)
+        elif verdict.blame is None and verdict.basis == "witness" and any(map(is_hard, written)):
+            intact.append(name)
+    if altered:
+        said = "; ".join(one.flags[FlagName.CALL_ALTERED] for one in altered)
+        return setup.failed(FlagName.CALL_ALTERED, said, altered[0])
+    if not intact:
+        return unchecked("the model wrote none of the values, or the stack does not show its raw output")
+    untested = [name for name in probes.VALUES if name not in intact]
+    rest = f". The model did not write {' or '.join(untested)}" if untested else ""
+    return passed(f"these arrived as written: {', '.join(intact)}{rest}")

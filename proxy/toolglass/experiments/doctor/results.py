@@ -20,6 +20,7 @@ CHECKS = {
     "streaming": "Streamed and whole replies agree",
     "cut_off": "A cut-off call is reported",
     "overflow": "A full context is reported",
+    "values": "Values arrive unchanged",
 }
 """The first four are in the order of Tang and Zheng (arXiv 2609.26693). Each needs the one before."""
 

@@ -49,7 +49,7 @@ class SetupUnderTest:
     async def losses(self, messages: list[JsonObject] | str, **fields: object) -> PromptLosses | None:
         body = self.body(messages, **fields)
         prompt = await self.inspector.render(CHAT_PATH, body)
-        return losses(CHAT.read_request(body), prompt) if prompt else None
+        return losses(CHAT.read_request(body), prompt.text) if prompt else None
 
     async def tokens(self, messages: list[JsonObject] | str, **fields: object) -> int | None:
         """The size of the prompt, at the cost of one generated token."""

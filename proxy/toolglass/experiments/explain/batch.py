@@ -46,13 +46,13 @@ class ExplainBatch:
         async def one(item: tuple[Exchange, str]) -> None:
             exchange, upstream = item
             try:
-                exchange.observations = await Probe(
-                    exchange, session, inspectors[upstream], self._tries
-                ).observe()
+                found = await Probe(exchange, session, inspectors[upstream], self._tries).observe()
             except UpstreamError as error:
                 self.problems.append(str(error))
             else:
-                await asyncio.to_thread(save_observations, self._database, exchange, self.settings.privacy)
+                await asyncio.to_thread(
+                    save_observations, self._database, exchange, found, self.settings.privacy
+                )
                 self.finished.append(exchange.id)
             workers.advance()
 

@@ -13,26 +13,23 @@ from toolglass.verdicts.outcomes import FINISHED
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation, ObservationKind
-from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.protocols.chat.writing import write_request
+from toolglass_adapters.stacks.revealing import logprob_pieces
 from toolglass_adapters.wire.codings import decode_body
-from toolglass_adapters.wire.jsonio import JsonObject, as_text, dumps, loads_exact
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads_exact
 
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 _STREAM_FIELDS = ("stream", "stream_options", "logprobs", "top_logprobs", "n")
 _FEWEST_TOKENS = 512
 
 
-def spelled_out(reply: Reply) -> str:
-    """The text behind log-probabilities. A token can be part of a character, which only its bytes show."""
-    pieces = []
-    for token in reply.logprobs:
-        try:
-            pieces.append(bytes(list(token["bytes"])))
-        except (KeyError, TypeError, ValueError):
-            pieces.append(as_text(token.get("token")).encode(errors="replace"))
-    return b"".join(pieces).decode(errors="replace")
+def _raw_output(verdict: Verdict) -> str:
+    """What the model wrote: from the witness, or else from the reply's own log-probabilities."""
+    if verdict.said is not None:
+        return verdict.said
+    pieces = logprob_pieces(verdict.facts.reply.logprobs)
+    return b"".join(piece for piece in pieces if isinstance(piece, bytes)).decode(errors="replace")
 
 
 def _as_returned(verdict: Verdict) -> str:
@@ -85,7 +82,7 @@ class Probe:
         return Observation(
             kind,
             now_us(),
-            text=spelled_out(reply),
+            text=_raw_output(verdict),
             cut=reply.finish == "length" or FlagName.LENGTH_MASKED in verdict.flags,
             tokens=reply.prompt_tokens,
             outcome=verdict.outcome,
@@ -113,7 +110,7 @@ class Probe:
 
     async def _what_it_saw(self, sample: Observation) -> list[Observation]:
         if prompt := await self._inspector.render(self._path, self._body):
-            return [Observation("prompt", now_us(), text=prompt)]
+            return [Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens)]
         if not sample.tokens or not self._original.facts.sent.tools:
             return []
         bare = {key: value for key, value in self._body.items() if key not in _TOOL_FIELDS}
@@ -140,7 +137,7 @@ class Probe:
             )
         if found[0].kind == "prompt":
             request = replace(original.facts.sent, max_tokens=self._limit)
-            if raw := await self._inspector.complete(found[0].text, self._body, request):
+            if raw := await self._inspector.complete(found[0].text, self._path, self._body, request):
                 found.append(Observation("raw", now_us(), text=raw.text, cut=raw.cut))
         for observation in found:
             observation.applies = self._still_applies(sample)

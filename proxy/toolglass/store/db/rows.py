@@ -22,7 +22,7 @@ _NAME_CHARS = 300
 _WIRE_DEFAULTS: Values = {
     field.name: [] if field.default is MISSING else field.default
     for field in fields(Exchange)
-    if field.name not in ("id", "started_us", "observations", *BODIES)
+    if field.name not in ("id", "started_us", "observations", "is_revision", *BODIES)
 }
 _wire_values = attrgetter(*_WIRE_DEFAULTS)
 
@@ -113,6 +113,9 @@ class VerdictRow:
     content: str | None
     error: str | None
     link_keys: str | None
+    said: str | None
+    said_from: str | None
+    basis: str
 
 
 class GuardRow(NamedTuple):
@@ -168,6 +171,8 @@ class ExchangeRows:
         size = len(self.verdict.content or "") + len(self.verdict.error or "")
         for call in self.calls:
             size += 200 + len(call.arguments or call.unparsed or "")
+        for one in self.exchange.observations:
+            size += len(one.text)
         return size + len(self.exchange.request_body) + len(self.exchange.response_body)
 
 
@@ -212,6 +217,9 @@ def _verdict_row(verdict: Verdict, keys: Keys | None) -> VerdictRow:
         content=_text(reply.content),
         error=_text(facts.error or facts.exchange.error),
         link_keys=encode_keys(keys) if keys else None,
+        said=None if verdict.said is None else storable(verdict.said),
+        said_from=verdict.said_from,
+        basis=verdict.basis,
     )
 
 

@@ -86,6 +86,8 @@ exchanges = Table(
     Column("history_tool_errors", Integer),
     Column("profile", BigInteger),  # see `write.fingerprint`
     Column("plugins", Text),
+    Column("said_from", Text),
+    Column("basis", Text, nullable=False, server_default="wire"),
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
     Index("exchanges_episode_id", "episode_id", "profile", "retried", "id"),
@@ -113,6 +115,7 @@ details = Table(
     Column("sent_request_body", LargeBinary),
     Column("delivered_response_body", LargeBinary),
     Column("guard_reason", Text),
+    Column("said", Text),
 )
 
 calls = Table(

@@ -89,17 +89,24 @@ def inexact(database: Database, ids: Sequence[str]) -> dict[str, str]:
 
 
 def view_columns(database: Database) -> list[str]:
+    """Those of `v_exchanges`, with `flags` where programs that read a CSV file by position expect it."""
     with database.reading() as connection:
-        return [*connection.exec_driver_sql("SELECT * FROM v_exchanges WHERE 1 = 0").keys(), "flags"]
+        columns = list(connection.exec_driver_sql("SELECT * FROM v_exchanges WHERE 1 = 0").keys())
+    columns.insert(columns.index("replay_of") + 1, "flags")
+    return columns
 
 
 def view_rows(database: Database, ids: Sequence[str]) -> Iterator[list[JsonObject]]:
     """Rows of `v_exchanges` in batches, in the order of `ids`, each with the names of its `flags`."""
     columns = view_columns(database)
+    listed = ", ".join("NULL" if name == "flags" else name for name in columns)
+
     for part in batched(ids):
         with database.reading() as connection:
-            found = select_in(connection, "SELECT * FROM v_exchanges WHERE id IN ({})", part)
-            rows: dict[str, Any] = {row[0]: dict(zip(columns, (*row, []), strict=True)) for row in found}
+            found = select_in(connection, f"SELECT {listed} FROM v_exchanges WHERE id IN ({{}})", part)
+            rows: dict[str, Any] = {
+                row[0]: dict(zip(columns, row, strict=True)) | {"flags": []} for row in found
+            }
             sql = "SELECT exchange_id, flag FROM flags WHERE exchange_id IN ({}) ORDER BY flag"
             for exchange_id, flag in select_in(connection, sql, part):
                 rows[exchange_id]["flags"].append(flag)
@@ -129,3 +136,9 @@ class Follower:
             found = list(ids)
             self._seen = connection.scalar(select(func.max(E.arrival))) or 0
         return found
+
+
+def unpruned(connection: Connection, ids: Collection[str]) -> set[str]:
+    """Those of the exchanges that are stored, and have not lost their text to retention."""
+    sql = "SELECT id FROM exchanges WHERE id IN ({}) AND body_state != 'pruned'"
+    return {row[0] for row in select_in(connection, sql, ids)}

@@ -1,46 +1,78 @@
 """The queries behind a report. The database counts, and `analysis` does the rest."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 
 from sqlalchemy import Connection, func, select
 
 from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.accuracy import Scored, accuracy_of, success_of
-from toolglass.analysis.reports.findings import findings_of
+from toolglass.analysis.reports.findings import Fault, Setup, findings_of
 from toolglass.analysis.reports.flips import pollution_of
 from toolglass.analysis.reports.report import Group, GroupKey, Report
 from toolglass.analysis.reports.scorecard import scorecard_of
-from toolglass.analysis.reports.tallies import faults_of, groups_of, left_out_of
+from toolglass.analysis.reports.tallies import faults_of, groups_of, left_out_of, totals_of
 from toolglass.analysis.reports.tasks import tasks_of
 from toolglass.config.sections import Scorecard
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import E, flags, rewards, scores
 from toolglass.store.query.cases import case_turns, has_views, is_gold_turn, task_rows
-from toolglass.store.query.filters import Grouping, passing
+from toolglass.store.query.filters import REPLAY, Grouping, passing
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.tallies import tallies_of
 from toolglass.util.text import full_stop, one_line
+from toolglass.verdicts.causes import fix_for
+from toolglass.verdicts.checks import FLAGS
+from toolglass_adapters import stacks
+from toolglass_adapters.model.codes import Blame
 
 
 def _episode_name(connection: Connection, episode_id: str) -> str:
     return connection.scalar(select(func.max(E.episode_name)).where(E.episode_id == episode_id)) or episode_id
 
 
-def _evidence_and_fixes(connection: Connection, ids: list[str]) -> dict[str, tuple[str, str | None]]:
-    """A flag's evidence is its detail. The reason has more to say only once `explain` has added to it."""
+def _evidence_and_fixes(connection: Connection, ids: list[str]) -> dict[str, tuple[str | None, str | None]]:
+    """What each example shows, and its fix.
+
+    The reason has more to say than a flag's detail or a known error only once observations have added to it.
+    """
     sql = """
-        SELECT e.id, f.detail, d.reason, d.fix
+        SELECT e.id, e.cause, f.detail, d.reason, d.fix,
+               EXISTS (SELECT 1 FROM observations o WHERE o.exchange_id = e.id)
         FROM exchanges e JOIN details d ON d.exchange_id = e.id
         LEFT JOIN flags f ON f.exchange_id = e.id AND f.flag = e.cause
-            AND NOT EXISTS (SELECT 1 FROM observations o WHERE o.exchange_id = e.id)
         WHERE e.id IN ({})
     """
-    return {
-        example: (full_stop(one_line(detail, 500)) if detail else reason, fix)
-        for example, detail, reason, fix in select_in(connection, sql, ids)
-    }
+    found: dict[str, tuple[str | None, str | None]] = {}
+    for example, cause, detail, reason, fix, is_observed in select_in(connection, sql, ids):
+        if is_observed or not (detail or cause in stacks.KNOWN_ERRORS):
+            found[example] = reason, fix
+        else:
+            found[example] = detail and full_stop(one_line(detail, 500)), fix
+    return found
+
+
+def _side_faults(connection: Connection, filters: Filters, totals: Counter[Setup]) -> list[Fault]:
+    """The flags that failed no call by themselves and still need mending, such as a stripped schema."""
+    setup = [
+        one.label(f"key_{n}") for n, one in enumerate((E.stack, E.stack_version, E.model, E.channel, REPLAY))
+    ]
+    names = [name for name, flag in FLAGS.items() if flag.own_finding]
+    query = select(*setup, flags.c.flag, func.count(), func.max(E.id), func.max(flags.c.detail))
+    query = query.join(flags, flags.c.exchange_id == E.id).where(
+        passing(filters), E.counted == 1, flags.c.flag.in_(names), E.cause.is_distinct_from(flags.c.flag)
+    )
+    found = []
+    for *key, flag, number, example, detail in connection.execute(query.group_by(*setup, flags.c.flag)):
+        where, blame = Setup(*key), FLAGS[flag].blame or Blame.UNDETERMINED
+        fix = fix_for(stacks.stack_at(where.stack, where.stack_version), flag)
+        found.append(
+            Fault(
+                where, flag, blame, number, totals[where], 1, example, full_stop(detail), fix, is_cause=False
+            )
+        )
+    return found
 
 
 def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey, Group]) -> None:
@@ -134,7 +166,10 @@ def build_report(
             groups[key].accuracy = accuracy_of(scored, ci)
         for key, by_task in _rewards(connection, grouping).items():
             groups[key].success = success_of(by_task, ci)
-        findings = findings_of(faults_of(tallies, partial(_evidence_and_fixes, connection)), rule)
+        faults = faults_of(tallies, partial(_evidence_and_fixes, connection))
+        if any(FLAGS[name].own_finding for group in groups.values() for name in group.flags if name in FLAGS):
+            faults += _side_faults(connection, filters, totals_of(tallies))
+        findings = findings_of(faults, rule)
         report = Report(
             by,
             rule,

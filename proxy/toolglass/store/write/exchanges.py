@@ -83,7 +83,8 @@ def store(
     return new
 
 
-def replace_observations(database: Database, exchange: Exchange) -> None:
-    with database.writing() as connection:
-        delete_in(connection, "DELETE FROM observations WHERE exchange_id IN ({})", [exchange.id])
-        insert_rows(connection, schema.observations, rows.observation_rows(exchange))
+def replace_observations(connection: Connection, exchanges: Sequence[Exchange]) -> None:
+    delete_in(connection, "DELETE FROM observations WHERE exchange_id IN ({})", [one.id for one in exchanges])
+    insert_rows(
+        connection, schema.observations, [row for one in exchanges for row in rows.observation_rows(one)]
+    )

@@ -10,7 +10,7 @@ from toolglass.store.db.bulk import delete_in, execute_many, insert_rows, select
 from toolglass.store.db.rows import code
 from toolglass.store.write.fingerprint import refresh_profiles
 from toolglass.util.text import clip, storable
-from toolglass.verdicts.blame import Diagnosis
+from toolglass.verdicts.diagnosis import Diagnosis
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.wire.jsonio import dumps
 

@@ -29,7 +29,7 @@ _SEGMENT_BYTES = 60
 _HAS_TEXT = E.body_state != "pruned"
 _WITH_TEXT = ("request_headers", "response_headers", "query", "error")
 _TEXTS = {
-    details: ("last_message", "content", "error", "wire"),
+    details: ("last_message", "content", "error", "wire", "said"),
     calls: ("arguments", "unparsed"),
     observations: ("text", "reply"),
 }
@@ -53,7 +53,7 @@ def _drop_text(connection: Connection, ids: list[str]) -> None:
             "oversize": True
         }
         rewritten.append((cause and meaning_of(cause), dumps(kept).decode(), exchange_id))
-    cleared = ", ".join(f"{name} = NULL" for name in (*BODIES, "last_message", "content", "error"))
+    cleared = ", ".join(f"{name} = NULL" for name in (*BODIES, "last_message", "content", "error", "said"))
     execute_many(
         connection, f"UPDATE details SET {cleared}, reason = ?, wire = ? WHERE exchange_id = ?", rewritten
     )

@@ -97,6 +97,7 @@ RECORDS = (
         blame=Blame.STACK,
         severity=37,
         explains="never",
+        own_finding=True,
         finding="the server left part of a schema out of the prompt in {share}",
         fix="Repeat the limits in each parameter's `description`, write out `$ref`s, or use the `hint` or"
         " `text` channel, which shows the model the whole schema.",

@@ -5,12 +5,14 @@ import re
 from toolglass.channels import Trait
 from toolglass.util.text import clip
 from toolglass.verdicts.facts import Facts
-from toolglass.verdicts.outcomes import FINISHED, RAISE_LIMIT, USABLE
+from toolglass.verdicts.outcomes import FINISHED, RAISE_LIMIT
 from toolglass.verdicts.records import UNCHECKED, Flag, Unchecked
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects, as_text
 
+_A_CALL = 20  # tokens, for a short one
 CHECK_STOPS = "Check that none of the request's `stop` strings can occur inside a call."
 _GREEDY_MARGIN = 2.0  # penalties can move a choice by less
 _NEVER_SAMPLED = -9.0
@@ -106,8 +108,16 @@ def grammar_forced(facts: Facts, outcome: Outcome) -> str | None:
     return None
 
 
+def _has_tokens_to_spare(reply: Reply) -> bool:
+    """Whether a reply cost far more tokens than its text needs, so that a call may have gone with them."""
+    tokens = (reply.completion_tokens or 0) // max(1, reply.choices) - reply.reasoning_tokens
+    return tokens > _A_CALL + len((reply.content + reply.reasoning).encode(errors="replace")) // 3
+
+
 def output_swallowed(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
     reply = facts.reply
+    if outcome == Outcome.PROSE and facts.sent.tools and facts.said is None and _has_tokens_to_spare(reply):
+        return UNCHECKED
     if (
         outcome not in (Outcome.EMPTY, Outcome.TRUNCATED, Outcome.SERVER_PARSE_FAILURE)
         or facts.error is not None
@@ -139,15 +149,19 @@ def length_masked(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
 
 def _who_swallowed(facts: Facts, outcome: Outcome) -> tuple[Blame, str | None] | None:
     if outcome == Outcome.TRUNCATED:
-        return Blame.STACK, RAISE_LIMIT
+        return Blame.UNDETERMINED, RAISE_LIMIT
     if facts.sent.has_stop_strings:  # the output may have been one of them
         return Blame.UNDETERMINED, CHECK_STOPS
     return None
 
 
-def _who_masked(_facts: Facts, outcome: Outcome) -> tuple[Blame, str | None] | None:
-    """A reply that is whole may have ended just at the limit by itself."""
-    return (Blame.UNDETERMINED, None) if outcome in USABLE or outcome == Outcome.PROSE else None
+def _who_masked(facts: Facts, outcome: Outcome) -> tuple[Blame, str | None] | None:
+    """The request's limit broke a call before the stack hid that.
+
+    A whole reply may have ended there anyway.
+    """
+    is_cut = facts.calls and facts.calls[-1].fault == Outcome.MALFORMED_CALL
+    return (Blame.HARNESS if is_cut else Blame.UNDETERMINED), None
 
 
 RECORDS = (
@@ -155,7 +169,7 @@ RECORDS = (
         name=FlagName.OUTPUT_SWALLOWED,
         meaning="More than two tokens were generated and nothing came back.",
         check=output_swallowed,
-        blame=Blame.STACK,
+        blame=Blame.UNDETERMINED,  # a parser swallows a right call that it cannot read, and a wrong one too
         severity=88,
         explains="always",
         reason="the server discarded the model's output",

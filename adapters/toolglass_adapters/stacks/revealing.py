@@ -1,0 +1,136 @@
+"""How a stack reveals what the model saw and said."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
+
+from toolglass_adapters.model.turn import Request
+from toolglass_adapters.wire.headers import Headers
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Question(Generic[T]):
+    """A request to one of a stack's own endpoints, and how to read the answer."""
+
+    path: str
+    body: JsonObject | None
+    """None for a GET."""
+    read: "Callable[[JsonObject], T | Question[T] | None]"
+    """Gives the answer, or the next question on the way to it."""
+
+
+class Completion(NamedTuple):
+    text: str
+    cut: bool
+
+
+def sampling_of(body: JsonObject, request: Request) -> JsonObject:
+    """A request's sampling settings, under the names that Ollama's options and llama.cpp share."""
+    kept = {
+        key: body.get(key)
+        for key in ("top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "stop")
+    }
+    kept |= {"temperature": request.temperature, "seed": request.seed}
+    return {key: value for key, value in kept.items() if value is not None}
+
+
+class Prompt(NamedTuple):
+    text: str
+    tokens: int | None = None
+    """Its exact length, where the stack can count it."""
+
+
+Piece: TypeAlias = bytes | int
+"""A token of the model's output: its bytes, or its id where the stack has yet to spell it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tap:
+    """How a stack is made to add the model's raw output to a reply of one API."""
+
+    fields: Mapping[str, object]
+    """What the request's body gains."""
+    take: Callable[[JsonObject], list[Piece]]
+    """Takes the addition out of a reply, or out of one event of a stream, and gives the output in it."""
+    is_asked_for: Callable[[JsonObject, Headers], bool]
+    """Whether the client wants this itself. It is then neither added nor taken out."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    has_end_token: bool = True
+    in_streams: bool = True
+    """Whether a stream has every token too. If not, it takes a replay."""
+    in_errors: bool = True
+    """False if a parser's error leaves no complete output, so that it takes a replay."""
+    starts_streams_early: bool = False
+    """Whether the addition starts a stream that would otherwise have been an error status."""
+
+
+def logprob_pieces(tokens: object) -> list[Piece]:
+    """The tokens behind log-probabilities. One can be part of a character, which only its bytes show.
+
+    A special token may have no text at all, and then only its id tells of it.
+    """
+    pieces: list[Piece] = []
+    for token in as_objects(tokens):
+        try:
+            spelled = bytes(list(token["bytes"]))
+        except (KeyError, TypeError, ValueError):
+            spelled = as_text(token.get("token")).encode(errors="replace")
+        token_id = as_count(token.get("id"))
+        pieces.append(spelled if spelled or token_id is None else token_id)
+    return pieces
+
+
+def take_logprobs(event: JsonObject) -> list[Piece]:
+    """For Chat Completions, whose choices have `logprobs` only if they were asked for."""
+    found = [as_object(choice.pop("logprobs", None)) for choice in as_objects(event.get("choices"))]
+    return logprob_pieces(found[0].get("content")) if found else []
+
+
+def token_ids(value: object) -> list[int]:
+    return [one for one in value if as_count(one) is not None] if isinstance(value, list) else []
+
+
+def render_by_tokens(
+    body: JsonObject, detokenize: Callable[[str, list[int]], Question[str]]
+) -> Question[Prompt]:
+    """Asks for the token ids of a chat request, and then for their text."""
+
+    def read(answer: JsonObject) -> Question[Prompt] | None:
+        if not (ids := token_ids(answer.get("tokens"))):
+            return None
+        spelling = detokenize(as_text(body.get("model")), ids)
+
+        def read_text(spelled: JsonObject) -> Prompt | None:
+            text = spelling.read(spelled)
+            return Prompt(text, len(ids)) if text and isinstance(text, str) else None
+
+        return Question(spelling.path, spelling.body, read_text)
+
+    return Question(
+        "/tokenize", {key: value for key, value in body.items() if not key.startswith("stream")}, read
+    )
+
+
+def complete_by_openai(
+    prompt: str, body: JsonObject, request: Request, **more: object
+) -> Question[Completion]:
+    """Asks `/v1/completions`, which has no tool-call parser."""
+
+    def read(answer: JsonObject) -> Completion | None:
+        choice = next(iter(as_objects(answer.get("choices"))), {})
+        return (
+            Completion(as_text(choice["text"]), choice.get("finish_reason") == "length")
+            if "text" in choice
+            else None
+        )
+
+    asked = {
+        "model": request.model,
+        "prompt": prompt,
+        "max_tokens": request.max_tokens,
+        "skip_special_tokens": False,
+    }
+    return Question("/v1/completions", asked | sampling_of(body, request) | more, read)

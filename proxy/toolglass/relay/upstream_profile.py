@@ -1,0 +1,95 @@
+"""What the witness has learned of one upstream. It is forgotten when the stack or its version changes."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import TypeAlias
+
+from toolglass.relay.stack_client import StackClient
+from toolglass_adapters import stacks
+from toolglass_adapters.stacks import Stack
+
+_FRESH_S = 60
+_RETRY_S = 2
+_LOOK_UP_S = 5
+_REMEMBERED_S = 1800
+_MOST_KEYS = 1000
+RequestKind: TypeAlias = tuple[str | None, str, bool]
+"""The model, the API, and whether it streams: a stack may refuse the addition for only some."""
+
+
+class UpstreamProfile:
+    def __init__(self) -> None:
+        self.stack: Stack | None = None
+        self.version: str | None = None
+        self._looking: asyncio.Task[None] | None = None
+        self._fresh_until, self._has_answered = 0.0, False
+        self._forget()
+
+    def _forget(self) -> None:
+        self._refused: dict[RequestKind, float] = {}
+        self._accepted: set[RequestKind] = set()
+        self._own_seeds: dict[str, bool] = {}
+        self.rendered: set[int] = set()
+        """The pairings of model and tools whose prompt has been seen to hold the tools."""
+
+    async def _look_up(self, client: StackClient) -> None:
+        found, wait_s = None, _FRESH_S
+        try:
+            async with asyncio.timeout(_LOOK_UP_S):
+                found = await client.identify()
+            # An unknown stack may have wanted the key that the next request brings.
+            wait_s = _FRESH_S if found and (found[0] or self._has_answered) else 0 if found else _RETRY_S
+        except TimeoutError:
+            pass
+        self._fresh_until, self._has_answered = time.monotonic() + wait_s, found is not None
+        if found and found != (self.stack and self.stack.name, self.version):
+            self.stack, self.version = stacks.stack_at(*found), found[1]
+            self._forget()
+
+    def refresh(self, client: StackClient) -> None:
+        """Starts a look-up if one is due."""
+        is_due = (self._looking is None or self._looking.done()) and time.monotonic() >= self._fresh_until
+        if is_due:
+            self._looking = asyncio.create_task(self._look_up(client))
+        if len(self._accepted) + len(self._refused) + len(self._own_seeds) + len(self.rendered) > _MOST_KEYS:
+            self._forget()
+
+    async def identified(self, client: StackClient, wait_s: float) -> Stack | None:
+        """The stack. Only while there is none yet does a request wait for the look-up, and briefly."""
+        self.refresh(client)
+        if self.stack is None and self._looking and not self._looking.done():
+            await asyncio.wait([self._looking], timeout=wait_s)
+        return self.stack
+
+    def doubt(self) -> None:
+        """An upstream that was down may come back as another."""
+        self._fresh_until = 0
+
+    async def has_own_seed(self, client: StackClient, model: str, wait_s: float) -> bool:
+        """Whether the stack fixes this model's seed itself, which one of ours would override."""
+        if model not in self._own_seeds and self.stack and self.stack.has_own_seed:
+            found = None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_s):
+                    found = await client.ask(self.stack.has_own_seed(model))
+            self._own_seeds[model] = bool(found)
+        return self._own_seeds.get(model, False)
+
+    def refuses(self, key: RequestKind) -> bool:
+        return self._refused.get(key, 0) > time.monotonic()
+
+    def accepts(self, key: RequestKind) -> bool:
+        return key in self._accepted
+
+    def note_refused(self, key: RequestKind, for_s: float = _REMEMBERED_S) -> None:
+        self._refused[key] = time.monotonic() + for_s
+        self._accepted.discard(key)
+
+    def note_accepted(self, key: RequestKind) -> None:
+        self._accepted.add(key)
+
+    async def close(self) -> None:
+        if self._looking:
+            self._looking.cancel()
+            await asyncio.wait([self._looking])

@@ -1,0 +1,76 @@
+"""What to do about a fault, beyond its record's own fix: the right parser, a channel, or more evidence."""
+
+from collections.abc import Collection
+
+from toolglass.channels import Trait
+from toolglass.util import clock
+from toolglass.verdicts.causes import fix_for
+from toolglass.verdicts.diagnosis import Diagnosis
+from toolglass.verdicts.facts import Facts
+from toolglass.verdicts.outcomes import BAD_CALLS, SEE_LOG
+from toolglass_adapters import dialects
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.model.observation import WITNESSED
+
+_USUAL_BASE_URL = "http://127.0.0.1:8400"
+MODEL_FIX = (
+    "Have the harness ask again, and tell the model what was wrong. If it keeps happening, use "
+    "a stronger model, or the `constrained` channel, which allows only valid calls."
+)
+NO_CALL_FIX = "Say in the prompt when to call a tool, or use a model that was trained to call them."
+OPEN_OUTCOMES = BAD_CALLS | {Outcome.EMPTY, Outcome.SERVER_PARSE_FAILURE}
+"""Those whose blame the model's raw output settles."""
+
+
+def parser_fix(facts: Facts, dialect_name: str | None, happened: str) -> str | None:
+    """The stack's parser for a dialect. `happened` is what it did to the call, as in "lost {}"."""
+    stack, dialect = facts.stack, dialects.BY_NAME.get(dialect_name or "")
+    parser = stack and dialect and stack.parsers.get(dialect.name)
+    if not (stack and dialect and parser and parser.name and stack.parser_flags):
+        return None
+    step = stack.parser_step.format(stack.parser_flags.format(parser.name))
+    fix = f"{stack.title} {happened.format(f'a {dialect.title}-format call')}: {step}."
+    return f"{fix} {parser.note}" if parser.note else fix
+
+
+def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], blame: Blame | None) -> str | None:
+    """The channel that avoids this fault, if the exchange is not already on one that does."""
+    if facts.has(Trait.DROPS_TOOLS) or facts.protocol is None or blame == Blame.HARNESS:
+        return None
+    base, api = facts.exchange.base_url or _USUAL_BASE_URL, facts.protocol.base_path
+    mangled = blame == Blame.STACK and (FlagName.CALL_ALTERED in flags or FlagName.CALL_DROPPED in flags)
+    unseen = FlagName.TOOLS_DROPPED in flags
+    if outcome == Outcome.TEXT_CALL and not (unseen or mangled) and facts.request.choice != "none":
+        restoring = f"have Toolglass restore such calls: set `base_url` to `{base}/channel/rescue{api}`."
+        return None if facts.has(Trait.RESTORES) else restoring
+    swallowed = FlagName.OUTPUT_SWALLOWED in flags and outcome != Outcome.TRUNCATED
+    lost = blame != Blame.MODEL and (swallowed or outcome in (Outcome.GATED, Outcome.SERVER_PARSE_FAILURE))
+    if lost or unseen or mangled:
+        return (
+            f"have Toolglass offer the tools as text: set `base_url` to `{base}/channel/text{api}` "
+            "(a very small model may need `constrained` in place of `text`)."
+        )
+    return None
+
+
+def _way_to_settle(facts: Facts) -> str:
+    explain = f"`toolglass explain {facts.exchange.id[-clock.SHORT_ID :] or 'ID'}`"
+    if any(one.kind in WITNESSED for one in facts.exchange.observations):
+        return f"To learn whose fault it is, run {explain}."
+    return f"To learn whose fault it is, run {explain}, or `serve --witness` from now on."
+
+
+def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Collection[str]) -> Diagnosis:
+    """The diagnosis with a fix: what to change, or else the command that would settle it."""
+    if diagnosis.blame is None:
+        return diagnosis
+    if facts.exchange.reconstructed:
+        usual = MODEL_FIX if diagnosis.blame == Blame.MODEL else "Record the agent through `serve --witness`."
+        return diagnosis._replace(remedy=diagnosis.remedy or usual)
+    remedy = diagnosis.remedy
+    if diagnosis.blame == Blame.UNDETERMINED and (outcome in OPEN_OUTCOMES or not remedy) and not facts.said:
+        remedy = " ".join(filter(None, (_way_to_settle(facts), remedy)))
+    elif not remedy and diagnosis.blame == Blame.MODEL:
+        remedy = MODEL_FIX
+    remedy = remedy or fix_for(facts.stack, outcome) or SEE_LOG
+    return diagnosis._replace(remedy=remedy, workaround=_workaround(facts, outcome, flags, diagnosis.blame))

@@ -1,0 +1,40 @@
+"""Why an exchange failed, whose fault that is, and what to do."""
+
+from typing import NamedTuple
+
+from toolglass.util.text import capitalised, full_stop, one_line
+from toolglass.verdicts.causes import fix_for, record_of
+from toolglass.verdicts.facts import Facts
+from toolglass_adapters.model.codes import Blame
+
+
+class Diagnosis(NamedTuple):
+    """Why an exchange failed, whose fault that is, and what to do. All of it is None if nothing failed."""
+
+    cause: str | None = None
+    """What a report groups this fault under: an outcome, a flag, or the name of a known error."""
+    blame: Blame | None = None
+    reason: str | None = None
+    remedy: str | None = None
+    """What to change so that the fault goes away."""
+    workaround: str | None = None
+    """The channel that avoids it meanwhile. It completes "Or …"."""
+
+    @property
+    def fix(self) -> str | None:
+        if self.remedy and self.workaround:
+            return f"{self.remedy} Or {self.workaround}"
+        return self.remedy or (self.workaround and capitalised(self.workaround))
+
+
+def sentence(text: str) -> str:
+    return full_stop(capitalised(one_line(text, 900)))
+
+
+def diagnosis_of(
+    facts: Facts, cause: str, reason: str, blame: Blame | None = None, fix: str | None = None
+) -> Diagnosis:
+    """A diagnosis whose blame and fix are those of the cause's record, unless others are given."""
+    return Diagnosis(
+        cause, blame or record_of(cause).blame, sentence(reason), fix or fix_for(facts.stack, cause)
+    )

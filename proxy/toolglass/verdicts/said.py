@@ -1,0 +1,150 @@
+"""Reads the model's raw output, and sets it beside the reply that the stack made of it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+from toolglass.verdicts.calls import CheckedCall, check_call
+from toolglass.verdicts.differences import LOST, CallDifferences, compare_calls
+from toolglass_adapters import dialects
+from toolglass_adapters.dialects import read_text
+from toolglass_adapters.dialects.base import NAME, parsed
+from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.model.turn import Call, Reply, Request, Tool
+from toolglass_adapters.wire.jsonio import as_text, load_object
+
+_MOST_CALLS = 200  # pairing them is quadratic
+_BARE_CALL_KEYS = ({"name", "parameters"}, {"name", "arguments"})
+SaidFrom: TypeAlias = Literal["generation", "replay", "sample"]
+"""A `sample` is a fresh one of `explain` that ended alike: evidence, but not the reply's own text."""
+
+
+@dataclass(slots=True)
+class Said:
+    """What the model wrote, before any parser."""
+
+    text: str
+    source: SaidFrom
+    cut: bool
+    """A token limit ended it."""
+    answer: str
+    """The text without its reasoning, trimmed."""
+    calls: list[CheckedCall]
+    block: str
+    """The text of its first calls, with their markers."""
+    differences: CallDifferences | None
+    """None if it cannot be compared with the reply: its calls are in a form that Toolglass does not read."""
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "", text)
+
+
+def accounts_for(text: str, reply: Reply) -> bool:
+    """Whether a raw output holds all that the reply has. If not, it is incomplete, or another reply's."""
+    whole = _letters(text)
+    for part in (reply.content, reply.reasoning, *(call.name for call in reply.calls if not call.built_in)):
+        letters = iter(whole)
+        if not all(letter in letters for letter in _letters(part)):
+            return False
+    return True
+
+
+def _bare_call(answer: str) -> list[Call]:
+    """An answer that is nothing but a name and arguments is a call, even if no tool has that name."""
+    found = load_object(answer) or {}
+    arguments = found.get("parameters", found.get("arguments"))
+    if (
+        set(found) in _BARE_CALL_KEYS
+        and isinstance(arguments, dict)
+        and re.fullmatch(NAME, as_text(found["name"]))
+    ):
+        return [replace(parsed(found["name"], arguments), source="content", dialect="bare_json")]
+    return []
+
+
+def _under_its_own_name(call: Call, tools: Mapping[str, Tool]) -> Call:
+    """A call without the namespace that the stack put before the tool's name in the prompt."""
+    own = re.split(r"__|\.", call.name, maxsplit=1)[-1]
+    return replace(call, name=own) if call.name not in tools and own in tools else call
+
+
+def _is_marked(checked: CheckedCall) -> bool:
+    """Whether it is sure to be meant as a call. Bare JSON beside such a one is only talk."""
+    dialect = dialects.BY_NAME.get(checked.call.dialect or "")
+    return dialect is None or dialect.marked
+
+
+def _for_reading(text: str, reply: Reply) -> str:
+    """A raw output as a dialect's reader needs it: with its header, and without what the stack knew for
+    musing.
+    """
+    if reply.reasoning.strip() and (reply.calls or reply.content.strip()):
+        text = text.replace(reply.reasoning.strip(), "", 1)
+    return f"assistant{text}" if text.startswith(" to=") else text  # Harmony's prompt ends inside the header
+
+
+def _is_comparable(written: Sequence[CheckedCall], reply: Reply, tools: Mapping[str, Tool]) -> bool:
+    """False where the stack read more than Toolglass can, or a tool's input has no fixed form."""
+    if (
+        len(written) > _MOST_CALLS
+        or len(reply.calls) > _MOST_CALLS
+        or any(call.built_in for call in reply.calls)
+    ):
+        return False
+    names = [*(one.name for one in written), *(call.name for call in reply.calls)]
+    if any(tools[name].freeform for name in names if name in tools):
+        return False
+    unread = {call.name for call in reply.calls if call.name in tools} - {one.name for one in written}
+    if unread and not any(map(_is_marked, written)):  # what was read may be an argument of the real call
+        return False
+    return not reply.calls or any(one.name for one in written)
+
+
+def _observed(observations: Sequence[Observation], sent: Request) -> tuple[Observation, SaidFrom] | None:
+    found = {one.kind: one for one in observations if one.applies}
+    if own := found.get("generation") or found.get("recorded"):
+        return own, "generation"
+    if (replay := found.get("replay")) and replay.reproduces:
+        return replay, "replay"
+    if (sample := found.get("sample")) and sample.reproduces and sample.text:
+        return sample, "replay" if sent.temperature == 0 or sent.seed is not None else "sample"
+    return None
+
+
+def read_said(
+    observations: Sequence[Observation],
+    sent: Request,
+    tools: Mapping[str, Tool],
+    reply: Reply,
+    arrived: Sequence[CheckedCall],
+) -> Said | None:
+    """The raw output among an exchange's observations, if there is one that fits its reply."""
+    if (found := _observed(observations, sent)) is None:
+        return None
+    observation, source = found
+    text = observation.text
+    if source != "sample" and not accounts_for(text, reply):
+        return None
+    readable = _for_reading(text, reply)
+    reading = read_text(readable, "", tools, cut=observation.cut)
+    answer = reading.answer.strip()
+    calls = [
+        check_call(_under_its_own_name(call, tools), tools) for call in reading.calls or _bare_call(answer)
+    ]
+    if any(one.call.too_deep for one in calls):
+        return None
+    if any(map(_is_marked, calls)):
+        calls, arrived = list(filter(_is_marked, calls)), list(filter(_is_marked, arrived))
+    differences = None
+    if _is_comparable(calls, reply, tools):
+        differences = compare_calls(
+            calls, arrived or [check_call(one, tools) for one in _bare_call(reply.content)]
+        )
+        # A lost character breaks an `enum` that the real one keeps.
+        for position, same in differences.counterparts.items():
+            if LOST in calls[position].name + calls[position].call.raw:
+                calls[position] = replace(same, call=replace(same.call, dialect=calls[position].call.dialect))
+    block = readable[reading.spans[0].start : reading.spans[0].end] if reading.spans else ""
+    return Said(text, source, observation.cut, answer, calls, block, differences)

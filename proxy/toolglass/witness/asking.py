@@ -1,0 +1,75 @@
+"""What a request gains so that its raw output can be had. The prompt and the sampling stay as they are."""
+
+from dataclasses import dataclass, replace
+
+from toolglass_adapters.model.turn import Request
+from toolglass_adapters.protocols import Protocol
+from toolglass_adapters.stacks import Stack
+from toolglass_adapters.stacks.revealing import Tap
+from toolglass_adapters.wire.headers import Headers
+from toolglass_adapters.wire.jsonio import JsonObject, as_object
+
+
+@dataclass(frozen=True, slots=True)
+class Asking:
+    """One request, as the witness sends it."""
+
+    protocol: Protocol
+    tap: Tap
+    request: Request
+    body: JsonObject
+    """Without the addition, but with any seed."""
+    is_clients: bool
+    """The client asked for the addition itself, and so keeps it."""
+
+    @property
+    def reads_generation(self) -> bool:
+        """Whether the reply itself will hold the raw output."""
+        return self.tap.in_streams or not self.request.stream
+
+    @property
+    def adds(self) -> bool:
+        return self.reads_generation and not self.is_clients
+
+    @property
+    def may_need_replay(self) -> bool:
+        return not (self.reads_generation and self.tap.in_errors)
+
+    def seeded(self, seed: int) -> "Asking":
+        """The same, so that a replay can draw the same sample."""
+        return replace(
+            self, body=self.protocol.with_seed(self.body, seed), request=replace(self.request, seed=seed)
+        )
+
+    def again(self, *, stream: bool) -> "Asking":
+        """The request of a replay."""
+        body = {key: value for key, value in self.body.items() if key != "stream_options"} | {
+            "stream": stream
+        }
+        return replace(self, body=body, request=replace(self.request, stream=stream))
+
+    def smallest(self) -> "Asking":
+        """A request of the same kind that costs next to nothing: one word, one tool and one token."""
+        body = {key: value for key, value in self.body.items() if key not in ("tool_choice", "instructions")}
+        body |= {key: [{"role": "user", "content": "Hi"}] for key in ("messages", "input") if key in body}
+        body |= {"tools": body["tools"][:1]} if isinstance(body.get("tools"), list) else {}
+        return replace(self, body=self.protocol.with_token_limit(body, 1))
+
+    def with_addition(self) -> JsonObject:
+        return {**self.body, **self.tap.fields} if self.adds else self.body
+
+
+def has_seed(body: JsonObject) -> bool:
+    """Whether a request fixes its sample itself. A negative seed asks for a random one."""
+    seed = body.get("seed", as_object(body.get("options")).get("seed"))
+    return seed is not None and not (isinstance(seed, int) and seed < 0)
+
+
+def asking_for(stack: Stack, protocol: Protocol, body: JsonObject, headers: Headers) -> Asking | str:
+    """How to witness a request, or else why it cannot be."""
+    request, tap = protocol.read_request(body), stack.taps.get(protocol.name)
+    if tap is None:
+        return f"{stack.title} does not show the raw output on this API"
+    if request.n > 1:
+        return "the request asks for several choices"
+    return Asking(protocol, tap, request, body, tap.is_asked_for(body, headers))

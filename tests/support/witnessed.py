@@ -1,0 +1,53 @@
+"""The least of a stack that the witness can work with, and a harness's way to ask it."""
+
+import httpx
+
+from tests.support import wire
+from tests.support.stack import tagged, tokens
+
+SAID = tagged("ping", host="db1")
+CALL = wire.assistant(None, wire.call())
+VERSIONS = {"/api/version": {"version": "0.24.0"}, "/props": {"build_info": "b1-abcdef0"}}
+
+
+def with_tokens(message, said):
+    """A whole reply, with the model's tokens as log-probabilities."""
+    reply = wire.completion(message, usage=(300, len(tokens(said))))
+    reply["choices"][0]["logprobs"] = {"content": [{"token": one} for one in tokens(said)]}
+    return reply
+
+
+def stack(version_path, chat):
+    """A script that says which stack it is, and leaves each generation to `chat(peer, seen)`."""
+
+    def script(peer, seen):
+        if seen.target == version_path:
+            return peer.reply(VERSIONS[version_path])
+        if seen.target == wire.CHAT and b"_debug_render_only" not in seen.body:
+            return chat(peer, seen)
+        return peer.reply(b"no such page", 404)
+
+    return script
+
+
+def ollama(chat):
+    return stack("/api/version", chat)
+
+
+def llamacpp(chat):
+    return stack("/props", chat)
+
+
+def generations(upstream):
+    chats = [seen.json() for seen in upstream.requests if seen.target == wire.CHAT]
+    return [body for body in chats if "_debug_render_only" not in body]
+
+
+def ask(proxy, prefix="", timeout=20, **fields):
+    return httpx.post(
+        proxy.url + prefix + wire.CHAT, json=wire.request(**fields), timeout=timeout, trust_env=False
+    )
+
+
+def stored(proxy, reply):
+    return proxy.show(reply.headers["x-toolglass-id"])
