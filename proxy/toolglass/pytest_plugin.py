@@ -40,5 +40,11 @@ def proxy_fixture(
     }
     for marker in reversed(list(request.node.iter_markers("toolglass"))):
         settings |= marker.kwargs
-    with toolglass.serve(**settings) as proxy:
+    try:
+        proxy = toolglass.serve(**settings)
+    except toolglass.ToolglassError as error:
+        if settings["upstream"] is None:
+            error.add_note("Name the stack with `pytest --toolglass-upstream URL`.")
+        raise
+    with proxy:
         yield proxy

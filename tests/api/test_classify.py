@@ -50,6 +50,9 @@ def test_an_sdks_objects_are_read(upstream, stream):
     [
         ({"request": "not json"}, "`request` is not a JSON object"),
         ({"response": {"choices": {1, 2}}}, "`response` holds a set"),
+        ({"response": wire.assistant("Hello")}, "`response` is no whole reply"),
+        ({"response": None}, "`response` is no whole reply"),
+        ({"response": iter([])}, "give a stream as `list"),
         ({"protocol": "grpc"}, "`protocol` 'grpc' is not one of chat,"),
         ({"stack": "olama"}, "`stack` 'olama' is not one of ollama,"),
     ],

@@ -110,6 +110,19 @@ def test_times_may_be_datetimes_or_ages(sqlite_db):
     assert store.report(until=timedelta(days=36500)).groups == []
 
 
+def test_an_age_to_prune_by_may_be_a_timedelta(sqlite_db):
+    record(sqlite_db, [wire.exchange()])
+    store = toolglass.open(sqlite_db)
+    assert store.prune(bodies=timedelta(days=9000)).bodies == 0
+    assert store.prune(bodies=timedelta(microseconds=1)).bodies > 0
+
+
+def test_an_exported_column_never_moves(sqlite_db):
+    record(sqlite_db)
+    toolglass.open(sqlite_db).export("rows.csv")
+    assert Path("rows.csv").read_text().split(",")[39:41] == ["replay_of", "flags"]
+
+
 def test_files_go_out_and_come_back_with_their_bad_lines_named(sqlite_db):
     record(sqlite_db, [wire.exchange()])
     exported = io.BytesIO()
@@ -136,7 +149,10 @@ def test_files_go_out_and_come_back_with_their_bad_lines_named(sqlite_db):
         ),
         (lambda store: store.replay("r", repeats=0), toolglass.ToolglassError, "`repeats` must be from 1"),
         (lambda store: store.prune(), toolglass.ToolglassError, "`bodies`, `verdicts` or `max_size`"),
-        (lambda store: toolglass.run("basics"), toolglass.ToolglassError, "give `model`"),
+        (lambda store: store.check(at_least="tcr=0.8"), toolglass.ToolglassError, "`at_least` takes a dict"),
+        (lambda store: store.prune(bodies=-timedelta(7)), toolglass.ToolglassError, "is not an age"),
+        (lambda store: toolglass.import_files(["no.jsonl"]), toolglass.ToolglassError, "no.jsonl"),
+        (lambda store: toolglass.run(["basics"]), toolglass.ToolglassError, "give `model`"),
     ],
 )
 def test_errors_name_parameters_and_never_flags(sqlite_db, operation, kind, said):

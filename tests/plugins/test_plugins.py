@@ -134,6 +134,11 @@ def test_one_record_and_one_check_make_a_flag_everywhere(installed, sqlite_db, m
         ('name="placeholder_argument"', 'name="prose"', "a flag 'prose' already"),
         ('name="placeholder_argument"', 'name="a,b"', "needs a name of"),
         ('"tool mode is off"', '"tool (mode"', "missing )"),
+        ('"--parser {}"', '"--parser {name}"', "`parser_flags` of the stack 'acme-serve' needs one `{}`"),
+        ('toolglass.Parser("legacy")', '"legacy"', "needs a Parser"),
+        ('advice="review"', 'advice="halt"', "cannot have 'halt' as its `advice`"),
+        ('advice="review"', 'severity="high"', "cannot have 'high' as its `severity`"),
+        ("{share}", "{count}", "as its `finding`"),
     ],
 )
 def test_a_broken_one_is_named_and_can_be_skipped(installed, upstream, monkeypatch, old, new, said):
@@ -182,6 +187,14 @@ with toolglass.serve({upstream.url!r}, channel="rescue") as proxy:
 print(reply.json()["choices"][0]["finish_reason"], proxy.show("last").row["dialect"])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tool_calls acme\n"
+
+
+def test_what_it_prints_reaches_no_program(installed, upstream, monkeypatch):
+    edit(installed, "import toolglass\n", "import toolglass\nprint('loading')\n")
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    script = f"import toolglass\nwith toolglass.serve({upstream.url!r}) as proxy: print(proxy.is_running)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60) == "True\n"
+    assert cli_process("plugins", "--format", "json").json()[0]["name"] == "acme"
 
 
 def test_the_guide_shows_this_example():

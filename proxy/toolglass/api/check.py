@@ -45,6 +45,9 @@ class CheckResult:
 
 
 def _thresholds(bounds: Bounds, option: str) -> list[Threshold]:
+    if any(isinstance(one, str) for one in ([] if isinstance(bounds, Mapping) else list[object](bounds))):
+        raise ToolglassError(Option(option), ' takes a dict, such as {"tcr": 0.8}')
+
     return [
         Threshold(
             checked_rate(rate, GATE_RATES),
@@ -122,6 +125,8 @@ def check(
     """
     thresholds = _thresholds(at_least, "at_least") + _thresholds(at_most, "at_most")
     rates, size = [checked_rate(one) for one in parsing.names(rate)], parsing.margin(margin)
+    if not isinstance(threshold, Mapping | None):
+        raise ToolglassError(Option("threshold"), ' takes a dict, such as {"max_repeats": 3}')
     if threshold and not guard:
         raise ToolglassError(Option("threshold"), " is for ", Option("guard"))
     if not thresholds and baseline is None and not guard:

@@ -1,5 +1,6 @@
 """`import_files`: adds exchanges that were recorded elsewhere."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from toolglass.api.bad_lines import BadLine, BadLines
 from toolglass.api.connect import migrated, settings_from
 from toolglass.recorder.files import load_tools, open_text
 from toolglass.recorder.importer import ImportDefaults, Importer
-from toolglass.util.files import FilePath
+from toolglass.util.files import FilePath, flattened
 from toolglass.util.monitor import SILENT, Monitor
 from toolglass.util.text import count
 
@@ -34,7 +35,7 @@ class ImportResult:
 
 
 def import_files(
-    *files: FilePath,
+    *files: FilePath | Sequence[FilePath],
     db: FilePath | None = None,
     run: str | None = None,
     tools: FilePath | None = None,
@@ -48,7 +49,7 @@ def import_files(
     """
     settings, results = settings_from(config, db), []
     offered = load_tools(Path(tools)) if tools else []
-    for path in map(Path, files):
+    for path in map(Path, flattened(files)):
         given = ImportDefaults(path.name.partition(".")[0], run, model, offered, settings.policy)
         bad = BadLines(path, monitor)
         with open_text(path) as file, migrated(settings) as database:

@@ -1,7 +1,7 @@
 """`classify`: the verdict on one exchange, with no server and no database."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from toolglass import verdicts
@@ -22,7 +22,8 @@ def _as_data(given: object, option: str) -> Any:
 
     def dumped(value: Any) -> Any:
         if not hasattr(value, "model_dump"):
-            raise ToolglassError(Option(option), f" holds a {type(value).__name__}, which is not JSON")
+            hint = "; give a stream as `list(stream)`" if isinstance(value, Iterator) else ""
+            raise ToolglassError(Option(option), f" holds a {type(value).__name__}, which is not JSON{hint}")
         return value.model_dump(mode="json", exclude_unset=True)
 
     return json.loads(json.dumps(given, default=dumped))
@@ -44,6 +45,11 @@ def _as_stream(chunks: Sequence[object]) -> bytes:
     if any("done" in event for event in events):  # Ollama's own API
         return b"".join(dumps(event) + b"\n" for event in events)
     return b"".join(sse.encode(event) for event in events)
+
+
+def _is_a_reply(body: bytes) -> bool:
+    replies = (protocol.read_reply(body) for protocol in PROTOCOLS)
+    return any(reply.is_api or reply.error is not None for reply in replies)
 
 
 def _protocol_of(request: JsonObject, response: bytes) -> Protocol:
@@ -74,6 +80,10 @@ def classify(
     answered = _as_stream(response) if isinstance(response, list | tuple) else _as_bytes(response, "response")
     if (parsed := load_object(asked)) is None and status < 400:
         raise ToolglassError(Option("request"), " is not a JSON object")
+    if status < 400 and not isinstance(response, str | bytes | list | tuple) and not _is_a_reply(answered):
+        raise ToolglassError(
+            Option("response"), " is no whole reply of any API; give all that the client returned"
+        )
     parsing.check_range(status, 100, 999, "status")
     if protocol is not None:
         parsing.check_choice(protocol, _BY_NAME, "protocol")

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass
+from datetime import timedelta
 
 from toolglass.api.connect import settings_from
 from toolglass.api.handle import Handle, filters_from
@@ -87,8 +88,8 @@ def rescore(self: Handle, *, monitor: Monitor = SILENT) -> int:
 def prune(
     self: Handle,
     *,
-    bodies: str | None = None,
-    verdicts: str | None = None,
+    bodies: str | timedelta | None = None,
+    verdicts: str | timedelta | None = None,
     max_size: str | None = None,
     shrink: bool = False,
     monitor: Monitor = SILENT,

@@ -7,16 +7,19 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from string import Formatter
+from typing import get_args
 
 from toolglass.errors import PluginError
 from toolglass.verdicts import checks
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import OUTCOMES, OUTSIDE_RATES
-from toolglass.verdicts.records import UNCHECKED, Check, Flag, Unchecked
+from toolglass.verdicts.records import UNCHECKED, Advice, Check, Explains, Flag, Unchecked
 from toolglass.verdicts.verdict import LOADED_PLUGINS
 from toolglass_adapters import dialects, stacks
 from toolglass_adapters.dialects import Dialect
@@ -25,6 +28,7 @@ from toolglass_adapters.dialects.cursor import Cursor
 from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.turn import Call, Reply
 from toolglass_adapters.stacks import Stack
+from toolglass_adapters.stacks.base import Parser, VersionRange
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject
 
@@ -111,6 +115,40 @@ def _guarded_flag(flag: Flag, check: Check, plugin: Plugin) -> Flag:
     return replace(flag, check=guarded)
 
 
+def _validate_stack(stack: Stack) -> None:
+    for signature in stack.signatures:
+        re.compile(signature.pattern)
+        Outcome(signature.outcome), Blame(signature.blame)
+    versions: list[Stack | VersionRange] = [stack, *stack.versions]
+    for version in versions:
+        if not all(isinstance(parser, Parser) for parser in version.parsers.values()):
+            raise ValueError(f"the stack {stack.name!r} needs a Parser for each of its `parsers`")
+        if not all(isinstance(fix, str) for fix in version.fixes.values()):
+            raise ValueError(f"the stack {stack.name!r} needs a text for each of its `fixes`")
+    for key, template in (("parser_flags", stack.parser_flags or "{}"), ("parser_step", stack.parser_step)):
+        if _fields_in(template) != [""]:
+            raise ValueError(f"`{key}` of the stack {stack.name!r} needs one `{{}}`, and no other field")
+
+
+def _validate_flag(flag: Flag) -> None:
+    is_allowed = {
+        "check": callable(flag.check),
+        "blame": flag.blame in (None, *Blame),
+        "severity": isinstance(flag.severity, int) and 0 <= flag.severity <= 100,
+        "advice": flag.advice in (None, *get_args(Advice)),
+        "explains": flag.explains in get_args(Explains),
+        "meaning": isinstance(flag.meaning, str),
+        "finding": set(_fields_in(flag.finding or "")) <= {"share"},
+    }
+    for key, allowed in is_allowed.items():
+        if not allowed:
+            raise ValueError(f"the flag {flag.name!r} cannot have {getattr(flag, key)!r} as its `{key}`")
+
+
+def _fields_in(template: str) -> list[str]:
+    return [name for _, name, _, _ in Formatter().parse(template) if name is not None]
+
+
 def _validate(part: object, taken: set[tuple[type, str]]) -> None:
     """Raises ValueError for a part that could not be registered."""
     if not isinstance(part, Stack | Dialect | Flag):
@@ -122,14 +160,12 @@ def _validate(part: object, taken: set[tuple[type, str]]) -> None:
         raise ValueError(f"there is a {kind} {part.name!r} already")
     taken.add((type(part), part.name))
     if isinstance(part, Stack):
-        for signature in part.signatures:
-            re.compile(signature.pattern)
-            Outcome(signature.outcome), Blame(signature.blame)
+        _validate_stack(part)
     elif isinstance(part, Dialect):
         if not part.forms or not all(isinstance(form, Form) and form.first_character for form in part.forms):
             raise ValueError(f"the dialect {part.name!r} needs forms, each with an opener")
-    elif not callable(part.check) or part.blame not in (None, *Blame):
-        raise ValueError(f"the flag {part.name!r} needs a function as its check, and a Blame or None")
+    else:
+        _validate_flag(part)
 
 
 def _register(part: Stack | Dialect | Flag, plugin: Plugin) -> None:
@@ -151,7 +187,8 @@ def _load(entry: EntryPoint) -> None:
     taken: set[tuple[type, str]] = {(Stack, name) for name in (*stacks.BY_NAME, stacks.GENERIC.name)}
     taken |= {(Dialect, name) for name in dialects.BY_NAME} | {(Flag, name) for name in (*FLAGS, *OUTCOMES)}
     try:
-        found = entry.load()
+        with redirect_stdout(sys.stderr):  # a command's output may be read by a program
+            found = entry.load()
         parts = found if isinstance(found, list | tuple) else [found]
         for part in parts:
             _validate(part, taken)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -98,7 +99,11 @@ def _size(text: str) -> str:
     return text
 
 
-Age = Annotated[str, BeforeValidator(str), AfterValidator(_age)]
+def _as_text(given: object) -> str:
+    return f"{given.total_seconds():f}s" if isinstance(given, timedelta) else str(given)
+
+
+Age = Annotated[str, BeforeValidator(_as_text), AfterValidator(_age)]
 
 
 class Retention(Section):

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 
 from toolglass.config.plugins import load_plugins, load_the_same
 from toolglass.config.settings import Settings
@@ -24,12 +24,20 @@ _LONGEST_EVENT = 2**26
 log = logging.getLogger(__name__)
 
 
+@cache
+def _event_pipe() -> int:
+    """A child's standard output. Whatever else is printed there, as by a plug-in, goes to standard error."""
+    pipe = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return pipe
+
+
 def emit(**event: object) -> None:
     """Sends an event from a child to its parent."""
     with suppress(OSError):  # the parent may have been killed, and the work still has to be finished
         line = memoryview(dumps(event) + b"\n")
         while line:
-            line = line[os.write(sys.stdout.fileno(), line) :]
+            line = line[os.write(_event_pipe(), line) :]
 
 
 def child_command(module: str) -> list[str]:
@@ -47,6 +55,7 @@ def child_options(settings: Settings) -> JsonObject:
 def run_child(work: Callable[[Settings, JsonObject], None]) -> None:
     """A child's start: it reads its options and loads its parent's plug-ins, and then does its work."""
     logging.basicConfig(format="toolglass: %(message)s")
+    _event_pipe()
     options = loads(sys.stdin.readline())
     try:
         load_the_same(options["plugins"])
