@@ -91,8 +91,10 @@ class Proxy(Store):
 
     def connected(self, *, writable: bool = False) -> AbstractContextManager[Database]:
         if self.is_running:
-            self._wait_for_evidence()
+            # In this order: a replay is pending only once its exchange's record has ended.
             record_spooled(self.settings, _LAST_RECORDS_S)
+            self._wait_for_evidence()
+            record_spooled(self.settings, 0)
         return super().connected(writable=writable)
 
     def stop(self) -> None:
