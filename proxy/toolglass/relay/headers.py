@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import TypeAlias
 
+from multidict import CIMultiDict
+
 from toolglass.relay import labels
 from toolglass_adapters.wire.headers import Headers
 
@@ -56,3 +58,9 @@ def for_new_body(headers: RawHeaders, body: bytes | None = None) -> RawHeaders:
     """The headers without what described the old body. A stream's new length is not known."""
     kept = [pair for pair in headers if pair[0] not in DESCRIBE_BODY]
     return kept if body is None else [*kept, (b"content-length", b"%d" % len(body))]
+
+
+def drop_body_headers(sent: CIMultiDict[str]) -> None:
+    """Takes out what described a request's old body."""
+    for name in DESCRIBE_BODY:
+        sent.popall(name.decode(), None)

@@ -184,8 +184,7 @@ class Transfer:
             CIMultiDict(self._headers),
         )
         if rewrite.body:
-            for name in headers.DESCRIBE_BODY:
-                sent_headers.popall(name.decode(), None)
+            headers.drop_body_headers(sent_headers)
         if rewrite.new_restorer:
             sent_headers["accept-encoding"] = (
                 "identity"  # a compressed stream could not be passed on as it comes

@@ -69,8 +69,7 @@ class WitnessedRequest:
         asking, sent = self.asking, sent.copy()
         if self._is_seeded or (asking.adds and asking.tap.fields):
             body = dumps(asking.with_addition())
-            for name in headers.DESCRIBE_BODY:
-                sent.popall(name.decode(), None)
+            headers.drop_body_headers(sent)
         if asking.adds:
             sent.update(asking.tap.headers)
         sent["accept-encoding"] = "identity"
@@ -120,8 +119,7 @@ class WitnessedRequest:
     ) -> AnyReply:
         """Gets the error that the addition turned into a stream with nothing in it."""
         sent, deadline_s = sent.copy(), max(_LEAST_DEADLINE_S, 3 * took_s)
-        for name in headers.DESCRIBE_BODY:
-            sent.popall(name.decode(), None)
+        headers.drop_body_headers(sent)
         try:
             async with asyncio.timeout(deadline_s):
                 return await send(sent, dumps(self.asking.body))

@@ -43,11 +43,16 @@ def _shown(value: object, other: object) -> str:
     return re.sub(r" {2,}", lambda spaces: "␣" * len(spaces[0]), text)
 
 
+def as_if_lost(text: str) -> str:
+    """A text in which each run of characters that are not ASCII is one lost character."""
+    return re.sub(r"[^\0-\x7f]+", LOST, text)
+
+
 def same_text(written: str, arrived: str) -> bool:
     """Whether two texts are equal, where a lost character matches any that are not ASCII."""
     if LOST not in written:
         return written == arrived
-    return re.sub(r"[^\0-\x7f]+", LOST, written) == re.sub(r"[^\0-\x7f]+", LOST, arrived)
+    return as_if_lost(written) == as_if_lost(arrived)
 
 
 def _changes(written: object, arrived: object, path: str) -> Iterator[Change]:

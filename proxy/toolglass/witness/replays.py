@@ -1,8 +1,6 @@
 """Whether a replay drew the same sample as the reply that it repeats. Only then does it count."""
 
-import re
-
-from toolglass.verdicts.differences import LOST
+from toolglass.verdicts.differences import LOST, as_if_lost
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.wire.jsonio import dumps
 
@@ -25,7 +23,7 @@ def is_same_reply(first: Reply, replay: Reply) -> bool:
 def extends(text: str, shown: str) -> bool:
     """Whether a raw output starts with the tokens that a stream showed before it broke."""
     if LOST in shown:
-        text, shown = (re.sub(r"[^\0-\x7f]+", LOST, one) for one in (text, shown))
+        text, shown = as_if_lost(text), as_if_lost(shown)
     return bool(shown.strip()) and text.startswith(shown)
 
 
