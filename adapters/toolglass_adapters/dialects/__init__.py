@@ -2,7 +2,15 @@
 
 from toolglass_adapters.dialects.base import Dialect
 from toolglass_adapters.dialects.registry import BY_NAME, DIALECTS, register
-from toolglass_adapters.dialects.scan import Reading, Scanner, Span, beside, read_text, without_reasoning
+from toolglass_adapters.dialects.scan import (
+    Reading,
+    Scanner,
+    Span,
+    beside,
+    is_call_marker,
+    read_text,
+    without_reasoning,
+)
 
 __all__ = [
     "BY_NAME",
@@ -12,6 +20,7 @@ __all__ = [
     "Scanner",
     "Span",
     "beside",
+    "is_call_marker",
     "read_text",
     "register",
     "without_reasoning",

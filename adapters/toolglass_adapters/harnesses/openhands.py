@@ -2,4 +2,10 @@
 
 from toolglass_adapters.harnesses.base import Harness
 
-OPENHANDS = Harness(name="openhands", title="OpenHands", session_headers=("x-litellm-session-id",))
+OPENHANDS = Harness(
+    name="openhands",
+    title="OpenHands",
+    session_headers=("x-litellm-session-id",),
+    error_forms=(r"\[An error occurred during execution", r"No replacement was performed"),
+    error_endings=(r"\[Command finished with exit code [1-9]\d*\]",),
+)

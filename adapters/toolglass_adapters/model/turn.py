@@ -10,6 +10,9 @@ Choice: TypeAlias = Literal["auto", "none", "required"]
 Finish: TypeAlias = Literal["stop", "length", "calls", "filtered"]
 CUT: tuple[Finish, ...] = ("length", "filtered")
 """The finishes that are not the model's own."""
+ToolKind: TypeAlias = Literal["function", "custom", "built_in", "server"]
+"""A `custom` tool takes plain text. The API fixes the form of the other two: the harness runs a `built_in`
+one, and the server runs a `server` one within its reply."""
 
 
 @dataclass(slots=True)
@@ -17,8 +20,15 @@ class Tool:
     name: str
     description: str = ""
     schema: JsonObject | None = None
-    freeform: bool = False
-    """Built in, or taking plain text, so that there is no JSON Schema to break."""
+    kind: ToolKind = "function"
+    namespace: str = ""
+    deferred: bool = False
+    """It stays out of the prompt until a search loads it."""
+
+    @property
+    def freeform(self) -> bool:
+        """Whether there is no JSON Schema to break."""
+        return self.kind != "function"
 
     @property
     def takes_parameters(self) -> bool:
@@ -45,8 +55,13 @@ class Call:
     """Its dialect writes every value as bare text, so that only the schema gives it a type."""
     lacks_marker: bool = False
     """It is broken only for want of a closing marker, which a stack can take out of the text."""
-    built_in: bool = False
-    """A tool that the server runs itself, under a name of its own."""
+    kind: ToolKind = "function"
+    namespace: str = ""
+
+    @property
+    def built_in(self) -> bool:
+        """Whether its name and form are the API's own."""
+        return self.kind in ("built_in", "server")
 
 
 def not_json(name: str, raw: str, subject: str, error: ValueError, call_id: str = "") -> Call:
@@ -84,6 +99,10 @@ class Message:
     """For a tool result, the call that it answers."""
     media: int = 0
     """A checksum of the parts that are not text, such as images."""
+    has_reasoning: bool = False
+    """Whether an assistant turn comes with its reasoning, in a field of its own."""
+    is_error: bool | None = None
+    """For a tool result, what the protocol's own mark says. None where there is no mark."""
 
 
 @dataclass(slots=True)
@@ -93,15 +112,25 @@ class Request:
     tools: dict[str, Tool] = field(default_factory=dict)
     choice: Choice = "auto"
     chosen_tool: str | None = None
+    allowed_tools: tuple[str, ...] | None = None
+    """The names that `tool_choice` limits the model to."""
     parallel: bool = True
     n: int = 1
     max_tokens: int | None = None
     stream: bool = False
     seed: int | None = None
-    has_stop_strings: bool = False
+    stop: tuple[str, ...] = ()
+    format_field: str | None = None
+    """The field that holds the reply to a JSON format, if one does."""
+    keeps_reasoning: bool = False
+    """Whether it asks the chat template to render the reasoning of earlier turns."""
+    has_retired_tools: bool = False
+    """Whether its tools came in `functions`."""
     temperature: float | None = None
     previous_id: str = ""
     """The stored reply that this request continues."""
+    is_partial: bool = False
+    """Whether the server holds part of the history."""
 
     @property
     def follows_result(self) -> bool:
@@ -121,13 +150,20 @@ class Reply:
     finish: Finish | None = None
     finish_reason: str | None = None
     """The stack's own word for `finish`."""
+    stopped_at: str | None = None
+    """The stop string that ended it, where the stack says which."""
     end_marker: bool = False
+    not_an_answer: str | None = None
+    """What it is, if it only acknowledges the request."""
+    loaded_tools: list[Tool] = field(default_factory=list)
+    """Those that the server's own search added on the way."""
     error: str | None = None
     error_code: str = ""
     id: str = ""
     """Only where a later request can refer to it."""
     prompt_tokens: int | None = None
     """Cached tokens included."""
+    cached_tokens: int | None = None
     completion_tokens: int | None = None
     reasoning_tokens: int = 0
     choices: int = 0
@@ -136,3 +172,8 @@ class Reply:
     """The first object of the body. Stacks are recognised by it and by `closing`."""
     closing: JsonObject = field(default_factory=dict)
     """The object that carried the finish reason."""
+
+    @property
+    def calls_to_run(self) -> list[Call]:
+        """The calls that the server leaves to the harness."""
+        return [call for call in self.calls if call.kind != "server"]

@@ -68,7 +68,19 @@ def function_tool(spec: JsonObject, schema_key: str = "parameters") -> Tool:
         as_text(spec.get("name")),
         as_text(spec.get("description")),
         schema if isinstance(schema, dict) else None,
+        deferred=spec.get("defer_loading") is True,
     )
+
+
+def stop_strings(given: object) -> tuple[str, ...]:
+    return tuple(
+        one for one in (given if isinstance(given, list) else [given]) if one and isinstance(one, str)
+    )
+
+
+def is_json_format(given: object) -> bool:
+    """Whether an object such as `response_format` asks for anything but free text."""
+    return as_object(given).get("type") not in (None, "text")
 
 
 def error_in(body: JsonObject) -> str | None:

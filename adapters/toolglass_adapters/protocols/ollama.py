@@ -25,11 +25,24 @@ def read_request(body: JsonObject) -> Request:
     shared = {key: body.get(key) for key in ("model", "messages", "tools")}
     sampling = {key: options.get(key) for key in ("seed", "stop", "temperature")}
     limits = {"max_tokens": options.get("num_predict"), "stream": body.get("stream") is not False}
-    return chat.read_request(shared | sampling | limits)
+    request = chat.read_request(shared | sampling | limits)
+    request.format_field = "format" if body.get("format") else None
+    for message in request.messages:
+        _as_regular(message.calls)
+    return request
+
+
+def _as_regular(calls: list[Call]) -> list[Call]:
+    """Here, arguments are meant to be an object."""
+    for call in calls:
+        call.irregular = None
+    return calls
 
 
 def _calls(message: JsonObject) -> list[Call]:
-    return chat.read_message({**message, "role": "assistant"}).calls if message.get("tool_calls") else []
+    if not message.get("tool_calls"):
+        return []
+    return _as_regular(chat.read_message({**message, "role": "assistant"}).calls)
 
 
 def read_reply(body: bytes) -> Reply:
@@ -47,6 +60,8 @@ def read_reply(body: bytes) -> Reply:
         if found.get("done") is True:
             reply.end_marker, reply.finish_reason = True, as_text(found.get("done_reason")) or None
             reply.finish = "length" if reply.finish_reason == "length" else "stop"
+            if reply.finish_reason in ("load", "unload"):
+                reply.not_an_answer = f"it only asked the server to {reply.finish_reason} the model"
             reply.prompt_tokens = as_count(found.get("prompt_eval_count"))
             reply.completion_tokens = as_count(found.get("eval_count"))
     reply.content, reply.reasoning = "".join(content), "".join(reasoning)

@@ -10,6 +10,7 @@ from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.base import Signature, Stack
 from toolglass_adapters.stacks.generic import GENERIC
 from toolglass_adapters.stacks.hosted import GROQ, LM_STUDIO, OPENAI, OPENROUTER
+from toolglass_adapters.stacks.litellm import LITELLM
 from toolglass_adapters.stacks.llamacpp import LLAMACPP
 from toolglass_adapters.stacks.ollama import OLLAMA
 from toolglass_adapters.stacks.sglang import SGLANG
@@ -23,6 +24,7 @@ __all__ = [
     "STACKS",
     "KnownError",
     "Stack",
+    "as_said_by",
     "known_error",
     "recognise",
     "register",
@@ -64,7 +66,7 @@ def register(stack: Stack) -> None:
     _learn_errors(stack)
 
 
-for _built_in in (OLLAMA, LLAMACPP, VLLM, SGLANG, LM_STUDIO, OPENROUTER, GROQ, OPENAI):
+for _built_in in (OLLAMA, LLAMACPP, VLLM, SGLANG, LM_STUDIO, OPENROUTER, GROQ, OPENAI, LITELLM):
     register(_built_in)
 _learn_errors(GENERIC)
 
@@ -114,3 +116,10 @@ def known_error(message: str, status: int, request: Request) -> KnownError | Non
         if met[known.signature.needs] and (found := re.search(known.signature.pattern, head))
     ]
     return min(matches)[3] if matches else None
+
+
+def as_said_by(stack: Stack | None, known: KnownError) -> KnownError:
+    """A stack's own error of the same name, for one that it passes on from the stack that it runs."""
+    if stack is None or stack.runs != known.stack.name:
+        return known
+    return KNOWN_ERRORS.get(f"{stack.name}:{known.signature.name}", known)

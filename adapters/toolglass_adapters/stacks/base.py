@@ -109,6 +109,16 @@ class Stack:
     # Its quirks
     cuts_prompts: bool = False
     """Whether it shortens a prompt that does not fit, and says nothing."""
+    counts_whole_prompt: bool = True
+    """Whether its count of prompt tokens is that of a rendered prompt. A host's may leave tools out."""
+    formats_allow_calls: bool = False
+    """Whether a model can still call tools when the reply is held to a JSON format."""
+    only_functions_on: Sequence[str] = ()
+    """The APIs on which it leaves out, and says nothing of, every tool that is not a plain function."""
+    runs: str | None = None
+    """The stack that it runs inside itself, and whose errors it passes on."""
+    is_gateway: bool = False
+    """Whether it only passes requests on to another server."""
     loses_slots: bool = False
     """Whether a parser's error part-way through a reply can leave a slot taken for good."""
     closes_after_stream: str | None = None

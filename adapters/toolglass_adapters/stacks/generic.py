@@ -35,6 +35,24 @@ GENERIC = Stack(
             needs="broken_call",
         ),
         Signature(
+            "unread_call",
+            Outcome.SERVER_PARSE_FAILURE,
+            r"^the finish reason is MALFORMED_FUNCTION_CALL",
+            "it could not read the model's call",
+            fix="Send the request again. If it keeps happening, simplify the tool's schema.",
+            identifies=False,
+        ),
+        Signature(
+            "only_functions",
+            Outcome.REJECTED,
+            r"(?i)'type' of tool must be 'function'|(?:unsupported|unknown) tool type"
+            r"|only function tools are supported",
+            "it takes only tools of type `function`, and the API allows others",
+            Blame.STACK,
+            "Turn off the harness's other tools, such as web search and namespaces, or upgrade the server.",
+            identifies=False,
+        ),
+        Signature(
             "unknown_model",
             Outcome.REJECTED,
             r"\[model_not_found\]|[Tt]he model `[^`]{1,200}` does not exist",
@@ -46,7 +64,7 @@ GENERIC = Stack(
         Signature(
             "template",
             Outcome.REJECTED,
-            r"(?i)roles must alternate|system role not supported",
+            r"(?i)roles must alternate|system role not supported|system message must be at the beginning",
             "the chat template does not accept this order of messages",
             fix="Reorder the messages as the template asks, or serve the model with another template.",
             identifies=False,
@@ -54,7 +72,8 @@ GENERIC = Stack(
         Signature(
             "context",
             Outcome.REJECTED,
-            r"(?i)exceeds? the (?:\w+ )?context (?:length|size|window)|context[ _]length[ _]exceeded",
+            r"(?i)exceeds? the (?:\w+ )?context (?:length|size|window)|context[ _]length[ _]exceeded"
+            r"|prompt is too long: \d|ContextWindowExceededError",
             "the prompt does not fit the context",
             fix="Shorten the history, or raise the server's context size.",
             identifies=False,

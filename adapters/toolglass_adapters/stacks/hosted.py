@@ -41,6 +41,9 @@ OPENROUTER = Stack(
     recognise=lambda _headers, reply: (
         "" if "provider" in reply.envelope and as_text(reply.envelope.get("id")).startswith("gen-") else None
     ),
+    counts_whole_prompt=False,
+    formats_allow_calls=True,
+    is_gateway=True,
     signatures=(
         Signature(
             "no_provider",
@@ -72,6 +75,7 @@ OPENAI = Stack(
     name="openai",
     title="OpenAI",
     recognise=lambda headers, _reply: "" if header(headers, "openai-version") else None,
+    formats_allow_calls=True,
     signatures=(
         Signature(
             "schema",

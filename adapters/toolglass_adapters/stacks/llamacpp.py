@@ -100,6 +100,7 @@ LLAMACPP = Stack(
         )
     },
     closes_after_stream=_SERVER,
+    only_functions_on=("responses",),
     token_keys=("completion_probabilities", "tokens"),
     seen_live=True,
     signatures=(
@@ -149,6 +150,30 @@ LLAMACPP = Stack(
             fix="Start llama-server with a larger `-c`, or fewer slots (`-np`).",
         ),
         Signature(
+            "full_context",
+            Outcome.SERVER_ERROR,
+            r"Context size has been exceeded",
+            "the context, which its slots share, filled up during the reply",
+            Blame.STACK,
+            "Start llama-server with a larger `-c`, or fewer slots (`-np`).",
+        ),
+        Signature(
+            "logprobs",
+            Outcome.REJECTED,
+            r"logprobs is not supported with tools \+ stream",
+            "it gives no `logprobs` for a stream with tools",
+            Blame.STACK,
+            "Send no `logprobs` with tools, or do not stream.",
+        ),
+        Signature(
+            "unknown_item",
+            Outcome.REJECTED,
+            r"Cannot determine type of 'item'",
+            "it does not know one of the input's items",
+            Blame.STACK,
+            "Turn off the harness's tools that are not of type `function`, or have it use Chat Completions.",
+        ),
+        Signature(
             "schema",
             Outcome.REJECTED,
             r"Unable to generate parser for this template|JSON schema conversion failed"
@@ -163,6 +188,7 @@ LLAMACPP = Stack(
             r"^\[json\.exception\.",
             "it could not read the request's JSON",
             Blame.HARNESS,
+            "Correct the field that the message names.",
         ),
         Signature(
             "template",

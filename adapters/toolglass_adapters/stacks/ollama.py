@@ -6,7 +6,7 @@ from collections.abc import Callable
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import CHAT, protocol_for
-from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint
+from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, VersionRange
 from toolglass_adapters.stacks.revealing import (
     Completion,
     Piece,
@@ -21,6 +21,13 @@ from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
 _LATEST = ":latest"
+_RUNS_LLAMA_SERVER = "0.30.0"
+_PASSED_ON = re.compile(r'\{"error":\{"code":\d+,"message":|llama-server (?:chat|completion) error')
+_RENDER_TOOLS = "Make the Modelfile's `TEMPLATE` render `.Tools` on every turn."
+_DERIVED_PARSER = (
+    "Use a Modelfile `TEMPLATE` that writes calls the way this model does: Ollama derives its parser from "
+    "the template."
+)
 _CHAT_SAMPLING = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
 _LARGER_CONTEXT = "Raise the context with `OLLAMA_CONTEXT_LENGTH`, or `PARAMETER num_ctx` in a Modelfile."
 _CHECK_PARSER = "Check that the Modelfile's `PARSER` and `TEMPLATE` belong to this model, and upgrade Ollama."
@@ -31,6 +38,7 @@ def _recognise(_headers: Headers, reply: Reply) -> str | None:
     own_error = (
         error.get("type") == "api_error" and [error.get(key, 0) for key in ("param", "code")] == [None] * 2
     )
+    own_error |= bool(_PASSED_ON.match(reply.error or "")) and error.get("code") is None
     own_api = "done" in reply.envelope and "created_at" in reply.envelope
     return "" if own_error or own_api or reply.envelope.get("system_fingerprint") == "fp_ollama" else None
 
@@ -115,6 +123,17 @@ OLLAMA = Stack(
     parser_flags="PARSER {}",
     parser_step="give the model a Modelfile with `{}`",
     parsers={"qwen3_xml": Parser("qwen3-coder", "Qwen3.5 needs `qwen3.5`."), "glm": Parser("glm-4.7")},
+    runs="llama.cpp",
+    versions=(
+        VersionRange(
+            before=_RUNS_LLAMA_SERVER,
+            fixes={
+                FlagName.TOOLS_DROPPED: f"{_RENDER_TOOLS} A `RENDERER` overrides it: "
+                "see `ollama show --modelfile`.",
+                Outcome.TEXT_CALL: f"{_DERIVED_PARSER} A `PARSER` line overrides that.",
+            },
+        ),
+    ),
     loses_slots=True,
     implied_tag=_LATEST,
     token_keys=("context",),
@@ -127,6 +146,15 @@ OLLAMA = Stack(
             r"error parsing tool call|llama-server returned invalid tool call arguments",
             "its parser could not read the model's call",
             fix=_CHECK_PARSER,
+        ),
+        Signature(
+            "built_in_parser",
+            Outcome.SERVER_PARSE_FAILURE,
+            r"incomplete GLM tool call|mismatched arg_key and arg_value counts|empty function name"
+            r"|failed to parse [\w. ]{1,30} tool call(?! arguments)",
+            "its parser could not read the model's call",
+            fix=_CHECK_PARSER,
+            needs="server_fault",
         ),
         Signature(
             "model_parser",
@@ -172,6 +200,29 @@ OLLAMA = Stack(
             fix=_LARGER_CONTEXT,
         ),
         Signature(
+            "model_context",
+            Outcome.REJECTED,
+            r"input length \(\d+ tokens\) exceeds the model's maximum context length",
+            "the prompt is longer than the model can take",
+            fix="That is the model's own limit, so shorten the history, or use another model.",
+        ),
+        Signature(
+            "full_context",
+            Outcome.SERVER_ERROR,
+            r"llama-server \w+ error.{0,80}Context size has been exceeded",
+            "the context filled up during the reply",
+            Blame.STACK,
+            f"{_LARGER_CONTEXT} Or lower `OLLAMA_NUM_PARALLEL`.",
+        ),
+        Signature(
+            "logprobs",
+            Outcome.REJECTED,
+            r"llama-server \w+ error.{0,80}logprobs is not supported with tools",
+            "it gives no `logprobs` with tools for this model, streamed or not",
+            Blame.STACK,
+            "Send no `logprobs` with tools. `toolglass explain` shows the raw output without them.",
+        ),
+        Signature(
             "no_user_query",
             Outcome.REJECTED,
             r"no user query found in messages",
@@ -193,14 +244,20 @@ OLLAMA = Stack(
             "runner_stopped",
             Outcome.SERVER_ERROR,
             r"model runner has unexpectedly stopped|llama runner process has terminated"
-            r"|model requires more system memory",
+            r"|model requires more system memory|an error was encountered while running the model"
+            r"|llama-server (?:process has terminated|process no longer running|reported out-of-memory)"
+            r"|mlx runner (?:failed|exited unexpectedly)",
             "its model runner stopped",
             Blame.STACK,
             "Read Ollama's server log. Too little memory is the usual cause.",
         ),
     ),
     fixes={
-        FlagName.TOOLS_DROPPED: "Make the Modelfile's `TEMPLATE` render `.Tools` on every turn.",
+        FlagName.TOOLS_DROPPED: (
+            "See in `ollama show --modelfile` what makes the prompt. A `RENDERER` comes first, and must be "
+            "this model's. Otherwise write a `TEMPLATE` that renders `.Tools` on every turn, and start "
+            "Ollama with `OLLAMA_GO_TEMPLATE=1`, or it may use the GGUF's own template instead."
+        ),
         FlagName.OUTPUT_SWALLOWED: "Ollama discards a call that is broken, cut off or names an unknown tool.",
         FlagName.TOOL_CHOICE_IGNORED: (
             "Ollama ignores `tool_choice`. Offer only the tools that may be called."
@@ -214,9 +271,14 @@ OLLAMA = Stack(
         ),
         FlagName.PROMPT_TRUNCATED: _LARGER_CONTEXT,
         Outcome.TEXT_CALL: (
-            "Use a Modelfile `TEMPLATE` that writes calls the way this model does: Ollama derives its "
-            "parser from the template."
+            "Give the model a Modelfile with the `PARSER` of its family. Without one, calls are read as "
+            "the template in use writes them, so check that it belongs to this model."
         ),
+        "llama.cpp:output_parser": _CHECK_PARSER,
+        "llama.cpp:template": "Reorder the messages as the template asks, "
+        "or give the model another `TEMPLATE`.",
+        "llama.cpp:schema": "Simplify the schemas (anchor each `pattern`, drop large `maxLength`), "
+        "or offer fewer tools.",
         Outcome.SERVER_ERROR: (
             "Ollama drops errors that happen part-way through a reply. Its server log has them."
         ),

@@ -62,7 +62,7 @@ class CallRestorer:
         first = next((span for span in scanner.spans if span.parses), None)
         scanner.spans.clear()
         self._has_call = first is not None
-        end = first.start if first else scanner.pos
+        end = first.start if first else scanner.settled
         # White space is no content if only calls follow it.
         if self._passed or self._text[self._blank : end].strip():
             return end

@@ -1,26 +1,20 @@
 """The guard: a cheap judgement of one step, so that a decision need not wait for the end of its episode."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.config.sections import Guard
 from toolglass.util.text import count
 from toolglass.verdicts.causes import record_of
-from toolglass.verdicts.steps import steps_backwards
+from toolglass.verdicts.loops import STEPS_READ, loops_in
+from toolglass.verdicts.steps import failures_in_a_row, unattended_steps
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.turn import Message
 
 Action: TypeAlias = Literal["continue", "retry", "stop", "review"]
 
-_LONGEST_CYCLE = 4
-_LOOKED_AT = 400  # steps
-_ERROR = re.compile(
-    r"\W{0,4}(?:\w*error|\w*exception|traceback|failed|failure)\b"
-    r"""(?!["']?: ?(?:null|false|none|0|""|\[\]))""",
-    re.I,
-)
 _RETRY_SCORE = 0.5
 
 
@@ -40,47 +34,11 @@ class Decision(NamedTuple):
     reason: str
 
 
-class _Summary(NamedTuple):
-    """A step, reduced to what two steps must share to be the same."""
-
-    action: object
-    calls: bool
-    results: list[str]
-
-
-def _latest_steps(messages: Sequence[Message]) -> list[_Summary]:
-    """The answered steps, newest first, back to where a person last stepped in between calls."""
-    steps: list[_Summary] = []
-    for step in steps_backwards(messages):
-        calls = step.turn.calls
-        if len(steps) >= _LOOKED_AT or (calls and any(one.role == "user" for one in step.answers)):
-            break
-        if step.answers:
-            action = [(call.name, call.raw if call.arguments is None else call.arguments) for call in calls]
-            steps.append(_Summary(action or step.turn.text, bool(calls), step.results))
-    return steps
-
-
-def _repeats(steps: Sequence[_Summary], cycle: int) -> float:
-    repeats = 1.0
-    for step, earlier in zip(steps, steps[cycle:], strict=False):
-        same = step.results == earlier.results
-        if step.action != earlier.action or not (same or step.calls):
-            break
-        repeats += 1 if same else 0.5
-    return repeats
-
-
 def signals_of(messages: Sequence[Message]) -> Signals:
     turns = [message.role for message in messages].count("assistant")
-    if not turns or not (steps := _latest_steps(messages)):
+    if not turns or not (steps := list(islice(unattended_steps(messages), STEPS_READ))):
         return Signals(turns)
-    failing = (step.calls and all(map(_ERROR.match, step.results)) for step in steps)
-    return Signals(
-        turns,
-        max(_repeats(steps, cycle) for cycle in range(1, _LONGEST_CYCLE + 1)),
-        next((number for number, failed in enumerate(failing) if not failed), len(steps)),
-    )
+    return Signals(turns, max(loop.repeats for loop in loops_in(steps)), failures_in_a_row(steps))
 
 
 def by_history(signals: Signals, limits: Guard) -> Decision:

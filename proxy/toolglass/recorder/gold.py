@@ -27,7 +27,7 @@ from toolglass.util.monitor import Advance, unwatched
 from toolglass.verdicts.blame import of_prose
 from toolglass.verdicts.outcomes import OUTSIDE_RATES
 from toolglass_adapters.formats.gold import Case
-from toolglass_adapters.model.codes import Outcome
+from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.wire.jsonio import loads
 
@@ -90,16 +90,22 @@ def _settle_prose(
     revise_prose(connection, rightful, diagnoses)
 
 
+def _depends_on_gold(turn: StoredTurn) -> bool:
+    """With no tools, the text was not searched for calls. A setting defeats only a call that is due."""
+    causes = (*(turn.unchecked or "").split(","), turn.cause)
+    return not turn.tools_offered or FlagName.REQUEST_CONFLICT in causes or FlagName.TOOLS_SKIPPED in causes
+
+
 def apply_gold(connection: Connection, gold: Mapping[str, StoredGold]) -> None:
     """Scores stored exchanges, and makes the changes to their verdicts that gold brings."""
     turns = stored_turns(connection, gold)
     _settle_prose(connection, gold, turns)
-    # Where no tools were offered, nobody has looked for calls in the text yet. Evidence has its own say.
+    # Evidence has its own say.
     explained = with_observations(connection, gold)
     unsearched = [
         row.id
         for row in turns
-        if row.body_state == "exact" and (not row.tools_offered or row.id in explained)
+        if row.body_state == "exact" and (_depends_on_gold(row) or row.id in explained)
     ]
     for ids in batched(unsearched, _BODIES_AT_ONCE):
         exchanges = load_exchanges(connection, ids)

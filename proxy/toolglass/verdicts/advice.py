@@ -5,6 +5,8 @@ from collections.abc import Collection
 from toolglass.channels import Trait
 from toolglass.util import clock
 from toolglass.verdicts.causes import fix_for
+from toolglass.verdicts.checks.prompt import RENDER_HISTORY
+from toolglass.verdicts.context_advice import size_advice
 from toolglass.verdicts.diagnosis import Diagnosis
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import BAD_CALLS, SEE_LOG
@@ -35,7 +37,7 @@ def parser_fix(facts: Facts, dialect_name: str | None, happened: str) -> str | N
 
 def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], blame: Blame | None) -> str | None:
     """The channel that avoids this fault, if the exchange is not already on one that does."""
-    if facts.has(Trait.DROPS_TOOLS) or facts.protocol is None or blame == Blame.HARNESS:
+    if facts.has(Trait.DROPS_TOOLS) or not (facts.protocol and facts.request.tools) or blame == Blame.HARNESS:
         return None
     base, api = facts.exchange.base_url or _USUAL_BASE_URL, facts.protocol.base_path
     mangled = blame == Blame.STACK and (FlagName.CALL_ALTERED in flags or FlagName.CALL_DROPPED in flags)
@@ -60,6 +62,12 @@ def _way_to_settle(facts: Facts) -> str:
     return f"To learn whose fault it is, run {explain}, or `serve --witness` from now on."
 
 
+def _is_too_long(diagnosis: Diagnosis, facts: Facts) -> bool:
+    if known := facts.known_error:
+        return diagnosis.cause == known.name and known.signature.name.endswith("context")
+    return diagnosis.cause == FlagName.PROMPT_TRUNCATED and diagnosis.remedy != RENDER_HISTORY
+
+
 def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Collection[str]) -> Diagnosis:
     """The diagnosis with a fix: what to change, or else the command that would settle it."""
     if diagnosis.blame is None:
@@ -73,4 +81,6 @@ def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Col
     elif not remedy and diagnosis.blame == Blame.MODEL:
         remedy = MODEL_FIX
     remedy = remedy or fix_for(facts.stack, outcome) or SEE_LOG
+    if _is_too_long(diagnosis, facts):
+        remedy = f"{size_advice(facts)} {remedy}".strip()
     return diagnosis._replace(remedy=remedy, workaround=_workaround(facts, outcome, flags, diagnosis.blame))

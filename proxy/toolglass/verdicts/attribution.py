@@ -23,7 +23,8 @@ from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 _NO_GENERATION = (Outcome.GATED, Outcome.REJECTED, Outcome.TRANSPORT_ERROR, Outcome.CLIENT_ABORT)
 _BEFORE_THE_MODEL = (
     *(FlagName.TOOLS_DROPPED, FlagName.PROMPT_TRUNCATED, FlagName.CONSTRAINT_IGNORED),
-    *(FlagName.GRAMMAR_FORCED, FlagName.STREAM_MISMATCH),
+    *(FlagName.GRAMMAR_FORCED, FlagName.STREAM_MISMATCH, FlagName.TOOLS_SKIPPED),
+    *(FlagName.REQUEST_CONFLICT, FlagName.BROKEN_HISTORY, FlagName.HISTORY_LOST),
 )
 """These causes stand, whatever the model then wrote."""
 _LEADS: dict[SaidFrom, str] = {
@@ -80,7 +81,7 @@ def _of_wrong_call(
         finding = f"the request's limit of {limit} tokens" if is_the_requests else "the end of the context"
         reason = _with_proof(facts, said, f"{finding} cut the call off")
         return diagnosis_of(facts, Outcome.TRUNCATED, reason, Blame.HARNESS if is_the_requests else None)
-    if is_unfinished and facts.sent.has_stop_strings:  # they can break a call that the model was writing well
+    if is_unfinished and facts.sent.stop:  # they can break a call that the model was writing well
         return diagnosis_of(
             facts, wrong.fault, _with_proof(facts, said, what_is_wrong(wrong)), fix=CHECK_STOPS
         )
@@ -125,12 +126,7 @@ def _of_right_calls(facts: Facts, said: Said, flags: Mapping[str, str], wire: Di
 def _of_no_call(facts: Facts, said: Said, outcome: Outcome, wire: Diagnosis) -> Diagnosis | None:
     if outcome == Outcome.PROSE:
         return wire
-    if (
-        outcome != Outcome.EMPTY
-        or said.cut
-        or facts.sent.has_stop_strings
-        or facts.reply.finish == "filtered"
-    ):
+    if outcome != Outcome.EMPTY or said.cut or facts.sent.stop or facts.reply.finish == "filtered":
         return None
     if not said.answer:
         return Diagnosis(
@@ -174,7 +170,7 @@ def _by_a_raw_replay(
         f"{(wire.reason or '').rstrip('.')}; a fresh raw replay shows that the model wrote {describe(calls)}"
     )
     faults = {checked.fault for checked in calls} - {None}
-    if facts.sent.has_stop_strings or (faults and outcome in BAD_CALLS and outcome not in faults):
+    if facts.sent.stop or (faults and outcome in BAD_CALLS and outcome not in faults):
         return wire._replace(reason=reason)
     if faults:
         return wire._replace(reason=reason, blame=Blame.MODEL, remedy=None)

@@ -1,30 +1,27 @@
 """Whose fault an exchange is, from the wire alone. A false accusation is worse than `undetermined`."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from toolglass.channels import Trait
 from toolglass.util.text import one_line
 from toolglass.verdicts.advice import NO_CALL_FIX, parser_fix
+from toolglass.verdicts.bad_calls import clue_to
 from toolglass.verdicts.calls import CheckedCall
 from toolglass.verdicts.checks import FLAGS
-from toolglass.verdicts.checks.reply import CHECK_STOPS
-from toolglass.verdicts.diagnosis import Diagnosis, diagnosis_of, sentence
+from toolglass.verdicts.diagnosis import Diagnosis, diagnosis_of, remark_on, sentence
 from toolglass.verdicts.facts import Facts
-from toolglass.verdicts.outcomes import OUTCOMES
-from toolglass.verdicts.records import Flag
+from toolglass.verdicts.outcomes import OUTCOMES, RAISE_OWN_LIMIT
 from toolglass_adapters import dialects, stacks
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
-from toolglass_adapters.model.turn import Tool
 from toolglass_adapters.protocols import FILTER_REASONS
-from toolglass_adapters.wire.jsonio import as_object
 
-_WELL_FORMED = re.compile(r"[A-Za-z_][A-Za-z0-9_.\-]{0,63}")
+_CLEARING_THE_MODEL = (FlagName.TOOLS_DROPPED, FlagName.OUTPUT_SWALLOWED, FlagName.REQUEST_CONFLICT)
 _VERBS: dict[Outcome | None, str] = {
     Outcome.MALFORMED_CALL: "does not parse",
     Outcome.UNKNOWN_TOOL: "cannot run",
     Outcome.INVALID_ARGUMENTS: "breaks its schema",
 }
+_SEND_TOOLS = "Turn on the harness's native tool calling: the server reads such calls only beside `tools`."
 _IF_IN_DOUBT = (
     "To learn whose fault it is, send it again with `--witness`, which shows the prompt and the output."
 )
@@ -36,6 +33,7 @@ def _stack_error(facts: Facts, outcome: Outcome) -> Diagnosis:
         signature = known.signature
         # Advice on one stack's flags would mislead on another that happens to use the same words.
         applies = signature.identifies or known.stack.name in (facts.stack_name, stacks.GENERIC.name)
+        applies &= not (facts.stack and facts.stack.runs == known.stack.name)
         reason = sentence(f"the server {action} because {signature.because}")
         fix = (facts.stack and facts.stack.fixes.get(known.name)) or (signature.fix if applies else None)
         return Diagnosis(known.name, signature.blame, reason, fix)
@@ -57,25 +55,6 @@ def _stack_error(facts: Facts, outcome: Outcome) -> Diagnosis:
     return diagnosis_of(facts, outcome, "the reply stopped with no finish reason and no error")
 
 
-def _is_invented(checked: CheckedCall, tools: Mapping[str, Tool]) -> bool:
-    """Whether a native call names a tool that no parser could have made of a right call.
-
-    A parser can garble an offered name, and can take an argument called `name` for the tool's.
-    """
-    name = re.sub(r"[\W_]", "", checked.name).lower()
-    offered = [re.sub(r"[\W_]", "", one).lower() for one in tools]
-    if not (tools and checked.arguments and _WELL_FORMED.fullmatch(checked.name)):
-        return False
-    return not any(one in name or name in one for one in offered) and not any(
-        map(_takes_a_call, tools.values())
-    )
-
-
-def _takes_a_call(tool: Tool) -> bool:
-    parameters = as_object((tool.schema or {}).get("properties"))
-    return "name" in parameters and ("arguments" in parameters or "parameters" in parameters)
-
-
 def what_is_wrong(checked: CheckedCall) -> str:
     subject = f"the call to {one_line(checked.name, 80)}" if checked.name else "a call"
     return f"{subject} {_VERBS[checked.fault]}: {checked.problem}"
@@ -83,41 +62,44 @@ def what_is_wrong(checked: CheckedCall) -> str:
 
 def _bad_call(facts: Facts, outcome: Outcome) -> Diagnosis:
     checked = next(checked for checked in facts.calls if checked.fault == outcome)
-    is_malformed = outcome == Outcome.MALFORMED_CALL
-    stops = is_malformed and facts.sent.has_stop_strings
-    if checked.call.source == "native":  # it has been through a parser, which can cause nearly any fault
-        is_the_models = outcome == Outcome.UNKNOWN_TOOL and _is_invented(checked, facts.sent.tools)
-    else:  # text shows what the model wrote, unless something cut it short or took a marker out
-        cut = stops or (is_malformed and facts.reply.finish not in ("stop", "calls"))
-        is_the_models = not (cut or checked.call.lacks_marker)
-    blame = Blame.MODEL if is_the_models else None
-    return diagnosis_of(facts, outcome, what_is_wrong(checked), blame, CHECK_STOPS if stops else None)
+    clue = clue_to(facts, checked)
+    reason = what_is_wrong(checked) + (f"; {clue.because}" if clue.because else "")
+    return diagnosis_of(facts, outcome, reason, clue.blame, clue.fix)
 
 
 def _text_call(facts: Facts) -> Diagnosis:
-    if facts.has(Trait.LISTS_TOOLS) or not facts.request.tools:  # text is what was asked for
-        return Diagnosis()
-    if facts.request.choice == "none":
-        reason = "the model wrote a call although `tool_choice` is none, and the server left it as text"
-        return diagnosis_of(
-            facts, Outcome.TEXT_CALL, reason, Blame.UNDETERMINED, "Send no `tools` when none may be called."
-        )
     call = next(checked.call for checked in facts.calls if checked.call.source != "native")
     dialect = dialects.BY_NAME[call.dialect or ""]
+    if facts.calls_without_tools:
+        reason = f"the model wrote a call in its own {dialect.title} format, and the request has no `tools`"
+        return diagnosis_of(facts, Outcome.TEXT_CALL, reason, Blame.UNDETERMINED, _SEND_TOOLS)
+    if facts.has(Trait.LISTS_TOOLS) or not facts.request.tools:  # text is what was asked for
+        return Diagnosis()
     effect = "the channel restored" if facts.has(Trait.RESTORES) else "most harnesses take for an answer"
     reason = f"a valid call in {dialect.title} format came back as text, which {effect}"
     fix = parser_fix(facts, dialect.name, "returned {} as text")
+    if any(checked.call.lacks_marker for checked in facts.calls):
+        reason += ", and the next call opens before it is closed"
+        return diagnosis_of(facts, Outcome.TEXT_CALL, reason, Blame.UNDETERMINED, fix)
     # Without markers, the model may as well have strayed from the format that the parser reads.
     return diagnosis_of(facts, Outcome.TEXT_CALL, reason, None if dialect.marked else Blame.UNDETERMINED, fix)
 
 
-def _no_call(facts: Facts, outcome: Outcome) -> Diagnosis:
-    if outcome == Outcome.TRUNCATED:
-        where = "inside a call" if facts.calls else "before any call"
-        blame = Blame.HARNESS if facts.calls and facts.hit_own_limit else None
-        return diagnosis_of(facts, outcome, f"the token limit ended the reply {where}", blame)
+def _truncated(facts: Facts) -> Diagnosis:
+    where = "inside a call" if facts.calls else "before any call"
+    if facts.runs_on:
+        reason = f"the model was repeating itself until it was cut off, {where}"
+        fix = "Use the sampling settings that the model's makers advise, such as a repetition penalty."
+        return diagnosis_of(facts, Outcome.TRUNCATED, reason, fix=fix)
+    if facts.hit_own_limit:
+        reason = f"the request's limit of {facts.sent.max_tokens} tokens ended the reply {where}"
+        return diagnosis_of(facts, Outcome.TRUNCATED, reason, Blame.HARNESS, RAISE_OWN_LIMIT)
+    return diagnosis_of(facts, Outcome.TRUNCATED, f"the token limit ended the reply {where}")
+
+
+def _empty(facts: Facts) -> Diagnosis:
     only = "only reasoning" if facts.reply.reasoning or facts.reply.content.strip() else "nothing"
-    return diagnosis_of(facts, outcome, f"the reply finished with {only} in it")
+    return diagnosis_of(facts, Outcome.EMPTY, f"the reply finished with {only} in it")
 
 
 def of_prose(call_wanted: bool, unchecked: Collection[str], finish_reason: str | None) -> Diagnosis:
@@ -128,7 +110,7 @@ def of_prose(call_wanted: bool, unchecked: Collection[str], finish_reason: str |
     """
     if not call_wanted:
         return Diagnosis()
-    unseen = FlagName.TOOLS_DROPPED in unchecked or FlagName.OUTPUT_SWALLOWED in unchecked
+    unseen = any(flag in unchecked for flag in _CLEARING_THE_MODEL)
     in_doubt = unseen or finish_reason in FILTER_REASONS
     blame = Blame.UNDETERMINED if in_doubt else OUTCOMES[Outcome.PROSE].blame
     return Diagnosis(
@@ -148,6 +130,8 @@ def _of_outcome(facts: Facts, outcome: Outcome) -> Diagnosis:
             return diagnosis_of(facts, outcome, exchange.error or "Toolglass refused the request")
         case Outcome.PASSTHROUGH if facts.unreadable:
             return Diagnosis(reason=sentence(f"not analysed, because {facts.unreadable}"))
+        case Outcome.PASSTHROUGH if facts.reply.not_an_answer:
+            return Diagnosis(reason=sentence(f"not analysed, because {facts.reply.not_an_answer}"))
         case Outcome.TRANSPORT_ERROR:
             reason = exchange.error or "Toolglass stopped before the reply was complete"
             return diagnosis_of(facts, outcome, reason)
@@ -159,30 +143,36 @@ def _of_outcome(facts: Facts, outcome: Outcome) -> Diagnosis:
             return _bad_call(facts, outcome)
         case Outcome.TEXT_CALL:
             return _text_call(facts)
-        case Outcome.TRUNCATED | Outcome.EMPTY:
-            return _no_call(facts, outcome)
+        case Outcome.TRUNCATED:
+            return _truncated(facts)
+        case Outcome.EMPTY:
+            return _empty(facts)
     return Diagnosis()
 
 
-def _explaining_flag(raised: Iterable[str], outcome_failed: bool) -> Flag | None:
-    """The most severe of the flags that explain an exchange better than its outcome does."""
-    allowed = ("always",) if outcome_failed else ("always", "unless_failed")
-    flags = [flag for name in raised if (flag := FLAGS[name]).blame and flag.explains in allowed]
-    return max(flags, key=lambda flag: flag.severity, default=None)
-
-
-def _of_flag(facts: Facts, outcome: Outcome, flag: Flag, detail: str) -> Diagnosis:
-    blame, fix = (flag.attribute and flag.attribute(facts, outcome)) or (None, None)
-    return diagnosis_of(facts, flag.name, f"{flag.reason or flag.meaning.rstrip('.')}: {detail}", blame, fix)
+def _by_flags(wire: Diagnosis, facts: Facts, outcome: Outcome, raised: Mapping[str, str]) -> Diagnosis:
+    """The diagnosis of the most severe flag that explains an exchange better than its outcome does."""
+    flags = sorted((FLAGS[name] for name in raised if FLAGS[name].blame), key=lambda flag: -flag.severity)
+    # A known error says more than a flag that only repeats it.
+    is_known = facts.known_error is not None and wire.blame == Blame.HARNESS
+    for flag in flags:
+        if flag.outweighs(wire.cause, wire.blame) and not (is_known and flag.explains == "if_open"):
+            blame, fix = (flag.attribute and flag.attribute(facts, outcome)) or (None, None)
+            return diagnosis_of(facts, flag.name, flag.reason_with(raised[flag.name]), blame, fix)
+    note = None if wire.cause else next((flag for flag in flags if flag.own_finding), None)
+    return remark_on(note, raised[note.name], facts.stack) if note else wire
 
 
 def diagnose(facts: Facts, outcome: Outcome, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
-    if outcome == Outcome.PROSE:
+    if outcome == Outcome.PROSE and FlagName.TOOLS_SKIPPED in flags and not facts.prose_is_rightful:
+        skipped = FLAGS[FlagName.TOOLS_SKIPPED]
+        diagnosis = diagnosis_of(facts, skipped.name, skipped.reason_with(flags[skipped.name]))
+    elif outcome == Outcome.PROSE:
         diagnosis = of_prose(bool(facts.wants_call), unchecked, facts.reply.finish_reason)
     else:
         diagnosis = _of_outcome(facts, outcome)
-    if flags and (flag := _explaining_flag(flags, diagnosis.cause not in (None, Outcome.PROSE))):
-        diagnosis = _of_flag(facts, outcome, flag, flags[flag.name])
+    if flags:
+        diagnosis = _by_flags(diagnosis, facts, outcome, flags)
     if facts.exchange.reconstructed:  # a transcript does not show what the stack did
         return diagnosis._replace(blame=Blame.UNDETERMINED) if diagnosis.blame == Blame.STACK else diagnosis
     return diagnosis

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from toolglass.util.text import clip
 from toolglass.verdicts.schemas import UncheckableError, first_violation
 from toolglass_adapters.model.codes import Outcome
+from toolglass_adapters.model.tool_names import flattened, tool_of
 from toolglass_adapters.model.turn import Call, Tool
 from toolglass_adapters.wire.jsonio import JsonObject
 
@@ -50,19 +51,38 @@ def _check_schema(call: Call, arguments: JsonObject, schema: JsonObject) -> Chec
     )
 
 
-def check_call(call: Call, tools: Mapping[str, Tool]) -> CheckedCall:
-    tool = tools.get(call.name)
+def _unknown(call: Call, tools: Mapping[str, Tool]) -> CheckedCall:
+    problem = f"no tool named {clip(call.name, 80)!r} was offered"
+    if member := tools.get(call.name) or flattened(tools).get(call.name):
+        problem += f", only {member.name} with the `namespace` {clip(member.namespace, 80)!r}"
+    return CheckedCall(call, Outcome.UNKNOWN_TOOL, problem)
+
+
+def _with_no_arguments(call: Call, tool: Tool | None, is_cut: bool) -> Call:
+    """A native call whose arguments are empty, read as having none where none are needed."""
+    if tool is None or not tool.takes_parameters:
+        return replace(call, arguments={}, problem=None)
+    if is_cut or _check_schema(call, {}, tool.schema or {}).fault:
+        return call
+    irregular = call.irregular or "its arguments are empty where the protocol wants `{}`"
+    return replace(call, arguments={}, problem=None, irregular=irregular)
+
+
+def check_call(call: Call, tools: Mapping[str, Tool], *, is_cut: bool = False) -> CheckedCall:
+    """`is_cut` says that the reply did not end by itself."""
+    tool = tool_of(call, tools)
     if not call.name:
         return CheckedCall(call, Outcome.MALFORMED_CALL, call.problem or "it names no tool")
     if call.built_in or (tool and tool.freeform):
         return CheckedCall(
             call if call.arguments is not None else replace(call, arguments={"input": call.raw})
         )
-    left_empty = call.arguments is None and call.source == "native" and not call.raw
-    if left_empty and (tool is None or not tool.takes_parameters):
-        call = replace(call, arguments={}, problem=None)
+    if call.kind == "custom" and tool is None:
+        return _unknown(replace(call, arguments={"input": call.raw}, problem=None), tools)
+    if call.arguments is None and call.source == "native" and not call.raw:
+        call = _with_no_arguments(call, tool, is_cut)
     if call.arguments is None:
         return CheckedCall(call, Outcome.MALFORMED_CALL, call.problem)
     if tool is None:
-        return CheckedCall(call, Outcome.UNKNOWN_TOOL, f"no tool named {clip(call.name, 80)!r} was offered")
+        return _unknown(call, tools)
     return _check_schema(call, call.arguments, tool.schema) if tool.schema else CheckedCall(call)

@@ -5,11 +5,15 @@ from typing import NamedTuple
 from toolglass.util.text import capitalised, full_stop, one_line
 from toolglass.verdicts.causes import fix_for, record_of
 from toolglass.verdicts.facts import Facts
+from toolglass.verdicts.records import Flag
 from toolglass_adapters.model.codes import Blame
+from toolglass_adapters.stacks.base import Stack
 
 
 class Diagnosis(NamedTuple):
-    """Why an exchange failed, whose fault that is, and what to do. All of it is None if nothing failed."""
+    """Why an exchange failed, whose fault that is, and what to do. If nothing failed, there is no cause
+    and no blame.
+    """
 
     cause: str | None = None
     """What a report groups this fault under: an outcome, a flag, or the name of a known error."""
@@ -38,3 +42,8 @@ def diagnosis_of(
     return Diagnosis(
         cause, blame or record_of(cause).blame, sentence(reason), fix or fix_for(facts.stack, cause)
     )
+
+
+def remark_on(flag: Flag, evidence: str, stack: Stack | None) -> Diagnosis:
+    """The reason and fix of a flag that failed no call, so that nobody is blamed."""
+    return Diagnosis(reason=sentence(flag.reason_with(evidence)), remedy=fix_for(stack, flag.name))

@@ -7,16 +7,20 @@ from toolglass.channels.restore import final_answer
 from toolglass.util.text import one_line
 from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass.verdicts.said import Said, read_said
+from toolglass.verdicts.unasked_calls import tools_called_unasked
 from toolglass_adapters import stacks
 from toolglass_adapters.dialects import beside, read_text, without_reasoning
 from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation, ObservationKind
+from toolglass_adapters.model.tool_names import by_name
 from toolglass_adapters.model.turn import CUT, Reply, Request
 from toolglass_adapters.protocols import Protocol, protocol_for
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.jsonio import TOO_DEEP, as_text, is_too_deep, load_object
+
+_REPEATED_CHARS = 800
 
 
 @dataclass(slots=True)
@@ -41,6 +45,8 @@ class Facts:
     calls: list[CheckedCall] = field(default_factory=list)
     faults: set[Outcome] = field(default_factory=set)
     """The outcomes that the calls earn by being unusable."""
+    calls_without_tools: bool = False
+    """The request has no tools, and the model wrote calls in a form that its prompt did not ask for."""
     said: Said | None = None
     """The model's raw output, where the witness or `explain` has it."""
     error: str | None = None
@@ -68,13 +74,21 @@ class Facts:
         return bool(limit and used and used >= limit)
 
     @property
+    def runs_on(self) -> bool:
+        """Whether the reply ends in one stretch of text, over and over. No token limit would be enough."""
+        reply = self.reply
+        text = (reply.calls[-1].raw if reply.calls else reply.content or reply.reasoning)[-_REPEATED_CHARS:]
+        is_periodic = len(text) == _REPEATED_CHARS and text.find(text[: _REPEATED_CHARS * 3 // 4], 1) > 0
+        return is_periodic or reply.finish_reason == "repetition"
+
+    @property
     def status(self) -> int:
         return self.exchange.status or 0
 
     @property
     def measured(self) -> bool:
         """Whether the turn is about tools at all."""
-        return bool(self.request.tools) or self.gold is not None
+        return bool(self.request.tools) or self.gold is not None or self.calls_without_tools
 
     @property
     def wants_call(self) -> bool | None:
@@ -83,11 +97,24 @@ class Facts:
             return bool(self.gold.calls)
         return {"required": True, "none": False}.get(self.request.choice)
 
+    @property
+    def prose_is_rightful(self) -> bool:
+        """Whether no call is due. Where nothing says, a result may be answered in words."""
+        return self.request.follows_result if self.wants_call is None else not self.wants_call
+
 
 def _read_calls(facts: Facts) -> None:
     reply = facts.reply
     # A harness that offers none may have put its case's tools into the prompt itself.
     tools = facts.request.tools or (facts.gold.offered if facts.gold else {})
+    if reply.loaded_tools:
+        tools = by_name([*tools.values(), *reply.loaded_tools])
+    elif (
+        not facts.measured
+        and not reply.calls
+        and (tools := tools_called_unasked(facts.request, reply.content))
+    ):
+        facts.calls_without_tools = True
     calls = list(reply.calls)
     answer = final_answer(reply.content) if facts.has(Trait.CONSTRAINS) else None
     if answer is not None:
@@ -100,7 +127,7 @@ def _read_calls(facts: Facts) -> None:
         facts.answer = without_reasoning(reply.content).strip()
     if any(call.too_deep for call in calls):
         raise UndecodableError(TOO_DEEP)
-    facts.calls = [check_call(call, tools) for call in calls]
+    facts.calls = [check_call(call, tools, is_cut=reply.finish in (*CUT, None)) for call in calls]
     facts.faults = {checked.fault for checked in facts.calls if checked.fault}
     if facts.exchange.observations and facts.measured:
         facts.said = read_said(facts.exchange.observations, facts.sent, tools, reply, facts.calls)
@@ -124,6 +151,8 @@ def _identify_stack(facts: Facts) -> None:
         name = known.stack.name
     facts.stack_name = exchange.stack or name
     facts.stack_version = exchange.stack_version or (version if name == facts.stack_name else None)
+    if known:
+        facts.known_error = stacks.as_said_by(facts.stack, known)
 
 
 def _read_bodies(facts: Facts, protocol: Protocol) -> None:

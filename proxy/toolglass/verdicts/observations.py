@@ -120,7 +120,7 @@ class Observations:
         What was seen outweighs what the token counts only suggested.
         """
         facts, found = self._facts, dict[str, str | None]()
-        if outcome in FINISHED and not facts.sent.previous_id:
+        if outcome in FINISHED and not facts.sent.is_partial:
             cut = self.prompt_cut()
             offered = facts.sent.tools and facts.sent.choice != "none"
             if offered and (seen := self.tools_seen()) and not (seen.share == "all" and cut):

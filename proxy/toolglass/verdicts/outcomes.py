@@ -8,6 +8,7 @@ from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.wire.jsonio import as_object
 
 RAISE_LIMIT = "Raise `max_tokens`, or the server's context size if no limit was sent."
+RAISE_OWN_LIMIT = "Raise the harness's limit on output tokens (`max_tokens`), so that a whole call fits."
 SEE_LOG = "Read the server's log for this request."
 _NO_ANSWER = (Outcome.TRANSPORT_ERROR, Outcome.CLIENT_ABORT, Outcome.PROXY_REFUSED)
 _TRY_AGAIN_STATUSES = (401, 403, 404, 408, 429, 502, 503, 504)
@@ -72,8 +73,9 @@ _RULES = (
     ),
     OutcomeRule(
         name=Outcome.PASSTHROUGH,
-        meaning="Not a generation endpoint, or too large to analyse. Outside all rates.",
-        applies=lambda facts: facts.protocol is None or facts.unreadable is not None,
+        meaning="No generation (another endpoint, or a request left to run in the background), "
+        "or too large to analyse. Outside all rates.",
+        applies=lambda facts: facts.protocol is None or bool(facts.unreadable or facts.reply.not_an_answer),
     ),
     OutcomeRule(
         name=Outcome.TRANSPORT_ERROR,

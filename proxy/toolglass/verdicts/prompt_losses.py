@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from toolglass.util.text import clip, count
+from toolglass.verdicts.prompt_size import in_prompt
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.model.turn import Message, Request, Tool
 from toolglass_adapters.wire.json_schema import References
@@ -163,7 +164,7 @@ def losses(request: Request, rendered: str) -> PromptLosses:
     # Outside the messages, a tool's name can only have come from the tool list or an earlier call.
     template = _Template(prompt, request.messages)
     made = Counter(call.name for message in request.messages for call in message.calls)
-    shown, listed = set(), {name: tool for name, tool in request.tools.items() if not tool.freeform}
+    shown, listed = set(), {tool.name: tool for tool in in_prompt(request.tools.values())}
     for name in dict.fromkeys([*listed, *made]):
         times, tool = template.count(name), listed.get(name)
         described = tool is not None and bool(_words(tool.description))

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable
 
 from toolglass_adapters.dialects import without_reasoning
-from toolglass_adapters.model.turn import Message, Tool
-from toolglass_adapters.wire.jsonio import JsonObject, as_object
+from toolglass_adapters.model.turn import Message, Request, Tool
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, dumps
 
 # A run of letters (six at most in scripts that have no spaces), of digits, or of free-standing marks.
 _PIECE = re.compile(r"[A-Za-z][A-Za-z']*+|[^\W\d_]{1,6}+|\d{1,3}+|[^\w\s]++(?![^\W\d])")
@@ -17,6 +17,8 @@ _PER_MESSAGE = 3
 _TOOL_LIST = 16  # the tersest known template spends this much on introducing its tools
 _PER_TOOL = 8
 _PER_PARAMETER = 3
+_PER_PART = 10  # a message's or a tool's usual markup
+_TOKENS_PER_PIECE = 1.15
 _TEMPLATE_AT_MOST = 120  # a default system prompt, a date and the like
 
 
@@ -49,15 +51,45 @@ def _parameters_at_least(schema: JsonObject) -> int:
     )
 
 
+def in_prompt(tools: Iterable[Tool]) -> list[Tool]:
+    """Those whose definitions every stack must put into the prompt."""
+    return [tool for tool in tools if not (tool.freeform or tool.deferred)]
+
+
 def tools_at_least(tools: Iterable[Tool]) -> int:
     return _TOOL_LIST + sum(
         _PER_TOOL + text_at_least(f"{tool.name} {tool.description}") + _parameters_at_least(tool.schema or {})
-        for tool in tools
-        if not tool.freeform
+        for tool in in_prompt(tools)
+    )
+
+
+def request_at_least(request: Request) -> int:
+    has_tools = request.choice != "none" and in_prompt(request.tools.values())
+    return messages_at_least(request.messages) + (tools_at_least(request.tools.values()) if has_tools else 0)
+
+
+def request_about(request: Request) -> int:
+    """A likely size, for advice. It is no bound, so no blame rests on it alone."""
+    texts = [
+        _kept_text(message) + "".join(call.raw for call in message.calls) for message in request.messages
+    ]
+    texts += [
+        f"{tool.name} {tool.description} {dumps(tool.schema).decode()}"
+        for tool in in_prompt(request.tools.values())
+    ]
+    pieces = sum(_PER_PART + text_at_least(text) for text in texts)
+    return max(round(pieces * _TOKENS_PER_PIECE), request_at_least(request))
+
+
+def context_near(tokens: int) -> int | None:
+    """The context at which a cut leaves this count: a power of two give or take a few, or a round size."""
+    nearest = 1 << max(0, round(tokens * 1.4).bit_length() - 1)
+    if nearest >= 256 and abs(tokens - nearest) <= 4:
+        return nearest
+    return next(
+        (size for size in (tokens, tokens + 1) if size >= 1000 and not (size % 1024 and size % 1000)), None
     )
 
 
 def at_context_limit(tokens: int) -> bool:
-    """Whether a count sits where a stack's cut leaves it: at a power of two, give or take a few."""
-    nearest = 1 << max(0, round(tokens * 1.4).bit_length() - 1)
-    return nearest >= 256 and abs(tokens - nearest) <= 4
+    return context_near(tokens) is not None

@@ -21,7 +21,13 @@ UNCHECKED: Final = Unchecked.UNCHECKED
 Check: TypeAlias = Callable[[Facts, Outcome], str | Unchecked | None]
 """Gives its evidence if the flag is raised, None if all is well, or `UNCHECKED`."""
 Advice: TypeAlias = Literal["stop", "retry", "review"]
-Explains: TypeAlias = Literal["always", "unless_failed", "never"]
+_NOT_OF_THE_REQUEST = (
+    Outcome.TRANSPORT_ERROR,
+    Outcome.CLIENT_ABORT,
+    Outcome.PROXY_REFUSED,
+    Outcome.TRUNCATED,
+)
+Explains: TypeAlias = Literal["always", "if_open", "unless_failed", "never"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,10 +68,21 @@ class Flag(Cause):
     reason: str | None = None
     """How a verdict's reason starts, before the check's evidence. By default it is the meaning."""
     explains: Explains = "unless_failed"
-    """When it is the exchange's cause: even if the outcome is a fault too, only if that is not, or never."""
+    """When it is the exchange's cause: even if the outcome is a fault too, unless that fault is known to be
+    the stack's or the connection's, only if the outcome is no fault, or never."""
     own_finding: bool = False
     """Whether a report names it, with its blame and fix, even where it is not the exchange's cause."""
     needs_wire: bool = True
     """Whether it is skipped for an exchange that was made from a transcript."""
     attribute: Callable[[Facts, Outcome], tuple[Blame, str | None] | None] | None = None
     """Another blame and fix, for the exchanges in which the usual ones would be wrong."""
+
+    def outweighs(self, cause: str | None, blame: str | None) -> bool:
+        """Whether it explains an exchange better than the cause that its outcome gives."""
+        if cause in (None, Outcome.PROSE):
+            return self.explains != "never"
+        is_open = blame != Blame.STACK and cause not in _NOT_OF_THE_REQUEST
+        return self.explains == "always" or (self.explains == "if_open" and is_open)
+
+    def reason_with(self, evidence: str) -> str:
+        return f"{self.reason or self.meaning.rstrip('.')}: {evidence}"

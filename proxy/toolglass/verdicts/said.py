@@ -64,12 +64,6 @@ def _bare_call(answer: str) -> list[Call]:
     return []
 
 
-def _under_its_own_name(call: Call, tools: Mapping[str, Tool]) -> Call:
-    """A call without the namespace that the stack put before the tool's name in the prompt."""
-    own = re.split(r"__|\.", call.name, maxsplit=1)[-1]
-    return replace(call, name=own) if call.name not in tools and own in tools else call
-
-
 def _is_marked(checked: CheckedCall) -> bool:
     """Whether it is sure to be meant as a call. Bare JSON beside such a one is only talk."""
     dialect = dialects.BY_NAME.get(checked.call.dialect or "")
@@ -130,9 +124,7 @@ def read_said(
     readable = _for_reading(text, reply)
     reading = read_text(readable, "", tools, cut=observation.cut)
     answer = reading.answer.strip()
-    calls = [
-        check_call(_under_its_own_name(call, tools), tools) for call in reading.calls or _bare_call(answer)
-    ]
+    calls = [check_call(call, tools) for call in reading.calls or _bare_call(answer)]
     if any(one.call.too_deep for one in calls):
         return None
     if any(map(_is_marked, calls)):

@@ -1,32 +1,77 @@
 """Reads a history as steps: a turn of the model, and all that answered it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from toolglass_adapters.model.turn import Message
+from toolglass.verdicts.results import reports_error
+from toolglass_adapters.model.turn import Call, Message
 
 
 class Step(NamedTuple):
     turn: Message
-    answers: list[Message]
-    """The messages between it and the model's next turn, newest first."""
+    answers: Sequence[Message]
+    """The messages between it and the model's next turn."""
+    start: int
+    """Where its turn stands in the history."""
 
     @property
-    def results(self) -> list[str]:
-        return [message.text for message in self.answers]
+    def calls(self) -> list[Call]:
+        """Those that the harness has to answer."""
+        return [call for call in self.turn.calls if call.kind != "server"]
 
     @property
-    def has_only_results(self) -> bool:
-        """Whether tools answered it, and nothing else did."""
-        return bool(self.answers) and all(message.role == "tool" for message in self.answers)
+    def results(self) -> list[Message]:
+        return [message for message in self.answers if message.role == "tool"]
+
+    @property
+    def failed(self) -> bool:
+        """Whether it made calls, and every answer reports an error."""
+        return bool(self.turn.calls) and all(map(reports_error, self.results or self.answers))
+
+    def answered_calls(self) -> list[tuple[Call, Message | None]]:
+        """Each call with its result: by id, or in order where ids are missing or shared."""
+        calls, waiting = self.calls, self.results
+        by_id = {result.call_id: result for result in waiting if result.call_id}
+        if len(by_id) == len(waiting) and all(call.id for call in calls):
+            return [(call, by_id.get(call.id)) for call in calls]
+        return [(call, waiting[n] if n < len(waiting) else None) for n, call in enumerate(calls)]
+
+
+def _as_one_turn(parts: Sequence[Message]) -> Message:
+    """Some harnesses send a turn's text and its calls as separate messages."""
+    if len(parts) == 1:
+        return parts[0]
+    return Message(
+        "assistant",
+        "".join(part.text for part in parts),
+        [call for part in parts for call in part.calls],
+        has_reasoning=any(part.has_reasoning for part in parts),
+    )
 
 
 def steps_backwards(messages: Sequence[Message]) -> Iterator[Step]:
-    """The steps of a history, newest first."""
-    answers: list[Message] = []
-    for message in reversed(messages):
-        if message.role == "assistant":
-            yield Step(message, answers)
-            answers = []
-        else:
-            answers.append(message)
+    """The answered steps of a history, newest first. A turn at its very end is a prefill, and no step."""
+    position = len(messages)
+    while position:
+        end = position
+        while position and messages[position - 1].role != "assistant":
+            position -= 1
+        middle = position
+        while position and messages[position - 1].role == "assistant":
+            position -= 1
+        if position < middle < end:
+            yield Step(_as_one_turn(messages[position:middle]), messages[middle:end], position)
+
+
+def _ran_unattended(step: Step) -> bool:
+    return not (step.turn.calls and any(one.role == "user" and one.text.strip() for one in step.answers))
+
+
+def unattended_steps(messages: Sequence[Message]) -> Iterator[Step]:
+    """The latest steps, newest first, back to where a person last stepped in between calls."""
+    return takewhile(_ran_unattended, steps_backwards(messages))
+
+
+def failures_in_a_row(steps: Iterable[Step]) -> int:
+    return sum(1 for _ in takewhile(lambda step: step.failed, steps))

@@ -19,7 +19,7 @@ def tools_in_prompt(
     if losses:
         if losses.tools_shown:
             return ToolsInPrompt("all", "the rendered prompt holds the tools")
-        if len(losses.tools) == len(request.tools):
+        if len(losses.tools) == len(prompt_size.in_prompt(request.tools.values())):
             return ToolsInPrompt("none", "the rendered prompt holds none of the tools")
         lacking = f"the rendered prompt lacks {' and '.join(losses.tools)}"
         return ToolsInPrompt("some", lacking) if losses.tools else None

@@ -17,7 +17,7 @@ from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 
-VERSION = 7
+VERSION = 8
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 
@@ -112,7 +112,6 @@ class Verdict:
 
 
 def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> RateFacts:
-    wants_call = facts.wants_call
     if facts.delivered is facts.reply:
         native = [checked for checked in facts.calls if checked.call.source == "native"]
     else:
@@ -121,8 +120,7 @@ def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> RateFa
     return RateFacts(
         counted=facts.measured and outcome not in OUTSIDE_RATES and not facts.exchange.probe,
         produced=outcome in PRODUCED and saw_tools,
-        rightful=outcome == Outcome.PROSE
-        and (facts.request.follows_result if wants_call is None else not wants_call),
+        rightful=outcome == Outcome.PROSE and facts.prose_is_rightful,
         attempted=outcome in PRODUCED and bool(facts.calls),
         hidden=outcome == Outcome.SERVER_PARSE_FAILURE or FlagName.OUTPUT_SWALLOWED in flags,
         delivered=outcome in PRODUCED and bool(native) and not any(checked.fault for checked in native),

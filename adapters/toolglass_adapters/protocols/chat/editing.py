@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from toolglass_adapters.protocols.base import is_json_format
 from toolglass_adapters.protocols.chat.reading import read_message
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
@@ -38,7 +39,7 @@ class ChatEditor(Editor):
                 yield message, False
 
     def constrain(self, schema: JsonObject) -> None:
-        if as_object(self.body.get("response_format")).get("type") not in (None, "text"):
+        if is_json_format(self.body.get("response_format")):
             raise RewriteError("it has a `response_format` of its own")
         self.body["response_format"] = {
             "type": "json_schema",

@@ -2,29 +2,37 @@
 
 from dataclasses import dataclass, field
 
+from toolglass_adapters.model.tool_names import by_name
 from toolglass_adapters.model.turn import Call, Finish, Message, Reply, Request, Tool, native_call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import (
     error_in,
     function_tool,
+    is_json_format,
     media_of,
     note_error,
+    stop_strings,
     temperature_of,
     text_of,
 )
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 
 _NEEDS_NO_ID = "function_call"  # the retired field has none
+OBJECT_ARGUMENTS = "its arguments are an object where the protocol wants a string"
 _ROLES = {"developer": "system", "function": "tool"}
 FINISHES: dict[str, Finish] = {
     "length": "length",
     "max_tokens": "length",
     "model_length": "length",
+    "repetition": "length",
     "tool_calls": "calls",
     "function_call": "calls",
     "content_filter": "filtered",
 }
-FAILED_FINISHES = ("error", "abort")
+FAILED_FINISHES = ("error", "abort", "server_interrupted", "insufficient_system_resource", "network_error")
+_UNREAD_CALL = "MALFORMED_FUNCTION_CALL"  # Gemini's, which gateways pass on with a prefix or in lower case
+_REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking", "thinking_blocks")
+_GRAMMAR_KEYS = ("grammar", "json_schema", "guided_json", "structured_outputs")
 
 
 def _call_entries(message: JsonObject) -> list[JsonObject]:
@@ -50,48 +58,81 @@ def _real_id(call_id: str) -> str:
 
 def _call(entry: JsonObject) -> Call:
     call_id, name, arguments = _parts(entry)
-    return native_call(name, arguments, _real_id(call_id))
+    call = native_call(name, arguments, _real_id(call_id))
+    if "custom" in entry:
+        call.kind = "custom"
+    elif isinstance(arguments, dict):
+        call.irregular = OBJECT_ARGUMENTS
+    return call
 
 
 def _tool(entry: JsonObject) -> Tool:
     if entry.get("type") == "custom":
-        return Tool(as_text(as_object(entry.get("custom")).get("name")), freeform=True)
+        custom = as_object(entry.get("custom"))
+        return Tool(as_text(custom.get("name")), as_text(custom.get("description")), kind="custom")
     return function_tool(as_object(entry.get("function")) or entry)
 
 
 def read_message(message: JsonObject) -> Message:
     role, content = as_text(message.get("role")), message.get("content")
-    return Message(
-        _ROLES.get(role, role),
-        text_of(content),
-        [_call(entry) for entry in _call_entries(message)] if role == "assistant" else [],
-        as_text(message.get("tool_call_id")),
-        media_of(media) if isinstance(media := message.get("images") or content, list) else 0,
+    media = message.get("images") or content
+    found = Message(
+        _ROLES.get(role, role), text_of(content), media=media_of(media) if isinstance(media, list) else 0
     )
+    if role == "assistant":
+        found.calls = [_call(entry) for entry in _call_entries(message)]
+        found.has_reasoning = any(map(message.get, _REASONING_KEYS))
+    else:
+        found.call_id = as_text(message.get("tool_call_id"))
+    return found
+
+
+def _name_in(choice: JsonObject) -> str:
+    """The tool that a `tool_choice`, or an entry of its list, names."""
+    return as_text((as_object(choice.get("function") or choice.get("custom")) or choice).get("name"))
+
+
+def _read_choice(request: Request, choice: object) -> None:
+    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+        allowed = as_object(choice.get("allowed_tools")) or choice  # Responses does not nest it
+        entries = as_objects(allowed.get("tools"))
+        request.allowed_tools = tuple(_name_in(entry) or as_text(entry.get("type")) for entry in entries)
+        choice = allowed.get("mode")
+    elif isinstance(choice, dict):
+        request.chosen_tool = _name_in(choice) or None
+        choice = "required" if request.chosen_tool else None
+    if choice == "none":
+        request.choice = "none"
+    elif choice in ("required", "any"):
+        request.choice = "required"
+
+
+def _format_field(body: JsonObject) -> str | None:
+    if is_json_format(body.get("response_format")):
+        return "response_format"
+    return next((key for key in _GRAMMAR_KEYS if body.get(key)), None)
 
 
 def read_request(body: JsonObject) -> Request:
-    tools = map(_tool, as_objects(body.get("tools") or body.get("functions")))
+    messages, template = as_objects(body.get("messages")), as_object(body.get("chat_template_kwargs"))
+    # SGLang also offers the tools that a system message carries.
+    carried = [tool for message in messages if "tools" in message for tool in as_objects(message["tools"])]
     request = Request(
         model=as_text(body.get("model")) or None,
-        messages=[read_message(message) for message in as_objects(body.get("messages"))],
-        tools={tool.name: tool for tool in tools if tool.name},
+        messages=[read_message(message) for message in messages],
+        tools=by_name(map(_tool, [*as_objects(body.get("tools") or body.get("functions")), *carried])),
         parallel=body.get("parallel_tool_calls") is not False,
         n=as_count(body.get("n")) or 1,
         max_tokens=as_count(body.get("max_completion_tokens")) or as_count(body.get("max_tokens")),
         stream=body.get("stream") is True,
         seed=as_count(body.get("seed")),
-        has_stop_strings=bool(body.get("stop")),
+        stop=stop_strings(body.get("stop")),
+        format_field=_format_field(body),
+        keeps_reasoning=template.get("preserve_thinking") is True or template.get("clear_thinking") is False,
+        has_retired_tools=bool(body.get("functions")) and not body.get("tools"),
         temperature=temperature_of(body),
     )
-    choice = body.get("tool_choice") or body.get("function_call")
-    if isinstance(choice, dict):
-        request.chosen_tool = as_text((as_object(choice.get("function")) or choice).get("name")) or None
-        choice = "required" if request.chosen_tool else as_object(choice.get("allowed_tools")).get("mode")
-    if choice == "none":
-        request.choice = "none"
-    elif choice in ("required", "any"):
-        request.choice = "required"
+    _read_choice(request, body.get("tool_choice") or body.get("function_call"))
     return request
 
 
@@ -128,7 +169,7 @@ class _Draft:
     def call(self) -> Call:
         call = native_call(self.name, "".join(self.pieces) or self.whole, _real_id(self.id))
         if isinstance(self.whole, dict):
-            call.irregular = "its arguments are an object where the protocol wants a string"
+            call.irregular = OBJECT_ARGUMENTS
         elif self.shares_index:
             call.irregular = "it reuses the index of an earlier call"
         elif not self.id:
@@ -210,7 +251,9 @@ class _Assembler:
     def _add_choice(self, choice: JsonObject) -> None:
         reply = self.reply
         reply.choices = 1
-        delta = choice.get("delta") or choice.get("message")
+        # Some hosts send both: the `message` of a stream repeats it, and a whole reply's `delta` is empty.
+        first, second = ("delta", "message") if reply.streamed else ("message", "delta")
+        delta = choice.get(first) or choice.get(second)
         if isinstance(delta, dict):
             if len(delta) == 1 and isinstance(text := delta.get("content"), str):  # most of a stream
                 self._content.append(text)
@@ -221,7 +264,10 @@ class _Assembler:
         if (reason := choice.get("finish_reason")) and isinstance(reason, str):
             reply.finish_reason, reply.finish = reason, FINISHES.get(reason, "stop")
             reply.closing = choice
-            if reason in FAILED_FINISHES:
+            reply.stopped_at = as_text(choice.get("stop_reason") or choice.get("matched_stop")) or None
+            if _UNREAD_CALL in f"{reason} {choice.get('native_finish_reason')}".upper():
+                reply.error = reply.error or f"the finish reason is {_UNREAD_CALL}"
+            elif reason in FAILED_FINISHES:
                 reply.error = reply.error or error_in(choice) or f"the finish reason is {reason!r}"
 
     def _add_usage(self, chunk: JsonObject) -> None:
@@ -231,11 +277,13 @@ class _Assembler:
             reply.completion_tokens = as_count(usage.get("completion_tokens"))
             details = as_object(usage.get("completion_tokens_details"))
             reply.reasoning_tokens = as_count(details.get("reasoning_tokens")) or 0
-        elif timings := as_object(chunk.get("timings")):  # llama.cpp sends these without being asked
-            fresh, cached = as_count(timings.get("prompt_n")), as_count(timings.get("cache_n"))
-            if fresh is not None and cached is not None:
-                reply.prompt_tokens = as_count(fresh + cached)
-            reply.completion_tokens = as_count(timings.get("predicted_n"))
+            reply.cached_tokens = as_count(as_object(usage.get("prompt_tokens_details")).get("cached_tokens"))
+        if timings := as_object(chunk.get("timings")):  # llama.cpp sends these without being asked
+            fresh, reply.cached_tokens = as_count(timings.get("prompt_n")), as_count(timings.get("cache_n"))
+            if not usage and fresh is not None and reply.cached_tokens is not None:
+                reply.prompt_tokens = as_count(fresh + reply.cached_tokens)
+            if not usage:
+                reply.completion_tokens = as_count(timings.get("predicted_n"))
 
     def finish(self) -> Reply:
         reply = self.reply

@@ -2,9 +2,17 @@
 
 from collections.abc import Iterator
 
+from toolglass_adapters.model.tool_names import by_name
 from toolglass_adapters.model.turn import Call, Choice, Finish, Message, Reply, Request, Tool, native_call
 from toolglass_adapters.protocols import sse
-from toolglass_adapters.protocols.base import function_tool, media_of, note_error, temperature_of, text_of
+from toolglass_adapters.protocols.base import (
+    function_tool,
+    media_of,
+    note_error,
+    stop_strings,
+    temperature_of,
+    text_of,
+)
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 
 FINISHES: dict[str, Finish] = {
@@ -14,6 +22,7 @@ FINISHES: dict[str, Finish] = {
     "refusal": "filtered",
 }
 _CHOICES: dict[str, Choice] = {"any": "required", "tool": "required", "none": "none"}
+_RUN_BY_HARNESS = ("bash_", "text_editor_", "computer_", "memory_")
 _DELTA_KEYS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -23,7 +32,7 @@ def calls_in(blocks: list[JsonObject]) -> list[Call]:
         if (kind := as_text(block.get("type"))).endswith("tool_use"):
             arguments = block.get("partial_json") or block.get("input")
             calls.append(native_call(as_text(block.get("name")), arguments, as_text(block.get("id"))))
-            calls[-1].built_in = kind != "tool_use"
+            calls[-1].kind = "function" if kind == "tool_use" else "server"
     return calls
 
 
@@ -35,13 +44,16 @@ def _messages(message: JsonObject) -> Iterator[Message]:
     role, content = as_text(message.get("role")), message.get("content")
     blocks = as_objects(content)
     if role == "assistant":
-        yield Message(role, text_of(content), calls_in(blocks))
+        thought = any(block.get("type") in ("thinking", "redacted_thinking") for block in blocks)
+        yield Message(role, text_of(content), calls_in(blocks), has_reasoning=thought)
         return
     others = [block for block in blocks if block.get("type") != "tool_result"]
     for block in blocks:
         if block.get("type") == "tool_result":
             result = block.get("content")
-            yield Message("tool", text_of(result), [], as_text(block.get("tool_use_id")), media_of(result))
+            call_id, mark = as_text(block.get("tool_use_id")), block.get("is_error")
+            is_error = mark if isinstance(mark, bool) else None
+            yield Message("tool", text_of(result), [], call_id, media_of(result), is_error=is_error)
     if others or not blocks:
         yield Message(role, text_of(content), media=media_of(others))
 
@@ -49,7 +61,8 @@ def _messages(message: JsonObject) -> Iterator[Message]:
 def _tool(spec: JsonObject) -> Tool:
     if spec.get("type") in (None, "custom"):
         return function_tool(spec, "input_schema")
-    return Tool(as_text(spec.get("name") or spec.get("type")), freeform=True)
+    runs_in_harness = as_text(spec["type"]).startswith(_RUN_BY_HARNESS)
+    return Tool(as_text(spec.get("name") or spec["type"]), kind="built_in" if runs_in_harness else "server")
 
 
 def read_request(body: JsonObject) -> Request:
@@ -58,13 +71,14 @@ def read_request(body: JsonObject) -> Request:
     return Request(
         model=as_text(body.get("model")) or None,
         messages=[Message("system", system), *messages] if system else messages,
-        tools={tool.name: tool for tool in map(_tool, as_objects(body.get("tools"))) if tool.name},
+        tools=by_name(map(_tool, as_objects(body.get("tools")))),
         choice=_CHOICES.get(as_text(choice.get("type")), "auto"),
         chosen_tool=as_text(choice.get("name")) or None,
         parallel=choice.get("disable_parallel_tool_use") is not True,
         max_tokens=as_count(body.get("max_tokens")),
         stream=body.get("stream") is True,
-        has_stop_strings=bool(body.get("stop_sequences")),
+        stop=stop_strings(body.get("stop_sequences")),
+        format_field="output_config.format" if as_object(body.get("output_config")).get("format") else None,
         temperature=temperature_of(body),
     )
 
@@ -121,6 +135,8 @@ def read_reply(body: bytes) -> Reply:
     )
     if reason := as_text(message.get("stop_reason")):
         reply.finish_reason, reply.finish = reason, FINISHES.get(reason, "stop")
+    reply.stopped_at = as_text(message.get("stop_sequence")) or None
+    reply.cached_tokens = as_count(usage.get("cache_read_input_tokens"))
     parts = [as_count(usage.get(f"{kind}input_tokens")) for kind in ("", "cache_read_", "cache_creation_")]
     reply.prompt_tokens = as_count(sum(filter(None, parts))) or None
     reply.completion_tokens = as_count(usage.get("output_tokens"))

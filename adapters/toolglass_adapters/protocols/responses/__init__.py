@@ -3,7 +3,12 @@
 from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.chat import error_body
 from toolglass_adapters.protocols.responses.editing import ResponsesEditor
-from toolglass_adapters.protocols.responses.reading import FILTERED, LAST_EVENTS, read_reply, read_request
+from toolglass_adapters.protocols.responses.reading import (
+    LAST_EVENTS,
+    STOPPED_FROM_OUTSIDE,
+    read_reply,
+    read_request,
+)
 from toolglass_adapters.protocols.responses.restoring import ResponsesStream, restore_whole
 
 RESPONSES = Protocol(
@@ -19,5 +24,5 @@ RESPONSES = Protocol(
     restore_stream=ResponsesStream,
     with_token_limit=lambda body, tokens: body | {"max_output_tokens": tokens},
     logprobs_fields={"include": ["message.output_text.logprobs"], "top_logprobs": 3},
-    filter_reasons=(FILTERED,),
+    filter_reasons=STOPPED_FROM_OUTSIDE,
 )

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from toolglass_adapters.protocols.base import text_of
+from toolglass_adapters.protocols.base import is_json_format, text_of
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
-from toolglass_adapters.protocols.responses.reading import calls_in, kind_of
+from toolglass_adapters.protocols.responses.items import calls_in, kind_of
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
 
 
@@ -57,7 +57,7 @@ class ResponsesEditor(Editor):
 
     def constrain(self, schema: JsonObject) -> None:
         text = as_object(self.body.get("text"))
-        if as_object(text.get("format")).get("type") not in (None, "text"):
+        if is_json_format(text.get("format")):
             raise RewriteError("it has a `text.format` of its own")
         self.body["text"] = {
             **text,

@@ -1,15 +1,35 @@
 """Reads Responses requests and replies into the neutral model."""
 
-from collections.abc import Iterator
-
-from toolglass_adapters.model.turn import Call, Message, Reply, Request, Tool, native_call
+from toolglass_adapters.model.tool_names import by_name
+from toolglass_adapters.model.turn import Message, Reply, Request
 from toolglass_adapters.protocols import sse
-from toolglass_adapters.protocols.base import function_tool, media_of, note_error, text_of
+from toolglass_adapters.protocols.base import is_json_format, note_error, text_of
 from toolglass_adapters.protocols.chat import reading as chat
+from toolglass_adapters.protocols.responses.items import (
+    calls_in,
+    content_in,
+    kind_of,
+    messages_in,
+    reasoning_in,
+    tools_carried_by,
+    tools_in,
+)
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
-FILTERED = "content_filter"
+STOPPED_FROM_OUTSIDE = ("content_filter", "steered", "max_messages", "reasoning_deadline_exceeded")
+"""The reasons for an incomplete reply that no token limit would change."""
+_AS_IN_CHAT = (
+    "model",
+    "tool_choice",
+    "parallel_tool_calls",
+    "stream",
+    "temperature",
+    "stop",
+    "chat_template_kwargs",
+)
+_STREAMED_KEYS = {"function_call": "arguments", "custom_tool_call": "input"}
+_STORED_ITEMS = ("item_reference", "compaction")
 _DELTAS = {
     "response.output_text.delta": "message",
     "response.refusal.delta": "message",
@@ -20,79 +40,22 @@ _DELTAS = {
 }
 
 
-def kind_of(item: JsonObject) -> str:
-    return as_text(item.get("type")) or "message"
-
-
-def calls_in(items: list[JsonObject]) -> list[Call]:
-    calls = []
-    for item in items:
-        if (kind := kind_of(item)).endswith("_call"):
-            name = (
-                as_text(item.get("name"))
-                if kind == "function_call"
-                else as_text(item.get("name")) or kind[:-5]
-            )
-            arguments = item.get("arguments") or item.get("input") or item.get("action")
-            call = native_call(name, arguments, as_text(item.get("call_id")))
-            call.built_in = kind not in ("function_call", "custom_tool_call")
-            if kind == "function_call" and not call.id:
-                call.irregular = "it has no call_id"
-            calls.append(call)
-    return calls
-
-
-def content_in(items: list[JsonObject]) -> str:
-    contents = [item.get("content") for item in items if kind_of(item) == "message"]
-    return "".join(
-        text_of(one) + "".join(as_text(p.get("refusal")) for p in as_objects(one)) for one in contents
-    )
-
-
-def reasoning_in(items: list[JsonObject]) -> str:
-    found = (item.get("content") or item.get("summary") for item in items if kind_of(item) == "reasoning")
-    return "".join(map(text_of, found))
-
-
-def _messages(items: list[JsonObject]) -> list[Message]:
-    messages: list[Message] = []
-    for item in items:
-        kind = kind_of(item)
-        if kind.endswith("_call_output"):
-            output = item.get("output")
-            messages.append(
-                Message("tool", text_of(output), [], as_text(item.get("call_id")), media_of(output))
-            )
-        elif kind.endswith("_call"):
-            if not messages or messages[-1].role != "assistant":
-                messages.append(Message("assistant"))
-            messages[-1].calls += calls_in([item])
-        elif kind == "message":
-            messages.append(chat.read_message(item))
-    return messages
-
-
-def _tools(specs: object) -> Iterator[Tool]:
-    for spec in as_objects(specs):
-        if spec.get("type") == "namespace":
-            yield from (function_tool(inner) for inner in as_objects(spec.get("tools")))
-        elif spec.get("type") in (None, "function"):
-            yield function_tool(as_object(spec.get("function")) or spec)
-        else:
-            yield Tool(as_text(spec.get("name") or spec.get("type")), freeform=True)
-
-
 def read_request(body: JsonObject) -> Request:
-    shared = {
-        key: body.get(key) for key in ("model", "tool_choice", "parallel_tool_calls", "stream", "temperature")
-    }
-    request = chat.read_request({**shared, "max_tokens": body.get("max_output_tokens")})
+    request = chat.read_request(
+        {key: body.get(key) for key in _AS_IN_CHAT} | {"max_tokens": body.get("max_output_tokens")}
+    )
     given, instructions = body.get("input"), as_text(body.get("instructions"))
-    request.messages = [Message("user", given)] if isinstance(given, str) else _messages(as_objects(given))
+    items = as_objects(given)
+    request.messages = [Message("user", given)] if isinstance(given, str) else messages_in(items)
     if instructions:
         request.messages.insert(0, Message("system", instructions))
-    request.tools = {tool.name: tool for tool in _tools(body.get("tools")) if tool.name}
+    request.tools = by_name([*tools_in(body.get("tools")), *tools_carried_by(items)])
+    request.format_field = (
+        "text.format" if is_json_format(as_object(body.get("text")).get("format")) else None
+    )
     request.previous_id = as_text(body.get("previous_response_id"))
+    refers = any(item.get("type") in _STORED_ITEMS for item in items)
+    request.is_partial = bool(request.previous_id or body.get("conversation") or refers)
     return request
 
 
@@ -127,7 +90,7 @@ class OutputAssembler:
         return [
             {**item, key: item.get(key) if text_of(item.get(key)) else "".join(pieces)}
             for item, pieces in self._items
-            for key in ["arguments" if kind_of(item).endswith("_call") else "content"]
+            for key in [_STREAMED_KEYS.get(kind_of(item), "content")]
         ]
 
 
@@ -160,9 +123,15 @@ def read_reply(body: bytes) -> Reply:
         reply.finish_reason = (
             as_text(as_object(response.get("incomplete_details")).get("reason")) or "incomplete"
         )
-        reply.finish = "filtered" if reply.finish_reason == FILTERED else "length"
+        reply.finish = "filtered" if reply.finish_reason in STOPPED_FROM_OUTSIDE else "length"
     elif status in ("failed", "cancelled"):
         reply.error = reply.error or f"the response's status is {status}"
+    elif status in ("queued", "in_progress") and not reply.streamed:
+        reply.not_an_answer = "it was accepted to run in the background"
+    if items and all(kind_of(item) == "compaction" for item in items):
+        reply.not_an_answer = "the server only compacted the history"
+    reply.loaded_tools = list(tools_carried_by(items))
+    reply.cached_tokens = as_count(as_object(usage.get("input_tokens_details")).get("cached_tokens"))
     reply.prompt_tokens, reply.completion_tokens = (
         as_count(usage.get("input_tokens")),
         as_count(usage.get("output_tokens")),

@@ -6,12 +6,10 @@ from typing import NamedTuple
 from toolglass_adapters.model.turn import Call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import text_of
+from toolglass_adapters.protocols.responses.items import calls_in, kind_of, reasoning_in
 from toolglass_adapters.protocols.responses.reading import (
     LAST_EVENTS,
     OutputAssembler,
-    calls_in,
-    kind_of,
-    reasoning_in,
 )
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps

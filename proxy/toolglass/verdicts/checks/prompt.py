@@ -1,5 +1,6 @@
 """Flags for a prompt that lacks part of the request."""
 
+from toolglass.util.text import clip, first_few
 from toolglass.verdicts import prompt_size
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import FINISHED
@@ -12,6 +13,10 @@ RENDER_HISTORY = (
     "the `text` channel, which writes calls and results as plain messages."
 )
 """The fix for a template that leaves a kind of message out."""
+_ONLY_FUNCTIONS = (
+    "Offer each tool with the type `function`, outside any namespace: this server leaves out all others, "
+    "whatever the chat template."
+)
 _COUNTED_UP_TO = 8000  # characters; past this, words are counted only when the tokens look few
 
 
@@ -25,11 +30,11 @@ def _shows_the_tools_were_seen(call: Call, request: Request) -> bool:
 
 def tools_dropped(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
     request, tokens = facts.sent, facts.reply.prompt_tokens
-    if outcome not in FINISHED or not request.tools or request.choice == "none" or request.previous_id:
+    if outcome not in FINISHED or not request.tools or request.choice == "none" or request.is_partial:
         return None
     if any(_shows_the_tools_were_seen(checked.call, request) for checked in facts.calls):
         return None
-    if not tokens or all(tool.freeform for tool in request.tools.values()):
+    if not tokens or not prompt_size.in_prompt(request.tools.values()):
         return UNCHECKED
     messages = prompt_size.messages_at_least(request.messages)
     tools = prompt_size.tools_at_least(request.tools.values())
@@ -39,11 +44,54 @@ def tools_dropped(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
     spoken = [message for message in request.messages if message.role in ("system", "user")]
     if tokens < 0.8 * prompt_size.messages_at_least(spoken) or prompt_size.at_context_limit(tokens):
         return UNCHECKED
+    if not (facts.stack and facts.stack.counts_whole_prompt):
+        # A host may count tools cheaply, and a model that has called them has seen them.
+        has_called = any(call.name in request.tools for message in request.messages for call in message.calls)
+        if has_called or tokens >= messages + tools / 2:
+            return UNCHECKED
     if facts.stack and facts.stack.cuts_prompts:
         kept = [message for message in spoken if message.role == "system"] + request.messages[-1:]
         if tokens >= prompt_size.messages_at_least(kept) + tools:
             return UNCHECKED
     return f"the prompt had {tokens} tokens, and the messages and tools need at least {messages + tools}"
+
+
+def _skipped(facts: Facts) -> list[str]:
+    """The tools that the harness would run, and that this stack is known to leave out."""
+    if not (facts.stack and facts.protocol and facts.protocol.name in facts.stack.only_functions_on):
+        return []
+    tools = [tool for tool in facts.sent.tools.values() if tool.kind != "server" and not tool.deferred]
+    return [tool.name for tool in tools if tool.namespace or tool.freeform]
+
+
+def tools_skipped(facts: Facts, outcome: Outcome) -> str | None:
+    names = _skipped(facts) if outcome in FINISHED and facts.sent.choice != "none" else []
+    if not names or any(call.name in names for call in facts.reply.calls):
+        return None
+    return f"the model is never shown {first_few([clip(name, 80) for name in names], 3)}"
+
+
+def _who_dropped(facts: Facts, _outcome: Outcome) -> tuple[Blame, str | None] | None:
+    if facts.sent.has_retired_tools:
+        return (
+            Blame.HARNESS,
+            "Have the harness send `tools`: the server does not read the retired `functions`.",
+        )
+    return (Blame.STACK, _ONLY_FUNCTIONS) if _skipped(facts) else None
+
+
+def _fills_the_context(facts: Facts, tokens: int) -> str | None:
+    """A count at a context's very size is a cut if the request is clearly larger."""
+    floor = prompt_size.request_at_least(facts.sent)
+    if tokens < 0.95 * floor:
+        return f"the prompt had {tokens} tokens, and the request needs at least {floor}"
+    if (
+        facts.stack
+        and facts.stack.cuts_prompts
+        and (about := prompt_size.request_about(facts.sent)) > 1.4 * tokens
+    ):
+        return f"the prompt had {tokens} tokens, and the request needs about {about}"
+    return None
 
 
 def prompt_truncated(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
@@ -52,14 +100,16 @@ def prompt_truncated(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
         return None
     if not tokens:
         return UNCHECKED
-    size, at_limit = sum([len(message.text) for message in messages]), prompt_size.at_context_limit(tokens)
-    if tokens >= size or (size > _COUNTED_UP_TO and tokens * 6 > size and not at_limit):
+    if prompt_size.at_context_limit(tokens):
+        return _fills_the_context(facts, tokens)
+    size = sum([len(message.text) for message in messages])
+    if tokens >= size or (size > _COUNTED_UP_TO and tokens * 6 > size):
         return None
     floor = prompt_size.messages_at_least(messages)
     if tokens >= 0.95 * floor:
         return None
     # A count that leaves out the cached part is small too, so the count alone is not enough.
-    if at_limit or (facts.stack and facts.stack.cuts_prompts and tokens >= 128):
+    if facts.stack and facts.stack.cuts_prompts and tokens >= 128:
         return f"the prompt had {tokens} tokens, and the messages need at least {floor}"
     return UNCHECKED
 
@@ -77,6 +127,19 @@ RECORDS = (
         fix="Serve the model with a chat template that renders tools.",
         advice="stop",
         undefined_because="The model never saw them",
+        attribute=_who_dropped,
+    ),
+    Flag(
+        name=FlagName.TOOLS_SKIPPED,
+        meaning="The stack reads only tools of type `function`, and others were offered.",
+        check=tools_skipped,
+        blame=Blame.STACK,
+        severity=60,
+        explains="never",
+        own_finding=True,
+        reason="the server skips tools that are not plain functions",
+        finding="the server skipped tools that are not plain functions in {share}",
+        fix=_ONLY_FUNCTIONS,
     ),
     Flag(
         name=FlagName.PROMPT_TRUNCATED,

@@ -5,10 +5,11 @@ import re
 from toolglass.channels import Trait
 from toolglass.util.text import clip
 from toolglass.verdicts.facts import Facts
-from toolglass.verdicts.outcomes import FINISHED, RAISE_LIMIT
+from toolglass.verdicts.outcomes import FINISHED, RAISE_LIMIT, RAISE_OWN_LIMIT
 from toolglass.verdicts.records import UNCHECKED, Flag, Unchecked
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.model.tool_names import tool_of
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects, as_text
 
@@ -23,7 +24,7 @@ def tool_choice_ignored(facts: Facts, outcome: Outcome) -> str | None:
 
     Judged on what went upstream: where a channel made it an instruction, the stack had none to obey.
     """
-    sent, native = facts.sent, facts.reply.calls
+    sent, native = facts.sent, facts.reply.calls_to_run
     if outcome not in FINISHED or not sent.tools:
         return None
     if sent.choice == "none" and native:
@@ -33,11 +34,13 @@ def tool_choice_ignored(facts: Facts, outcome: Outcome) -> str | None:
     for call in native:
         if sent.chosen_tool not in (None, call.name):
             return f"`tool_choice` names {sent.chosen_tool}, and the reply calls {clip(call.name, 80)}"
+        if sent.allowed_tools is not None and not {call.name, call.namespace} & set(sent.allowed_tools):
+            return f"the reply calls {clip(call.name, 80)}, which is not among the `allowed_tools`"
     return None
 
 
 def parallel_ignored(facts: Facts, outcome: Outcome) -> str | None:
-    made = len(facts.reply.calls)
+    made = len(facts.reply.calls_to_run)
     ignored = outcome in FINISHED and not facts.sent.parallel and made > 1
     return f"parallel calls were turned off, and the reply has {made}" if ignored else None
 
@@ -69,8 +72,11 @@ def call_in_reasoning(facts: Facts, outcome: Outcome) -> str | None:
 def irregular_call(facts: Facts, outcome: Outcome) -> str | None:
     if outcome != Outcome.VALID_CALL:
         return None
-    calls = facts.reply.calls
+    calls = [checked.call for checked in facts.calls]
     for call in calls:
+        tool = tool_of(call, facts.sent.tools)
+        if tool and tool.kind == "custom" and call.kind == "function":
+            return f"{clip(call.name, 80)} is a custom tool, and its call came as a function's"
         if call.irregular:
             return f"the call to {clip(call.name, 80)} is valid, but {call.irregular}"
     ids = [call.id for call in calls if call.id]
@@ -149,8 +155,8 @@ def length_masked(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
 
 def _who_swallowed(facts: Facts, outcome: Outcome) -> tuple[Blame, str | None] | None:
     if outcome == Outcome.TRUNCATED:
-        return Blame.UNDETERMINED, RAISE_LIMIT
-    if facts.sent.has_stop_strings:  # the output may have been one of them
+        return (Blame.HARNESS, RAISE_OWN_LIMIT) if facts.hit_own_limit else (Blame.UNDETERMINED, RAISE_LIMIT)
+    if facts.sent.stop:  # the output may have been one of them
         return Blame.UNDETERMINED, CHECK_STOPS
     return None
 

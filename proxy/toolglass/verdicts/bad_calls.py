@@ -1,0 +1,120 @@
+"""Whose fault a bad call is, where the wire shows it. A parser can cause nearly any fault of a native one."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from toolglass.verdicts.calls import CheckedCall, check_call
+from toolglass.verdicts.checks.reply import CHECK_STOPS
+from toolglass.verdicts.facts import Facts
+from toolglass_adapters.model.codes import Blame, Outcome
+from toolglass_adapters.model.tool_names import flattened
+from toolglass_adapters.model.turn import Call, Tool
+from toolglass_adapters.wire.jsonio import as_object
+
+_WELL_FORMED = re.compile(r"[A-Za-z_][A-Za-z0-9_.\-]{0,63}")
+_CONTROL_TOKEN = re.compile(r"<[|｜][^<>]{0,40}>|<[^<>]{0,40}[|｜]>|</?[a-z_:]{3,30}[>=]|\[[A-Z_]{3,20}\]")
+# What Harmony's and Kimi's headers have around a name.
+_HEADER_WORDS = re.compile(r"^(?:assistant)?(?:to=)?functions[./]|(?:commentary|analysis|json|:\d+)+$")
+_WRAPPERS = ("arguments", "parameters", "args", "input", "properties")
+_UPGRADE = "Upgrade the server, and check that its tool-call parser and chat template belong to this model."
+
+
+class Clue(NamedTuple):
+    """What the wire shows of a bad call's origin."""
+
+    blame: Blame | None = None
+    because: str | None = None
+    fix: str | None = None
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _takes_a_call(tool: Tool) -> bool:
+    parameters = as_object((tool.schema or {}).get("properties"))
+    return "name" in parameters and ("arguments" in parameters or "parameters" in parameters)
+
+
+def _could_be_garbled(name: str, offered: str) -> bool:
+    """A parser can cut a name or leave something on its end, but adds no word and changes no letter."""
+    if name != offered and name.lower() == offered.lower():
+        return False
+    letters, own = "".join(_words(name)), "".join(_words(offered))
+    has_own_word = re.fullmatch(rf"[A-Za-z0-9]+_{re.escape(offered)}|{re.escape(offered)}_[A-Za-z]\w*", name)
+    return letters in own or (own in letters and not has_own_word)
+
+
+def _is_invented(checked: CheckedCall, tools: Mapping[str, Tool]) -> bool:
+    """Whether a native call names a tool that no parser could have made of a right call.
+
+    A parser can garble an offered name, and can take an argument called `name` for the tool's.
+    """
+    if not (tools and checked.arguments and _WELL_FORMED.fullmatch(checked.name)):
+        return False
+    return not any(
+        _could_be_garbled(checked.name, name) or _takes_a_call(tool) for name, tool in tools.items()
+    )
+
+
+def _of_name(facts: Facts, checked: CheckedCall) -> Clue:
+    name, tools = checked.name, facts.sent.tools
+    if name in tools or name in flattened(tools):
+        fix = "This server returns no `namespace`. Offer the tools outside any namespace, or upgrade it."
+        return Clue(Blame.STACK, "the server flattened its namespace", fix)
+    if token := _CONTROL_TOKEN.search(name):
+        return Clue(Blame.STACK, f"the server's parser left the marker {token[0]} in the name", _UPGRADE)
+    if _HEADER_WORDS.sub("", name).strip() in tools:
+        return Clue(Blame.STACK, "the server's parser left part of the call's header in the name", _UPGRADE)
+    if any(name.startswith(one) and name[len(one) :] in tools for one in tools):
+        return Clue(Blame.STACK, "the server joined the names of two calls", _UPGRADE)
+    if _is_invented(checked, tools):
+        return Clue(Blame.MODEL)
+    return Clue()
+
+
+def _is_wrapped(checked: CheckedCall, tools: Mapping[str, Tool]) -> str | None:
+    """The key that holds valid arguments, one level too deep."""
+    arguments = checked.arguments or {}
+    key = next((key for key in _WRAPPERS if isinstance(arguments.get(key), dict)), None)
+    if key is None or set(arguments) - {key, "name"}:
+        return None
+    inner = Call(checked.name, arguments[key], namespace=checked.call.namespace)
+    return None if check_call(inner, tools).fault else key
+
+
+def _of_arguments(facts: Facts, checked: CheckedCall) -> Clue:
+    request = facts.sent
+    if key := _is_wrapped(checked, request.tools):
+        fix = (
+            "Check that the chat template writes earlier calls as the model does: it copies what it is shown."
+        )
+        return Clue(None, f"valid arguments are wrapped in an extra `{key}` object", fix)
+    has_reasoned = any(message.has_reasoning for message in request.messages)
+    if checked.arguments == {} and has_reasoned and not request.keeps_reasoning:
+        fix = (
+            "Calls can decay to `{}` when the chat template drops earlier reasoning: try "
+            '`"chat_template_kwargs": {"preserve_thinking": true}`.'
+        )
+        return Clue(fix=fix)
+    return Clue()
+
+
+def _of_unparsed(checked: CheckedCall) -> Clue:
+    raw = checked.call.raw
+    if re.search(r"\}\s*(?:<[|｜][^<>]{0,40}>|</[a-z_:]{3,30}>)\s*\Z", raw[-80:]):
+        return Clue(None, "a marker is left after the arguments", _UPGRADE)
+    return Clue()
+
+
+def clue_to(facts: Facts, checked: CheckedCall) -> Clue:
+    is_malformed = checked.fault == Outcome.MALFORMED_CALL
+    if is_malformed and facts.sent.stop:
+        return Clue(fix=CHECK_STOPS)
+    if checked.call.source != "native":  # text shows what the model wrote, unless something cut it short
+        is_cut = is_malformed and facts.reply.finish not in ("stop", "calls")
+        return Clue(None if is_cut or checked.call.lacks_marker else Blame.MODEL)
+    if checked.fault == Outcome.UNKNOWN_TOOL:
+        return _of_name(facts, checked)
+    return _of_unparsed(checked) if is_malformed else _of_arguments(facts, checked)

@@ -1,0 +1,46 @@
+"""Whether a tool's result reports an error. Only its ends are read: its middle is the tool's data."""
+
+import re
+
+from toolglass_adapters.harnesses import HARNESSES
+from toolglass_adapters.model.turn import Message
+from toolglass_adapters.wire.jsonio import as_object, load_object
+
+_END = 400  # characters
+_PARSED_UP_TO = 20_000
+_GENERAL = (
+    # `errors.py` is a file's name, and "Error handling" a heading.
+    r"(?i:\W{0,4}(?:(?:an?|tool|tool call|execution|validation) )?(?:\w*error|\w*exception|fatal|failure)"
+    r"(?:\W{0,2}:|[\]>]| (?:occurred|while|when|in|[a-z]+ing (?:tool|file|command|function))\b|\W*$)"
+    r"""(?! ?(?:null|false|none|0|""|\[\]|\(none\))))""",
+    r"(?i:\W{0,4}(?:traceback \(most|failed\b(?!\W{0,2}: ?0)|could not |unable to |permission denied))",
+    r"(?i:(?:file|path|directory|command|(?:unknown )?tool)(?: \S{1,200})? (?:not found|does not exist))",
+    r"(?i:unknown (?:tool|function)|invalid (?:tool|argument|parameter|input))",
+    r"E[A-Z]{4,12}: ",
+)
+_STARTS = re.compile("|".join([*_GENERAL, *(form for one in HARNESSES for form in one.error_forms)]))
+_ENDINGS = re.compile(rf"(?:{'|'.join(form for one in HARNESSES for form in one.error_endings)})\s*\Z")
+_EXIT_KEYS = ("returncode", "return_code", "exit_code", "exitCode")
+_EXIT_FIRST = re.compile(rf"""\{{\s*["'](?:{"|".join(_EXIT_KEYS)})["']: ?-?[1-9]""")
+
+
+def _object_reports_error(text: str) -> bool:
+    if (found := load_object(text) if len(text) <= _PARSED_UP_TO else None) is None:
+        return bool(_EXIT_FIRST.match(text))
+    fields = as_object(found.get("metadata")) | found
+    return (
+        any(map(fields.get, ("error", "isError", "is_error")))
+        or any(fields.get(key) is False for key in ("success", "ok"))
+        or fields.get("status") == "error"
+        or any(isinstance(code := fields.get(key), int) and code != 0 for key in _EXIT_KEYS)
+    )
+
+
+def reports_error(result: Message) -> bool:
+    """By the protocol's own mark, or else by the words that harnesses use."""
+    if result.is_error is not None:
+        return result.is_error
+    text = result.text
+    if text.startswith("{") and _object_reports_error(text):
+        return True
+    return bool(_STARTS.match(text, 0, _END) or _ENDINGS.search(text, max(0, len(text) - _END)))
