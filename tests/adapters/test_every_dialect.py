@@ -1,10 +1,10 @@
-# ruff: noqa: E501 (a sample reads best on one line)
 """Each dialect with other tools and values than the corpus has, in prose, cut short, and streamed."""
 
-import json
+import re
 
 import pytest
 
+from tests.support.dialect_samples import samples
 from toolglass.channels.restore import CallRestorer
 from toolglass_adapters.dialects import DIALECTS, read_text
 from toolglass_adapters.model.turn import Tool
@@ -16,118 +16,28 @@ SCHEMA = {
 TOOLS = {"web.find-all": Tool("web.find-all", schema=SCHEMA)}
 Q = "a < b & {c}, [d] 'é'"
 ARGUMENTS = {"q": Q, "n": 7}
-FILL = {
-    "CALL": json.dumps({"name": "web.find-all", "arguments": ARGUMENTS}),
-    "PARAMS": json.dumps({"name": "web.find-all", "parameters": ARGUMENTS}),
-    "ARGS": json.dumps(ARGUMENTS),
-    "PY": f'web.find-all(q="{Q}", n=7)',
-    "QWEN": f"<function=web.find-all>\n<parameter=q>\n{Q}\n</parameter>\n<parameter=n>\n7\n</parameter>\n</function>",
-    "INVOKE": f'<@invoke name="web.find-all">\n<@parameter name="q">{Q}</@parameter><@parameter name="n">7</@parameter></@invoke>',
-    "NAME": "web.find-all",
-    "TEXT": Q,
-}
-# Each has its dialect, its body, and a closer, which may be missing.
-SAMPLES = [
-    ("hermes", "<tool_call>%CALL", "</tool_call>"),
-    ("qwen3_xml", "<tool_call>\n%QWEN", "\n</tool_call>"),
-    ("qwen3_xml", "%QWEN", ""),
-    ("seed_oss", "<seed:tool_call>%QWEN", "</seed:tool_call>"),
-    (
-        "glm",
-        "<tool_call>%NAME<arg_key>q</arg_key><arg_value>%TEXT</arg_value>\n<arg_key>n</arg_key>\n<arg_value>7</arg_value>",
-        "</tool_call>",
-    ),
-    ("llama3_json", "<|python_tag|>%PARAMS", ""),
-    ("function_tag", "<function=%NAME>%ARGS", "</function>"),
-    ("pythonic", "<|python_start|>[%PY]", "<|python_end|>"),
-    ("lfm2", "<|tool_call_start|>[%PY]", "<|tool_call_end|>"),
-    ("olmo3", "<function_calls>%PY", "</function_calls>"),
-    ("mistral", "[TOOL_CALLS][%CALL]", ""),
-    ("mistral_v11", "[TOOL_CALLS]%NAME[ARGS]%ARGS", ""),
-    ("mistral_v11", "[TOOL_CALLS]%NAME%ARGS", ""),
-    (
-        "deepseek_v3",
-        "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>%NAME\n```json\n%ARGS",
-        "\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
-    ),
-    (
-        "deepseek_v31",
-        "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>%NAME<｜tool▁sep｜>%ARGS",
-        "<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
-    ),
-    ("deepseek_dsml", "<｜DSML｜tool_calls>%INVOKE:｜DSML｜", "</｜DSML｜tool_calls>"),
-    (
-        "kimi_k2",
-        "<|tool_calls_section_begin|><|tool_call_begin|>functions.%NAME:3<|tool_call_argument_begin|>%ARGS",
-        "<|tool_call_end|><|tool_calls_section_end|>",
-    ),
-    (
-        "kimi_k3",
-        '<|open|>tools<|sep|><|open|>call tool="%NAME" index="1"<|sep|><|open|>argument key="q" type="string"<|sep|>%TEXT<|close|>argument<|sep|><|open|>argument key="n" type="number"<|sep|>7<|close|>argument<|sep|><|close|>call<|sep|>',
-        "<|close|>tools<|sep|>",
-    ),
-    (
-        "harmony",
-        "<|start|>assistant<|channel|>commentary to=functions.%NAME <|constrain|>json<|message|>%ARGS",
-        "<|call|>",
-    ),
-    (
-        "harmony",
-        "<|start|>assistant to=functions.%NAME<|channel|>commentary json<|message|>%ARGS",
-        "<|call|>",
-    ),
-    ("harmony", "assistantcommentary to=functions.%NAME json%ARGS", ""),
-    ("granite", "<|tool_call|>[%CALL]", ""),
-    ("granite", "<function_call> %CALL", ""),
-    ("phi4_mini", "functools[%CALL]", ""),
-    ("functiongemma", "<start_function_call>call:%NAME{q:<escape>%TEXT<escape>,n:7}", "<end_function_call>"),
-    ("gemma4", '<|tool_call>call:%NAME{q:<|"|>%TEXT<|"|>, n: 7}', "<tool_call|>"),
-    ("gemma_tool_code", "```tool_code\nprint(default_api.%PY)", "\n```"),
-    ("minimax", "<minimax:tool_call>%INVOKE:", "</minimax:tool_call>"),
-    ("invoke_xml", "<atem:function_calls>%INVOKE:atem:", "</atem:function_calls>"),
-    (
-        "invoke_xml",
-        "<｜tool_calls_begin｜><｜tool_call_begin｜>function<｜tool_sep｜>%INVOKE:steptml:",
-        "<｜tool_call_end｜><｜tool_calls_end｜>",
-    ),
-    (
-        "command_r",
-        '<|START_ACTION|>[{"tool_call_id": "0", "tool_name": "%NAME", "parameters": %ARGS}]',
-        "<|END_ACTION|>",
-    ),
-    ("command_r", 'Action: ```json\n[{"tool_name": "%NAME", "parameters": %ARGS}]', "\n```"),
-    ("internlm", "<|action_start|> <|plugin|>%PARAMS", "<|action_end|>"),
-    ("xlam", "[%CALL]", ""),
-    ("apertus", '<|tools_prefix|>[{"%NAME": %ARGS}]', "<|tools_suffix|>"),
-    ("tagged_json", "<tool_calls>[%CALL]", "</tool_calls>"),
-    ("tagged_json", "<longcat_tool_call>%CALL", "</longcat_tool_call>"),
-    ("react", "Action: %NAME\nAction Input: %ARGS", ""),
-    ("fenced_json", "```json\n%CALL", "\n```"),
-    ("bare_json", "%CALL", ""),
-]
+SAMPLES = samples("web.find-all", Q)
 
-
-def written(template):
-    template, invoke, prefix = template.partition("%INVOKE:")
-    for name, value in FILL.items():
-        template = template.replace(f"%{name}", value)
-    return template + FILL["INVOKE"].replace("@", prefix) * bool(invoke)
-
-
-each_sample = pytest.mark.parametrize(
-    ("dialect", "body", "closer"),
-    [(name, written(body), closer) for name, body, closer in SAMPLES],
-    ids=[s[0] for s in SAMPLES],
-)
+each_sample = pytest.mark.parametrize(("dialect", "body", "closer"), SAMPLES, ids=[one[0] for one in SAMPLES])
 
 
 def found(text):
     return [(call.dialect, call.name, call.arguments) for call in read_text(text, "", TOOLS).calls]
 
 
-def test_all_32_dialects_have_a_sample():
-    assert {name for name, _, _ in SAMPLES} == {dialect.name for dialect in DIALECTS}
-    assert len(DIALECTS) == 32
+def test_every_dialect_has_a_sample_that_is_read():
+    every = samples("web.find-all", Q, whole_replies=True)
+    assert {name for name, _, _ in every} == {dialect.name for dialect in DIALECTS}
+    for dialect, body, closer in every:
+        assert found(body + closer) == [(dialect, "web.find-all", ARGUMENTS)]
+
+
+def test_names_that_databases_hold_are_still_dialects():
+    released = """hermes function_tag qwen3_xml seed_oss glm llama3_json pythonic lfm2 olmo3 mistral
+        mistral_v11 deepseek_v3 deepseek_v31 deepseek_dsml kimi_k2 kimi_k3 harmony granite phi4_mini
+        functiongemma gemma4 gemma_tool_code minimax invoke_xml command_r internlm apertus tagged_json react
+        fenced_json xlam bare_json"""
+    assert set(released.split()) <= {dialect.name for dialect in DIALECTS}
 
 
 @each_sample
@@ -152,7 +62,8 @@ def test_streamed_a_letter_at_a_time_only_the_prose_is_left(dialect, body, close
 
 @each_sample
 def test_its_marker_without_a_payload_is_prose(dialect, body, closer):
-    assert found(f"It starts with `{body[:10]}` and ends with `{closer}`.") == []
+    marker = re.sub(r">\{.*", ">", body[:10])
+    assert found(f"It starts with `{marker}` and ends with `{closer}`.") == []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Tool calls written as text. A new dialect is an entry in `registry`, and a reader if its shape is new."""
+"""Tool calls written as text. A new dialect is an entry in `families`, and a reader if its shape is new."""
 
 from toolglass_adapters.dialects.base import Dialect
 from toolglass_adapters.dialects.registry import BY_NAME, DIALECTS, register

@@ -1,65 +1,52 @@
 """Readers for calls in markup. It is not XML: values hold raw `<` and `&`, and have no types of their own."""
 
+import html
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
 
-from toolglass_adapters.dialects import pythonic
+from toolglass_adapters.dialects import json_calls
 from toolglass_adapters.dialects.base import GAP, Tools, broken, parsed
 from toolglass_adapters.dialects.cursor import Cursor
+from toolglass_adapters.dialects.values import arguments_of, decoded
 from toolglass_adapters.model.turn import Call
-from toolglass_adapters.wire.json_schema import References
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, loads
+from toolglass_adapters.wire.jsonio import JsonObject
 
-_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object", str: "string"}
-_MAX_SCHEMAS = 64  # references can be circular
+KEY = r"[^\s\"<>]{1,128}+"
+PAST_CDATA = r"<!\[CDATA\[(?:[^\]]++|\](?!\]>))*+(*SKIP)(*FAIL)|"
+"""Put before a value's end, it keeps that from being found inside CDATA."""
 
-
-def _branches(schema: object, references: References) -> list[JsonObject]:
-    """The schema, and all that it refers to or combines."""
-    found = [as_object(schema)]
-    for one in found:
-        if len(found) > _MAX_SCHEMAS:
-            break
-        if reference := as_text(one.get("$ref")):
-            found.append(as_object(references.resolve(reference)))
-        found += [branch for key in ("anyOf", "oneOf", "allOf") for branch in as_objects(one.get(key))]
-    return found
+_CDATA = re.compile(r"<!\[CDATA\[(.*?)\]\]>", re.S)
+_ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
 
 
-def _types(root: JsonObject, key: str) -> set[str]:
-    types: set[str] = set()
-    references = References(root)
-    for parent in _branches(root, references):
-        declared = as_object(parent.get("properties")).get(key, parent.get("additionalProperties"))
-        for schema in _branches(declared, references):
-            kind, values = (
-                schema.get("type"),
-                schema.get("enum", [schema["const"]] if "const" in schema else []),
-            )
-            types.update(map(as_text, kind if isinstance(kind, list) else [kind]))
-            types.update(_JSON_TYPES.get(type(value), "null") for value in values if isinstance(values, list))
-    return types - {""}
-
-
-def _value(text: str) -> Any:
-    """Text that is no value stays text, and then breaks the schema."""
-    for read in (loads, pythonic.literal):
-        try:
-            return read(text)
-        except ValueError:
-            continue
+def verbatim(text: str) -> str:
     return text
 
 
-def _typed(text: str, root: JsonObject, key: str) -> Any:
-    types = _types(root, key)
-    if "null" in types and text.strip() in ("null", "None"):
-        return None
-    return text if "string" in types or not types else _value(text)
+def without_edge_breaks(text: str) -> str:
+    """One line break at either edge belongs to the markup."""
+    return text.removeprefix("\n").removesuffix("\n")
 
 
-def _unclosed(name: str, raw: str, subject: str) -> Call:
+def without_paired_breaks(text: str) -> str:
+    """A line break at one edge belongs to the markup only with one at the other."""
+    return without_edge_breaks(text) if text.startswith("\n") and text.endswith("\n") else text
+
+
+def as_in_xml(text: str) -> str:
+    """CDATA is verbatim. Outside it entities are resolved, and white space that lays out lines is dropped."""
+    parts = _CDATA.split(text.strip() if "\n" in text or _CDATA.search(text) else text)
+    parts[::2] = [_ENTITY.sub(lambda found: html.unescape(found[0]), part) for part in parts[::2]]
+    return "".join(parts)
+
+
+def unclosed(name: str, raw: str, subject: str) -> Call:
     return replace(broken(name, raw, f"{subject} is never closed"), lacks_marker=True)
+
+
+def nameless(cursor: Cursor) -> Call:
+    return broken("", cursor.text[cursor.pos : cursor.pos + 80], "it names no tool")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,39 +60,51 @@ class Tags:
     """Empty where the only closer is the outer one, which may be missing."""
     string_mark: str = ""
     """What the second group holds for a string."""
-    padding: Literal["none", "paired", "each"] = "none"
-    """When a line break at the edge of a value belongs to the markup: only with one at the other, or always.
-    """
+    meaning: Callable[[str], str] = verbatim
+    """A value, from the text between its tags."""
+    outer_end: str = "</"
+    """How the outer closer starts."""
+    takes_json: bool = False
+    """Whether one JSON object may stand in place of the parameters."""
+    tool: Callable[[str, Tools], str] = lambda written, _tools: written
+    """The tool that a name stands for."""
 
-    def _unpadded(self, text: str) -> str:
-        is_paired = text.startswith("\n") and text.endswith("\n")
-        is_padded = self.padding == "each" or (self.padding == "paired" and is_paired)
-        return text.removeprefix("\n").removesuffix("\n") if is_padded else text
-
-    def _read_one(self, cursor: Cursor, tools: Tools, name: str, start: int) -> Call:
-        root, arguments = (tools[name].schema if name in tools else None) or {}, {}
+    def _read_parameters(self, cursor: Cursor, tools: Tools, name: str, start: int) -> Call:
+        slot, untyped = arguments_of(name, tools), not self.string_mark
+        arguments: JsonObject = {}
         while opened := cursor.take(GAP + self.parameter):
             key, stated, text = opened[1], opened.lastindex == 2 and opened[2], cursor.until(self.value_end)
             if text is None:
-                return _unclosed(name, cursor.text[start:], f"the value of {key}")
-            text = self._unpadded(text)
-            if not stated:
-                arguments[key] = _typed(text, root, key)
+                return unclosed(name, cursor.text[start:], f"the value of {key}")
+            text = self.meaning(text)
+            if stated:
+                arguments[key] = text if stated == self.string_mark else decoded(text)
             else:
-                arguments[key] = text if stated == self.string_mark else _value(text)
-        closed = (
-            cursor.take(GAP + self.call_end)
-            if self.call_end
-            else cursor.peek(GAP + ("</" if cursor.cut else r"(?:</|\Z)"))
-        )
-        if not closed:
-            return _unclosed(name, cursor.text[start : cursor.pos], "it")
-        return replace(parsed(name, arguments), untyped=not self.string_mark)
+                arguments[key], untyped = slot.member(key).typed(text), True
+        return replace(parsed(name, arguments), untyped=untyped)
+
+    def _is_closed(self, cursor: Cursor) -> bool:
+        if self.call_end:
+            return cursor.take(GAP + self.call_end) is not None
+        return cursor.peek(GAP + (self.outer_end if cursor.cut else rf"(?:{self.outer_end}|\Z)")) is not None
+
+    def _read_one(self, cursor: Cursor, tools: Tools, name: str, start: int) -> Call:
+        if self.takes_json and cursor.peek(GAP + r"\{"):
+            call = json_calls.read_arguments(cursor, name)
+        else:
+            call = self._read_parameters(cursor, tools, name, start)
+        if call.arguments is None or self._is_closed(cursor):
+            return call
+        return unclosed(name, cursor.text[start : cursor.pos], "it")
 
     def read(self, cursor: Cursor, tools: Tools) -> list[Call]:
-        calls, start = [], cursor.pos
+        calls = []
         while head := cursor.take(GAP + self.call):
-            calls.append(self._read_one(cursor, tools, head[1], head.start()))
+            is_empty_element = head[0].endswith("/>")
+            name = self.tool(head[1], tools)
+            calls.append(
+                parsed(name, {}) if is_empty_element else self._read_one(cursor, tools, name, head.start())
+            )
             if not self.call_end or calls[-1].arguments is None:
                 break
-        return calls or [broken("", cursor.text[start : start + 80], "it names no tool")]
+        return calls or [nameless(cursor)]

@@ -1,0 +1,1 @@
+"""The built-in dialects as data, a module for each kind of shape."""
