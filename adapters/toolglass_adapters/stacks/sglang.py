@@ -1,8 +1,8 @@
 """SGLang."""
 
-from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, VersionRange, choice_has
+from toolglass_adapters.stacks.base import Parser, Stack, VersionEndpoint, VersionRange, choice_has
 from toolglass_adapters.stacks.revealing import (
     Piece,
     Question,
@@ -11,6 +11,7 @@ from toolglass_adapters.stacks.revealing import (
     render_by_tokens,
     token_ids,
 )
+from toolglass_adapters.stacks.sglang_errors import SIGNATURES
 from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
 
@@ -115,30 +116,7 @@ SGLANG = Stack(
         VersionEndpoint("/server_info", "version"),
         VersionEndpoint("/get_server_info", "version"),
     ),
-    signatures=(
-        Signature(
-            "context",
-            Outcome.REJECTED,
-            r"is longer than the model's context length|max_completion_tokens is too large",
-            "the prompt and the token limit do not fit the context",
-            fix="Lower the token limit, or start SGLang with a larger `--context-length`.",
-        ),
-        Signature(
-            "schema",
-            Outcome.REJECTED,
-            r"function has invalid 'parameters' schema",
-            "a tool's parameters are not a valid JSON Schema",
-            Blame.HARNESS,
-            "Correct the schema that the message names.",
-        ),
-        Signature(
-            "unknown_choice",
-            Outcome.REJECTED,
-            r"not found in tools list",
-            "`tool_choice` names a tool that was not offered",
-            Blame.HARNESS,
-        ),
-    ),
+    signatures=SIGNATURES,
     fixes={
         FlagName.CALL_IN_REASONING: (
             "Check that `--reasoning-parser` fits this model, or start SGLang without it."

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, choice_has
+from toolglass_adapters.stacks.base import Parser, Stack, VersionEndpoint, choice_has
 from toolglass_adapters.stacks.revealing import (
     Piece,
     Question,
@@ -14,6 +14,7 @@ from toolglass_adapters.stacks.revealing import (
     render_by_tokens,
     token_ids,
 )
+from toolglass_adapters.stacks.vllm_errors import SIGNATURES
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text
 
@@ -128,41 +129,7 @@ VLLM = Stack(
     },
     seen_live=True,
     version_endpoints=(VersionEndpoint("/version", "version"),),
-    signatures=(
-        Signature(
-            "harmony_parser",
-            Outcome.SERVER_PARSE_FAILURE,
-            r"unexpected tokens remaining in message header|while expecting start token|^Unknown role: ",
-            "its Harmony parser could not read the model's output",
-            fix="Upgrade vLLM: its gpt-oss parser is strict, and has been made more tolerant over time.",
-            identifies=False,
-        ),
-        Signature(
-            "no_parser",
-            Outcome.GATED,
-            r"requires --enable-auto-tool-choice|requires --tool-call-parser",
-            "it was started without a tool-call parser",
-            Blame.STACK,
-            "Start vLLM with `--enable-auto-tool-choice --tool-call-parser NAME`, naming the parser for "
-            "this model's family.",
-        ),
-        Signature(
-            "context",
-            Outcome.REJECTED,
-            r"maximum context length is \d+ tokens",
-            "the prompt and `max_tokens` together do not fit the context",
-            fix="Lower `max_tokens`, or start vLLM with a larger `--max-model-len`.",
-            identifies=False,
-        ),
-        Signature(
-            "engine_died",
-            Outcome.SERVER_ERROR,
-            r"EngineCore encountered an issue|EngineDeadError",
-            "its engine stopped",
-            Blame.STACK,
-            "Read vLLM's log for the engine's stack trace.",
-        ),
-    ),
+    signatures=SIGNATURES,
     fixes={
         FlagName.CALL_IN_REASONING: (
             "Check that `--reasoning-parser` fits this model, or start vLLM without it."
