@@ -13,7 +13,7 @@ _DEEPSEEK = {"opens": "<｜tool▁calls▁begin｜>", "closes": "<｜tool▁call
 _HARMONY = (
     r"(?:(?:<\|start\|>)?assistant(?:<\|channel\|>)?(?:commentary|analysis)?"
     r"|<\|channel\|>(?:commentary|analysis)|commentary)"
-    rf" to=functions\.({NAME}) ?(?:<\|channel\|>\w{{1,16}}+)? ?(?:<\|constrain\|>)? ?(?:json|code)?"
+    rf" to=(?:functions\.)?({NAME}) ?(?:<\|channel\|>\w{{1,16}}+)? ?(?:<\|constrain\|>)? ?(?:json|code)?"
     rf"(?:<\|message\|>|(?={GAP}\{{))"
 )
 
