@@ -1,9 +1,9 @@
 """Reduces an exchange to the hashes that link it into an episode. They hold no text of the conversation."""
 
 import re
-from functools import lru_cache, reduce
+from functools import lru_cache
 from hashlib import sha256
-from operator import attrgetter, xor
+from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
 
@@ -112,16 +112,38 @@ def _normalised(message: Message) -> bytes:
     return said
 
 
+class Hashed(NamedTuple):
+    """The hashes of a history's system messages and of all its others, and the size of those in bytes."""
+
+    system: int
+    dialogue: int
+    size: int
+
+
+class History(NamedTuple):
+    """A history, hashed up to its last assistant turn and as a whole."""
+
+    echo_start: int
+    echo_end: int
+    before_echo: Hashed
+    whole: Hashed
+
+
 class _Hashes:
     """Running hashes of the system messages and of all the others."""
 
     def __init__(self) -> None:
-        self._system, self._dialogue = sha256(b"system"), sha256()
+        self._system, self._dialogue, self._size = sha256(b"system"), sha256(), 0
 
-    def after(self, messages: list[Message]) -> tuple[int, int]:
+    def after(self, messages: list[Message]) -> Hashed:
         for message in messages:
-            (self._system if message.role == "system" else self._dialogue).update(_normalised(message))
-        return _number(self._system.digest()), _number(self._dialogue.digest())
+            said = _normalised(message)
+            if message.role == "system":
+                self._system.update(said)
+            else:
+                self._dialogue.update(said)
+                self._size += len(said)
+        return Hashed(_number(self._system.digest()), _number(self._dialogue.digest()), self._size)
 
 
 @lru_cache(maxsize=256)
@@ -130,7 +152,8 @@ def _tools_key(*names: str) -> int:
 
 
 def conversation_of(request: Request) -> Conversation:
-    return Conversation(*_Hashes().after(request.messages), _tools_key(*request.tools))
+    system, dialogue, _ = _Hashes().after(request.messages)
+    return Conversation(system, dialogue, _tools_key(*request.tools))
 
 
 def _sketch(message: Message, size: int) -> tuple[int, ...]:
@@ -160,6 +183,11 @@ def _echo_bounds(messages: list[Message]) -> tuple[int, int]:
     return start, end
 
 
+def hashed_history(messages: list[Message]) -> History:
+    (start, end), hashes = _echo_bounds(messages), _Hashes()
+    return History(start, end, hashes.after(messages[:start]), hashes.after(messages[start:]))
+
+
 def _first_call_id(message: Message) -> str:
     if message.calls:
         return message.calls[0].id
@@ -186,21 +214,21 @@ def _turn_keys(scope: bytes, turn: Message, sketch_size: int) -> tuple[int, int,
     return _key(_normalised(turn)), _key(scope + _encoded(call_id)) if call_id else 0, sketch
 
 
-def link_keys(verdict: Verdict) -> Keys | None:
-    """An exchange's link keys, or None for traffic that belongs to no episode."""
+def belongs_to_an_episode(verdict: Verdict) -> bool:
+    return verdict.outcome != Outcome.PASSTHROUGH and not verdict.facts.exchange.probe
+
+
+def link_keys(verdict: Verdict, hashed: History) -> Keys:
     facts = verdict.facts
     exchange, request, reply = facts.exchange, facts.request, facts.delivered
-    if verdict.outcome == Outcome.PASSTHROUGH or exchange.probe:
-        return None
     labelled = exchange.episode is not None
     session = [] if labelled else session_ids(exchange.request_headers)
     thread = _named(exchange.run, exchange.episode, *session)
     scope = thread.to_bytes(8)
     previous = _key(scope + b"response" + _encoded(request.previous_id)) if request.previous_id else 0
-    start, end = (0, 0) if labelled else _echo_bounds(request.messages)
-    hashes = _Hashes()
-    before = (reduce(xor, hashes.after(request.messages[:start]), thread ^ previous) or 1) if end else 0
-    system, dialogue = hashes.after(request.messages[start:])
+    start, end = (0, 0) if labelled else (hashed.echo_start, hashed.echo_end)
+    before = (hashed.before_echo.system ^ hashed.before_echo.dialogue ^ thread ^ previous or 1) if end else 0
+    system, dialogue, _ = hashed.whole
     history, tools = (system ^ dialogue ^ thread ^ previous) or 1, _tools_key(*request.tools)
     said = echo = _NO_TURN
     if not labelled and (reply.content or reply.calls):
@@ -208,6 +236,8 @@ def link_keys(verdict: Verdict) -> Keys | None:
     if turn := request.messages[start:end]:
         text, calls = "".join(part.text for part in turn), [call for part in turn for call in part.calls]
         echo = _turn_keys(scope, Message("assistant", text, calls), _ECHO_WORDS)
+        if not echo[1] and (answered := next((one.call_id for one in request.messages[end:]), "")):
+            echo = (echo[0], _key(scope + _encoded(answered)), echo[2])  # the harness dropped the call
     setup = _named(exchange.upstream, request.model, exchange.channel)
     return Keys(
         thread if labelled else 0,

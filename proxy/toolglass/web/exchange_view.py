@@ -1,8 +1,10 @@
 """Prepares one exchange for its page. Whatever its size, the page stays small."""
 
+from collections.abc import Iterator
+
 from toolglass.analysis.detail.channel_diff import reply_changes, request_changes
 from toolglass.analysis.detail.curl import curl_command
-from toolglass.analysis.detail.exchange import ExchangeDetail
+from toolglass.analysis.detail.exchange import ExchangeDetail, result_of
 from toolglass.analysis.detail.explanation import cautions, statements
 from toolglass.analysis.detail.highlight import Marked, gold_beside_actual, marked_arguments
 from toolglass.verdicts.calls import CheckedCall
@@ -42,6 +44,15 @@ def _calls(detail: ExchangeDetail) -> list[tuple[CheckedCall, Marked]]:
     ]
 
 
+def _changes(detail: ExchangeDetail) -> Iterator[tuple[str, list[str] | None]]:
+    facts, channel = detail.facts, f"What channel {detail.exchange.channel} changed in the"
+    yield "What changed since the turn before", detail.changes
+    if len(detail.exchange.sent_request_body) <= _DIFFABLE_BYTES:
+        yield f"{channel} request", request_changes(facts)
+    if facts.delivered is not facts.reply:
+        yield f"{channel} reply", reply_changes(facts)
+
+
 def exchange_view(detail: ExchangeDetail) -> JsonObject:
     exchange, facts = detail.exchange, detail.facts
     messages, found = facts.request.messages, list(statements(facts))
@@ -51,9 +62,6 @@ def exchange_view(detail: ExchangeDetail) -> JsonObject:
         ("response", exchange.response_body, exchange.response_headers),
         ("delivered", exchange.delivered_response_body, []),
     )
-    changes = {"reply": reply_changes(facts)} if facts.delivered is not facts.reply else {}
-    if len(exchange.sent_request_body) <= _DIFFABLE_BYTES:
-        changes = {"request": request_changes(facts)} | changes
     return {
         "row": detail.row,
         "flags": detail.flags,
@@ -66,7 +74,8 @@ def exchange_view(detail: ExchangeDetail) -> JsonObject:
         "score": detail.score and gold_beside_actual(detail.score, detail.calls[:_ITEMS]),
         "statements": found,
         "cautions": cautions(found),
-        "changes": {name: lines for name, lines in changes.items() if lines},
+        "changes": {title: lines for title, lines in _changes(detail) if lines},
+        "results": list(map(result_of, detail.calls[:_ITEMS])),
         "bodies": [
             (name, len(body), headers, *_preview(body, headers)) for name, body, headers in bodies if body
         ],

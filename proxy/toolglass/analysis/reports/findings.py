@@ -45,6 +45,8 @@ class Fault:
     fix: str | None
     is_cause: bool = True
     """False for a flag that these exchanges have, but that is not why they failed, if they did."""
+    accepted: int = 0
+    """Those of them with an invalid call that the harness ran without an error."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,9 @@ def _finding(fault: Fault, rule: str) -> Finding:
     ignored = rule == "paper" and code == FlagName.TOOLS_DROPPED
     if fault.count == fault.total and record.undefined_because and not (ignored or fault.produced):
         message += f" {record.undefined_because}, so fidelity is undefined, not 0%."
+    if fault.accepted:
+        which = "it" if fault.count == 1 else f"{fault.accepted:,} of them"
+        message += f" The harness accepted {which} all the same."
     return Finding(
         code=str(code),
         blame=Blame(fault.blame),

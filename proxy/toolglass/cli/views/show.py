@@ -4,7 +4,7 @@ import sys
 import textwrap
 
 from toolglass.analysis.detail.channel_diff import reply_changes, request_changes
-from toolglass.analysis.detail.exchange import ExchangeDetail
+from toolglass.analysis.detail.exchange import ExchangeDetail, result_of
 from toolglass.analysis.detail.explanation import cautions, statements
 from toolglass.analysis.detail.highlight import gold_beside_actual
 from toolglass.analysis.reports.findings import Setup
@@ -86,6 +86,7 @@ def _print_reply(reply: Reply, detail: ExchangeDetail, full: bool) -> None:
             full,
         )
         labelled("", call["problem"] and f"^ {call['problem']}", "red")
+        labelled("result", result_of(call))
     labelled("finish", detail.row["finish_reason"])
 
 
@@ -109,18 +110,24 @@ def print_evidence(facts: Facts, full: bool) -> None:
         labelled("note", caution, "dim")
 
 
-def _print_changes(facts: Facts, full: bool) -> None:
-    for title, lines in (("the request", request_changes(facts)), ("the reply", reply_changes(facts))):
-        if lines:
-            say()
-            say(f"What channel {facts.exchange.channel} changed in {title}", "bold")
-        for line in lines if full else lines[:_CHANGED_LINES]:
-            say(
-                "  " + (line if full else clip(line, 2 * width())),
-                {"+": "green", "-": "red"}.get(line[0], "dim"),
-            )
-        if len(lines) > _CHANGED_LINES and not full:
-            say(f"  ({count(len(lines) - _CHANGED_LINES, 'more line')}; --full shows all)", "dim")
+def _print_difference(title: str, lines: list[str], full: bool) -> None:
+    if lines:
+        say()
+        say(title, "bold")
+    for line in lines if full else lines[:_CHANGED_LINES]:
+        say("  " + (line if full else clip(line, 2 * width())), "green" if line[0] == "+" else "red")
+    if len(lines) > _CHANGED_LINES and not full:
+        say(f"  ({count(len(lines) - _CHANGED_LINES, 'more line')}; --full shows all)", "dim")
+
+
+def _print_changes(detail: ExchangeDetail, full: bool) -> None:
+    if detail.changes == []:
+        say()
+        say("Since the turn before, the harness has only added messages.", "dim")
+    _print_difference("What changed since the turn before", detail.changes or [], full)
+    channel = f"What channel {detail.exchange.channel} changed in the"
+    _print_difference(f"{channel} request", request_changes(detail.facts), full)
+    _print_difference(f"{channel} reply", reply_changes(detail.facts), full)
 
 
 def print_detail(detail: ExchangeDetail, output: Format, full: bool) -> None:
@@ -139,4 +146,4 @@ def print_detail(detail: ExchangeDetail, output: Format, full: bool) -> None:
         if detail.score:
             _print_score(detail.score, detail.calls)
         print_evidence(facts, full)
-        _print_changes(facts, full)
+        _print_changes(detail, full)

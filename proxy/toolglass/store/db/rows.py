@@ -5,7 +5,8 @@ from dataclasses import MISSING, dataclass, fields
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
-from toolglass.episodes.keys import Keys, encode_keys, link_keys
+from toolglass.episodes.digest import TurnDigest, digest_of, encode_digest
+from toolglass.episodes.keys import Keys, belongs_to_an_episode, encode_keys, hashed_history, link_keys
 from toolglass.episodes.placement import Node, Placement
 from toolglass.util import clock
 from toolglass.util.text import clip, storable
@@ -113,6 +114,7 @@ class VerdictRow:
     content: str | None
     error: str | None
     link_keys: str | None
+    turn_digest: str | None
     said: str | None
     said_from: str | None
     basis: str
@@ -142,6 +144,7 @@ class CallRow(NamedTuple):
     valid: int
     problem: str | None
     fault: str | None
+    result: str | None = None
 
 
 class FlagRow(NamedTuple):
@@ -181,7 +184,7 @@ def code(value: str | None) -> str | None:
     return None if value is None else str(value)
 
 
-def _verdict_row(verdict: Verdict, keys: Keys | None) -> VerdictRow:
+def _verdict_row(verdict: Verdict, keys: Keys | None, digest: TurnDigest | None) -> VerdictRow:
     facts, diagnosis, rate_facts = verdict.facts, verdict.diagnosis, verdict.rate_facts
     request, reply = facts.request, facts.reply
     streamed = (reply.streamed and reply.is_api) or (
@@ -217,6 +220,7 @@ def _verdict_row(verdict: Verdict, keys: Keys | None) -> VerdictRow:
         content=_text(reply.content),
         error=_text(facts.error or facts.exchange.error),
         link_keys=encode_keys(keys) if keys else None,
+        turn_digest=encode_digest(digest) if digest else None,
         said=None if verdict.said is None else storable(verdict.said),
         said_from=verdict.said_from,
         basis=verdict.basis,
@@ -240,10 +244,13 @@ def _call_row(exchange_id: str, position: int, checked: CheckedCall) -> CallRow:
 
 
 def as_rows(verdict: Verdict) -> ExchangeRows:
-    exchange, keys = verdict.facts.exchange, link_keys(verdict)
+    exchange, keys, digest = verdict.facts.exchange, None, None
+    if belongs_to_an_episode(verdict):
+        history = hashed_history(verdict.facts.request.messages)
+        keys, digest = link_keys(verdict, history), digest_of(verdict.facts, history)
     return ExchangeRows(
         exchange,
-        _verdict_row(verdict, keys),
+        _verdict_row(verdict, keys, digest),
         [_call_row(exchange.id, position, checked) for position, checked in enumerate(verdict.calls)],
         [FlagRow(exchange.id, str(flag), storable(detail)) for flag, detail in verdict.flags.items()],
         Node(exchange.id, exchange.started_us, keys, Placement(exchange.id)) if keys else None,

@@ -116,6 +116,7 @@ details = Table(
     Column("delivered_response_body", LargeBinary),
     Column("guard_reason", Text),
     Column("said", Text),
+    Column("turn_digest", Text),  # JSON: see `episodes.digest`
 )
 
 calls = Table(
@@ -131,6 +132,7 @@ calls = Table(
     Column("valid", SmallInteger, nullable=False),
     Column("problem", Text),
     Column("fault", Text),
+    Column("result", Text),
 )
 
 flags = Table(

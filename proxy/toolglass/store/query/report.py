@@ -1,9 +1,11 @@
 """The queries behind a report. The database counts, and `analysis` does the rest."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Label, func, select
 
 from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.accuracy import Scored, accuracy_of, success_of
@@ -16,7 +18,7 @@ from toolglass.analysis.reports.tasks import tasks_of
 from toolglass.config.sections import Scorecard
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, flags, rewards, scores
+from toolglass.store.db.schema import E, calls, flags, rewards, scores
 from toolglass.store.query.cases import case_turns, has_views, is_gold_turn, task_rows
 from toolglass.store.query.filters import REPLAY, Grouping, passing
 from toolglass.store.query.gaps import gaps_in
@@ -24,6 +26,7 @@ from toolglass.store.query.tallies import tallies_of
 from toolglass.util.text import full_stop, one_line
 from toolglass.verdicts.causes import fix_for
 from toolglass.verdicts.checks import FLAGS
+from toolglass.verdicts.outcomes import BAD_CALLS
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame
 
@@ -53,11 +56,26 @@ def _evidence_and_fixes(connection: Connection, ids: list[str]) -> dict[str, tup
     return found
 
 
+def _setup_columns() -> list[Label[Any]]:
+    columns = (E.stack, E.stack_version, E.model, E.channel, REPLAY)
+    return [one.label(f"key_{n}") for n, one in enumerate(columns)]
+
+
+def _with_accepted(connection: Connection, filters: Filters, faults: list[Fault]) -> list[Fault]:
+    """The faults, each with the number of its invalid calls that worked all the same."""
+    if not any(fault.cause in BAD_CALLS for fault in faults):
+        return faults
+    keys = [*_setup_columns(), E.cause, E.blame]
+    query = select(*keys, func.count(E.id.distinct())).join(calls, calls.c.exchange_id == E.id)
+    query = query.where(passing(filters), E.counted == 1, calls.c.fault == E.cause, calls.c.result == "ok")
+    rows = connection.execute(query.group_by(*keys))
+    accepted = {(Setup(*key), cause, blame): number for *key, cause, blame, number in rows}
+    return [replace(one, accepted=accepted.get((one.setup, one.cause, one.blame), 0)) for one in faults]
+
+
 def _side_faults(connection: Connection, filters: Filters, totals: Counter[Setup]) -> list[Fault]:
     """The flags that failed no call by themselves and still need mending, such as a stripped schema."""
-    setup = [
-        one.label(f"key_{n}") for n, one in enumerate((E.stack, E.stack_version, E.model, E.channel, REPLAY))
-    ]
+    setup = _setup_columns()
     names = [name for name, flag in FLAGS.items() if flag.own_finding]
     query = select(*setup, flags.c.flag, func.count(), func.max(E.id), func.max(flags.c.detail))
     query = query.join(flags, flags.c.exchange_id == E.id).where(
@@ -167,6 +185,7 @@ def build_report(
         for key, by_task in _rewards(connection, grouping).items():
             groups[key].success = success_of(by_task, ci)
         faults = faults_of(tallies, partial(_evidence_and_fixes, connection))
+        faults = _with_accepted(connection, filters, faults)
         if any(FLAGS[name].own_finding for group in groups.values() for name in group.flags if name in FLAGS):
             faults += _side_faults(connection, filters, totals_of(tallies))
         findings = findings_of(faults, rule)

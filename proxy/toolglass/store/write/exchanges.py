@@ -12,6 +12,7 @@ from toolglass.store.db.bulk import delete_in, insert_rows, select_in
 from toolglass.store.db.database import Database
 from toolglass.store.db.migrate import known_revision
 from toolglass.store.db.rows import ExchangeRows, GuardRow
+from toolglass.store.write.between_turns import compare_turns
 from toolglass.store.write.fingerprint import profile_of
 from toolglass.store.write.linker import Linker, placement_row
 from toolglass_adapters.model.exchange import BODIES, Exchange
@@ -65,6 +66,7 @@ def _insert(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
         connection, schema.observations, [row for one in observed for row in rows.observation_rows(one)]
     )
     linker.save()
+    compare_turns(connection, linker.turns_before([item.node.id for item in batch if item.node]))
 
 
 def store(

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from toolglass.store.db import schema
 from toolglass.store.db.bulk import delete_in, execute_many, insert_rows, select_in
-from toolglass.store.db.rows import code
+from toolglass.store.write.diagnoses import replace_diagnoses
 from toolglass.store.write.fingerprint import refresh_profiles
 from toolglass.util.text import clip, storable
 from toolglass.verdicts.diagnosis import Diagnosis
@@ -58,14 +58,5 @@ def revise_prose(
         "UPDATE exchanges SET rightful = ? WHERE id = ?",
         [(int(right), key) for key, right in rightful.items()],
     )
-    execute_many(
-        connection,
-        "UPDATE exchanges SET cause = ?, blame = ? WHERE id = ?",
-        [(code(found.cause), code(found.blame), key) for key, found in diagnoses.items()],
-    )
-    execute_many(
-        connection,
-        "UPDATE details SET reason = ?, fix = ? WHERE exchange_id = ?",
-        [(found.reason, found.fix, key) for key, found in diagnoses.items()],
-    )
-    refresh_profiles(connection, {*rightful, *diagnoses})
+    refresh_profiles(connection, rightful)
+    replace_diagnoses(connection, diagnoses)

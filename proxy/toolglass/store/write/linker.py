@@ -94,6 +94,7 @@ class Linker:
     def place(self, new: list[Node]) -> None:
         self._new = sorted(new, key=_ORDER)
         for node in self._new:
+            self._nodes[node.id] = node
             for key in filed_under(node.keys):
                 self._unfiled[key].append(node)
         self._add_dependents(self._new + self._removed)
@@ -102,6 +103,17 @@ class Linker:
         self._unused_keys = requests - {row[0] for row in select_in(self._connection, _USED, requests)}
         for node in sorted([*self._new, *self.load(self._stored)], key=_ORDER):
             node.placement = place(node, self._earlier)
+
+    def turns_before(self, ids: Collection[str]) -> dict[str, str]:
+        """The turn before each of these exchanges, and before each that has moved, by exchange id."""
+        found = {}
+        for node in self.load({*ids, *self._stored}):
+            placement = node.placement
+            while placement.attempt > 1 and (attempt_before := self.load([placement.parent_id or ""])):
+                placement = attempt_before[0].placement
+            if placement.parent_id and placement.attempt == 1:
+                found[node.id] = placement.parent_id
+        return found
 
     def save(self) -> None:
         connection = self._connection

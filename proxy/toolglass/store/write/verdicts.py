@@ -8,11 +8,13 @@ from sqlalchemy import Connection, Table
 from toolglass.store.db import schema
 from toolglass.store.db.bulk import execute_many, select_in
 from toolglass.store.db.rows import ExchangeRows, Values
+from toolglass.store.write.between_turns import compare_turns, save_results
 from toolglass.store.write.exchanges import insert_calls_and_flags, placement_values
 from toolglass.store.write.fingerprint import refresh_profiles
 from toolglass.store.write.linker import Linker
 
 _BEFORE = "SELECT id, outcome, link_keys FROM exchanges JOIN details ON exchange_id = id WHERE id IN ({})"
+_RESULTS = "SELECT result, exchange_id, position FROM calls WHERE exchange_id IN ({}) AND result IS NOT NULL"
 
 
 def _update(connection: Connection, table: Table, changes: Mapping[str, Values]) -> None:
@@ -39,9 +41,12 @@ def rewrite_verdicts(connection: Connection, batch: Sequence[ExchangeRows]) -> C
     for table in (schema.exchanges, schema.details):
         _update(connection, table, {item.exchange.id: vars(item.verdict) for item in batch})
     refresh_profiles(connection, ids)
+    results = select_in(connection, _RESULTS, ids)  # the next turn gave them, and may not be judged again
     for table in (schema.calls, schema.flags):
         connection.execute(table.delete().where(table.c.exchange_id.in_(ids)))
     insert_calls_and_flags(connection, batch)
+    save_results(connection, results)
     linker.save()
+    compare_turns(connection, linker.turns_before(ids))
     changes = ((before[item.exchange.id][1], item.verdict.outcome) for item in batch)
     return Counter(change for change in changes if change[0] != change[1])
