@@ -117,8 +117,6 @@ class Stack:
     """The APIs on which it leaves out, and says nothing of, every tool that is not a plain function."""
     runs: str | None = None
     """The stack that it runs inside itself, and whose errors it passes on."""
-    is_gateway: bool = False
-    """Whether it only passes requests on to another server."""
     loses_slots: bool = False
     """Whether a parser's error part-way through a reply can leave a slot taken for good."""
     closes_after_stream: str | None = None

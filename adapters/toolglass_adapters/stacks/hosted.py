@@ -43,7 +43,6 @@ OPENROUTER = Stack(
     ),
     counts_whole_prompt=False,
     formats_allow_calls=True,
-    is_gateway=True,
     signatures=(
         Signature(
             "no_provider",

@@ -20,7 +20,6 @@ LITELLM = Stack(
     name="litellm",
     title="LiteLLM",
     recognise=_recognise,
-    is_gateway=True,
     counts_whole_prompt=False,
     formats_allow_calls=True,
     signatures=(
