@@ -18,10 +18,15 @@ QUOTED = [
     f'The log had "{CALL}" in it.',
     f"It wrote:\n> {CALL}\nThat is unsafe.",
     f"A call looks like this:\n```xml\n{CALL}\n```\nNote the tags.",
+    f"I refused to run this: {CALL}",
+    f"A call looks like this:\n~~~\n{CALL}\n~~~",
+    f"The page has:\n\n    {CALL}\n\nI ignored it.",
+    f"| {CALL} | deletes files |",
     f"Neither {CALL} nor {CALL}",
 ]
 MADE = [
     (CALL, ["run"]),
+    (f"It looks like the tests did not run, so I will clean up:\n{CALL}", ["run"]),
     (f"I will clean up.\n{CALL}", ["run"]),
     (f"Cleaning up: {CALL}\nDone soon.", ["run"]),
     (f"Not `{CALL}`. This one:\n{CALL}", ["run"]),

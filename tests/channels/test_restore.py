@@ -107,8 +107,8 @@ def test_a_call_that_the_reasoning_parser_took_is_restored():
     [
         (
             "text",
-            ["Hello", " a < b", " <to", "ast>", " {x}", " [1]"],
-            ["Hello", " a < b", " ", "<toast>", " {x}", " [1]"],
+            ["Hello", " a < b", " <to", "ast>", " {x}", " [1]."],
+            ["Hello", " a < b", " ", "<toast>", " {x}", " [1]."],
         ),
         ("text", ["See: ", '{"name": "Ines"', "} and", " on"], ["See: ", "", '{"name": "Ines"} and', " on"]),
         ("text", ["<think>", HERMES, "</think>", "It is up"], ["<think>", HERMES, "</think>", "It is up"]),

@@ -147,10 +147,10 @@ def test_a_retry_is_compared_with_the_turn_before_and_not_with_its_first_attempt
 
 def test_judging_again_keeps_what_the_next_turn_showed(db):
     first, then = turns(assistant(None, ONE), RESULTS[0])
-    first.run = "early"
+    first.upstream = "early"
     record(db, [first, then])
     before = second(db)
-    for options in (["--run", "early"], []):
+    for options in (["--upstream", "early"], []):
         assert cli("db", "reclassify", "--db", db, *options).status == 0
         assert (results(db), second(db)) == (["ok", None], before)
 

@@ -43,6 +43,18 @@ def steps(*pairs):
             "request_conflict",
             "`stop`",
         ),
+        (exchange(request(ASKED, MADE)), "history_lost", "one result for each"),
+        (exchange(request(ASKED, MADE, user("Go on."), MADE, user("Go on."))), "history_lost", "one result"),
+        (
+            exchange(request(ASKED, MADE, result()), error("invalid message content type: <nil>"), 400),
+            "generic:bad_message",
+            "correct the field",
+        ),
+        (
+            exchange(request(response_format={"type": "json_object"}), assistant(HERMES[12:-13])),
+            "request_conflict",
+            "Leave `response_format` out",
+        ),
         (exchange(request(tool_choice="none"), assistant(HERMES)), "request_conflict", "`auto`"),
         (
             exchange(request(ASKED, MADE, result(), tools=[]), assistant(HERMES)),
@@ -69,6 +81,8 @@ def test_the_harness_is_blamed_with_a_fix(recorded, flag, fix):
     "recorded",
     [
         exchange(request(ASKED, MADE, user("Never mind."))),
+        exchange(request(ASKED, assistant(HERMES), result())),
+        exchange(steps(("DB1", "down"), ("Db1", "down"))),
         exchange(request(ASKED, {"role": "system", "content": "Hurry."})),
         exchange(request(stop=["Observation:"]), assistant("It is up.")),
         exchange(request(tool_choice="none"), assistant("It is up.")),
@@ -101,6 +115,11 @@ def test_valid_calls_that_keep_failing():
     assert "no host c" in verdict.reason
 
 
+def test_a_harnesss_own_reminder_hides_no_loop():
+    step = (MADE, result("down"), user("<system-reminder>Keep going.</system-reminder>"))
+    assert "repeated_call" in classify(exchange(request(ASKED, *step, *step))).flags
+
+
 def test_a_loop_that_alternates_and_varies():
     asked = steps(("db1", "down at 10:00:01"), ("b", "up"), ("./db1", "down at 10:00:07"), ("b", "up"))
     assert "a round of 2 steps" in classify(exchange(asked)).flags["repeated_call"]
@@ -113,6 +132,9 @@ def test_a_loop_that_alternates_and_varies():
         ('{"returncode": 2, "output": ""}', True),
         ('{"error": null, "rows": []}', False),
         ("Traceback (most recent call last):", True),
+        ("MCP error -32602: Invalid arguments", True),
+        ("cat: x: No such file or directory", True),
+        ("failed-login.log\nmain.py", False),
         ("errors.py\nmain.py", False),
         ("Error handling is in main.py", False),
         (

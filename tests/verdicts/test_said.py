@@ -116,3 +116,9 @@ def test_half_characters_are_joined_and_special_tokens_spelled():
     halves = logprob_pieces([{"bytes": [0xC3]}, {"bytes": [0xA9]}, {"id": 9, "token": "", "bytes": []}])
     assert halves == [b"\xc3", b"\xa9", 9]
     assert RawOutput([[9], "{}", [4], "é"], cut=False).text(["<tool_call>", "\ufffd"]) == "<tool_call>{}é"
+
+
+def test_a_stack_that_makes_a_call_of_a_quotation_is_to_blame():
+    verdict = judged(f"I did not run {PING} at all.", got(host="db1") | {"content": "I did not run"})
+    assert (verdict.blame, list(verdict.flags)) == ("stack", ["call_altered"])
+    assert "only quotes" in verdict.reason

@@ -8,16 +8,22 @@ LOOK_BACK = 400
 _BLANK = r"\s{0,64}+"
 _SPACE = r"[ \t]{0,8}+"
 _CODE_MARK = re.compile(r"(?<!`)``?(?!`)")
-_OPEN_FENCE = re.compile(r"(?:\A|\n)```\w*[ \t]*\n\s*\Z")
+_FENCE = r"(?:```|~~~)"
+_OPEN_FENCE = re.compile(rf"(?:\A|\n){_FENCE}\w*[ \t]*\n\s*\Z")
+_DISCLAIMER = re.compile(
+    r"(?i)(?:\bI (?:did not|didn't|will not|won't|have not|haven't|refused? to) (?:run|call|execute|make)"
+    r"(?: (?:it|this|that|these|them|the following)(?: \w+)?)?|\blooks? like this|\b(?:for|an) example)"
+    rf"[*_]*:\s*(?:{_FENCE}\w*\s*)?\Z"
+)
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "«": "»", "「": "」"}
 _SENTENCE_END = re.compile(r"[.!?]\W*\s|[。！？\n]")
 _CLOSING_MARK = re.compile(r"</[^<>]{1,40}>|<[^<>]{0,30}end[^<>]{0,30}>|\[END\w*\]", re.I)
 
 
 def _is_set_apart(before: str, after: Cursor) -> bool:
-    """In inline code, or in a block quote."""
+    """In inline code, a block quote or a table, or announced as an example or as not made."""
     line = before.rpartition("\n")[2]
-    if line.lstrip(" ").startswith("> "):
+    if line.lstrip(" ").startswith(("> ", "| ")) or line.endswith("<code>") or _DISCLAIMER.search(before):
         return True
     return len(_CODE_MARK.findall(line)) % 2 == 1 and after.peek(r"[^`\n]{0,400}+`") is not None
 
@@ -46,7 +52,9 @@ def is_quoted(before: str, after: Cursor, *, is_whole: bool, is_marked: bool) ->
     if not is_whole:
         return False
     # Models put bare JSON in a fence to call it. A call with markers of its own is there as an example.
-    if is_marked and _OPEN_FENCE.search(before) and after.peek(rf"{_BLANK}```{_BLANK}\w"):
+    if is_marked and _OPEN_FENCE.search(before) and after.peek(rf"{_BLANK}{_FENCE}{_BLANK}\w"):
+        return True
+    if before.endswith(":\n\n    ") and after.peek(r"\n\n\w"):  # an indented block of code
         return True
     return _sentence_goes_on(before, after)
 

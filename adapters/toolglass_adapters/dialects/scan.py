@@ -261,6 +261,13 @@ def _scan(text: str, tools: Tools, cut: bool) -> Scanner:
     return scanner
 
 
+def quoted_calls(text: str, tools: Tools) -> list[Call]:
+    """The calls of a text that makes none, but may quote some."""
+    scanner = Scanner(tools, keeps_quoted=True)
+    scanner.advance(text, final=True)
+    return [call for span in scanner.spans for call in span.calls]
+
+
 def _unwrapped(reasoning: str) -> str:
     if opened := compiled(_REASONING_OPENS).match(reasoning):
         return reasoning[opened.end() :].removesuffix(_REASONING[opened[1]])

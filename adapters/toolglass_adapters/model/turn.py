@@ -117,6 +117,8 @@ class Request:
     parallel: bool = True
     n: int = 1
     max_tokens: int | None = None
+    context_size: int | None = None
+    """In tokens, where the request sets it."""
     stream: bool = False
     seed: int | None = None
     stop: tuple[str, ...] = ()
@@ -135,6 +137,12 @@ class Request:
     @property
     def follows_result(self) -> bool:
         return bool(self.messages) and self.messages[-1].role == "tool"
+
+    @property
+    def has_new_results(self) -> bool:
+        """Whether a result has come since the model's last turn. A harness's own message may follow it."""
+        roles = (message.role for message in reversed(self.messages))
+        return next((role for role in roles if role in ("tool", "assistant")), None) == "tool"
 
 
 @dataclass(slots=True)

@@ -27,6 +27,7 @@ def read_request(body: JsonObject) -> Request:
     limits = {"max_tokens": options.get("num_predict"), "stream": body.get("stream") is not False}
     request = chat.read_request(shared | sampling | limits)
     request.format_field = "format" if body.get("format") else None
+    request.context_size = as_count(options.get("num_ctx"))
     for message in request.messages:
         _as_regular(message.calls)
     return request

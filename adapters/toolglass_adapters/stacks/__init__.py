@@ -106,6 +106,7 @@ def known_error(message: str, status: int, request: Request) -> KnownError | Non
     met = {
         None: True,
         "server_fault": not 400 <= status < 500,
+        "request_fault": 400 <= status < 500,
         "broken_call": any(call.arguments is None for earlier in request.messages for call in earlier.calls),
         "earlier_calls": any(earlier.calls for earlier in request.messages),
     }

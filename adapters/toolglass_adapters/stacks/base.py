@@ -26,8 +26,8 @@ class Signature:
     fix: str | None = None
     identifies: bool = True
     """Whether only this stack says it."""
-    needs: Literal["server_fault", "earlier_calls", "broken_call"] | None = None
-    """For messages with two meanings: not a 4xx, or a history that holds calls, or a broken one."""
+    needs: Literal["server_fault", "request_fault", "earlier_calls", "broken_call"] | None = None
+    """For messages with two meanings: not a 4xx, a 4xx, or a history that holds calls, or a broken one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,6 +70,35 @@ GENERIC = Stack(
             identifies=False,
         ),
         Signature(
+            "role",
+            Outcome.REJECTED,
+            r"(?i)unexpected (?:message )?role|cannot have 2 or more assistant messages",
+            "the chat template does not accept one of the roles, or their order",
+            fix="Have the harness send `system` for `developer`, and a turn of the model between a tool's "
+            "result and a user's message. Or serve the model with another template.",
+            identifies=False,
+        ),
+        Signature(
+            "call_id",
+            Outcome.REJECTED,
+            r"Tool call id was .{1,200} but must be",
+            "the chat template takes only call ids of nine letters and digits",
+            Blame.HARNESS,
+            "Have the harness send back the ids that the server gave, or make ones of that form.",
+            identifies=False,
+        ),
+        Signature(
+            "bad_message",
+            Outcome.REJECTED,
+            r"\b(?:messages|input|tools)(?:\.\d+[.:]|\[\d+\])(?![^:]{0,40}(?:type|cache_control)\b)"
+            r"|ChatRequest\.(?:messages|tools)|invalid message content type|No tool output found",
+            "a message or a tool is not in the form that the API wants",
+            Blame.HARNESS,
+            "Have the harness correct the field that the server's message names.",
+            identifies=False,
+            needs="request_fault",
+        ),
+        Signature(
             "context",
             Outcome.REJECTED,
             r"(?i)exceeds? the (?:\w+ )?context (?:length|size|window)|context[ _]length[ _]exceeded"

@@ -20,7 +20,7 @@ LM_STUDIO = Stack(
         Signature(
             "context",
             Outcome.REJECTED,
-            r"Trying to keep the first \d+ tokens when context",
+            r"Trying to keep the first \d+ tokens when context|tokens to keep from the initial prompt",
             "the prompt does not fit the context",
             fix="Load the model with a larger context length.",
         ),

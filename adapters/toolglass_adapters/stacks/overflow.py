@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 _NUMBER = r"(\d{1,3}(?:,\d{3})+|\d{2,9})"
 _CONTEXT = re.compile(
-    rf"(?i)(?:context (?:length|size|window)|allowed length|model length|n_ctx|max_model_len)\W{{1,3}}"
+    rf"(?i)(?:context (?:length|size|window)|allowed length|model length|n_ctx|max_model_len"
+    rf"|max_total_tokens)\W{{1,3}}"
     rf"(?:(?:is|of) (?:only )?)?{_NUMBER}|{_NUMBER} maximum"
 )
 _TOKENS = re.compile(
-    rf"(?i){_NUMBER} (?:\w+ )?tokens|(?:total of|requested|n_prompt_tokens)\W{{1,3}}{_NUMBER}"
+    rf"(?i){_NUMBER} (?:\w+ )?tokens|"
+    rf"(?:total of|requested|n_prompt_tokens|n_keep|prompt \(?length|max_tokens=)"
+    rf"\W{{0,3}}{_NUMBER}"
 )
 
 

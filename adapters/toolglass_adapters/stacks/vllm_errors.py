@@ -33,6 +33,7 @@ SIGNATURES = (
         "context",
         Outcome.REJECTED,
         r"maximum context length is \d+ tokens(?! on this server)|is longer than the maximum model length"
+        r"|max_tokens must be at least 1, got -\d"
         r"|exceeds the max_model_len|exceeds model's maximum context length"
         r"|_tokens=\d+ cannot be greater than max_(?:model_len|total_tokens)",
         "the prompt and `max_tokens` together do not fit the context",

@@ -83,6 +83,13 @@ def _lost_calls(before: TurnDigest, turn: TurnDigest) -> Iterator[Change]:
             yield Change(FlagName.HISTORY_LOST, f"{which} is sent back with other arguments")
 
 
+def _forgets_the_turn(before: TurnDigest, turn: TurnDigest) -> bool:
+    """Whether the history grew without the model's turn, to the effect that the model repeats that."""
+    made, again = ([(call.name, call.values) for call in one.made if call.valid] for one in (before, turn))
+    has_grown = turn.opening == before.opening and turn.whole.size > before.whole.size
+    return bool(made) and made == again and has_grown and turn.turns == before.turns and not turn.is_partial
+
+
 def _changed_part(before: TurnDigest, turn: TurnDigest) -> str | None:
     """What changed at the very start of the prompt."""
     if turn.before_echo.system != before.whole.system:
@@ -111,6 +118,9 @@ def _missed_cache(before: TurnDigest, turn: TurnDigest) -> str | None:
 
 def changes_between(before: TurnDigest, turn: TurnDigest) -> list[Change]:
     """The flags that a turn earns, the worst first."""
+    if _forgets_the_turn(before, turn):
+        evidence = "the model's turn is not sent back, and it makes the same calls again"
+        return [Change(FlagName.HISTORY_LOST, evidence, misleads=True)]
     if not _is_next_turn(before, turn):
         return []
     found = sorted(_lost_calls(before, turn), key=lambda change: not change.misleads)[:1]

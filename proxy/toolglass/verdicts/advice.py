@@ -1,12 +1,13 @@
 """What to do about a fault, beyond its record's own fix: the right parser, a channel, or more evidence."""
 
+import re
 from collections.abc import Collection
 
 from toolglass.channels import Trait
 from toolglass.util import clock
 from toolglass.verdicts.causes import fix_for
 from toolglass.verdicts.checks.prompt import RENDER_HISTORY
-from toolglass.verdicts.context_advice import size_advice
+from toolglass.verdicts.context_advice import IN_THE_REQUEST, size_advice
 from toolglass.verdicts.diagnosis import Diagnosis
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import BAD_CALLS, SEE_LOG
@@ -37,7 +38,8 @@ def parser_fix(facts: Facts, dialect_name: str | None, happened: str) -> str | N
 
 def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], blame: Blame | None) -> str | None:
     """The channel that avoids this fault, if the exchange is not already on one that does."""
-    if facts.has(Trait.DROPS_TOOLS) or not (facts.protocol and facts.request.tools) or blame == Blame.HARNESS:
+    is_about_tools = facts.request.tools or outcome == Outcome.GATED
+    if facts.has(Trait.DROPS_TOOLS) or not (facts.protocol and is_about_tools) or blame == Blame.HARNESS:
         return None
     base, api = facts.exchange.base_url or _USUAL_BASE_URL, facts.protocol.base_path
     mangled = blame == Blame.STACK and (FlagName.CALL_ALTERED in flags or FlagName.CALL_DROPPED in flags)
@@ -68,6 +70,11 @@ def _is_too_long(diagnosis: Diagnosis, facts: Facts) -> bool:
     return diagnosis.cause == FlagName.PROMPT_TRUNCATED and diagnosis.remedy != RENDER_HISTORY
 
 
+def _may_be_cut(facts: Facts) -> bool:
+    ends_early = re.search(r"unexpected end of|unexpected EOF|missing closing quote", facts.error or "")
+    return bool(ends_early and facts.sent.max_tokens and facts.said is None)
+
+
 def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Collection[str]) -> Diagnosis:
     """The diagnosis with a fix: what to change, or else the command that would settle it."""
     if diagnosis.blame is None:
@@ -82,5 +89,8 @@ def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Col
         remedy = MODEL_FIX
     remedy = remedy or fix_for(facts.stack, outcome) or SEE_LOG
     if _is_too_long(diagnosis, facts):
-        remedy = f"{size_advice(facts)} {remedy}".strip()
+        remedy = f"{size_advice(facts)} {IN_THE_REQUEST if facts.sent.context_size else remedy}".strip()
+    elif outcome == Outcome.SERVER_PARSE_FAILURE and _may_be_cut(facts):
+        limit = f"The request's limit of {facts.sent.max_tokens} tokens may have cut the call off"
+        remedy = f"{limit}: try a larger `max_tokens`. {remedy}"
     return diagnosis._replace(remedy=remedy, workaround=_workaround(facts, outcome, flags, diagnosis.blame))

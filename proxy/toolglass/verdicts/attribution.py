@@ -126,6 +126,9 @@ def _of_right_calls(facts: Facts, said: Said, flags: Mapping[str, str], wire: Di
 def _of_no_call(facts: Facts, said: Said, outcome: Outcome, wire: Diagnosis) -> Diagnosis | None:
     if outcome == Outcome.PROSE:
         return wire
+    if facts.reply.calls:
+        reason = _with_proof(facts, said, "the server made a call of text that only quotes one")
+        return diagnosis_of(facts, FlagName.CALL_ALTERED, reason, fix="Report this to the server's makers.")
     if outcome != Outcome.EMPTY or said.cut or facts.sent.stop or facts.reply.finish == "filtered":
         return None
     if not said.answer:

@@ -10,12 +10,16 @@ from toolglass.verdicts.facts import Facts
 from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.tool_names import flattened
 from toolglass_adapters.model.turn import Call, Tool
-from toolglass_adapters.wire.jsonio import as_object
+from toolglass_adapters.wire.jsonio import as_object, dumps
 
 _WELL_FORMED = re.compile(r"[A-Za-z_][A-Za-z0-9_.\-]{0,63}")
-_CONTROL_TOKEN = re.compile(r"<[|｜][^<>]{0,40}>|<[^<>]{0,40}[|｜]>|</?[a-z_:]{3,30}[>=]|\[[A-Z_]{3,20}\]")
-# What Harmony's and Kimi's headers have around a name.
-_HEADER_WORDS = re.compile(r"^(?:assistant)?(?:to=)?functions[./]|(?:commentary|analysis|json|:\d+)+$")
+_CONTROL_TOKEN = re.compile(
+    r"<[|｜][^<>]{0,40}>|<[^<>]{0,40}[|｜]>|</?[a-z_:]{3,30}(?:[>=]|$)|\[[A-Z_]{3,20}\]"
+)
+# What the headers of some dialects have around a name.
+_HEADER_WORDS = re.compile(
+    r"^(?:(?:assistant)?(?:to=)?functions[./]|function=|call:)|(?:commentary|analysis|json|:\d+)+$"
+)
 _WRAPPERS = ("arguments", "parameters", "args", "input", "properties")
 _UPGRADE = "Upgrade the server, and check that its tool-call parser and chat template belong to this model."
 
@@ -42,7 +46,7 @@ def _could_be_garbled(name: str, offered: str) -> bool:
     if name != offered and name.lower() == offered.lower():
         return False
     letters, own = "".join(_words(name)), "".join(_words(offered))
-    has_own_word = re.fullmatch(rf"[A-Za-z0-9]+_{re.escape(offered)}|{re.escape(offered)}_[A-Za-z]\w*", name)
+    has_own_word = re.fullmatch(rf"(?:[A-Za-z0-9]+_)*{re.escape(offered)}(?:_[A-Za-z]\w*)?", name)
     return letters in own or (own in letters and not has_own_word)
 
 
@@ -51,7 +55,12 @@ def _is_invented(checked: CheckedCall, tools: Mapping[str, Tool]) -> bool:
 
     A parser can garble an offered name, and can take an argument called `name` for the tool's.
     """
-    if not (tools and checked.arguments and _WELL_FORMED.fullmatch(checked.name)):
+    if not (tools and checked.arguments is not None and _WELL_FORMED.fullmatch(checked.name)):
+        return False
+    could_be_a_value = "_" not in checked.name or any(
+        b'"name"' in dumps(one.schema) for one in tools.values()
+    )
+    if not checked.arguments and could_be_a_value:
         return False
     return not any(
         _could_be_garbled(checked.name, name) or _takes_a_call(tool) for name, tool in tools.items()
@@ -60,6 +69,8 @@ def _is_invented(checked: CheckedCall, tools: Mapping[str, Tool]) -> bool:
 
 def _of_name(facts: Facts, checked: CheckedCall) -> Clue:
     name, tools = checked.name, facts.sent.tools
+    if checked.call.namespace and name in tools:
+        return Clue(because="it names another namespace")
     if name in tools or name in flattened(tools):
         fix = "This server returns no `namespace`. Offer the tools outside any namespace, or upgrade it."
         return Clue(Blame.STACK, "the server flattened its namespace", fix)

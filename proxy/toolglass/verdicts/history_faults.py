@@ -1,6 +1,6 @@
 """What is wrong with a history, as far as one request shows it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from toolglass.util.text import clip, count
 from toolglass.verdicts.steps import Step
@@ -34,6 +34,12 @@ def unanswered_in(step: Step) -> str | None:
         return None
     call = next((call for call, result in step.answered_calls() if result is None), None)
     return f"the {_named(call)} in message {step.start + 1} has no result" if call else None
+
+
+def unanswered_at_the_end(messages: Sequence[Message]) -> str | None:
+    """Text at the end of a history is a prefill, but a call there lacks its result."""
+    call = next((call for call in messages[-1].calls if call.kind != "server"), None) if messages else None
+    return f"the history ends with a {_named(call)}, which has no result" if call else None
 
 
 def results_before_any_turn(messages: Iterable[Message]) -> str | None:
@@ -73,6 +79,7 @@ def refusable_parts(request: Request, steps: Iterable[Step]) -> dict[str, str]:
         found["arguments"] = found.get("arguments") or next(_unfit_calls(step), None)
         found["results"] = found.get("results") or (None if request.is_partial else unpaired)
     if not request.is_partial:
-        found["results"] = found.get("results") or results_before_any_turn(request.messages)
+        at_the_ends = results_before_any_turn(request.messages) or unanswered_at_the_end(request.messages)
+        found["results"] = found.get("results") or at_the_ends
     found["system"] = next(_misplaced_system(request.messages), None)
     return {part: evidence for part, evidence in found.items() if evidence}

@@ -12,6 +12,7 @@ STEPS_READ = 400
 _COMPARED_UP_TO = 4000  # characters; longer texts are alike only if they are equal
 _SPELLING = re.compile(r"""\\[nt"]|[\s"'`()]+|(?<![\w.])\./|/(?=["\s])""")
 _REMARKS = ("description", "explanation", "reason", "justification", "thought", "timeout", "timeout_ms")
+_ACTION = re.compile(r"(?i)command|cmd|path|file|query|pattern|url|code")  # else a remark may be the point
 # What differs between two runs of the same command: times, durations, and ids of processes and requests.
 _VOLATILE = re.compile(
     r"\d\d:\d\d:\d\d(?:[.,]\d+)?|\d+\.\d+ ?(?:s|sec|seconds)\b|\d+(?:\.\d+)? ?ms\b|\b0x[0-9a-f]{6,}"
@@ -29,11 +30,18 @@ class Loop(NamedTuple):
     """How often the latest step has come. One whose result differed counts half."""
 
 
-def _gist(call: Call) -> str:
-    """A call's arguments without its remarks, or the spacing and quoting that a stuck model varies."""
-    arguments = call.arguments or {}
-    essential = [f"{key}={arguments[key]}" for key in sorted(arguments) if key not in _REMARKS]
-    return _SPELLING.sub("", " ".join(essential) or call.raw).lower()
+def _spelled_alike(value: object) -> str:
+    """Layout is part of the meaning of indented text, and of several lines."""
+    text = str(value)
+    return text if "\n" in text or text[:1].isspace() else _SPELLING.sub("", text)
+
+
+def _gist(call: Call) -> object:
+    """A call's arguments without the remarks, spacing and quoting that a stuck model varies."""
+    if not call.arguments:
+        return _spelled_alike(call.raw)
+    remarks = _REMARKS if any(map(_ACTION.search, call.arguments)) else ()
+    return {key: _spelled_alike(value) for key, value in call.arguments.items() if key not in remarks}
 
 
 def _same_call(one: Call, other: Call) -> bool:

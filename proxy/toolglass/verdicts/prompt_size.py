@@ -13,6 +13,7 @@ from toolglass_adapters.wire.jsonio import JsonObject, as_object, dumps
 
 # A run of letters (six at most in scripts that have no spaces), of digits, or of free-standing marks.
 _PIECE = re.compile(r"[A-Za-z][A-Za-z']*+|[^\W\d_]{1,6}+|\d{1,3}+|[^\w\s]++(?![^\W\d])")
+_NEAR = 8  # a cut may keep a few tokens free
 _PER_MESSAGE = 3
 _TOOL_LIST = 16  # the tersest known template spends this much on introducing its tools
 _PER_TOOL = 8
@@ -81,15 +82,15 @@ def request_about(request: Request) -> int:
     return max(round(pieces * _TOKENS_PER_PIECE), request_at_least(request))
 
 
-def context_near(tokens: int) -> int | None:
-    """The context at which a cut leaves this count: a power of two give or take a few, or a round size."""
-    nearest = 1 << max(0, round(tokens * 1.4).bit_length() - 1)
-    if nearest >= 256 and abs(tokens - nearest) <= 4:
+def context_near(tokens: int, stated: int | None = None) -> int | None:
+    """The context at which a cut leaves this count: the stated one, a power of two, or a round size."""
+    nearest = stated or 1 << max(0, round(tokens * 1.4).bit_length() - 1)
+    if nearest >= 256 and abs(tokens - nearest) <= _NEAR:
         return nearest
     return next(
         (size for size in (tokens, tokens + 1) if size >= 1000 and not (size % 1024 and size % 1000)), None
     )
 
 
-def at_context_limit(tokens: int) -> bool:
-    return context_near(tokens) is not None
+def at_context_limit(tokens: int, stated: int | None = None) -> bool:
+    return context_near(tokens, stated) is not None

@@ -6,6 +6,7 @@ from toolglass_adapters.harnesses import HARNESSES
 from toolglass_adapters.model.turn import Message
 from toolglass_adapters.wire.jsonio import as_object, load_object
 
+_AS_PARTS = '[{"type":"text","text":"'  # an MCP result, written out
 _END = 400  # characters
 _PARSED_UP_TO = 20_000
 _GENERAL = (
@@ -13,10 +14,15 @@ _GENERAL = (
     r"(?i:\W{0,4}(?:(?:an?|tool|tool call|execution|validation) )?(?:\w*error|\w*exception|fatal|failure)"
     r"(?:\W{0,2}:|[\]>]| (?:occurred|while|when|in|[a-z]+ing (?:tool|file|command|function))\b|\W*$)"
     r"""(?! ?(?:null|false|none|0|""|\[\]|\(none\))))""",
-    r"(?i:\W{0,4}(?:traceback \(most|failed\b(?!\W{0,2}: ?0)|could not |unable to |permission denied))",
+    r"(?i:\W{0,4}(?:traceback \(most|failed(?![\w-]|\.\w|\W{0,2}: ?0)"
+    r"|could not |unable to |permission denied))",
     r"(?i:(?:file|path|directory|command|(?:unknown )?tool)(?: \S{1,200})? (?:not found|does not exist))",
     r"(?i:unknown (?:tool|function)|invalid (?:tool|argument|parameter|input))",
-    r"E[A-Z]{4,12}: ",
+    r"E[A-Z]{4,12}: |\[Errno \d+\]|ERROR |Error - |MCP error -?\d|\d+ validation errors? for ",
+    r"Error (?!handling)[a-z]+ing [^\n]{0,200}:",
+    r"(?i:(?:tool |the )?(?:command|execution|call|edit|request|operation) (?:failed|timed out)\b)",
+    r"(?i:(?:the )?(?:old_?)?(?:string|str|text)(?: to replace)? (?:was )?not found)",
+    r"[\w./-]{1,40}: [^\n]{0,200}: (?:command not found|No such file or directory|Permission denied)\s*\Z",
 )
 _STARTS = re.compile("|".join([*_GENERAL, *(form for one in HARNESSES for form in one.error_forms)]))
 _ENDINGS = re.compile(rf"(?:{'|'.join(form for one in HARNESSES for form in one.error_endings)})\s*\Z")
@@ -31,7 +37,7 @@ def _object_reports_error(text: str) -> bool:
     return (
         any(map(fields.get, ("error", "isError", "is_error")))
         or any(fields.get(key) is False for key in ("success", "ok"))
-        or fields.get("status") == "error"
+        or fields.get("status") in ("error", "failed")
         or any(isinstance(code := fields.get(key), int) and code != 0 for key in _EXIT_KEYS)
     )
 
@@ -40,7 +46,7 @@ def reports_error(result: Message) -> bool:
     """By the protocol's own mark, or else by the words that harnesses use."""
     if result.is_error is not None:
         return result.is_error
-    text = result.text
+    text = result.text.removeprefix(_AS_PARTS)
     if text.startswith("{") and _object_reports_error(text):
         return True
     return bool(_STARTS.match(text, 0, _END) or _ENDINGS.search(text, max(0, len(text) - _END)))

@@ -10,6 +10,7 @@ from toolglass.verdicts.differences import LOST, CallDifferences, compare_calls
 from toolglass_adapters import dialects
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.dialects.base import NAME, parsed
+from toolglass_adapters.dialects.scan import quoted_calls
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Call, Reply, Request, Tool
 from toolglass_adapters.wire.jsonio import as_text, load_object
@@ -130,7 +131,12 @@ def read_said(
     if any(map(_is_marked, calls)):
         calls, arrived = list(filter(_is_marked, calls)), list(filter(_is_marked, arrived))
     differences = None
-    if _is_comparable(calls, reply, tools):
+    quoted = (
+        [check_call(call, tools) for call in quoted_calls(readable, tools)]
+        if reply.calls and not calls
+        else []
+    )
+    if _is_comparable(calls or quoted, reply, tools):
         differences = compare_calls(
             calls, arrived or [check_call(one, tools) for one in _bare_call(reply.content)]
         )

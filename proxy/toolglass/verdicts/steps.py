@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from toolglass.verdicts.results import reports_error
+from toolglass_adapters.dialects.scan import read_text
 from toolglass_adapters.model.turn import Call, Message
 
 
@@ -23,6 +24,11 @@ class Step(NamedTuple):
     @property
     def results(self) -> list[Message]:
         return [message for message in self.answers if message.role == "tool"]
+
+    @property
+    def calls_in_text(self) -> bool:
+        """Whether its turn has calls written as text, which some harnesses run and send back as they are."""
+        return bool(read_text(self.turn.text, "", {}).calls)
 
     @property
     def failed(self) -> bool:
@@ -64,8 +70,14 @@ def steps_backwards(messages: Sequence[Message]) -> Iterator[Step]:
             yield Step(_as_one_turn(messages[position:middle]), messages[middle:end], position)
 
 
+def _is_from_a_person(message: Message) -> bool:
+    """Harnesses put their own reminders in tags, such as `<system-reminder>`."""
+    text = message.text.strip()
+    return message.role == "user" and bool(text) and not (text.startswith("<") and text.endswith(">"))
+
+
 def _ran_unattended(step: Step) -> bool:
-    return not (step.turn.calls and any(one.role == "user" and one.text.strip() for one in step.answers))
+    return not (step.turn.calls and any(map(_is_from_a_person, step.answers)))
 
 
 def unattended_steps(messages: Sequence[Message]) -> Iterator[Step]:

@@ -11,8 +11,20 @@ from toolglass_adapters.model.turn import Request, Tool
 _MARKER = re.compile(r"<[^<>=\s]{1,40}|\[[A-Z_]{3,40}\]")
 
 
+def _used_again(request: Request, content: str) -> dict[str, Tool]:
+    """The history's tools, if the reply is a call to one of them in bare JSON."""
+    used = {call.name: Tool(call.name) for message in request.messages for call in message.calls}
+    return used if dialects.read_text(content, "", used).calls else {}
+
+
 def tools_called_unasked(request: Request, content: str) -> dict[str, Tool]:
     """The tools that a reply ends by calling, in markup that the prompt never shows."""
+    if (
+        request.follows_result
+        and content.lstrip().startswith("{")
+        and (used := _used_again(request, content))
+    ):
+        return used
     if not _MARKER.search(content):
         return {}
     spans = dialects.read_text(content, "", {}).spans

@@ -9,6 +9,7 @@ from toolglass.verdicts.history_faults import (
     orphans_in,
     refusable_parts,
     results_before_any_turn,
+    unanswered_at_the_end,
     unanswered_in,
 )
 from toolglass.verdicts.loops import LONGEST_CYCLE, STEPS_READ, loop_of, same_action
@@ -20,6 +21,7 @@ from toolglass_adapters.model.turn import Message
 
 _FAILURES = 3
 _NEW_STEPS = 2  # earlier ones were checked when they were new
+_MAY_BE_OF_THE_HISTORY = ("template", "role", "bad_json", "bad_message", FlagName.BROKEN_HISTORY)
 _REFUSAL_WORDS = {
     "arguments": r"argument|\binput\b|JSON|mapping|unmarshal|has no attribute '(?:items|strip)'",
     "results": r"tool[ _]?(?:calls?|use|results?|messages?|output|response)|call[ _]id|role\W+tool"
@@ -44,7 +46,7 @@ _WANTS_REASONING = re.compile(
 def _is_unexplained_error(facts: Facts) -> bool:
     """Whether the request itself may have caused an error whose meaning is still open."""
     known = facts.known_error
-    is_open = known is None or known.signature.name in ("template", "bad_json", FlagName.BROKEN_HISTORY)
+    is_open = known is None or known.signature.name in _MAY_BE_OF_THE_HISTORY
     return facts.error is not None and is_open and facts.status in (200, 400, 422, 500)
 
 
@@ -71,7 +73,8 @@ def broken_history(facts: Facts, _outcome: Outcome) -> str | None:
     request = facts.request
     if request.is_partial or not request.follows_result:
         return None
-    steps = list(islice(steps_backwards(request.messages), _NEW_STEPS))
+    latest = islice(steps_backwards(request.messages), _NEW_STEPS)
+    steps = [step for step in latest if step.turn.calls or not (step.results and step.calls_in_text)]
     return next(filter(None, map(orphans_in, steps)), None) or results_before_any_turn(request.messages)
 
 
@@ -83,12 +86,16 @@ def _fix_for_history(facts: Facts, _outcome: Outcome) -> tuple[Blame, str | None
 
 
 def history_lost(facts: Facts, _outcome: Outcome) -> str | None:
-    step = None if facts.request.is_partial else next(steps_backwards(facts.request.messages), None)
-    if step is None:
+    if facts.request.is_partial:
         return None
-    if step.results and not step.turn.calls:
+    if unanswered := unanswered_at_the_end(facts.request.messages):
+        return unanswered
+    steps = list(islice(steps_backwards(facts.request.messages), _NEW_STEPS))
+    if len(steps) == _NEW_STEPS and all(step.calls and not step.results for step in steps):
+        return "the calls of the last two turns have no results"
+    if steps and steps[0].results and not steps[0].turn.calls and not steps[0].calls_in_text:
         return "the last turn of the model is sent back without the call that its result answers"
-    return None if orphans_in(step) else unanswered_in(step)
+    return unanswered_in(steps[0]) if steps and not orphans_in(steps[0]) else None
 
 
 def reasoning_dropped(facts: Facts, _outcome: Outcome) -> str | None:
@@ -99,7 +106,7 @@ def reasoning_dropped(facts: Facts, _outcome: Outcome) -> str | None:
 
 
 def repeated_call(facts: Facts, outcome: Outcome) -> str | None:
-    if not facts.calls or not facts.request.follows_result or outcome not in FINISHED:
+    if not facts.calls or not facts.request.has_new_results or outcome not in FINISHED:
         return None
     turn = Message("assistant", calls=[checked.call for checked in facts.calls])
     latest = list(islice(unattended_steps(facts.request.messages), LONGEST_CYCLE))
@@ -130,12 +137,13 @@ def _who_loops(facts: Facts, _outcome: Outcome) -> tuple[Blame, str | None] | No
 
 def calls_failing(facts: Facts, _outcome: Outcome) -> str | None:
     messages = facts.request.messages
-    if not facts.request.follows_result:
+    if not facts.request.has_new_results:
         return None
     if (failures := failures_in_a_row(islice(unattended_steps(messages), STEPS_READ))) < _FAILURES:
         return None
     last = next(steps_backwards(messages))
-    said = f"{clip(last.turn.calls[-1].name, 80)} gave «{one_line(messages[-1].text, 160)}»"
+    result = (last.results or last.answers)[-1]
+    said = f"{clip(last.turn.calls[-1].name, 80)} gave «{one_line(result.text, 160)}»"
     return f"the last {failures} steps each got an error, and {said}"
 
 

@@ -42,7 +42,9 @@ def tools_dropped(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
         return None if tokens > prompt_size.messages_at_most(request.messages) else UNCHECKED
     # Too few tokens also come of a cut prompt, and of a count that leaves out the cached part.
     spoken = [message for message in request.messages if message.role in ("system", "user")]
-    if tokens < 0.8 * prompt_size.messages_at_least(spoken) or prompt_size.at_context_limit(tokens):
+    if tokens < 0.8 * prompt_size.messages_at_least(spoken) or prompt_size.at_context_limit(
+        tokens, request.context_size
+    ):
         return UNCHECKED
     if not (facts.stack and facts.stack.counts_whole_prompt):
         # A host may count tools cheaply, and a model that has called them has seen them.
@@ -100,7 +102,7 @@ def prompt_truncated(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
         return None
     if not tokens:
         return UNCHECKED
-    if prompt_size.at_context_limit(tokens):
+    if prompt_size.at_context_limit(tokens, facts.sent.context_size):
         return _fills_the_context(facts, tokens)
     size = sum([len(message.text) for message in messages])
     if tokens >= size or (size > _COUNTED_UP_TO and tokens * 6 > size):

@@ -86,7 +86,10 @@ def _format_may_forbid_calls(facts: Facts, outcome: Outcome) -> bool:
 def _of_reply_format(facts: Facts, outcome: Outcome) -> Iterator[_Conflict]:
     has_called = any(message.calls for message in facts.request.messages)
     is_due = facts.wants_call or (facts.wants_call is None and facts.stack and not has_called)
-    if is_due and _format_may_forbid_calls(facts, outcome):
+    is_forced_out = outcome == Outcome.TEXT_CALL and facts.sent.tools and facts.answer.startswith(("{", "["))
+    if (is_forced_out and facts.request.format_field) or (
+        is_due and _format_may_forbid_calls(facts, outcome)
+    ):
         field = facts.request.format_field
         yield _Conflict(
             f"`{field}` holds the whole reply to JSON, so the model could call none of the tools",
