@@ -56,7 +56,7 @@ def test_cut_inside_its_arguments_it_is_malformed(dialect, body, closer):
 def test_streamed_a_letter_at_a_time_only_the_prose_is_left(dialect, body, closer):
     restorer = CallRestorer(TOOLS)
     passed = "".join(map(restorer.feed, f"Let me look.\n{body}{closer}"))
-    rest, calls = restorer.finish("", [])
+    rest, calls = restorer.finish("", "", [])
     assert (passed, rest, [call.arguments for call in calls]) == ("Let me look.\n", "", [ARGUMENTS])
 
 

@@ -111,8 +111,6 @@ def test_unknown_events_are_skipped_and_a_stream_that_just_stops_is_an_error(nam
 def test_built_in_and_freeform_tools_are_not_failures(name, tools, key, items):
     found = verdict(name, {**protocols.reply(name), key: items}, {**protocols.request(name), "tools": tools})
     assert (found.outcome, found.flags, found.rate_facts.delivered) == ("valid_call", {}, True)
-    with pytest.raises(RewriteError, match="function tools"):
-        planned(name, "text", {**protocols.request(name), "tools": tools})
 
 
 @each_protocol

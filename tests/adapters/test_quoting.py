@@ -37,7 +37,7 @@ MADE = [
 def restored(text, cuts):
     restorer, edges = CallRestorer(TOOLS), sorted({0, len(text), *(cut % len(text) for cut in cuts)})
     passed = "".join(restorer.feed(text[start:end]) for start, end in itertools.pairwise(edges))
-    rest, calls = restorer.finish("", [])
+    rest, calls = restorer.finish("", "", [])
     return passed + rest, [call.name for call in calls]
 
 

@@ -52,7 +52,7 @@ def streamed(text):
     restorer = CallRestorer(TOOLS)
     for at in range(0, len(text), 8):
         restorer.feed(text[at : at + 8])
-    restorer.finish("", [])
+    restorer.finish("", "", [])
 
 
 def seconds(read, text):

@@ -122,7 +122,29 @@ def test_a_call_that_the_reasoning_parser_took_is_restored():
 def test_prose_is_passed_on_as_it_comes(channel, pieces, passed):
     following = restorer(channel)()
     assert [following.feed(piece) for piece in pieces] == passed
-    assert following.finish("", []) == ("", [])
+    assert following.finish("", "", []) == ("", [])
+
+
+def test_text_after_a_call_streams_on():
+    following = restorer("text")()
+    assert [following.feed(piece) for piece in ("On it.\n", HERMES, "\nThat will", " do.")] == [
+        *("On it.\n", ""),
+        *("\nThat will", " do."),
+    ]
+    assert [made.name for made in following.finish("", "", [])[1]] == ["ping"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "expected"),
+    [("Hello.", f"Hm.\n\nNo.{HERMES}</think>Hi."), ("Well.</think>Hello.", f"Hm.\n{HERMES}\nNo.</think>Hi.")],
+)
+def test_a_call_that_turns_out_to_be_musing_stays_text(earlier, expected):
+    history = [wire.user("Hi"), assistant(earlier), wire.user("And?")]
+    assert seen(whole(assistant(f"Hm.\n{HERMES}\nNo.</think>Hi."), messages=history)) == (
+        expected,
+        [],
+        "stop",
+    )
 
 
 def test_a_stream_with_nothing_to_restore_keeps_its_bytes():
@@ -225,7 +247,8 @@ def test_no_text_is_lost_or_repeated(text, tokens):
     left = "".join(
         letter for at, letter in enumerate(text) if not any(span.start <= at < span.end for span in taken)
     )
-    assert content == (left if left.strip() or not taken else "")
+    expected = left if left.strip() or not taken else ""
+    assert sorted(content) == sorted(expected) if "</think>" in text else content == expected
     if reading.spans:
         assert calls == [(made.name, made.arguments) for span in taken for made in span.calls]
 

@@ -146,7 +146,6 @@ def test_a_custom_channel():
         (b'{"tools": [], "x": 1e999}', "not JSON"),
         (b"[]", "not a JSON object"),
         ({**request(), "messages": "Hi"}, "`messages` is not a list"),
-        (request(tools=[{"type": "custom", "custom": {"name": "sh"}}]), "function tools"),
         (request(tools=None, functions=[{"name": "f"}]), "`functions`"),
         (request(response_format={"type": "json_object"}), "of its own"),
         (request(tool_choice={"type": "function", "function": {"name": "nope"}}), "nope"),

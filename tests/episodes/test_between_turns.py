@@ -95,10 +95,19 @@ def test_a_call_that_is_not_sent_back_as_it_was(sqlite_db, replayed, evidence, b
         turns(assistant("I called ping twice."), user("up, down")),
         turns(assistant(None, ONE), RESULTS[0], made=assistant(None, ONE, call(arguments="{", call_id="b"))),
         turns(start=(SYSTEM, user("Two hosts.")), cached=0, tools=TOOLS[::-1]),
+        turns(cached=0, tools=[]),
         turns(cached=0),
         turns(cached=2990, tools=TOOLS[::-1]),
     ],
-    ids=["retyped", "written out", "broken call dropped", "compacted", "evicted", "cheap change"],
+    ids=[
+        "retyped",
+        "written out",
+        "broken call dropped",
+        "compacted",
+        "summarised",
+        "evicted",
+        "cheap change",
+    ],
 )
 def test_what_a_harness_may_do(sqlite_db, pair):
     record(sqlite_db, pair)

@@ -65,7 +65,7 @@ def protocols(data):
 
 def _restored(restorer, pieces):
     passed = "".join(map(restorer.feed, pieces))
-    rest, calls = restorer.finish("", [])
+    rest, calls = restorer.finish("", "", [])
     return passed + rest, [(call.name, call.raw) for call in calls]
 
 

@@ -10,22 +10,13 @@ from typing import NamedTuple
 from toolglass_adapters.dialects import pythonic, quoting
 from toolglass_adapters.dialects.base import GAP, Dialect, Form, Reader, Tools
 from toolglass_adapters.dialects.cursor import Cursor, compiled, unfinished
+from toolglass_adapters.dialects.reasoning import CLOSERS, LONE_CLOSER
 from toolglass_adapters.dialects.registry import BY_NAME, DIALECTS, OPENING_MARKS, OPENING_WORDS, PYTHONIC
 from toolglass_adapters.model.tool_names import address
 from toolglass_adapters.model.turn import Call
 
-_REASONING = {
-    "<think>": "</think>",
-    "<thinking>": "</thinking>",
-    "<seed:think>": "</seed:think>",
-    "[THINK]": "[/THINK]",
-    "<|channel>thought": "<channel|>",
-    "<|START_THINKING|>": "<|END_THINKING|>",
-    "<|channel|>analysis<|message|>": "<|end|>",
-}
-_REASONING_OPENS = rf"{GAP}({'|'.join(map(escape, _REASONING))})"
-_LONE_CLOSER = "</think>"  # templates may put the opener in the prompt
-_NOT_MENTIONED = r"(?<![`'\"(])(?<!\w )" + _LONE_CLOSER
+_REASONING_OPENS = rf"{GAP}({'|'.join(map(escape, CLOSERS))})"
+_NOT_MENTIONED = r"(?<![`'\"(])(?<!\w )" + LONE_CLOSER
 
 _BETWEEN_CALLS = rf"{GAP}(?:[,;]{GAP})?"
 _WORD_STARTS = "|".join(word[:size] for word in OPENING_WORDS for size in range(1, len(word)))
@@ -67,6 +58,11 @@ class Span:
         return dialect is not None and dialect.marked
 
 
+def without_spans(text: str, start: int, end: int, spans: Sequence[Span]) -> str:
+    starts, ends = [start, *(span.end for span in spans)], [*(span.start for span in spans), end]
+    return "".join(text[left:right] for left, right in zip(starts, ends, strict=True))
+
+
 def _note_missing_closers(text: str, run: Sequence[Span]) -> None:
     """The last call shows that its tag has a closer, which those before it must then have too."""
     tag = compiled(r"<(\w{1,40})>").match(text, run[-1].start)
@@ -84,6 +80,8 @@ class Scanner:
     tools: Tools
     keeps_quoted: bool = False
     spans: list[Span] = field(default_factory=list)
+    mused: list[Span] = field(default_factory=list)
+    """Those that a `</think>` with no opener took back."""
     pos: int = 0
     """How far the text has been read."""
     answer_start: int = 0
@@ -121,7 +119,7 @@ class Scanner:
             opened = cursor.take(_REASONING_OPENS)
             if cursor.starved and not opened:
                 return False
-            self._stage, self._closer = ("reasoning", _REASONING[opened[1]]) if opened else ("answer", "")
+            self._stage, self._closer = ("reasoning", CLOSERS[opened[1]]) if opened else ("answer", "")
             self.pos = cursor.pos
             return True
         if self._stage == "reasoning":
@@ -140,7 +138,7 @@ class Scanner:
         opener = cursor.peek(_openers(len(DIALECTS)).pattern)
         if cursor.starved:
             return False
-        is_last = not opener or opener[0] == _LONE_CLOSER
+        is_last = not opener or opener[0] == LONE_CLOSER
         if is_last and not self._end_run(Cursor(cursor.text, self.pos, cursor.final)):
             return False
         self._stage = "body"
@@ -187,7 +185,7 @@ class Scanner:
         self.pos = self.answer_start = self._prose_start = pos
         self._quote_end = self._open_string = None
         self._stage = "answer"
-        self.spans.clear()
+        self.mused, self.spans = self.spans, []
 
     def _search(self, cursor: Cursor) -> bool:
         text, openers = cursor.text, _openers(len(DIALECTS))
@@ -199,7 +197,7 @@ class Scanner:
             if cursor.starved or not candidate:
                 return False
             self.pos += found is None
-        if found[0] == _LONE_CLOSER:
+        if found[0] == LONE_CLOSER:
             if self.answer_start:
                 self.pos = found.end()
             else:
@@ -270,15 +268,15 @@ def quoted_calls(text: str, tools: Tools) -> list[Call]:
 
 def _unwrapped(reasoning: str) -> str:
     if opened := compiled(_REASONING_OPENS).match(reasoning):
-        return reasoning[opened.end() :].removesuffix(_REASONING[opened[1]])
-    return reasoning.removesuffix(_LONE_CLOSER)
+        return reasoning[opened.end() :].removesuffix(CLOSERS[opened[1]])
+    return reasoning.removesuffix(LONE_CLOSER)
 
 
 def without_reasoning(content: str) -> str:
     """The content after any inline reasoning."""
     if opened := compiled(_REASONING_OPENS).match(content):
-        return content.partition(_REASONING[opened[1]])[2]
-    return compiled(_NOT_MENTIONED).split(content, 1)[-1] if _LONE_CLOSER in content else content
+        return content.partition(CLOSERS[opened[1]])[2]
+    return compiled(_NOT_MENTIONED).split(content, 1)[-1] if LONE_CLOSER in content else content
 
 
 def read_text(content: str, reasoning: str, tools: Tools, *, cut: bool = False) -> Reading:
@@ -310,6 +308,6 @@ def is_call_marker(text: str) -> bool:
 
 def examples_in(prompt: str) -> list[tuple[Call, str]]:
     """The calls that a prompt shows, each with the text of its block. Nothing in a prompt is reasoning."""
-    text, scanner = "." + prompt.replace(_LONE_CLOSER, ""), Scanner({}, keeps_quoted=True)
+    text, scanner = "." + prompt.replace(LONE_CLOSER, ""), Scanner({}, keeps_quoted=True)
     scanner.advance(text, final=True)
     return [(call, text[span.start : span.end]) for span in scanner.spans for call in span.calls]

@@ -60,3 +60,4 @@ class FlagName(StrEnum):
     REQUEST_CONFLICT = "request_conflict"
     CACHE_MISSED = "cache_missed"
     CALLS_FAILING = "calls_failing"
+    TOOLS_LEFT_OUT = "tools_left_out"

@@ -41,6 +41,14 @@ class Exchange:
     channel: str = "native"
     traits: list[str] = field(default_factory=list)
     """What the channel did to this exchange, from `toolglass.channels.Trait`."""
+    via: str | None = None
+    """On `auto`, the channel that this attempt took."""
+    withheld: bool = False
+    """On `auto`, another attempt followed, and the harness got that one's ending."""
+    repaired: bool = False
+    """On `auto`, the harness got a usable reply in place of this one."""
+    avoids: str | None = None
+    """On `auto`, the known fault of `native` that made it take another channel."""
     sent_request_body: bytes = b""
     """What went upstream, where the channel rewrote the request."""
     delivered_response_body: bytes = b""

@@ -38,4 +38,9 @@ def address(call: Call, tools: Mapping[str, Tool]) -> None:
     """Gives a call that was read from text the name, namespace and kind by which a harness finds its tool."""
     if tool := tools.get(call.name) or flattened(tools).get(call.name):
         call.name, call.namespace = tool.name, tool.namespace
-        call.kind = "custom" if tool.kind == "custom" else call.kind
+        call.kind = tool.kind if tool.kind in ("custom", "built_in") else call.kind
+
+
+def key_of(call: Call, tools: Mapping[str, Tool]) -> str:
+    """The name under which a call's tool is filed."""
+    return joined if (joined := f"{call.namespace}.{call.name}") in tools else call.name

@@ -1,5 +1,6 @@
 """The neutral model of one turn. Every protocol is read into it, and nothing downstream sees a protocol."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -101,8 +102,23 @@ class Message:
     """A checksum of the parts that are not text, such as images."""
     has_reasoning: bool = False
     """Whether an assistant turn comes with its reasoning, in a field of its own."""
+    reasoning: str = ""
+    """Its text, unless that is encrypted."""
     is_error: bool | None = None
     """For a tool result, what the protocol's own mark says. None where there is no mark."""
+
+
+def as_one_turn(parts: Sequence[Message]) -> Message:
+    """Some harnesses send a turn's text and its calls as separate messages."""
+    if len(parts) == 1:
+        return parts[0]
+    return Message(
+        "assistant",
+        "".join(part.text for part in parts),
+        [call for part in parts for call in part.calls],
+        has_reasoning=any(part.has_reasoning for part in parts),
+        reasoning="".join(part.reasoning for part in parts),
+    )
 
 
 @dataclass(slots=True)

@@ -1,13 +1,21 @@
 """What a protocol provides, and the readers that protocols share."""
 
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 from zlib import crc32
 
+from toolglass_adapters.model.as_functions import CUSTOM_SCHEMA
 from toolglass_adapters.model.turn import Reply, Request, Tool
+from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.editing import Editor
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
+from toolglass_adapters.protocols.writing import ReplyWriter
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps
+
+StreamPart: TypeAlias = Literal["reasoning", "call", "end"] | None
+_LINE_END = re.compile(rb"\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +35,19 @@ class Protocol:
     editor: Callable[[JsonObject], Editor]
     restore_whole: Callable[[JsonObject, NewRestorer], bool]
     restore_stream: Callable[[NewRestorer], FramedStream]
+    writer: type[ReplyWriter]
+    part_of: Callable[[JsonObject], StreamPart]
+    """What an event of a stream carries, if that is reasoning, the start of a native call, or the finish."""
     with_token_limit: Callable[[JsonObject, int], JsonObject]
     """A copy of a request that allows so many tokens."""
     with_seed: Callable[[JsonObject, int], JsonObject] = lambda body, seed: body | {"seed": seed}
     """A copy of a request that fixes its sampling."""
     is_blank: Callable[[JsonObject], bool] = lambda _event: False
     """Whether an event of a stream tells a client nothing."""
+    as_chat_settings: Callable[[JsonObject], JsonObject] = lambda _body: {}
+    """What a request says about reasoning, in the fields of Chat Completions."""
+    has_blocks: bool = False
+    """Whether a stream's text and calls are numbered blocks, so that none can overtake another."""
     event_per_line: bool = False
     """Whether its streams are one JSON object to a line, and not server-sent events."""
     logprobs_fields: Mapping[str, object] = field(default_factory=dict)
@@ -43,6 +58,16 @@ class Protocol:
     """The finish reasons that say that a filter ended the reply."""
     chat_shaped: bool = False
     """Whether its messages and tools have the form of Chat Completions, in which stacks can be questioned."""
+
+    @property
+    def stream_type(self) -> str:
+        return "application/x-ndjson" if self.event_per_line else "text/event-stream"
+
+    def framer(self) -> sse.Framer:
+        return sse.Framer(_LINE_END, overlap=0) if self.event_per_line else sse.Framer()
+
+    def name_and_data(self, event: bytes) -> tuple[bytes, bytes]:
+        return (b"", event) if self.event_per_line else next(sse.events(event), (b"", b""))
 
 
 def text_of(content: object) -> str:
@@ -70,6 +95,18 @@ def function_tool(spec: JsonObject, schema_key: str = "parameters") -> Tool:
         schema if isinstance(schema, dict) else None,
         deferred=spec.get("defer_loading") is True,
     )
+
+
+def custom_tool(spec: JsonObject) -> Tool:
+    """A tool that takes plain text. Its grammar joins its description."""
+    given = as_object(spec.get("format"))
+    grammar = as_object(given.get("grammar")) or given
+    tool = replace(function_tool(spec), schema=CUSTOM_SCHEMA, kind="custom")
+    if definition := as_text(grammar.get("definition")):
+        tool.description += (
+            f"\n\nThe input must fit this {as_text(grammar.get('syntax'))} grammar:\n{definition}"
+        )
+    return tool
 
 
 def stop_strings(given: object) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from toolglass_adapters.model.turn import Call
-from toolglass_adapters.wire.jsonio import JsonObject, as_object
+from toolglass_adapters.wire.jsonio import JsonObject
 
 Content: TypeAlias = str | list[Any]
 Place: TypeAlias = Literal["system", "user"]
@@ -58,20 +58,10 @@ class Editor(ABC):
     def __init__(self, body: JsonObject) -> None:
         self.body = body
 
-    @abstractmethod
-    def is_function(self, tool: JsonObject) -> bool:
-        """Whether a tool is one that the harness runs, with a name and a schema."""
-
-    def check(self, drops_tools: bool) -> None:
+    def check(self) -> None:
         """Raise RewriteError for what cannot be carried over."""
-        tools = self.body.get("tools") or []
-        if not isinstance(tools, list):
+        if not isinstance(self.body.get("tools") or [], list):
             raise RewriteError("`tools` is not a list")
-        if drops_tools and not all(self.is_function(as_object(tool)) for tool in tools):
-            raise RewriteError("only named function tools can be described in text")
-        kind = as_object(self.body.get("tool_choice")).get("type")
-        if drops_tools and kind not in (None, "function", "auto", "any", "tool", "none"):
-            raise RewriteError(f"a `tool_choice` of type {kind!r} has no wording in text")
 
     @abstractmethod
     def as_text(self, wording: Wording) -> Iterable[tuple[JsonObject, bool]]:

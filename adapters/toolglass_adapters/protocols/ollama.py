@@ -1,14 +1,16 @@
 """Ollama's own /api/chat. A stream is one JSON object to a line, and is the default."""
 
 import re
+from datetime import UTC, datetime
 
 from toolglass_adapters.model.turn import Call, Reply, Request
 from toolglass_adapters.protocols import sse
-from toolglass_adapters.protocols.base import Protocol, error_in, note_error
+from toolglass_adapters.protocols.base import Protocol, StreamPart, error_in, note_error
 from toolglass_adapters.protocols.chat import reading as chat
 from toolglass_adapters.protocols.chat.editing import ChatEditor
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
+from toolglass_adapters.protocols.writing import ReplyWriter
 from toolglass_adapters.wire.jsonio import (
     JsonObject,
     as_count,
@@ -95,14 +97,13 @@ def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
     if body.get("done") is not True:
         return False
     content, native = as_text(message.get("content")), _calls(message)
-    text = restorer.feed(content)
-    rest, calls = restorer.finish(
-        as_text(message.get("thinking")), native, cut=body.get("done_reason") == "length"
+    text, calls = restorer.finish(
+        content, as_text(message.get("thinking")), native, cut=body.get("done_reason") == "length"
     )
-    message["content"] = text + rest
+    message["content"] = text
     if calls:
         message["tool_calls"] = as_objects(message.get("tool_calls")) + _entries(calls, len(native))
-    return bool(calls) or text + rest != content
+    return bool(calls) or text != content
 
 
 class OllamaStream(FramedStream):
@@ -135,7 +136,7 @@ class OllamaStream(FramedStream):
         if found["done"] is True:
             self._ended = True
             rest, calls = self._restorer.finish(
-                "".join(self._reasoning), self._native, cut=found.get("done_reason") == "length"
+                "", "".join(self._reasoning), self._native, cut=found.get("done_reason") == "length"
             )
             text += rest
             if calls:  # in a line of their own before the last, where Ollama puts them
@@ -145,6 +146,41 @@ class OllamaStream(FramedStream):
         if text == content and not before:
             return raw
         return before + dumps({**found, "message": {**message, "content": text}}) + b"\n"
+
+
+class OllamaWriter(ReplyWriter):
+    def _object(self, content: str = "", thinking: str = "") -> JsonObject:
+        message = {"role": "assistant", "content": content, **({"thinking": thinking} if thinking else {})}
+        created_at = datetime.fromtimestamp(self.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return {"model": self.model, "created_at": created_at, "message": message, "done": False}
+
+    def start(self) -> bytes:
+        return b""
+
+    def reasoning(self, text: str) -> bytes:
+        return dumps(self._object(thinking=text)) + b"\n"
+
+    def text(self, text: str) -> bytes:
+        return dumps(self._object(text)) + b"\n"
+
+    def end(self, reply: Reply) -> bytes:
+        return dumps(self.whole(reply) | {"message": self._object()["message"]}) + b"\n"
+
+    def error(self, body: JsonObject) -> bytes:
+        return dumps(body) + b"\n"
+
+    def whole(self, reply: Reply) -> JsonObject:
+        counts = {"prompt_eval_count": reply.prompt_tokens, "eval_count": reply.completion_tokens}
+        ending = {"done": True, "done_reason": "length" if reply.finish == "length" else "stop"}
+        known = {key: value for key, value in counts.items() if value is not None}
+        return self._object(reply.content, reply.reasoning) | ending | known
+
+
+def _part_of(event: JsonObject) -> StreamPart:
+    message = as_object(event.get("message"))
+    if event.get("done") is True:
+        return "end"
+    return "call" if message.get("tool_calls") else "reasoning" if message.get("thinking") else None
 
 
 def _with_token_limit(body: JsonObject, tokens: int) -> JsonObject:
@@ -167,6 +203,8 @@ OLLAMA = Protocol(
     editor=OllamaEditor,
     restore_whole=restore_whole,
     restore_stream=OllamaStream,
+    writer=OllamaWriter,
+    part_of=_part_of,
     with_token_limit=_with_token_limit,
     logprobs_fields={"logprobs": True, "top_logprobs": 3},
     chat_shaped=True,

@@ -16,8 +16,13 @@ class Restorer(typing.Protocol):
     def feed(self, text: str) -> str:
         """The text that can be passed on now."""
 
-    def finish(self, reasoning: str, native: Sequence[Call], *, cut: bool) -> tuple[str, list[Call]]:
-        """The rest of the text, and the calls that were taken out of it, each with a fresh id."""
+    def finish(
+        self, text: str, reasoning: str, native: Sequence[Call], *, cut: bool
+    ) -> tuple[str, list[Call]]:
+        """The rest of the text, and the calls that were taken out of it, each with a fresh id.
+
+        `text` is all of a whole reply, and nothing in a stream.
+        """
 
     def abandon(self) -> str:
         """The reply failed, so whatever was held back stays text."""

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.stacks.generating import Generation
 from toolglass_adapters.stacks.revealing import Completion, Prompt, Question, Tap
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects
@@ -98,6 +99,12 @@ class Stack:
     """The prompt, from the request's path and body."""
     complete: Callable[[str, str, JsonObject, Request], Question[Completion]] | None = None
     """Completes a rendered prompt with no parser or grammar, sampling as a request to that path does."""
+    generate: Callable[[Prompt, str, JsonObject, Request], Generation] | None = None
+    """The same as a stream, for the `raw` channel."""
+    model_version: Callable[[str], Question[str]] | None = None
+    """A text that changes when the model of that name, its template or its parser does."""
+    unload: Callable[[str], Question[bool]] | None = None
+    """Ends the process that runs a model, which the next request starts again."""
     detokenize: Callable[[str, list[int]], Question[str]] | None = None
     """The text of token ids, special ones included, from the model's name and the ids."""
     has_own_seed: Callable[[str], Question[bool]] | None = None
@@ -115,6 +122,10 @@ class Stack:
     """Whether a model can still call tools when the reply is held to a JSON format."""
     only_functions_on: Sequence[str] = ()
     """The APIs on which it leaves out, and says nothing of, every tool that is not a plain function."""
+    needs_token_limit: bool = False
+    """Whether it cuts a completion that has no limit after a few tokens."""
+    reasoning_key: str = "reasoning_content"
+    """Where its Chat Completions replies have the reasoning."""
     runs: str | None = None
     """The stack that it runs inside itself, and whose errors it passes on."""
     loses_slots: bool = False
@@ -126,6 +137,12 @@ class Stack:
     token_keys: Sequence[str] = ()
     """The keys under which its bodies spell text out again, as bytes, token ids or likely alternatives."""
     seen_live: bool = False
+
+    def skipped_tools(self, protocol: str, request: Request) -> list[str]:
+        """The tools that the harness would run, and that it is known to leave out on this API."""
+        tools = request.tools.values() if protocol in self.only_functions_on else ()
+        run_by_harness = (tool for tool in tools if tool.kind != "server" and not tool.deferred)
+        return [tool.name for tool in run_by_harness if tool.namespace or tool.freeform]
 
     def at(self, version: str | None) -> "Stack":
         """The stack as it is in one version. Of the ranges that hold it, later ones win."""

@@ -5,6 +5,7 @@ import re
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint
+from toolglass_adapters.stacks.generating import Generation, settings_of
 from toolglass_adapters.stacks.revealing import (
     Completion,
     Prompt,
@@ -13,6 +14,7 @@ from toolglass_adapters.stacks.revealing import (
     sampling_of,
     take_logprobs,
     token_ids,
+    values_of,
 )
 from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text
@@ -79,6 +81,26 @@ def _complete(prompt: str, _path: str, body: JsonObject, request: Request) -> Qu
     return Question("/completion", asked | sampling_of(body, request), _completion)
 
 
+def _read_generated(event: JsonObject, reply: Reply) -> str | int:
+    text, ids = as_text(event.get("content")), token_ids(event.get("tokens"))
+    if event.get("stop") is False:
+        return ids[0] if len(ids) == 1 and not text else text  # a special token comes with no text
+    reply.finish = "length" if event.get("stop_type") == "limit" else "stop"
+    reply.stopped_at = as_text(event.get("stopping_word")) or None
+    reply.prompt_tokens = as_count(event.get("tokens_evaluated"))
+    reply.completion_tokens = as_count(event.get("tokens_predicted"))
+    reply.cached_tokens = as_count(as_object(event.get("timings")).get("cache_n"))
+    return text
+
+
+def _generate(prompt: Prompt, _path: str, body: JsonObject, request: Request) -> Generation:
+    limit = {"n_predict": request.max_tokens} if request.max_tokens else {}
+    asked = {"prompt": prompt.text, **settings_of(body), **limit, "stream": True}
+    if isinstance(asked.get("stop"), str):
+        asked["stop"] = [asked["stop"]]
+    return Generation("/completion", asked, _read_generated)
+
+
 LLAMACPP = Stack(
     name="llama.cpp",
     title="llama.cpp",
@@ -87,6 +109,10 @@ LLAMACPP = Stack(
     context_size=_context_size,
     render=_render,
     complete=_complete,
+    generate=_generate,
+    model_version=lambda _model: Question(
+        "/props", None, lambda props: values_of(props, "model_path", "chat_template", "chat_template_caps")
+    ),
     detokenize=_detokenize,
     has_own_seed=_has_own_seed,
     taps={

@@ -7,6 +7,7 @@ from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import CHAT, protocol_for
 from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, VersionRange
+from toolglass_adapters.stacks.generating import Generation
 from toolglass_adapters.stacks.revealing import (
     Completion,
     Piece,
@@ -16,6 +17,7 @@ from toolglass_adapters.stacks.revealing import (
     logprob_pieces,
     sampling_of,
     take_logprobs,
+    values_of,
 )
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
@@ -43,19 +45,18 @@ def _recognise(_headers: Headers, reply: Reply) -> str | None:
     return "" if own_error or own_api or reply.envelope.get("system_fingerprint") == "fp_ollama" else None
 
 
+def _listed(answer: JsonObject, model: str) -> JsonObject:
+    return next(
+        (one for one in as_objects(answer.get("models")) if one.get("name") in (model, model + _LATEST)), {}
+    )
+
+
 def _context_size(model: str) -> Question[int]:
     """Asks for a model's context size.
 
     Only a loaded model has one: it depends on the server's settings and its memory.
     """
-
-    def read(answer: JsonObject) -> int | None:
-        loaded = (
-            one for one in as_objects(answer.get("models")) if one.get("name") in (model, model + _LATEST)
-        )
-        return as_count(next(loaded, {}).get("context_length"))
-
-    return Question("/api/ps", None, read)
+    return Question("/api/ps", None, lambda answer: as_count(_listed(answer, model).get("context_length")))
 
 
 def _render(path: str, body: JsonObject) -> Question[Prompt]:
@@ -81,11 +82,38 @@ def _complete(prompt: str, path: str, body: JsonObject, request: Request) -> Que
         options = as_object(body.get("options")).copy()
     if isinstance(options.get("stop"), str):
         options["stop"] = [options["stop"]]
-    options["num_predict"] = request.max_tokens
+    if request.max_tokens:
+        options["num_predict"] = request.max_tokens
     asked = {"model": request.model, "prompt": prompt, "raw": True, "stream": False, "options": options}
     return Question(
         "/api/generate", asked | {key: body[key] for key in ("keep_alive",) if key in body}, _completion
     )
+
+
+def _read_generated(event: JsonObject, reply: Reply) -> str:
+    if event.get("done") is True:
+        reply.finish = "length" if event.get("done_reason") == "length" else "stop"
+        reply.prompt_tokens = as_count(event.get("prompt_eval_count"))
+        reply.completion_tokens = as_count(event.get("eval_count"))
+    return as_text(event.get("response"))
+
+
+def _generate(prompt: Prompt, path: str, body: JsonObject, request: Request) -> Generation:
+    whole = _complete(prompt.text, path, body, request)
+    return Generation(whole.path, {**(whole.body or {}), "stream": True}, _read_generated)
+
+
+def _model_version(model: str) -> Question[str]:
+    """The digest is of the manifest, so it covers the Modelfile."""
+
+    def read(answer: JsonObject) -> str | Question[str]:
+        return as_text(_listed(answer, model).get("digest")) or Question(
+            "/api/show",
+            {"model": model},
+            lambda shown: values_of(shown, "modelfile", "template", "modified_at"),
+        )
+
+    return Question("/api/tags", None, read)
 
 
 def _has_own_seed(model: str) -> Question[bool]:
@@ -115,6 +143,10 @@ OLLAMA = Stack(
     context_size=_context_size,
     render=_render,
     complete=_complete,
+    generate=_generate,
+    model_version=_model_version,
+    unload=lambda model: Question("/api/generate", {"model": model, "keep_alive": 0}, bool),
+    reasoning_key="reasoning",
     has_own_seed=_has_own_seed,
     taps={
         "chat": _tap(take_logprobs),

@@ -1,12 +1,12 @@
 """How a stack reveals what the model saw and said."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from toolglass_adapters.model.turn import Request
 from toolglass_adapters.wire.headers import Headers
-from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps
 
 T = TypeVar("T")
 
@@ -41,6 +41,7 @@ class Prompt(NamedTuple):
     text: str
     tokens: int | None = None
     """Its exact length, where the stack can count it."""
+    ids: Sequence[int] = ()
 
 
 Piece: TypeAlias = bytes | int
@@ -105,13 +106,31 @@ def render_by_tokens(
 
         def read_text(spelled: JsonObject) -> Prompt | None:
             text = spelling.read(spelled)
-            return Prompt(text, len(ids)) if text and isinstance(text, str) else None
+            return Prompt(text, len(ids), ids) if text and isinstance(text, str) else None
 
         return Question(spelling.path, spelling.body, read_text)
 
     return Question(
         "/tokenize", {key: value for key, value in body.items() if not key.startswith("stream")}, read
     )
+
+
+def listed_model(model: str, read: Callable[[JsonObject], T | None]) -> Question[T]:
+    """Asks what `/v1/models` says of a model."""
+
+    def find(answer: JsonObject) -> T | None:
+        listed = as_objects(answer.get("data"))
+        return read(next((one for one in listed if one.get("id") == model), listed[0] if listed else {}))
+
+    return Question("/v1/models", None, find)
+
+
+def context_by_openai(model: str) -> Question[int]:
+    return listed_model(model, lambda found: as_count(found.get("max_model_len")))
+
+
+def values_of(answer: JsonObject, *keys: str) -> str:
+    return dumps([answer.get(key) for key in keys]).decode()
 
 
 def complete_by_openai(

@@ -3,13 +3,16 @@
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.stacks.base import Parser, Stack, VersionEndpoint, VersionRange, choice_has
+from toolglass_adapters.stacks.generating import generate_by_openai
 from toolglass_adapters.stacks.revealing import (
     Piece,
     Question,
     Tap,
     complete_by_openai,
+    context_by_openai,
     render_by_tokens,
     token_ids,
+    values_of,
 )
 from toolglass_adapters.stacks.sglang_errors import SIGNATURES
 from toolglass_adapters.wire.headers import Headers, header
@@ -107,6 +110,12 @@ SGLANG = Stack(
     ),
     render=lambda _path, body: render_by_tokens(body, _detokenize),
     complete=lambda prompt, _path, body, request: complete_by_openai(prompt, body, request),
+    generate=generate_by_openai,
+    needs_token_limit=True,
+    context_size=context_by_openai,
+    model_version=lambda _model: Question(
+        "/model_info", None, lambda info: values_of(info, "model_path", "weight_version", "tool_call_parser")
+    ),
     detokenize=_detokenize,
     parser_in_use=Question("/model_info", None, _parser_named),
     taps={"chat": Tap({}, _take_ids, _wants_ids, headers={_OUTPUT_IDS: "1"})},

@@ -6,13 +6,17 @@ from collections.abc import Callable
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.stacks.base import Parser, Stack, VersionEndpoint, choice_has
+from toolglass_adapters.stacks.generating import generate_by_openai
 from toolglass_adapters.stacks.revealing import (
     Piece,
     Question,
     Tap,
     complete_by_openai,
+    context_by_openai,
+    listed_model,
     render_by_tokens,
     token_ids,
+    values_of,
 )
 from toolglass_adapters.stacks.vllm_errors import SIGNATURES
 from toolglass_adapters.wire.headers import Headers
@@ -122,6 +126,11 @@ VLLM = Stack(
     complete=lambda prompt, _path, body, request: complete_by_openai(
         prompt, body, request, add_special_tokens=False
     ),
+    generate=generate_by_openai,
+    needs_token_limit=True,
+    reasoning_key="reasoning",
+    context_size=context_by_openai,
+    model_version=lambda model: listed_model(model, lambda found: values_of(found, "root", "max_model_len")),
     detokenize=_detokenize,
     taps={
         "chat": _tap("return_token_ids", _take_ids),

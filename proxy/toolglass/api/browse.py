@@ -13,6 +13,7 @@ from toolglass.config.location import spool_dir
 from toolglass.errors import NotFoundError
 from toolglass.experiments.tasks import GENERATORS
 from toolglass.spool.activity import pending_in
+from toolglass.spool.lessons import lessons_in
 from toolglass.spool.reader import BEHIND, is_behind
 from toolglass.store.query import overview
 from toolglass.store.query.exchanges import view_rows
@@ -102,3 +103,8 @@ def backlog_warning(handle: Handle) -> str | None:
 
 def pending_evidence(handle: Handle) -> int:
     return pending_in(spool_dir(handle.settings))
+
+
+def learned(handle: Handle) -> list[JsonObject]:
+    keys = ("upstream", "model", "channel", "cause")
+    return [{key: getattr(one, key) for key in keys} for one in lessons_in(spool_dir(handle.settings))]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from toolglass.channels.definition import Constraint
+from toolglass_adapters.model.as_functions import function_tools
 from toolglass_adapters.model.turn import Request, Tool
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.wire.json_schema import References
@@ -67,8 +68,13 @@ def reply_schema(constraint: Constraint, request: Request) -> JsonObject:
     if request.chosen_tool and request.chosen_tool not in request.tools:
         raise RewriteError(f"`tool_choice` names {request.chosen_tool}, which is not among the tools")
     answer = _closed(**{ANSWER_KEY: {"type": "string"}})
-    tools = [tool for tool in request.tools.values() if request.chosen_tool in (None, tool.name)]
-    if request.choice == "none":
+    allowed = [request.chosen_tool] if request.chosen_tool else request.allowed_tools
+    tools = [
+        tool
+        for key, tool in function_tools(request.tools).items()
+        if allowed is None or {key, request.tools[key].namespace}.intersection(allowed)
+    ]
+    if request.choice == "none" or not tools:
         return answer
     if constraint == "names":
         return _closed(name={"enum": [tool.name for tool in tools]}, arguments={"type": "object"})

@@ -1,4 +1,4 @@
-"""What a channel is, and the five that are built in."""
+"""What a channel is, and those that are built in."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ class Trait(StrEnum):
     DROPS_TOOLS = "drops_tools"
     CONSTRAINS = "constrains"
     RESTORES = "restores"
+    RAW = "raw"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,10 @@ class Channel:
     hint_place: Literal["system", "user"] = "system"
     set: Mapping[str, Any] = field(default_factory=dict)
     remove: tuple[str, ...] = ()
+    is_raw: bool = False
+    """The stack renders the prompt, and completes it with no parser or grammar."""
+    is_auto: bool = False
+    """Each request goes by whichever other channel works."""
 
     @property
     def rewrites(self) -> bool:
@@ -41,7 +46,7 @@ class Channel:
     @property
     def traits(self) -> list[str]:
         """What it does to a request that offers tools."""
-        held = (self.lists_tools, self.drops_tools, self.constraint, self.restore)
+        held = (self.lists_tools, self.drops_tools, self.constraint, self.restore, self.is_raw)
         return [trait.value for trait, holds in zip(Trait, held, strict=True) if holds]
 
 
@@ -69,6 +74,8 @@ BUILT_IN = {
     for channel in (
         Channel("native"),
         Channel("rescue", restore=True),
+        Channel("auto", restore=True, is_auto=True),
+        Channel("raw", restore=True, is_raw=True),
         Channel("hint", lists_tools=True, restore=True),
         Channel("text", lists_tools=True, drops_tools=True, restore=True),
         Channel(

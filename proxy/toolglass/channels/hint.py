@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from toolglass.channels.definition import CallFormat, Channel
+from toolglass_adapters.model.as_functions import function_call, function_tools
 from toolglass_adapters.model.turn import Call, Request, Tool
 from toolglass_adapters.protocols.editing import Wording
 from toolglass_adapters.wire.jsonio import dumps
@@ -48,7 +49,7 @@ def hint(channel: Channel, request: Request) -> str:
     It depends on nothing that changes during an episode, so the stack's prefix cache keeps working.
     """
     values = {
-        "tools": _listed(request.tools.values()),
+        "tools": _listed(function_tools(request.tools).values()),
         "call_format": _written(channel.call_format, '"<tool name>"', "<arguments as a JSON object>"),
     }
     text = PLACEHOLDER.sub(lambda found: values[found[1]], channel.hint_template or _template(channel))
@@ -59,11 +60,15 @@ def instruction(request: Request) -> str | None:
     """What `tool_choice` asked for."""
     if request.chosen_tool:
         return f"You must call the tool {request.chosen_tool} now."
+    if request.allowed_tools is not None:
+        need = "You must call one" if request.choice == "required" else "Call no other than one"
+        return f"{need} of these tools now: {', '.join(request.allowed_tools)}."
     return {"required": "You must call a tool now.", "none": "Do not call a tool now."}.get(request.choice)
 
 
-def wording(channel: Channel) -> Wording:
-    def written(call: Call) -> str:
+def wording(channel: Channel, request: Request) -> Wording:
+    def written(made: Call) -> str:
+        call = function_call(made, request.tools)
         arguments = (
             call.raw or "{}" if call.arguments is None else json.dumps(call.arguments, ensure_ascii=False)
         )

@@ -1,20 +1,22 @@
 """Takes calls out of a reply's text as it arrives. Nothing is repaired or invented.
 
-A whole reply goes through the same objects as a stream, and what they pass on early is never anything
-that later text could change, so the two agree.
+A whole reply goes through the same objects as a stream, and what they pass on does not depend on how the
+text is cut, so the two agree.
 """
 
 import json
 import re
 import secrets
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from toolglass.channels.constraint import ANSWER_KEY
 from toolglass.errors import PluginError
 from toolglass_adapters.dialects import Scanner, beside, read_text
 from toolglass_adapters.dialects.cursor import Cursor
+from toolglass_adapters.dialects.reasoning import LONE_CLOSER
+from toolglass_adapters.dialects.scan import Span, without_spans
 from toolglass_adapters.model.turn import Call, Tool
 from toolglass_adapters.protocols.restoring import Restorer
 
@@ -36,64 +38,110 @@ def _fresh_id() -> str:
     return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
 
 
-class CallRestorer:
-    def __init__(self, tools: Mapping[str, Tool], *, takes_calls: bool = True) -> None:
-        self._tools, self._takes_calls, self._scanner = tools, takes_calls, Scanner(tools)
-        self._text = ""
-        self._passed = self._scanned = self._blank = 0
-        self._has_call = False
+def with_fresh_ids(calls: Iterable[Call]) -> list[Call]:
+    return [replace(call, id=_fresh_id()) for call in calls]
 
-    def _settled(self) -> int:
-        """How much of the text is sure to stay text."""
-        scanner, size = self._scanner, len(self._text)
-        if not self._takes_calls:
-            return size
-        # Reading a long call again for every token would be quadratic, so the wait grows with it.
-        held = self._scanned - scanner.pos
-        if self._has_call or (held > _ALWAYS_RESCAN and size - self._scanned < held // 8):
-            return self._passed
-        self._scanned = size
-        try:
-            scanner.advance(self._text, final=False)
-        except PluginError:  # the reply stays text, and its verdict names the plug-in
-            self._takes_calls = False
-            return size
-        # From the first call on, all is held: a later `</think>` can still show it to have been musing.
-        first = next((span for span in scanner.spans if span.parses), None)
-        scanner.spans.clear()
-        self._has_call = first is not None
-        end = first.start if first else scanner.settled
-        # White space is no content if only calls follow it.
-        if self._passed or self._text[self._blank : end].strip():
-            return end
-        self._blank = end
-        return 0
+
+class CallRestorer:
+    """Prose is passed on as it comes, and calls are kept for the end.
+
+    A `</think>` with no opener shows that earlier calls were only mused on. Those that prose has overtaken
+    by then are put back in front of it. With `waits`, nothing overtakes a call until it has come.
+    """
+
+    def __init__(
+        self,
+        tools: Mapping[str, Tool],
+        *,
+        takes_calls: bool = True,
+        waits: bool = False,
+        most: int | None = None,
+    ) -> None:
+        self._tools, self._takes_calls, self._waits, self._most = tools, takes_calls, waits, most
+        self._scanner, self._text = Scanner(tools), ""
+        self._passed = self._seen = self._scanned = 0
+        self._waiting: list[Span] = []
+        self._overtaken: list[Span] = []
+        self._is_answering = False
+
+    def _prose_until(self, end: int) -> str:
+        """Passes prose on, with what waited for it. White space is no content if only calls are beside it."""
+        is_blank, self._seen = not self._text[self._seen : end].strip(), end
+        if (is_blank and not self._passed) or (self._waiting and (is_blank or self._waits)):
+            return ""
+        passed, self._passed = without_spans(self._text, self._passed, end, self._waiting), end
+        self._overtaken += self._waiting
+        self._waiting = []
+        return passed
+
+    def _read_until(self, end: int, spans: list[Span]) -> str:
+        passed = []
+        for span in spans:
+            if span.parses:
+                passed.append(self._prose_until(span.start))
+                self._waiting.append(span)
+                self._seen = span.end
+        spans.clear()
+        return "".join([*passed, self._prose_until(end)])
+
+    def _put_back(self, spans: Iterable[Span]) -> str:
+        return "".join(self._text[span.start : span.end] for span in spans)
+
+    def _advance(self, *, final: bool, cut: bool = False) -> str:
+        scanner, passed = self._scanner, ""
+        self._scanned = len(self._text)
+        scanner.advance(self._text, final=final, cut=cut)
+        if not (self._is_answering or scanner.may_be_reasoning):
+            if scanner.mused or self._waiting or self._overtaken:
+                passed = self._read_until(scanner.answer_start - len(LONE_CLOSER), scanner.mused)
+                passed += self._put_back(self._overtaken)
+            self._is_answering, self._waits, self._waiting, self._overtaken = True, False, [], []
+        return passed + self._read_until(scanner.settled, scanner.spans)
 
     def feed(self, text: str) -> str:
+        if not self._takes_calls:
+            return text
         whole, self._text = self._text, ""  # held only here, it grows in place and is not copied
         whole += text
         self._text = whole
-        start, self._passed = self._passed, self._settled()
-        return self._text[start : self._passed]
+        # Reading a long call again for every token would be quadratic, so the wait grows with it.
+        held = self._scanned - self._scanner.pos
+        if held > _ALWAYS_RESCAN and len(whole) - self._scanned < held // 8:
+            return ""
+        try:
+            return self._advance(final=False)
+        except PluginError:  # the reply stays text, and its verdict names the plug-in
+            return self.abandon()
 
     def abandon(self) -> str:
-        return self._text[self._passed :]
+        held = self._put_back(self._overtaken) + self._text[self._passed :] if self._takes_calls else ""
+        self._takes_calls = False
+        return held
 
-    def finish(self, reasoning: str, native: Sequence[Call], *, cut: bool = False) -> tuple[str, list[Call]]:
+    def finish(
+        self, text: str, reasoning: str, native: Sequence[Call], *, cut: bool = False
+    ) -> tuple[str, list[Call]]:
         if not self._takes_calls:
-            return "", []
+            return text, []
+        self._text += text
         try:
             reading = read_text(self._text, reasoning, self._tools, cut=cut)
         except PluginError:
             return self.abandon(), []
-        taken = [span for span in reading.spans if span.parses and beside(native, span.calls)]
-        found = [call for span in taken for call in span.calls] if reading.spans else reading.calls
+        rest = self._advance(final=True, cut=cut)
+        taken = {span.start: span for span in reading.spans if span.parses and beside(native, span.calls)}
+        found = [call for span in taken.values() for call in span.calls] if reading.spans else reading.calls
         calls = [call for call in beside(native, found) if call.arguments is not None]
-        starts, ends = [self._passed, *(span.end for span in taken)], [*(span.start for span in taken), None]
-        rest = "".join(self._text[start:end] for start, end in zip(starts, ends, strict=True))
+        rest += self._put_back(span for span in self._overtaken if span.start not in taken)
+        ahead = [span for start, span in taken.items() if start >= self._passed]
+        rest += without_spans(self._text, self._passed, len(self._text), ahead)
         if taken and not self._passed and not rest.strip():
             rest = ""
-        return rest, [replace(call, id=_fresh_id()) for call in calls]
+        return rest, with_fresh_ids(calls[: self._most])
+
+
+def _opens_an_answer(text: str) -> bool:
+    return Cursor(text, 0, final=True).peek(_ANSWER_OPENS) is not None
 
 
 class AnswerRestorer:
@@ -134,17 +182,17 @@ class AnswerRestorer:
         text, closing = self._decode(final=True), _ANSWER_CLOSES.match(self._held)
         return text + self._held[closing.end() if closing else 0 :]
 
-    def finish(self, reasoning: str, native: Sequence[Call], *, cut: bool = False) -> tuple[str, list[Call]]:
-        if self._stage == "answer":
-            return self.abandon(), []
-        text = self._calls.feed(self._held)
-        rest, calls = self._calls.finish(reasoning, native, cut=cut)
-        return text + rest, calls
+    def finish(
+        self, text: str, reasoning: str, native: Sequence[Call], *, cut: bool = False
+    ) -> tuple[str, list[Call]]:
+        if self._stage == "answer" or (self._stage == "deciding" and _opens_an_answer(self._held + text)):
+            return self.feed(text) + self.abandon(), []
+        return self._calls.finish(self._held + text, reasoning, native, cut=cut)
 
 
 def final_answer(content: str) -> str | None:
     """The text of a constrained reply that is an answer, or None if it is not one."""
-    if not Cursor(content, 0, final=True).peek(_ANSWER_OPENS):
+    if not _opens_an_answer(content):
         return None
     restorer = AnswerRestorer(CallRestorer({}))
     return restorer.feed(content) + restorer.abandon()

@@ -6,7 +6,10 @@ from functools import partial
 from toolglass.channels import hint
 from toolglass.channels.constraint import reply_schema
 from toolglass.channels.definition import Channel, Trait
+from toolglass.channels.raw import ChatRequest, as_chat_request
 from toolglass.channels.restore import AnswerRestorer, CallRestorer
+from toolglass_adapters.dialects.reasoning import LONE_CLOSER
+from toolglass_adapters.model.as_functions import function_tools
 from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.editing import Editor, RewriteError
@@ -20,9 +23,11 @@ class Rewrite:
     """None when the request goes as it came."""
     new_restorer: NewRestorer | None = None
     traits: list[str] = field(default_factory=list)
+    to_render: ChatRequest | None = None
+    """On `raw`, the request whose prompt is completed in its place."""
 
 
-def _parsed(body: bytes) -> JsonObject:
+def parsed_request(body: bytes) -> JsonObject:
     try:
         found = loads_exact(body.decode("utf-8-sig"))
     except ValueError as error:
@@ -34,8 +39,8 @@ def _parsed(body: bytes) -> JsonObject:
 
 def _edit(channel: Channel, editor: Editor, request: Request) -> None:
     if channel.drops_tools:
-        editor.drop_tools(hint.wording(channel))
-    if channel.lists_tools and request.tools:
+        editor.drop_tools(hint.wording(channel, request))
+    if channel.lists_tools and function_tools(request.tools):
         editor.add_hint(hint.hint(channel, request), channel.hint_place)
         if channel.drops_tools and (instruction := hint.instruction(request)):
             editor.add_instruction(instruction)
@@ -46,9 +51,21 @@ def _edit(channel: Channel, editor: Editor, request: Request) -> None:
     editor.body.update(channel.set)
 
 
+def _reasons_in_the_open(request: Request) -> bool:
+    """Whether the last turn shows that the prompt opens reasoning, and that the stack leaves it as text."""
+    text = next((message.text for message in reversed(request.messages) if message.role == "assistant"), "")
+    return LONE_CLOSER in text and "<think>" not in text
+
+
 def _restorer(channel: Channel, request: Request) -> NewRestorer | None:
     # A harness that said `none` is not ready for a call, so whatever the model wrote stays text.
-    calls = partial(CallRestorer, request.tools, takes_calls=request.choice != "none")
+    calls = partial(
+        CallRestorer,
+        request.tools,
+        takes_calls=request.choice != "none",
+        waits=not channel.is_raw and _reasons_in_the_open(request),
+        most=1 if channel.is_raw and not request.parallel else None,
+    )
     if not channel.restore or not request.tools:
         return None
     return (lambda: AnswerRestorer(calls())) if channel.constraint else calls
@@ -59,9 +76,13 @@ def rewrite_for(channel: Channel, protocol: Protocol, body: bytes) -> Rewrite:
 
     Raises RewriteError rather than let a request go upstream under a channel that was not applied.
     """
-    parsed = _parsed(body)
+    parsed = parsed_request(body)
     request, editor = protocol.read_request(parsed), protocol.editor(parsed)
-    editor.check(channel.drops_tools)
+    editor.check()
+    if channel.is_raw and request.tools:
+        return Rewrite(
+            None, _restorer(channel, request), channel.traits, as_chat_request(protocol, parsed, request)
+        )
     has_history = any(message.calls or message.role == "tool" for message in request.messages)
     if request.tools:
         rewrites, traits = channel.rewrites, channel.traits

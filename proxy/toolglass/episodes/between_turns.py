@@ -103,7 +103,9 @@ def _changed_part(before: TurnDigest, turn: TurnDigest) -> str | None:
 
 def _missed_cache(before: TurnDigest, turn: TurnDigest) -> str | None:
     known = before.prompt_tokens or 0
-    if turn.before_echo.size < before.whole.size * _COMPACTED_TO or not turn.prompt_tokens:
+    asks_for_a_summary = before.tool_names and not turn.tool_names
+    is_compacted = turn.before_echo.size < before.whole.size * _COMPACTED_TO
+    if asks_for_a_summary or is_compacted or not turn.prompt_tokens:
         return None
     part = _changed_part(before, turn)
     if turn.cached_tokens is None:

@@ -197,6 +197,8 @@ def _first_call_id(message: Message) -> str:
 
 def _retryable(verdict: Verdict) -> str:
     status = verdict.facts.status
+    if verdict.facts.exchange.withheld:
+        return "always"
     if verdict.outcome in (Outcome.TRANSPORT_ERROR, Outcome.CLIENT_ABORT) or status in (408, 429):
         return "always"
     if status in (401, 403, 404) and verdict.facts.exchange.episode:  # as when a run is resumed

@@ -5,12 +5,14 @@ from typing import Self
 
 from toolglass.config.settings import Settings
 from toolglass.relay.access import Hosts
+from toolglass.relay.context import RelayContext
 from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend, Downstream
 from toolglass.relay.recording import Recording
 from toolglass.relay.routing import Channels, Router
-from toolglass.relay.transfer import RelayContext, Transfer
+from toolglass.relay.transfer import Transfer
 from toolglass.relay.upstream import UpstreamPool
 from toolglass.relay.witness import Pace, Witness
+from toolglass.spool.lessons import LessonFiles
 from toolglass.spool.writer import Spool
 
 _ROTATE_EVERY_S = 2
@@ -38,6 +40,8 @@ class Relay:
             [key.encode() for key in settings.client_keys],
             settings.guard,
             self.witness,
+            LessonFiles(self._spool.directory),
+            settings.replay_timeout,
         )
         self._rotating = asyncio.create_task(self._rotate())
         return self
@@ -45,6 +49,7 @@ class Relay:
     async def __aexit__(self, *_: object) -> None:
         await self.witness.close()
         self._rotating.cancel()
+        self._shared.lessons.close()
         self._spool.close()
         await self._shared.upstreams.close()
 
@@ -66,10 +71,10 @@ class Relay:
         try:
             await (transfer := Transfer(self._shared, downstream, recording)).run()
         except asyncio.CancelledError:
-            recording.finish("client_abort" if downstream.hung_up else "cut_off")
+            downstream.recording.finish("client_abort" if downstream.hung_up else "cut_off")
             downstream.break_off()
         except BaseException:
-            recording.finish("cut_off")
+            downstream.recording.finish("cut_off")
             raise
         finally:
             if transfer:

@@ -19,12 +19,12 @@ class Downstream:
     A hang-up cancels the task that made this object, wherever that task is waiting.
     """
 
-    __slots__ = ("_connection", "_receive", "_recording", "_task", "hung_up", "more_body", "scope", "send")
+    __slots__ = ("_connection", "_receive", "_task", "hung_up", "more_body", "recording", "scope", "send")
 
     def __init__(
         self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend, recording: Recording
     ) -> None:
-        self.scope, self._receive, self.send, self._recording = scope, receive, send, recording
+        self.scope, self._receive, self.send, self.recording = scope, receive, send, recording
         self._task = asyncio.current_task()
         self._connection: Connection = scope["state"]["connection"]
         self._connection.on_lost = self._hang_up
@@ -44,7 +44,7 @@ class Downstream:
         self._connection.keep_listening()
         self.more_body = message.get("more_body", False)
         piece: bytes = message.get("body", b"")
-        self._recording.add(REQUEST, piece)
+        self.recording.add(REQUEST, piece)
         return piece
 
     async def read(self, limit: int) -> bytes:
@@ -63,8 +63,11 @@ class Downstream:
     async def start_reply(self, status: int, headers: RawHeaders, *, body_is_ready: bool) -> None:
         if body_is_ready:
             self._connection.join_next_writes(self.scope)
-        own = (b"x-toolglass-id", self._recording.id.encode())
+        own = (b"x-toolglass-id", self.recording.id.encode())
         await self.send({"type": "http.response.start", "status": status, "headers": [*headers, own]})
+
+    async def send_more(self, body: bytes) -> None:
+        await self.send({"type": "http.response.body", "body": body, "more_body": True})
 
     async def end_reply(self, body: bytes) -> None:
         await self.send({"type": "http.response.body", "body": body})

@@ -81,6 +81,12 @@ async def _replay_raw(witnessed: WitnessedRequest, first: Reply) -> Observation:
     return Observation("replay", clock.now_us(), text=raw.text, cut=raw.cut, reproduces=True)
 
 
+def repeats(witnessed: WitnessedRequest, first: Reply, text: str) -> bool:
+    """Whether a raw output is shown to be the sample that the parser failed on."""
+    shown = output_of(witnessed.reader.pieces, witnessed.asking, first).text()
+    return is_quoted_in(text, first.error or "") or extends(text, shown)
+
+
 async def replayed(witnessed: WitnessedRequest, first: Reply) -> Observation:
     """The raw output of a reply from a replay, or else why that does not count."""
     return await (_replay_whole if first.finish else _replay_raw)(witnessed, first)

@@ -1,20 +1,33 @@
 """Passes the upstream's reply to the harness. The record is always written before the piece that ends it."""
 
+from typing import TypeAlias
+
 import aiohttp
 
 from toolglass.relay import headers
 from toolglass.relay.downstream import Downstream
+from toolglass.relay.raw_reply import RawReply
 from toolglass.relay.recording import DELIVERED, RESPONSE, Recording
-from toolglass.relay.witnessed_reply import STREAM_TYPES, AnyReply
+from toolglass.relay.upstream import UpstreamReply
+from toolglass.relay.witnessed_reply import STREAM_TYPES, WitnessedReply
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.jsonio import dumps, loads_exact
 
+AnyReply: TypeAlias = UpstreamReply | WitnessedReply | RawReply
+
 _MARKER_OVERLAP = 32
 
 
-def _restored(protocol: Protocol, body: bytes, new_restorer: NewRestorer) -> bytes | None:
+def is_plain_stream(answer: AnyReply) -> bool:
+    """Whether a reply can be read event by event as it comes."""
+    given = answer.head.headers
+    is_stream = given.get("content-type", "").lower().startswith(STREAM_TYPES)
+    return answer.head.code == 200 and is_stream and "content-encoding" not in given
+
+
+def restored_body(protocol: Protocol, body: bytes, new_restorer: NewRestorer) -> bytes | None:
     """A whole reply with its calls restored, or None if it needs no change."""
     try:
         parsed = loads_exact(body.decode("utf-8-sig"))
@@ -84,11 +97,9 @@ class Forwarding:
         await self._downstream.end_reply(chunk)
 
     async def restored(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
-        head = self._answer.head
-        is_stream = head.headers.get("content-type", "").lower().startswith(STREAM_TYPES)
-        if head.code != 200:
+        if self._answer.head.code != 200:
             await self.untouched()
-        elif is_stream and "content-encoding" not in head.headers:
+        elif is_plain_stream(self._answer):
             await self._restored_stream(protocol.restore_stream(new_restorer))
         else:
             await self._restored_whole(protocol, new_restorer, limit)
@@ -101,7 +112,7 @@ class Forwarding:
         except Exception:
             if self._stream:
                 self._recording.add(DELIVERED, held := stream.close())
-                await self._downstream.send({"type": "http.response.body", "body": held, "more_body": True})
+                await self._downstream.send_more(held)
             raise
 
     async def _restored_whole(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
@@ -112,7 +123,7 @@ class Forwarding:
                 body += chunk
             if answer.is_all_read:
                 decoded = decode_body(bytes(body), headers.decoded(self._headers), limit)
-                restored = _restored(protocol, decoded, new_restorer)
+                restored = restored_body(protocol, decoded, new_restorer)
         except (
             aiohttp.ClientError,
             aiohttp.http.HttpProcessingError,

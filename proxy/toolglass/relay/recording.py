@@ -14,6 +14,10 @@ from toolglass_adapters.wire.jsonio import JsonObject
 
 REQUEST, RESPONSE, SENT, DELIVERED = range(len(BODIES))
 _HELD_BYTES = 2**20
+_OF_THE_REQUEST = (
+    *("method", "path", "query", "request_headers", "base_url", "upstream", "upstream_url"),
+    *("channel", "run", "episode", "case", "probe", "replay_of"),
+)
 
 
 class Recording:
@@ -27,6 +31,7 @@ class Recording:
         "_limit",
         "_retained",
         "_sizes",
+        "_spool",
         "_started",
         "id",
         "is_oversize",
@@ -35,7 +40,7 @@ class Recording:
     def __init__(self, spool: Spool, limit: int) -> None:
         self._started, started_us = time.perf_counter(), now_us()
         self.id = new_id(started_us)
-        self._entry, self._limit = Entry(spool, self.id), limit
+        self._spool, self._entry, self._limit = spool, Entry(spool, self.id), limit
         self._fields: dict[str, Any] = {"started_us": started_us}
         self._bodies = (bytearray(), bytearray(), bytearray(), bytearray())
         self._sizes = [0] * len(BODIES)
@@ -88,6 +93,16 @@ class Recording:
         """Leaves the record open after `finish`, until `release`. It is already safe if the process dies."""
         self._is_held = True
 
+    def for_next_attempt(self, request_body: bytes) -> "Recording":
+        """A new, held recording of the same request. This one must be retained."""
+        assert self._retained is not None
+        again, known = Recording(self._spool, self._limit), self._retained[0] | self._fields
+        again.retain()
+        again.hold()
+        again.note(**{name: known[name] for name in _OF_THE_REQUEST if name in known})
+        again.add(REQUEST, request_body)
+        return again
+
     def as_exchange(self) -> Exchange:
         """The retained copy of an exchange that has finished."""
         assert self._retained is not None
@@ -96,7 +111,7 @@ class Recording:
 
     def release(self, evidence: JsonObject) -> None:
         """Ends a held record with further fields."""
-        self._fields, self._retained, self._is_held = evidence, None, False
+        self._fields, self._retained, self._is_held = self._fields | evidence, None, False
         self.flush(last=True)
 
 

@@ -25,6 +25,10 @@ class RefusalError(RelayError):
         super().__init__(status, code, message)
 
 
+def cannot_take(channel: str, why: Exception) -> RefusalError:
+    return RefusalError("cannot_rewrite", f"channel {channel} cannot take it: {why}")
+
+
 class NotHttpError(aiohttp.ClientError):
     """The upstream's answer does not start as HTTP does."""
 
@@ -57,6 +61,10 @@ def _likely_cause(error: BaseException) -> str:
 def no_answer(address: str, error: BaseException) -> RelayError:
     status, code = (504, _TIMEOUT) if isinstance(error, TimeoutError) else (502, _UNREACHABLE)
     return RelayError(status, code, f"Toolglass got no answer from {address}: {_likely_cause(error)}")
+
+
+def too_late(address: str, why: str) -> RelayError:
+    return RelayError(504, _TIMEOUT, f"Toolglass got no answer from {address}: {why}")
 
 
 def broken_reply(address: str, error: BaseException) -> str:

@@ -74,6 +74,8 @@ class Channels:
     def __init__(self, settings: Settings) -> None:
         self._channels, self._by_model = settings.all_channels(), settings.model_channels
         self.default, self.needs_model = settings.channel, bool(settings.model_channels)
+        self.may_be_auto = "auto" in (settings.channel, *settings.model_channels.values())
+        """For a request with no label."""
 
     def choose(self, label: str | None, model: str | None) -> Channel:
         """The channel for a request: by label, then by model name, then the default."""

@@ -1,14 +1,15 @@
-"""The witness's own requests to one upstream. None of them is an exchange, and none can raise."""
+"""The relay's own requests to one upstream. None of them is an exchange."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
 from multidict import CIMultiDict
 
 from toolglass.relay.routing import Route
-from toolglass.relay.upstream import UpstreamPool
+from toolglass.relay.upstream import UpstreamPool, UpstreamReply
 from toolglass_adapters import stacks
+from toolglass_adapters.stacks.base import Stack
 from toolglass_adapters.stacks.revealing import Question
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_text, dumps, load_object
@@ -18,46 +19,64 @@ _LARGEST_ANSWER = 64 * 2**20
 _MOST_STEPS = 3
 
 
+async def whole_body(answer: UpstreamReply) -> bytes:
+    """Reads an answer, and closes it."""
+    received = bytearray()
+    try:
+        with suppress(Exception):  # a stream that breaks off is still evidence
+            while len(received) < _LARGEST_ANSWER and (chunk := await answer.next_chunk()):
+                received += chunk
+    finally:
+        answer.close()
+    return bytes(received)
+
+
+class StackError(Exception):
+    """The stack answered with an error. Its status is 0 if no answer came."""
+
+    def __init__(self, status: int, body: bytes) -> None:
+        super().__init__(status)
+        self.status, self.body = status, body
+
+
 class StackClient:
     """Sends with the credentials of the request that is being witnessed."""
 
     def __init__(self, pool: UpstreamPool, route: Route, credentials: Headers) -> None:
         self.route, self._pool, self._credentials = route, pool, credentials
 
+    async def open(self, path: str, body: JsonObject | None, more: Mapping[str, str] = {}) -> UpstreamReply:
+        headers = CIMultiDict([*self._credentials, *more.items()])
+        if body is not None:
+            headers["content-type"] = "application/json"
+        method, content = ("GET", b"") if body is None else ("POST", dumps(body))
+        return await self._pool.ask(self.route, method, self.route.target(path, ""), headers, content, None)
+
     async def send(
         self, path: str, body: JsonObject | None, more: Mapping[str, str] = {}
     ) -> tuple[int, bytes]:
         """The status and body of the answer. The status is 0 if none came."""
-        headers, received = CIMultiDict([*self._credentials, *more.items()]), bytearray()
-        if body is not None:
-            headers["content-type"] = "application/json"
-        method, content = ("GET", b"") if body is None else ("POST", dumps(body))
         try:
-            answer = await self._pool.ask(
-                self.route, method, self.route.target(path, ""), headers, content, None
-            )
+            answer = await self.open(path, body, more)
         except Exception:
             return 0, b""
-        try:
-            with suppress(Exception):  # a stream that breaks off is still evidence
-                while len(received) < _LARGEST_ANSWER and (chunk := await answer.next_chunk()):
-                    received += chunk
-        finally:
-            answer.close()
-        return answer.head.code, bytes(received)
+        return answer.head.code, await whole_body(answer)
 
-    async def ask(self, question: Question[T]) -> T | None:
+    async def ask(self, question: Question[T], *, raises: bool = False) -> T | None:
+        """None if the stack does not say. With `raises`, an error of the stack's is a StackError."""
         found: T | Question[T] | None = question
         for _ in range(_MOST_STEPS):
             if not isinstance(found, Question):
                 break
             status, body = await self.send(found.path, found.body)
+            if raises and status != 200:
+                raise StackError(status, body)
             found = found.read((load_object(body) or {}) if status == 200 else {})
         return None if isinstance(found, Question) else found
 
-    async def identify(self) -> tuple[str | None, str | None] | None:
+    async def identify(self, among: Iterable[Stack] = stacks.STACKS) -> tuple[str | None, str | None] | None:
         """The stack's name and version, or None if the upstream cannot be reached."""
-        for stack in stacks.STACKS:
+        for stack in among:
             for endpoint in stack.version_endpoints:
                 status, body = await self.send(endpoint.path, None)
                 if status == 0:

@@ -2,12 +2,15 @@
 
 import asyncio
 import time
+from collections.abc import Hashable
 from contextlib import suppress
+from hashlib import sha256
 from typing import TypeAlias
 
 from toolglass.relay.stack_client import StackClient
 from toolglass_adapters import stacks
 from toolglass_adapters.stacks import Stack
+from toolglass_adapters.wire.jsonio import dumps
 
 _FRESH_S = 60
 _RETRY_S = 2
@@ -23,7 +26,7 @@ class UpstreamProfile:
         self.stack: Stack | None = None
         self.version: str | None = None
         self._looking: asyncio.Task[None] | None = None
-        self._fresh_until, self._has_answered = 0.0, False
+        self._fresh_until, self.has_answered = 0.0, False
         self._forget()
 
     def _forget(self) -> None:
@@ -32,6 +35,10 @@ class UpstreamProfile:
         self._own_seeds: dict[str, bool] = {}
         self.rendered: set[int] = set()
         """The pairings of model and tools whose prompt has been seen to hold the tools."""
+        self.prompts: dict[Hashable, bool] = {}
+        """What `auto` has found by rendering prompts, by the question that it had."""
+        self.stuck: set[str] = set()
+        """The models that have stopped answering."""
 
     async def _look_up(self, client: StackClient) -> None:
         found, wait_s = None, _FRESH_S
@@ -39,10 +46,10 @@ class UpstreamProfile:
             async with asyncio.timeout(_LOOK_UP_S):
                 found = await client.identify()
             # An unknown stack may have wanted the key that the next request brings.
-            wait_s = _FRESH_S if found and (found[0] or self._has_answered) else 0 if found else _RETRY_S
+            wait_s = _FRESH_S if found and (found[0] or self.has_answered) else 0 if found else _RETRY_S
         except TimeoutError:
             pass
-        self._fresh_until, self._has_answered = time.monotonic() + wait_s, found is not None
+        self._fresh_until, self.has_answered = time.monotonic() + wait_s, found is not None
         if found and found != (self.stack and self.stack.name, self.version):
             self.stack, self.version = stacks.stack_at(*found), found[1]
             self._forget()
@@ -52,7 +59,10 @@ class UpstreamProfile:
         is_due = (self._looking is None or self._looking.done()) and time.monotonic() >= self._fresh_until
         if is_due:
             self._looking = asyncio.create_task(self._look_up(client))
-        if len(self._accepted) + len(self._refused) + len(self._own_seeds) + len(self.rendered) > _MOST_KEYS:
+        if (
+            sum(map(len, (self._accepted, self._refused, self._own_seeds, self.rendered, self.prompts)))
+            > _MOST_KEYS
+        ):
             self._forget()
 
     async def identified(self, client: StackClient, wait_s: float) -> Stack | None:
@@ -61,6 +71,19 @@ class UpstreamProfile:
         if self.stack is None and self._looking and not self._looking.done():
             await asyncio.wait([self._looking], timeout=wait_s)
         return self.stack
+
+    async def version_of(self, client: StackClient, model: str) -> str | None:
+        """A text that changes when the stack or a model does, as they are now. None if they do not answer."""
+        if (stack := self.stack) is None:
+            return ""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOOK_UP_S):
+                found = await client.identify([stack])
+                if found != (stack.name, self.version):
+                    await self._look_up(client)
+                own = await client.ask(stack.model_version(model)) if stack.model_version else None
+                return found and sha256(dumps([found, own])).hexdigest()[:16]
+        return None
 
     def doubt(self) -> None:
         """An upstream that was down may come back as another."""

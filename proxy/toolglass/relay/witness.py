@@ -9,6 +9,7 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import NamedTuple
@@ -33,6 +34,7 @@ from toolglass.verdicts.prompt_losses import losses
 from toolglass.verdicts.said import accounts_for
 from toolglass.witness.asking import Asking, asking_for, has_seed
 from toolglass.witness.reading import output_of
+from toolglass.witness.repair import parser_may_have_failed
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import WITNESSED, Observation
@@ -47,6 +49,7 @@ FINISH_S = 20
 _AFTERWARDS_S = 5
 _SLOWER = 4  # a replay may generate twice, and from a cold cache
 _WAITING = "its replay was not run"
+_TOO_LATE = "the stack did not spell the tokens in time"
 log = logging.getLogger(__name__)
 
 
@@ -66,7 +69,7 @@ def _parsed(body: bytes, headers: Headers) -> JsonObject:
         return {}
 
 
-def _pairing(request: Request) -> int:
+def pairing_of(request: Request) -> int:
     tools = [[tool.name, tool.description, tool.schema] for tool in request.tools.values()]
     return hash((request.model, dumps(tools)))
 
@@ -76,11 +79,8 @@ def _needs_replay(asking: Asking, verdict: Verdict) -> bool:
     facts = verdict.facts
     if verdict.outcome in FINISHED:
         return not asking.reads_generation
-    parser_failed = verdict.outcome == Outcome.SERVER_PARSE_FAILURE or (
-        verdict.outcome == Outcome.SERVER_ERROR and facts.known_error is None
-    )
     return (
-        parser_failed
+        parser_may_have_failed(verdict)
         and not asking.tap.in_errors
         and not any(message.media for message in facts.sent.messages)
     )
@@ -92,18 +92,18 @@ class Witness:
     ) -> None:
         self.is_default, self._settings, self._spool, self._pool = settings.witness, settings, spool, pool
         self._pace, self._finish_by = pace, math.inf
-        self._profiles: dict[Route, UpstreamProfile] = {}
+        self.profiles: dict[Route, UpstreamProfile] = {}
         self.queues: dict[Route, ReplayQueue] = {}
         self._gathering: set[asyncio.Task[None]] = set()
         self._activity = ActivityFile(spool.directory) if self.is_default else None
         self.on_evidence: Callable[[Exchange], None] = lambda _exchange: None
         """Hears of each exchange whose evidence has grown."""
         for route in routes:
-            self._profiles[route] = UpstreamProfile()
+            self.profiles[route] = UpstreamProfile()
             elsewhere = partial(self._is_busy_elsewhere, route)
             self.queues[route] = ReplayQueue(settings.max_replays, pace.quiet_s, elsewhere, self._publish)
             if self.is_default:
-                self._profiles[route].refresh(StackClient(pool, route, route.credentials))
+                self.profiles[route].refresh(StackClient(pool, route, route.credentials))
 
     @property
     def pending(self) -> int:
@@ -117,6 +117,10 @@ class Witness:
         if self._activity:
             busy = [route.address for route, queue in self.queues.items() if queue.is_busy]
             self._activity.update(Activity(self.pending, busy))
+
+    def client_for(self, route: Route, sent: CIMultiDict[str]) -> StackClient:
+        credentials = [(name, sent[name]) for name in ("authorization", *KEY_HEADERS) if name in sent]
+        return StackClient(self._pool, route, credentials)
 
     async def prepare(
         self,
@@ -133,8 +137,7 @@ class Witness:
         if not parsed or not (has_tools or protocol.read_request(parsed).tools):
             return None
         self._activity = self._activity or ActivityFile(self._spool.directory)
-        credentials = [pair for pair in given if pair[0] in ("authorization", *KEY_HEADERS)]
-        profile, client = self._profiles[route], StackClient(self._pool, route, credentials)
+        profile, client = self.profiles[route], self.client_for(route, sent)
         if (stack := await profile.identified(client, self._pace.look_up_s)) is None:
             return "the upstream is no stack that can show the raw output, or did not say in time which it is"
         if isinstance(asking := asking_for(stack, protocol, parsed, given), str):
@@ -167,7 +170,7 @@ class Witness:
             log.warning("the witness raised %s on exchange %s", type(error).__name__, exchange.id)
         finally:
             if not any(one.kind in WITNESSED for one in exchange.observations):
-                exchange.observations.append(evidence.missing("the stack did not spell the tokens in time"))
+                exchange.observations.append(evidence.missing(_TOO_LATE))
             described = {"stack": exchange.stack, "stack_version": exchange.stack_version}
             recording.release(described | {"observations": list(map(asdict, exchange.observations))})
             self.on_evidence(exchange)
@@ -183,13 +186,21 @@ class Witness:
             )
         else:
             witnessed.profile.doubt()
-        exchange.observations.append(await self._said(witnessed, verdict))
+        exchange.observations += witnessed.observations or [await self._said(witnessed, verdict)]
         if witnessed.silent_for_s and not self.queues[witnessed.client.route].live:
             exchange.observations.append(evidence.silence(witnessed.silent_for_s))
-        elif exchange.observations[0].reply == _WAITING:
+        elif exchange.observations[0].reply == _WAITING and witnessed.observations is None:
             self._queue_replay(witnessed, exchange, verdict)
-        if verdict.outcome in FINISHED or verdict.outcome == Outcome.SERVER_PARSE_FAILURE:
+        has_prompt = any(one.kind == "prompt" for one in exchange.observations)
+        if verdict.outcome in (*FINISHED, Outcome.SERVER_PARSE_FAILURE) and not has_prompt:
             await self._add_prompt(witnessed, exchange)
+
+    async def said_in(self, witnessed: WitnessedRequest, verdict: Verdict) -> Observation:
+        """The raw output of a reply that the harness is still waiting for."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_AFTERWARDS_S):
+                return await self._said(witnessed, verdict)
+        return evidence.missing(_TOO_LATE)
 
     async def _said(self, witnessed: WitnessedRequest, verdict: Verdict) -> Observation:
         asking, facts, pieces = witnessed.asking, verdict.facts, witnessed.reader.pieces
@@ -213,7 +224,7 @@ class Witness:
     async def _add_prompt(self, witnessed: WitnessedRequest, exchange: Exchange) -> None:
         """Fetches the prompt of a failure, and the first of each pairing of model and tools."""
         request, seen = witnessed.asking.request, witnessed.profile.rendered
-        pairing = _pairing(request)
+        pairing = pairing_of(request)
         if pairing in seen and (await asyncio.to_thread(classify, exchange)).blame is None:
             return
         if prompt := await evidence.rendered(witnessed):
@@ -266,6 +277,6 @@ class Witness:
         await asyncio.gather(*self._gathering, return_exceptions=True)
         for route, queue in self.queues.items():
             await queue.close()
-            await self._profiles[route].close()
+            await self.profiles[route].close()
         if self._activity:
             self._activity.close()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from multidict import CIMultiDict
 
@@ -102,6 +102,3 @@ class WitnessedReply:
 
     def close(self) -> None:
         self._reply.close()
-
-
-AnyReply: TypeAlias = UpstreamReply | WitnessedReply

@@ -13,10 +13,11 @@ from toolglass.relay.refusals import NotHttpError
 from toolglass.relay.stack_client import StackClient
 from toolglass.relay.upstream import UpstreamReply
 from toolglass.relay.upstream_profile import UpstreamProfile
-from toolglass.relay.witnessed_reply import AnyReply, WitnessedReply
+from toolglass.relay.witnessed_reply import WitnessedReply
 from toolglass.witness.asking import Asking
 from toolglass.witness.reading import ReplyReader
 from toolglass_adapters import stacks
+from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.stacks import Stack
 from toolglass_adapters.wire.jsonio import dumps
 
@@ -51,6 +52,8 @@ class WitnessedRequest:
         self.why_missing: str | None = None
         self.silent_for_s: float | None = None
         """How long a second sending got no answer."""
+        self.observations: list[Observation] | None = None
+        """Not None if `auto` sees to the evidence, so that the request is never sent again for that."""
 
     def _blames_the_addition(self, status: int, body: bytes) -> bool:
         """Whether the addition may be why a whole reply is an error, or no reply of this API at all."""
@@ -116,7 +119,7 @@ class WitnessedRequest:
 
     async def _for_its_error(
         self, send: SendUpstream, sent: CIMultiDict[str], first: WitnessedReply, took_s: float
-    ) -> AnyReply:
+    ) -> UpstreamReply | WitnessedReply:
         """Gets the error that the addition turned into a stream with nothing in it."""
         sent, deadline_s = sent.copy(), max(_LEAST_DEADLINE_S, 3 * took_s)
         headers.drop_body_headers(sent)
@@ -125,11 +128,12 @@ class WitnessedRequest:
                 return await send(sent, dumps(self.asking.body))
         except TimeoutError:
             self.silent_for_s = deadline_s
-        message = (
-            self.reader.error or "the server ended its reply with no content, and then stopped answering"
-        )
-        first.become_error(500, dumps(self.asking.protocol.error_body("upstream_failed", message)))
-        return first
+        return self._as_error(first, "the server ended its reply with no content, and then stopped answering")
+
+    def _as_error(self, reply: WitnessedReply, otherwise: str) -> WitnessedReply:
+        body = self.asking.protocol.error_body("upstream_failed", self.reader.error or otherwise)
+        reply.become_error(500, dumps(body))
+        return reply
 
     async def _as_it_came(
         self, send: SendUpstream, sent: CIMultiDict[str], body: bytes, failed_with: int
@@ -143,7 +147,9 @@ class WitnessedRequest:
         self.why_missing = REFUSED if self.profile.refuses(self._kind) else None
         return reply
 
-    async def ask(self, send: SendUpstream, sent: CIMultiDict[str], body: bytes, limit: int) -> AnyReply:
+    async def ask(
+        self, send: SendUpstream, sent: CIMultiDict[str], body: bytes, limit: int
+    ) -> UpstreamReply | WitnessedReply:
         """The reply for the harness. `sent` and `body` are the request as it would go without the witness."""
         if self.profile.refuses(self._kind):
             self.why_missing = REFUSED
@@ -164,6 +170,8 @@ class WitnessedRequest:
         if reply.body is not None and is_changed:
             if reply.is_stream and self.reader.pieces and not self.reader.has_content:
                 self.profile.note_accepted(self._kind)
+                if self.observations is not None:
+                    return self._as_error(reply, "the server ended its reply with no content")
                 return await self._for_its_error(send, sent, reply, time.monotonic() - began)
             if self._blames_the_addition(reply.head.code, reply.body):
                 reply.close()

@@ -27,7 +27,9 @@ def line_of(row: JsonObject) -> str:
     took = "" if row["duration_ms"] is None else f"{row['duration_ms'] / 1000:.1f}s"
     verdict = [row["outcome"], *(f"+{flag}" for flag in row["flags"])]
     if row["blame"]:
-        verdict.append(f"(blame: {row['blame']})")
+        verdict.append(f"(blame: {row['blame']}{', repaired' if row['repaired'] else ''})")
+    if row["via"] not in (None, "native"):
+        verdict.append(f"via {row['via']}")
     return (
         f"{_time(at_s)} {row['id'][-SHORT_ID:]} {row['status'] or '---'} {took:>6} "
         f"{one_line(subject, 40):<14} {' '.join(verdict)}"

@@ -39,22 +39,21 @@ def parser_fix(facts: Facts, dialect_name: str | None, happened: str) -> str | N
 def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], blame: Blame | None) -> str | None:
     """The channel that avoids this fault, if the exchange is not already on one that does."""
     is_about_tools = facts.request.tools or outcome == Outcome.GATED
-    if facts.has(Trait.DROPS_TOOLS) or not (facts.protocol and is_about_tools) or blame == Blame.HARNESS:
+    is_on_one = facts.has(Trait.DROPS_TOOLS) or facts.exchange.via
+    if is_on_one or not (facts.protocol and is_about_tools) or blame == Blame.HARNESS:
         return None
     base, api = facts.exchange.base_url or _USUAL_BASE_URL, facts.protocol.base_path
+    auto = f"have Toolglass repair it: set `base_url` to `{base}/channel/auto{api}`"
     mangled = blame == Blame.STACK and (FlagName.CALL_ALTERED in flags or FlagName.CALL_DROPPED in flags)
     unseen = FlagName.TOOLS_DROPPED in flags
     if outcome == Outcome.TEXT_CALL and not (unseen or mangled) and facts.request.choice != "none":
-        restoring = f"have Toolglass restore such calls: set `base_url` to `{base}/channel/rescue{api}`."
-        return None if facts.has(Trait.RESTORES) else restoring
+        only = f"`{base}/channel/rescue{api}` only restores such calls."
+        return None if facts.has(Trait.RESTORES) else f"{auto}. {only}"
     swallowed = FlagName.OUTPUT_SWALLOWED in flags and outcome != Outcome.TRUNCATED
     lost = blame != Blame.MODEL and (swallowed or outcome in (Outcome.GATED, Outcome.SERVER_PARSE_FAILURE))
     if lost or unseen or mangled:
-        return (
-            f"have Toolglass offer the tools as text: set `base_url` to `{base}/channel/text{api}` "
-            "(a very small model may need `constrained` in place of `text`)."
-        )
-    return None
+        return f"{auto}. `{base}/channel/text{api}` always offers the tools as text."
+    return f"{auto}." if FlagName.TOOLS_SKIPPED in flags else None
 
 
 def _way_to_settle(facts: Facts) -> str:

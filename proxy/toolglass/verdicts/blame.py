@@ -73,7 +73,7 @@ def _text_call(facts: Facts) -> Diagnosis:
     if facts.calls_without_tools:
         reason = f"the model wrote a call in its own {dialect.title} format, and the request has no `tools`"
         return diagnosis_of(facts, Outcome.TEXT_CALL, reason, Blame.UNDETERMINED, _SEND_TOOLS)
-    if facts.has(Trait.LISTS_TOOLS) or not facts.request.tools:  # text is what was asked for
+    if facts.wants_text_calls or not facts.request.tools:  # text is what was asked for
         return Diagnosis()
     effect = "the channel restored" if facts.has(Trait.RESTORES) else "most harnesses take for an answer"
     reason = f"a valid call in {dialect.title} format came back as text, which {effect}"

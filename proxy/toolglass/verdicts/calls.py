@@ -68,6 +68,17 @@ def _with_no_arguments(call: Call, tool: Tool | None, is_cut: bool) -> Call:
     return replace(call, arguments={}, problem=None, irregular=irregular)
 
 
+def is_of_another_kind(call: Call, tools: Mapping[str, Tool]) -> bool:
+    """Whether it came as a function's call, which a harness does not take for this tool."""
+    tool = tool_of(call, tools)
+    return tool is not None and tool.kind in ("custom", "server") and call.kind == "function"
+
+
+def can_run(call: Call, tools: Mapping[str, Tool]) -> bool:
+    """Whether a harness would find the tool of a native call, and take the call."""
+    return not is_of_another_kind(call, tools) and check_call(call, tools).fault is None
+
+
 def check_call(call: Call, tools: Mapping[str, Tool], *, is_cut: bool = False) -> CheckedCall:
     """`is_cut` says that the reply did not end by itself."""
     tool = tool_of(call, tools)

@@ -4,6 +4,7 @@ from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import OUTCOMES
 from toolglass.verdicts.records import Cause
 from toolglass_adapters import stacks
+from toolglass_adapters.model.codes import Blame
 from toolglass_adapters.stacks import Stack
 
 
@@ -26,5 +27,14 @@ def meaning_of(cause: str) -> str:
 
 
 def fix_for(stack: Stack | None, cause: str) -> str | None:
-    """The stack's own fix for an outcome or flag, or else the general one."""
-    return (stack.fixes.get(cause) if stack else None) or record_of(cause).fix
+    """The stack's own fix for a cause, or else the general one."""
+    known = stacks.KNOWN_ERRORS.get(cause)
+    return (
+        (stack and stack.fixes.get(cause)) or (known and known.signature.fix) or record_of(cause).fix or None
+    )
+
+
+def blame_of(cause: str) -> Blame:
+    """Whose fault a cause is, where no exchange shows otherwise."""
+    known = stacks.KNOWN_ERRORS.get(cause)
+    return known.signature.blame if known else record_of(cause).blame or Blame.UNDETERMINED

@@ -62,6 +62,11 @@ class Facts:
     def has(self, trait: Trait) -> bool:
         return trait in self.exchange.traits
 
+    @property
+    def wants_text_calls(self) -> bool:
+        """Whether the channel asked for calls as text, so that no parser is at fault for leaving them so."""
+        return self.has(Trait.LISTS_TOOLS) or self.has(Trait.RAW)
+
     def observed(self, kind: ObservationKind) -> Observation | None:
         """The latest observation of a kind that still applies."""
         found = (one for one in reversed(self.exchange.observations) if one.kind == kind and one.applies)
@@ -161,7 +166,11 @@ def _read_bodies(facts: Facts, protocol: Protocol) -> None:
     if (asked := load_object(body)) is None and is_too_deep(body):
         raise UndecodableError(TOO_DEEP)
     facts.request = facts.sent = protocol.read_request(asked or {})
-    if exchange.sent_request_body:
+    if facts.has(Trait.RAW):  # a completion, which knows of no choice
+        facts.sent = replace(
+            facts.request, choice="auto", chosen_tool=None, allowed_tools=None, parallel=True
+        )
+    elif exchange.sent_request_body:
         facts.sent = protocol.read_request(load_object(exchange.sent_request_body) or {})
     elif facts.has(Trait.DROPS_TOOLS):  # imported without the rewritten body
         facts.sent = replace(facts.request, tools={})
@@ -171,7 +180,9 @@ def _read_bodies(facts: Facts, protocol: Protocol) -> None:
     facts.reply = facts.delivered = protocol.read_reply(body)
     if not facts.reply.is_api and is_too_deep(body):
         raise UndecodableError(TOO_DEEP)
-    if exchange.delivered_response_body not in (b"", body):
+    if exchange.withheld:
+        facts.delivered = Reply()
+    elif exchange.delivered_response_body not in (b"", body):
         facts.delivered = protocol.read_reply(exchange.delivered_response_body)
     _read_calls(facts)
     _read_error(facts, body)

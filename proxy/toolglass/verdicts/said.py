@@ -10,7 +10,8 @@ from toolglass.verdicts.differences import LOST, CallDifferences, compare_calls
 from toolglass_adapters import dialects
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.dialects.base import NAME, parsed
-from toolglass_adapters.dialects.scan import quoted_calls
+from toolglass_adapters.dialects.reasoning import without_wrappers
+from toolglass_adapters.dialects.scan import Reading, quoted_calls, without_spans
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Call, Reply, Request, Tool
 from toolglass_adapters.wire.jsonio import as_text, load_object
@@ -31,6 +32,8 @@ class Said:
     """A token limit ended it."""
     answer: str
     """The text without its reasoning, trimmed."""
+    prose: str
+    """The answer without the calls that parse."""
     calls: list[CheckedCall]
     block: str
     """The text of its first calls, with their markers."""
@@ -97,6 +100,12 @@ def _is_comparable(written: Sequence[CheckedCall], reply: Reply, tools: Mapping[
     return not reply.calls or any(one.name for one in written)
 
 
+def _prose(text: str, reading: Reading) -> str:
+    taken = [span for span in reading.spans if span.parses]
+    left = without_spans(text, len(text) - len(reading.answer), len(text), taken)
+    return without_wrappers(left).strip()
+
+
 def _observed(observations: Sequence[Observation], sent: Request) -> tuple[Observation, SaidFrom] | None:
     found = {one.kind: one for one in observations if one.applies}
     if own := found.get("generation") or found.get("recorded"):
@@ -145,4 +154,5 @@ def read_said(
             if LOST in calls[position].name + calls[position].call.raw:
                 calls[position] = replace(same, call=replace(same.call, dialect=calls[position].call.dialect))
     block = readable[reading.spans[0].start : reading.spans[0].end] if reading.spans else ""
-    return Said(text, source, observation.cut, answer, calls, block, differences)
+    prose = "" if calls and not reading.spans else _prose(readable, reading)
+    return Said(text, source, observation.cut, answer, prose, calls, block, differences)

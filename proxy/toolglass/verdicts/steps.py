@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from toolglass.verdicts.results import reports_error
 from toolglass_adapters.dialects.scan import read_text
-from toolglass_adapters.model.turn import Call, Message
+from toolglass_adapters.model.turn import Call, Message, as_one_turn
 
 
 class Step(NamedTuple):
@@ -44,18 +44,6 @@ class Step(NamedTuple):
         return [(call, waiting[n] if n < len(waiting) else None) for n, call in enumerate(calls)]
 
 
-def _as_one_turn(parts: Sequence[Message]) -> Message:
-    """Some harnesses send a turn's text and its calls as separate messages."""
-    if len(parts) == 1:
-        return parts[0]
-    return Message(
-        "assistant",
-        "".join(part.text for part in parts),
-        [call for part in parts for call in part.calls],
-        has_reasoning=any(part.has_reasoning for part in parts),
-    )
-
-
 def steps_backwards(messages: Sequence[Message]) -> Iterator[Step]:
     """The answered steps of a history, newest first. A turn at its very end is a prefill, and no step."""
     position = len(messages)
@@ -67,7 +55,7 @@ def steps_backwards(messages: Sequence[Message]) -> Iterator[Step]:
         while position and messages[position - 1].role == "assistant":
             position -= 1
         if position < middle < end:
-            yield Step(_as_one_turn(messages[position:middle]), messages[middle:end], position)
+            yield Step(as_one_turn(messages[position:middle]), messages[middle:end], position)
 
 
 def _is_from_a_person(message: Message) -> bool:

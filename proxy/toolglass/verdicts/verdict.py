@@ -7,7 +7,7 @@ from toolglass.channels import Trait
 from toolglass.verdicts.advice import with_advice
 from toolglass.verdicts.attribution import attributed
 from toolglass.verdicts.blame import diagnose
-from toolglass.verdicts.calls import CheckedCall, check_call
+from toolglass.verdicts.calls import CheckedCall, can_run, is_of_another_kind
 from toolglass.verdicts.checks import flags_of
 from toolglass.verdicts.diagnosis import Diagnosis
 from toolglass.verdicts.facts import Facts, facts_of
@@ -85,6 +85,12 @@ class Verdict:
         return self.diagnosis.blame
 
     @property
+    def repaired(self) -> bool:
+        """Whether a channel gave the harness a usable reply in spite of the fault."""
+        is_restored = self.diagnosis.cause == self.outcome == Outcome.TEXT_CALL and self.rate_facts.delivered
+        return self.facts.exchange.repaired or is_restored
+
+    @property
     def reason(self) -> str | None:
         return self.diagnosis.reason
 
@@ -111,11 +117,17 @@ class Verdict:
         return self.facts.stack_version
 
 
+def _is_delivered(facts: Facts, outcome: Outcome) -> bool:
+    """Whether the harness got calls, and could run them all."""
+    calls, tools = facts.delivered.calls, facts.request.tools
+    if facts.delivered is not facts.reply:
+        return bool(calls) and facts.delivered.error is None and all(can_run(call, tools) for call in calls)
+    native = [checked for checked in facts.calls if checked.call.source == "native"]
+    is_valid = outcome in PRODUCED and bool(native) and not any(checked.fault for checked in native)
+    return is_valid and not any(is_of_another_kind(call, tools) for call in calls)
+
+
 def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> RateFacts:
-    if facts.delivered is facts.reply:
-        native = [checked for checked in facts.calls if checked.call.source == "native"]
-    else:
-        native = [check_call(call, facts.request.tools) for call in facts.delivered.calls]
     saw_tools = FlagName.TOOLS_DROPPED not in flags or facts.has(Trait.LISTS_TOOLS)
     return RateFacts(
         counted=facts.measured and outcome not in OUTSIDE_RATES and not facts.exchange.probe,
@@ -123,7 +135,7 @@ def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> RateFa
         rightful=outcome == Outcome.PROSE and facts.prose_is_rightful,
         attempted=outcome in PRODUCED and bool(facts.calls),
         hidden=outcome == Outcome.SERVER_PARSE_FAILURE or FlagName.OUTPUT_SWALLOWED in flags,
-        delivered=outcome in PRODUCED and bool(native) and not any(checked.fault for checked in native),
+        delivered=_is_delivered(facts, outcome),
     )
 
 

@@ -84,6 +84,7 @@ def status(site: CurrentSite) -> Json:
     """`stored` grows with every exchange, so it is a cheap thing to poll.
 
     With `behind`, more are waiting. `pending` counts those whose evidence the witness is still gathering.
+    `learned` has the channel that `auto` has found for each upstream and model.
     """
     stored, behind = browse.stored_count(site.store), browse.backlog_warning(site.store)
     return Json(
@@ -91,6 +92,7 @@ def status(site: CurrentSite) -> Json:
             "stored": stored,
             "behind": bool(behind),
             "pending": browse.pending_evidence(site.store),
+            "learned": browse.learned(site.store),
             "base_url": site.base_url,
         }
     )

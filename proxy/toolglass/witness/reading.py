@@ -12,8 +12,7 @@ from toolglass_adapters.protocols.base import error_in
 from toolglass_adapters.stacks.revealing import Piece
 from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads_exact
 
-_LINE_END = re.compile(rb"\n")
-_MARKER = re.compile(r"(?:<[^<>]{1,60}>|\[[^\[\]]{1,60}\])+")
+MARKER = re.compile(r"(?:<[^<>]{1,60}>|\[[^\[\]]{1,60}\])+")
 
 
 def _parsed(data: bytes) -> JsonObject | None:
@@ -30,7 +29,7 @@ class ReplyReader:
 
     def __init__(self, asking: Asking) -> None:
         self._asking, self._per_line = asking, asking.protocol.event_per_line
-        self._framer = sse.Framer(_LINE_END, overlap=0) if self._per_line else sse.Framer()
+        self._framer = asking.protocol.framer()
         self.pieces: list[Piece] = []
         self.has_content = False
         """Whether the stream has said anything that a client would notice, errors aside."""
@@ -47,7 +46,7 @@ class ReplyReader:
         return dumps(event) if event is not None and self._take(event)[0] else body
 
     def _event(self, raw: bytes) -> bytes:
-        name, data = (b"", raw) if self._per_line else next(sse.events(raw), (b"", b""))
+        name, data = self._asking.protocol.name_and_data(raw)
         if (event := _parsed(data)) is None:
             self.has_content |= bool(data.strip())
             return raw
@@ -90,7 +89,7 @@ class RawOutput(NamedTuple):
         return "".join(
             text
             for part, text in zip(self.parts, spelled, strict=True)
-            if isinstance(part, str) or not is_mixed or _MARKER.fullmatch(text)
+            if isinstance(part, str) or not is_mixed or MARKER.fullmatch(text)
         )
 
 

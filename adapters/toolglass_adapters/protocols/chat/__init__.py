@@ -1,8 +1,9 @@
 """OpenAI's Chat Completions, whole and streamed."""
 
-from toolglass_adapters.protocols.base import Protocol
+from toolglass_adapters.protocols.base import Protocol, StreamPart
 from toolglass_adapters.protocols.chat.editing import ChatEditor
-from toolglass_adapters.protocols.chat.reading import FINISHES, read_reply, read_request
+from toolglass_adapters.protocols.chat.reading import FINISHES, read_reply, read_request, reasoning_of
+from toolglass_adapters.protocols.chat.replying import ChatWriter
 from toolglass_adapters.protocols.chat.restoring import ChatStream, restore_whole
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
@@ -31,6 +32,14 @@ def _is_blank(event: JsonObject) -> bool:
     return all(map(_says_nothing, as_objects(event["choices"])))
 
 
+def _part_of(event: JsonObject) -> StreamPart:
+    choice = next(iter(as_objects(event.get("choices"))), {})
+    delta = as_object(choice.get("delta"))
+    if choice.get("finish_reason"):
+        return "end"
+    return "call" if delta.get("tool_calls") else "reasoning" if reasoning_of(delta) else None
+
+
 CHAT = Protocol(
     name="chat",
     path_suffix="/chat/completions",
@@ -42,6 +51,8 @@ CHAT = Protocol(
     editor=ChatEditor,
     restore_whole=restore_whole,
     restore_stream=ChatStream,
+    writer=ChatWriter,
+    part_of=_part_of,
     with_token_limit=_with_token_limit,
     logprobs_fields={"logprobs": True, "top_logprobs": 3},
     filter_reasons=tuple(reason for reason, finish in FINISHES.items() if finish == "filtered"),

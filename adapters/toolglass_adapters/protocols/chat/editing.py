@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from toolglass_adapters.protocols.base import is_json_format
 from toolglass_adapters.protocols.chat.reading import read_message
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
+from toolglass_adapters.wire.jsonio import JsonObject
 
 
 def without(message: JsonObject, *keys: str) -> JsonObject:
@@ -13,13 +13,10 @@ def without(message: JsonObject, *keys: str) -> JsonObject:
 
 
 class ChatEditor(Editor):
-    def is_function(self, tool: JsonObject) -> bool:
-        return bool(as_text(as_object(tool.get("function")).get("name")))
-
-    def check(self, drops_tools: bool) -> None:
+    def check(self) -> None:
         if self.body.get("functions"):
             raise RewriteError("it uses the retired `functions` field; send `tools`")
-        super().check(drops_tools)
+        super().check()
 
     def as_text(self, wording: Wording) -> Iterator[tuple[JsonObject, bool]]:
         callers = Callers()
@@ -36,7 +33,7 @@ class ChatEditor(Editor):
                 kept = without(message, "tool_calls", "function_call")
                 yield {**kept, "content": self.joined(content, wording.calls(calls), separator="\n")}, True
             else:
-                yield message, False
+                yield without(message, "tools"), False
 
     def constrain(self, schema: JsonObject) -> None:
         if is_json_format(self.body.get("response_format")):

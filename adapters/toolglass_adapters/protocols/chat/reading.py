@@ -6,6 +6,7 @@ from toolglass_adapters.model.tool_names import by_name
 from toolglass_adapters.model.turn import Call, Finish, Message, Reply, Request, Tool, native_call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import (
+    custom_tool,
     error_in,
     function_tool,
     is_json_format,
@@ -67,10 +68,11 @@ def _call(entry: JsonObject) -> Call:
 
 
 def _tool(entry: JsonObject) -> Tool:
-    if entry.get("type") == "custom":
-        custom = as_object(entry.get("custom"))
-        return Tool(as_text(custom.get("name")), as_text(custom.get("description")), kind="custom")
-    return function_tool(as_object(entry.get("function")) or entry)
+    kind = as_text(entry.get("type"))
+    if kind == "custom":
+        return custom_tool(as_object(entry.get("custom")))
+    tool = function_tool(as_object(entry.get("function")) or entry)
+    return tool if tool.name or kind in ("", "function") else Tool(kind, kind="server")
 
 
 def read_message(message: JsonObject) -> Message:
@@ -81,7 +83,11 @@ def read_message(message: JsonObject) -> Message:
     )
     if role == "assistant":
         found.calls = [_call(entry) for entry in _call_entries(message)]
-        found.has_reasoning = any(map(message.get, _REASONING_KEYS))
+        if any(map(message.get, _REASONING_KEYS)):
+            found.has_reasoning, found.reasoning = (
+                True,
+                reasoning_of(message) or as_text(message.get("thinking")),
+            )
     else:
         found.call_id = as_text(message.get("tool_call_id"))
     return found
@@ -99,7 +105,8 @@ def _read_choice(request: Request, choice: object) -> None:
         request.allowed_tools = tuple(_name_in(entry) or as_text(entry.get("type")) for entry in entries)
         choice = allowed.get("mode")
     elif isinstance(choice, dict):
-        request.chosen_tool = _name_in(choice) or None
+        kind = as_text(choice.get("type"))  # one of the API's own tools is chosen by its type
+        request.chosen_tool = _name_in(choice) or (kind if kind in request.tools else None)
         choice = "required" if request.chosen_tool else None
     if choice == "none":
         request.choice = "none"

@@ -1,5 +1,6 @@
 """Puts calls that were written as text back into a Chat Completions reply."""
 
+from toolglass_adapters.model.as_functions import custom_input
 from toolglass_adapters.model.turn import CUT, Call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import error_in
@@ -19,6 +20,8 @@ _ENVELOPE_KEYS = ("id", "object", "created", "model", "system_fingerprint")
 
 
 def _entry(call: Call) -> JsonObject:
+    if call.kind == "custom":
+        return {"id": call.id, "type": "custom", "custom": {"name": call.name, "input": custom_input(call)}}
     function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
     return {"id": call.id, "type": "function", "function": function}
 
@@ -42,13 +45,12 @@ def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
             continue
         native, restorer = CallAssembler(streamed=False), new_restorer()
         native.add(message)
-        text = restorer.feed(content)
-        rest, calls = restorer.finish(reasoning_of(message), native.calls(), cut=_is_cut(reason))
+        text, calls = restorer.finish(content, reasoning_of(message), native.calls(), cut=_is_cut(reason))
         if calls:
             message["tool_calls"] = [*as_objects(message.get("tool_calls")), *map(_entry, calls)]
             choice["finish_reason"] = _finish_with_calls(reason)
-        if calls or text + rest != content:
-            message["content"] = text + rest or (None if calls else "")
+        if calls or text != content:
+            message["content"] = text or (None if calls else "")
             changed = True
     return changed
 
@@ -60,7 +62,9 @@ class _Choice:
 
     def finish(self, delta: JsonObject, text: str, reason: object = None) -> bool:
         """Write the rest of the text and the restored calls into the last delta. True if there are any."""
-        rest, calls = self.restorer.finish("".join(self.reasoning), self.native.calls(), cut=_is_cut(reason))
+        rest, calls = self.restorer.finish(
+            "", "".join(self.reasoning), self.native.calls(), cut=_is_cut(reason)
+        )
         if text + rest != as_text(delta.get("content")):
             delta["content"] = text + rest
         if calls:

@@ -4,21 +4,26 @@ from collections.abc import Iterator
 
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
 from toolglass_adapters.protocols.messages.reading import calls_in
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps
+
+
+def _result_content(block: JsonObject) -> object:
+    """The server's own results, and references to tools, are in no form that a message can hold."""
+    content = block.get("content")
+    refers = any(part.get("type") == "tool_reference" for part in as_objects(content))
+    return dumps(content).decode() if refers or block.get("type") != "tool_result" else content
 
 
 class MessagesEditor(Editor):
-    def is_function(self, tool: JsonObject) -> bool:
-        return bool(tool.get("name")) and tool.get("type") in (None, "custom")
-
     def _as_blocks(self, block: JsonObject, wording: Wording, callers: Callers) -> list[JsonObject]:
-        if block.get("type") == "tool_use":
+        kind = as_text(block.get("type"))
+        if kind.endswith("tool_use"):
             found = [{"type": "text", "text": wording.calls(calls_in([block]))}]
-        elif block.get("type") == "tool_result":
+        elif kind.endswith("tool_result"):
             name = callers.name_for(block.get("tool_use_id"))
             if block.get("is_error") is True:
                 name += " (an error)"
-            content = self.worded_result(wording, name, block.get("content"))
+            content = self.worded_result(wording, name, _result_content(block))
             found = [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
         else:
             return [block]

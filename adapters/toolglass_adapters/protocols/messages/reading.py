@@ -13,6 +13,7 @@ from toolglass_adapters.protocols.base import (
     temperature_of,
     text_of,
 )
+from toolglass_adapters.protocols.built_in_tools import OF_MESSAGES
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, load_object
 
 FINISHES: dict[str, Finish] = {
@@ -22,7 +23,6 @@ FINISHES: dict[str, Finish] = {
     "refusal": "filtered",
 }
 _CHOICES: dict[str, Choice] = {"any": "required", "tool": "required", "none": "none"}
-_RUN_BY_HARNESS = ("bash_", "text_editor_", "computer_", "memory_")
 _DELTA_KEYS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -45,7 +45,9 @@ def _messages(message: JsonObject) -> Iterator[Message]:
     blocks = as_objects(content)
     if role == "assistant":
         thought = any(block.get("type") in ("thinking", "redacted_thinking") for block in blocks)
-        yield Message(role, text_of(content), calls_in(blocks), has_reasoning=thought)
+        yield Message(
+            role, text_of(content), calls_in(blocks), has_reasoning=thought, reasoning=thinking_in(blocks)
+        )
         return
     others = [block for block in blocks if block.get("type") != "tool_result"]
     for block in blocks:
@@ -61,8 +63,11 @@ def _messages(message: JsonObject) -> Iterator[Message]:
 def _tool(spec: JsonObject) -> Tool:
     if spec.get("type") in (None, "custom"):
         return function_tool(spec, "input_schema")
-    runs_in_harness = as_text(spec["type"]).startswith(_RUN_BY_HARNESS)
-    return Tool(as_text(spec.get("name") or spec["type"]), kind="built_in" if runs_in_harness else "server")
+    name = as_text(spec.get("name") or spec["type"])
+    form = next(
+        (form for start, form in OF_MESSAGES.items() if as_text(spec["type"]).startswith(start)), None
+    )
+    return Tool(name, *form, kind="built_in") if form else Tool(name, kind="server")
 
 
 def read_request(body: JsonObject) -> Request:

@@ -23,11 +23,12 @@ def _stop_with_calls(message: JsonObject) -> JsonObject:
 
 def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
     blocks, restorer = as_objects(body.get("content")), new_restorer()
-    text = restorer.feed(content := text_of(blocks))
-    rest, calls = restorer.finish(thinking_in(blocks), calls_in(blocks), cut=_is_cut(body))
-    if not calls and text + rest == content:
+    text, calls = restorer.finish(
+        content := text_of(blocks), thinking_in(blocks), calls_in(blocks), cut=_is_cut(body)
+    )
+    if not calls and text == content:
         return False
-    kept = blocks if text + rest == content else with_text(blocks, text + rest)
+    kept = blocks if text == content else with_text(blocks, text)
     body["content"] = [*kept, *map(_block, calls)]
     body.update(_stop_with_calls(body) if calls else {})
     return True
@@ -75,7 +76,7 @@ class MessagesStream(FramedStream):
     def _finish(self, event: JsonObject, raw: bytes) -> bytes:
         message, self._ended = self._assembler.message(), True
         blocks = as_objects(message["content"])
-        rest, calls = self._restorer.finish(thinking_in(blocks), calls_in(blocks), cut=_is_cut(message))
+        rest, calls = self._restorer.finish("", thinking_in(blocks), calls_in(blocks), cut=_is_cut(message))
         out = self._write(rest) + self._close_text()
         for index, call in enumerate(calls, self._count):
             arguments = {"type": "input_json_delta", "partial_json": dumps(call.arguments).decode()}

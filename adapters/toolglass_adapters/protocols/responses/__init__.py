@@ -1,15 +1,33 @@
 """OpenAI's Responses, whole and streamed."""
 
-from toolglass_adapters.protocols.base import Protocol
+from toolglass_adapters.protocols.base import Protocol, StreamPart
 from toolglass_adapters.protocols.chat import error_body
 from toolglass_adapters.protocols.responses.editing import ResponsesEditor
+from toolglass_adapters.protocols.responses.items import calls_in
 from toolglass_adapters.protocols.responses.reading import (
     LAST_EVENTS,
     STOPPED_FROM_OUTSIDE,
     read_reply,
     read_request,
 )
+from toolglass_adapters.protocols.responses.replying import ResponsesWriter
 from toolglass_adapters.protocols.responses.restoring import ResponsesStream, restore_whole
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
+
+
+def _part_of(event: JsonObject) -> StreamPart:
+    kind = as_text(event.get("type"))
+    if kind in LAST_EVENTS:
+        return "end"
+    if any(call.kind != "server" for call in calls_in([as_object(event.get("item"))])):
+        return "call"
+    return "reasoning" if kind.startswith("response.reasoning") and event.get("delta") else None
+
+
+def _as_chat_settings(body: JsonObject) -> JsonObject:
+    effort = as_object(body.get("reasoning")).get("effort")
+    return {"reasoning_effort": effort} if effort else {}
+
 
 RESPONSES = Protocol(
     name="responses",
@@ -22,6 +40,10 @@ RESPONSES = Protocol(
     editor=ResponsesEditor,
     restore_whole=restore_whole,
     restore_stream=ResponsesStream,
+    writer=ResponsesWriter,
+    part_of=_part_of,
+    has_blocks=True,
+    as_chat_settings=_as_chat_settings,
     with_token_limit=lambda body, tokens: body | {"max_output_tokens": tokens},
     logprobs_fields={"include": ["message.output_text.logprobs"], "top_logprobs": 3},
     filter_reasons=STOPPED_FROM_OUTSIDE,

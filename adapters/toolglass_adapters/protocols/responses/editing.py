@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from toolglass_adapters.protocols.base import is_json_format, text_of
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
-from toolglass_adapters.protocols.responses.items import calls_in, kind_of
+from toolglass_adapters.protocols.responses.items import calls_in, is_call, is_result, kind_of, result_content
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
+
+_ABOUT_TOOLS = ("additional_tools", "mcp_list_tools", "mcp_approval_response")
 
 
 def _said(text: str) -> JsonObject:
@@ -18,9 +20,6 @@ class ResponsesEditor(Editor):
     messages_key = "input"
     text_part = "input_text"
 
-    def is_function(self, tool: JsonObject) -> bool:
-        return bool(tool.get("name")) and tool.get("type") == "function"
-
     @property
     def messages(self) -> list[JsonObject]:
         if isinstance(self.body.get("input"), str):
@@ -31,15 +30,15 @@ class ResponsesEditor(Editor):
         callers = Callers()
         for item in self.messages:
             kind = kind_of(item)
-            if kind == "function_call":
+            if is_call(kind):
                 callers.add(calls := calls_in([item]))
                 yield _said(wording.calls(calls)), True
-            elif kind == "function_call_output":
-                name = callers.name_for(item.get("call_id"))
-                yield {"role": "user", "content": self.worded_result(wording, name, item.get("output"))}, True
-            elif kind.endswith(("_call", "_call_output")):
-                raise RewriteError(f"its history has a {kind}, which has no wording in text")
-            else:
+            if is_result(kind) or (is_call(kind) and item.get("output")):  # the server's calls hold their own
+                result = self.worded_result(
+                    wording, callers.name_for(item.get("call_id") or ""), result_content(item)
+                )
+                yield {"role": "user", "content": result}, True
+            elif not (is_call(kind) or kind in _ABOUT_TOOLS):
                 yield item, False
 
     def merged(self, first: JsonObject, second: JsonObject) -> JsonObject:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from toolglass_adapters.model.turn import Call, Message, Tool, ToolKind, native_call
-from toolglass_adapters.protocols.base import function_tool, media_of, text_of
+from toolglass_adapters.protocols.base import custom_tool, function_tool, media_of, text_of
+from toolglass_adapters.protocols.built_in_tools import OF_RESPONSES
 from toolglass_adapters.protocols.chat import reading as chat
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps
 
 CARRY_TOOLS = ("additional_tools", "tool_search_output")
 _DEFAULT_NAMESPACE = "functions"
 _APPROVAL = "mcp_approval_request"
-_RUN_BY_HARNESS = ("local_shell", "shell", "apply_patch", "computer", "computer_use_preview")
 
 
 def kind_of(item: JsonObject) -> str:
@@ -28,17 +28,18 @@ def is_result(kind: str) -> bool:
 def _who_runs(name: str, spec: JsonObject) -> ToolKind:
     """The kind of one of the API's own tools, from its definition or from a call to it."""
     is_hosted = as_text(as_object(spec.get("environment")).get("type")).startswith("container")
-    in_harness = (name in _RUN_BY_HARNESS and not is_hosted) or spec.get("execution") == "client"
+    in_harness = (name in OF_RESPONSES and not is_hosted) or spec.get("execution") == "client"
     return "built_in" if in_harness else "server"
 
 
 def _tool(spec: JsonObject) -> Tool:
     kind = as_text(spec.get("type")) or "function"
-    tool = function_tool(as_object(spec.get("function")) or spec)
     if kind == "custom":
-        tool.kind = "custom"
-    elif kind != "function":
+        return custom_tool(spec)
+    tool = function_tool(as_object(spec.get("function")) or spec)
+    if kind != "function":
         tool.name, tool.kind = tool.name or kind, _who_runs(kind, spec)
+        tool.description, tool.schema = OF_RESPONSES.get(kind) or (tool.description, tool.schema)
     return tool
 
 
@@ -94,9 +95,20 @@ def reasoning_in(items: list[JsonObject]) -> str:
     return "".join(map(text_of, found))
 
 
-def _result(item: JsonObject) -> Message:
+def result_content(item: JsonObject) -> object:
+    """A result as a message's content. The API's own tools have forms of their own."""
     output = item.get("output")
-    result = Message("tool", text_of(output), [], as_text(item.get("call_id")), media_of(output))
+    if kind_of(item) == "tool_search_output":
+        return "Loaded: " + ", ".join(tool.name for tool in tools_in(item.get("tools")))
+    if "image_url" in as_object(output):
+        return [{"type": "input_image", "image_url": as_object(output)["image_url"]}]
+    is_content = isinstance(output, str | list) and all("type" in part for part in as_objects(output))
+    return output if is_content or output is None else dumps(output).decode()
+
+
+def _result(item: JsonObject) -> Message:
+    output, content = item.get("output"), result_content(item)
+    result = Message("tool", text_of(content), [], as_text(item.get("call_id")), media_of(content))
     outcomes = [as_object(part.get("outcome")) for part in as_objects(output)]  # of a shell's commands
     if item.get("status") == "failed" or any(
         one.get("exit_code") or one.get("type") == "timeout" for one in outcomes
@@ -107,7 +119,7 @@ def _result(item: JsonObject) -> Message:
 
 def messages_in(items: list[JsonObject]) -> list[Message]:
     messages: list[Message] = []
-    after_reasoning = False
+    reasoning: list[JsonObject] = []
     for item in items:
         kind = kind_of(item)
         if is_result(kind):
@@ -119,7 +131,7 @@ def messages_in(items: list[JsonObject]) -> list[Message]:
             messages[-1].calls.append(_call(item, kind))
         elif kind == "message":
             messages.append(chat.read_message(item))
-        if after_reasoning and messages and messages[-1].role == "assistant":
-            messages[-1].has_reasoning = True
-        after_reasoning = kind == "reasoning"
+        if reasoning and messages and messages[-1].role == "assistant" and kind != "reasoning":
+            messages[-1].has_reasoning, messages[-1].reasoning = True, reasoning_in(reasoning)
+        reasoning = [*reasoning, item] if kind == "reasoning" else []
     return messages

@@ -28,7 +28,7 @@ _AS_IN_CHAT = (
     "stop",
     "chat_template_kwargs",
 )
-_STREAMED_KEYS = {"function_call": "arguments", "custom_tool_call": "input"}
+STREAMED_KEYS = {"function_call": "arguments", "custom_tool_call": "input"}
 _STORED_ITEMS = ("item_reference", "compaction")
 _DELTAS = {
     "response.output_text.delta": "message",
@@ -90,7 +90,7 @@ class OutputAssembler:
         return [
             {**item, key: item.get(key) if text_of(item.get(key)) else "".join(pieces)}
             for item, pieces in self._items
-            for key in [_STREAMED_KEYS.get(kind_of(item), "content")]
+            for key in [STREAMED_KEYS.get(kind_of(item), "content")]
         ]
 
 

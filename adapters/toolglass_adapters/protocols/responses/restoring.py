@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from toolglass_adapters.model.as_functions import custom_input
 from toolglass_adapters.model.turn import Call
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import text_of
 from toolglass_adapters.protocols.responses.items import calls_in, kind_of, reasoning_in
 from toolglass_adapters.protocols.responses.reading import (
     LAST_EVENTS,
+    STREAMED_KEYS,
     OutputAssembler,
 )
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
@@ -19,9 +21,27 @@ _TEXT_DELTA = "response.output_text.delta"
 _TEXT_CLOSES = ("response.output_text.done", "response.content_part.done")
 
 
+def _built_in(call: Call) -> JsonObject:
+    if call.name == "tool_search":
+        return {"type": "tool_search_call", "execution": "client", "arguments": call.arguments}
+    if call.name.startswith("computer"):
+        return {"type": "computer_call", "action": call.arguments, "pending_safety_checks": []}
+    return {
+        "type": f"{call.name}_call",
+        "operation" if call.name == "apply_patch" else "action": call.arguments,
+    }
+
+
 def _item(call: Call) -> JsonObject:
-    named = {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id, "name": call.name}
-    return {**named, "arguments": dumps(call.arguments).decode(), "status": "completed"}
+    named = {"name": call.name} | ({"namespace": call.namespace} if call.namespace else {})
+    if call.kind == "built_in":
+        own = _built_in(call)
+    elif call.kind == "custom":
+        own = {"type": "custom_tool_call", **named, "input": custom_input(call)}
+    else:
+        own = {"type": "function_call", **named, "arguments": dumps(call.arguments).decode()}
+    prefix = "ctc" if call.kind == "custom" else "fc"
+    return {**own, "id": f"{prefix}_{call.id}", "call_id": call.id, "status": "completed"}
 
 
 def _part(text: str) -> JsonObject:
@@ -45,13 +65,12 @@ def restore_whole(body: JsonObject, new_restorer: NewRestorer) -> bool:
     items, restorer = as_objects(body.get("output")), new_restorer()
     if body.get("status") not in (None, "completed", "incomplete"):
         return False
-    text = restorer.feed(_text_in(items))
-    rest, calls = restorer.finish(
-        reasoning_in(items), calls_in(items), cut=body.get("status") == "incomplete"
+    text, calls = restorer.finish(
+        _text_in(items), reasoning_in(items), calls_in(items), cut=body.get("status") == "incomplete"
     )
-    body["output"] = _rewritten(items, text + rest, calls)
+    body["output"] = _rewritten(items, text, calls)
     if "output_text" in body:
-        body["output_text"] = text + rest
+        body["output_text"] = text
     return bool(body["output"] != items)
 
 
@@ -135,17 +154,16 @@ class ResponsesStream(FramedStream):
 
     def _call_events(self, call: Call) -> bytes:
         item, index, self._count = _item(call), self._count, self._count + 1
-        where = {"item_id": item["id"]}
-        events = (
-            _Event(_ADDED, {"item": {**item, "arguments": "", "status": "in_progress"}}),
-            _Event("response.function_call_arguments.delta", {**where, "delta": item["arguments"]}),
-            _Event(
-                "response.function_call_arguments.done",
-                {**where, "name": call.name, "arguments": item["arguments"]},
-            ),
-            _Event(_DONE, {"item": item}),
-        )
-        return b"".join([self._send(event, index) for event in events])
+        where, opened = {"item_id": item["id"]}, {**item, "status": "in_progress"}
+        if key := STREAMED_KEYS.get(kind := kind_of(item)):
+            events = [
+                _Event(_ADDED, {"item": {**opened, key: ""}}),
+                _Event(f"response.{kind}_{key}.delta", {**where, "delta": item[key]}),
+                _Event(f"response.{kind}_{key}.done", {**where, "name": call.name, key: item[key]}),
+            ]
+        else:
+            events = [_Event(_ADDED, {"item": opened})]
+        return b"".join([self._send(event, index) for event in [*events, _Event(_DONE, {"item": item})]])
 
     def _give_up(self) -> bytes:
         held, self._ended = "" if self._ended else self._restorer.abandon(), True
@@ -156,12 +174,12 @@ class ResponsesStream(FramedStream):
         items = as_objects(response.get("output")) or self._assembler.items()
         out = b"" if self._has_messages else self._write(self._restorer.feed(_text_in(items)))
         cut = event.kind == "response.incomplete" or response.get("status") == "incomplete"
-        rest, calls = self._restorer.finish(reasoning_in(items), calls_in(items), cut=cut)
+        rest, calls = self._restorer.finish("", reasoning_in(items), calls_in(items), cut=cut)
         out += self._write(rest) + self._close_message() + b"".join(map(self._call_events, calls))
         output = _rewritten(items, "".join(self._passed), calls)
         return out + (
             self._send(event)
-            if output == items
+            if output == items and (response.get("output") or not items)
             else self._send(event, response={**response, "output": output})
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from toolglass.analysis.detail.lines import difference, message_lines, setting_lines
+from toolglass.channels.definition import Trait
 from toolglass.verdicts.facts import Facts
 from toolglass_adapters.model.turn import Message, Reply, Request
 from toolglass_adapters.wire.codings import decode_body
@@ -21,11 +22,13 @@ def _reply_lines(reply: Reply) -> Iterator[str]:
 
 def request_changes(facts: Facts) -> list[str]:
     exchange = facts.exchange
-    if not exchange.sent_request_body or facts.unreadable:
+    if not exchange.sent_request_body or facts.unreadable or facts.has(Trait.RAW):
         return []
     asked = _request_lines(decode_body(exchange.request_body, exchange.request_headers), facts.request)
     return difference(asked, _request_lines(exchange.sent_request_body, facts.sent))
 
 
 def reply_changes(facts: Facts) -> list[str]:
+    if facts.exchange.withheld:
+        return []
     return difference(_reply_lines(facts.reply), _reply_lines(facts.delivered))

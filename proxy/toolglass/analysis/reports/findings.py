@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from toolglass.util.text import count
-from toolglass.verdicts.causes import record_of
+from toolglass.verdicts.causes import meaning_of, record_of
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame, FlagName
 
@@ -47,6 +47,8 @@ class Fault:
     """False for a flag that these exchanges have, but that is not why they failed, if they did."""
     accepted: int = 0
     """Those of them with an invalid call that the harness ran without an error."""
+    repaired: int = 0
+    avoided: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,10 @@ class Finding:
     replay: str | None
     is_cause: bool
     """False for a flag that is worth mending, though it is not why these exchanges failed, if they did."""
+    repaired: int = 0
+    """Those of `count` in which a channel gave the harness a usable reply all the same."""
+    avoided: int = 0
+    """Further requests that `auto` sent by another channel, because it knew of this fault."""
 
 
 def stack_title(name: str | None) -> str | None:
@@ -85,6 +91,22 @@ def _share(fault: Fault) -> str:
     return "the only request" if fault.total == 1 else f"all {count(fault.total, 'request')}"
 
 
+def _with_repairs(message: str, fault: Fault) -> str:
+    if not fault.count:
+        avoided = f"Toolglass sent {count(fault.avoided, 'request')} by another channel"
+        return f"{fault.setup}: {avoided}, to avoid a known fault. {meaning_of(fault.cause)}"
+    some = (
+        "it"
+        if fault.count == 1
+        else "them all"
+        if fault.repaired == fault.count
+        else f"{fault.repaired:,} of them"
+    )
+    done = [f"repaired {some}"] if fault.repaired else []
+    done += [f"avoided the fault in {count(fault.avoided, 'more request')}"] if fault.avoided else []
+    return f"{message} Toolglass {', and '.join(done)}. The fix makes that needless."
+
+
 def _finding(fault: Fault, rule: str) -> Finding:
     known, setup = stacks.KNOWN_ERRORS.get(fault.cause), fault.setup
     record = record_of(fault.cause)
@@ -94,6 +116,8 @@ def _finding(fault: Fault, rule: str) -> Finding:
     ignored = rule == "paper" and code == FlagName.TOOLS_DROPPED
     if fault.count == fault.total and record.undefined_because and not (ignored or fault.produced):
         message += f" {record.undefined_because}, so fidelity is undefined, not 0%."
+    if fault.repaired or fault.avoided:
+        message = _with_repairs(message, fault)
     if fault.accepted:
         which = "it" if fault.count == 1 else f"{fault.accepted:,} of them"
         message += f" The harness accepted {which} all the same."
@@ -113,6 +137,8 @@ def _finding(fault: Fault, rule: str) -> Finding:
         cause=fault.cause,
         replay=setup.replay,
         is_cause=fault.is_cause,
+        repaired=fault.repaired,
+        avoided=fault.avoided,
     )
 
 

@@ -46,6 +46,7 @@ def print_summary(detail: ExchangeDetail) -> None:
     labelled("request", f"{row['method']} {row['path']}: {status}{streamed}{took}")
     if row["protocol"]:
         labelled("served", str(Setup(row["stack"], row["stack_version"], row["model"], row["channel"])))
+    labelled("via", row["via"] and row["via"] + (f", which avoids {row['avoids']}" if row["avoids"] else ""))
     if row["episode_id"]:
         place = f"turn {row['turn']}, attempt {row['attempt']}, linked by {row['linked_by']}"
         labelled("episode", f"{detail.exchange.episode or row['episode_id']}: {place}")
@@ -61,6 +62,7 @@ def print_summary(detail: ExchangeDetail) -> None:
         labelled("flag", f"{flag['flag']}: {flag['detail']}", "red")
     labelled("unchecked", (row["unchecked"] or "").replace(",", ", "))
     labelled("blame", row["blame"] and f"{row['blame']}, from the {row['basis']}")
+    labelled("repaired", "the harness got a usable reply all the same" if row["repaired"] else None, "green")
     for name in ("reason", "fix", "error"):
         labelled(name, row[name])
 

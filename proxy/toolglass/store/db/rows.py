@@ -61,6 +61,8 @@ def recorded_values(exchange: Exchange) -> Values:
         "case_id": _name(exchange.case),
         "upstream": _name(exchange.upstream),
         "channel": _name(exchange.channel),
+        "via": _name(exchange.via),
+        "avoids": _name(exchange.avoids),
         "probe": _name(exchange.probe),
         "replay_of": _name(exchange.replay_of),
         "method": storable(exchange.method),
@@ -118,6 +120,7 @@ class VerdictRow:
     said: str | None
     said_from: str | None
     basis: str
+    repaired: int
 
 
 class GuardRow(NamedTuple):
@@ -224,6 +227,7 @@ def _verdict_row(verdict: Verdict, keys: Keys | None, digest: TurnDigest | None)
         said=None if verdict.said is None else storable(verdict.said),
         said_from=verdict.said_from,
         basis=verdict.basis,
+        repaired=int(verdict.repaired),
     )
 
 

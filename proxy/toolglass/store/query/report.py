@@ -24,7 +24,7 @@ from toolglass.store.query.filters import REPLAY, Grouping, passing
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.tallies import tallies_of
 from toolglass.util.text import full_stop, one_line
-from toolglass.verdicts.causes import fix_for
+from toolglass.verdicts.causes import blame_of, fix_for
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import BAD_CALLS
 from toolglass_adapters import stacks
@@ -71,6 +71,32 @@ def _with_accepted(connection: Connection, filters: Filters, faults: list[Fault]
     rows = connection.execute(query.group_by(*keys))
     accepted = {(Setup(*key), cause, blame): number for *key, cause, blame, number in rows}
     return [replace(one, accepted=accepted.get((one.setup, one.cause, one.blame), 0)) for one in faults]
+
+
+def _with_repairs(
+    connection: Connection, filters: Filters, faults: list[Fault], totals: Counter[Setup]
+) -> list[Fault]:
+    """The faults, with how often each was repaired or avoided. One that was only avoided joins them."""
+    if all(setup.channel == "native" for setup in totals):
+        return faults
+    setup, counted = _setup_columns(), passing(filters) & (E.counted == 1)
+    query = select(*setup, E.cause, E.blame, func.count()).where(counted, E.repaired == 1)
+    rows = connection.execute(query.group_by(*setup, E.cause, E.blame))
+    repaired = {(Setup(*key), cause, blame): number for *key, cause, blame, number in rows}
+    query = select(*setup, E.avoids, func.count(), func.max(E.id)).where(counted, E.avoids.is_not(None))
+    rows = connection.execute(query.group_by(*setup, E.avoids))
+    avoided = {(Setup(*key), cause): (number, example) for *key, cause, number, example in rows}
+    found = []
+    for one in faults:
+        number = 0 if one.blame == Blame.MODEL else avoided.pop((one.setup, one.cause), (0,))[0]
+        found.append(
+            replace(one, repaired=repaired.get((one.setup, one.cause, one.blame), 0), avoided=number)
+        )
+    for (where, cause), (number, example) in avoided.items():
+        fix = fix_for(stacks.stack_at(where.stack, where.stack_version), cause)
+        fault = Fault(where, cause, blame_of(cause), 0, totals[where], 1, example, None, fix, is_cause=False)
+        found.append(replace(fault, avoided=number))
+    return found
 
 
 def _side_faults(connection: Connection, filters: Filters, totals: Counter[Setup]) -> list[Fault]:
@@ -185,7 +211,9 @@ def build_report(
         for key, by_task in _rewards(connection, grouping).items():
             groups[key].success = success_of(by_task, ci)
         faults = faults_of(tallies, partial(_evidence_and_fixes, connection))
-        faults = _with_accepted(connection, filters, faults)
+        faults = _with_repairs(
+            connection, filters, _with_accepted(connection, filters, faults), totals_of(tallies)
+        )
         if any(FLAGS[name].own_finding for group in groups.values() for name in group.flags if name in FLAGS):
             faults += _side_faults(connection, filters, totals_of(tallies))
         findings = findings_of(faults, rule)

@@ -1,5 +1,6 @@
 """Flags for a prompt that lacks part of the request."""
 
+from toolglass.channels.definition import Trait
 from toolglass.util.text import clip, first_few
 from toolglass.verdicts import prompt_size
 from toolglass.verdicts.facts import Facts
@@ -59,11 +60,9 @@ def tools_dropped(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
 
 
 def _skipped(facts: Facts) -> list[str]:
-    """The tools that the harness would run, and that this stack is known to leave out."""
-    if not (facts.stack and facts.protocol and facts.protocol.name in facts.stack.only_functions_on):
+    if not (facts.stack and facts.protocol) or facts.has(Trait.RAW):
         return []
-    tools = [tool for tool in facts.sent.tools.values() if tool.kind != "server" and not tool.deferred]
-    return [tool.name for tool in tools if tool.namespace or tool.freeform]
+    return facts.stack.skipped_tools(facts.protocol.name, facts.sent)
 
 
 def tools_skipped(facts: Facts, outcome: Outcome) -> str | None:
@@ -71,6 +70,13 @@ def tools_skipped(facts: Facts, outcome: Outcome) -> str | None:
     if not names or any(call.name in names for call in facts.reply.calls):
         return None
     return f"the model is never shown {first_few([clip(name, 80) for name in names], 3)}"
+
+
+def tools_left_out(facts: Facts, _outcome: Outcome) -> str | None:
+    if not (facts.has(Trait.DROPS_TOOLS) or facts.has(Trait.RAW)):
+        return None
+    names = [clip(tool.name, 80) for tool in facts.request.tools.values() if tool.kind == "server"]
+    return f"the channel left out {first_few(names, 3)}, which only the server can run" if names else None
 
 
 def _who_dropped(facts: Facts, _outcome: Outcome) -> tuple[Blame, str | None] | None:
@@ -142,6 +148,13 @@ RECORDS = (
         reason="the server skips tools that are not plain functions",
         finding="the server skipped tools that are not plain functions in {share}",
         fix=_ONLY_FUNCTIONS,
+    ),
+    Flag(
+        name=FlagName.TOOLS_LEFT_OUT,
+        meaning="The channel left out tools that only the server can run, such as a web search.",
+        check=tools_left_out,
+        explains="never",
+        severity=5,
     ),
     Flag(
         name=FlagName.PROMPT_TRUNCATED,

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from toolglass.channels import Trait
 from toolglass.util.text import clip
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import OUTSIDE_RATES
@@ -37,7 +36,7 @@ def _guilty_stop(facts: Facts, outcome: Outcome) -> str | None:
     reply, stops = facts.reply, facts.request.stop
     named = reply.stopped_at if reply.stopped_at in stops else None
     if outcome == Outcome.TEXT_CALL:
-        is_wanted = facts.request.tools and not facts.has(Trait.LISTS_TOOLS)
+        is_wanted = facts.request.tools and not facts.wants_text_calls
         return next((stop for stop in stops if is_wanted and _takes_the_closer(stop, reply.content)), None)
     if named and outcome in _BROKEN_BY_A_STOP:
         is_last = outcome == Outcome.EMPTY or not facts.calls or facts.calls[-1].fault == outcome

@@ -1,0 +1,225 @@
+"""The `auto` channel: tries a request by one channel after another, and gives the harness one reply.
+
+Each attempt is an exchange of its own.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+from toolglass.channels import BUILT_IN
+from toolglass.channels.rewrite import Rewrite, parsed_request
+from toolglass.relay import evidence, slots
+from toolglass.relay.attempt import Attempt
+from toolglass.relay.context import RelayContext
+from toolglass.relay.delivery import Delivery
+from toolglass.relay.downstream import Downstream
+from toolglass.relay.forwarding import AnyReply
+from toolglass.relay.plan import Planner, Start
+from toolglass.relay.raw_reply import RawReply
+from toolglass.relay.refusals import RefusalError, RelayError, too_late
+from toolglass.relay.sender import Sender
+from toolglass.verdicts.calls import can_run
+from toolglass.witness.repair import AskAgain, kept_the_tools_out, parser_may_have_failed
+from toolglass_adapters import stacks
+from toolglass_adapters.model.codes import Blame, Outcome
+from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.protocols import Protocol
+from toolglass_adapters.protocols.writing import ReplyWriter
+from toolglass_adapters.wire.jsonio import JsonObject
+
+_AFTER_A_REFUSAL_S = 600  # nothing is cached yet, and the model may not be loaded
+_SLOWER = 4
+_ORDER = ("raw", "text", "native")
+"""Where a request goes if the channel that it starts with cannot carry it."""
+
+
+class Auto:
+    """Serves one request."""
+
+    _planner: Planner
+
+    def __init__(
+        self, shared: RelayContext, downstream: Downstream, sender: Sender, protocol: Protocol
+    ) -> None:
+        self._shared, self._downstream, self._sender, self._protocol = shared, downstream, sender, protocol
+        self._body: JsonObject = {}
+        self._request = Request()
+        self._attempts: list[Attempt] = []
+        self._delivery = Delivery(downstream, protocol, self._writer, sender.route.address, shared.max_body)
+        self._is_repaired = False
+
+    def _writer(self, reply_id: str) -> ReplyWriter:
+        stack = self._sender.profile.stack or stacks.GENERIC
+        return self._protocol.writer(self._body, stack.reasoning_key, reply_id)
+
+    async def run(self, *, witness: bool) -> None:
+        with suppress(RefusalError):
+            self._sender.rewrite(BUILT_IN["rescue"])
+            self._body = parsed_request(self._sender.plain_body)
+        self._request = self._protocol.read_request(self._body)
+        self._planner = Planner(self._shared.lessons, self._sender, self._protocol, self._request)
+        if self._request.tools and self._request.n == 1:
+            await self._until_it_works(await self._planner.start())
+            return
+        # There is nothing to check, but a history must reach the prompt as it did on the turns before.
+        lesson = await self._planner.recall() if self._body else None
+        channel = "text" if lesson and lesson.channel == "text" else "rescue" if self._body else "native"
+        await self._sender.relay(BUILT_IN[channel], witness=witness)
+
+    def close(self) -> None:
+        """Ends the records. The witness ends those that it has evidence for."""
+        for attempt in self._attempts:
+            if self._is_repaired and (attempt is not self._attempts[-1] or isinstance(attempt.repair, Reply)):
+                attempt.recording.note(repaired=True)
+            if witnessed := self._sender.witnessed.get(attempt.recording):
+                witnessed.observations = attempt.observations
+            else:
+                own = [] if attempt.channel == "raw" else attempt.observations  # a completion notes its own
+                attempt.recording.release({"observations": list(map(asdict, own))} if own else {})
+
+    def _first_that_carries(self, channels: Iterable[str]) -> tuple[str, Rewrite] | None:
+        for name in channels:
+            is_tried = any(attempt.channel == name for attempt in self._attempts)
+            if not is_tried and (name != "raw" or self._planner.may_use_raw):
+                with suppress(RefusalError):
+                    return name, self._sender.rewrite(BUILT_IN["rescue" if name == "native" else name])
+        return None
+
+    async def _until_it_works(self, start: Start) -> None:
+        found = self._first_that_carries((start.channel, *_ORDER))
+        try:
+            while found:
+                attempt = await self._try(*found, start)
+                if attempt is None:
+                    return
+                wanted = attempt.repair.channels if isinstance(attempt.repair, AskAgain) else ()
+                if found := self._first_that_carries(wanted):
+                    attempt.recording.note(withheld=True)
+                    attempt.recording.finish("complete")
+        except RelayError as error:
+            await self._delivery.end_in_error(error)
+        else:
+            await self._deliver()
+
+    def _new_attempt(self, channel: str, rewrite: Rewrite, start: Start) -> Attempt:
+        downstream = self._downstream
+        if self._attempts:
+            downstream.recording = downstream.recording.for_next_attempt(self._sender.incoming.body)
+            first = self._sender.witnessed.get(self._attempts[0].recording)
+            if (chat := rewrite.to_render) and first and (seed := first.asking.request.seed) is not None:
+                rewrite = replace(
+                    rewrite, to_render=chat._replace(body=chat.protocol.with_seed(chat.body, seed))
+                )
+        downstream.recording.hold()
+        downstream.recording.note(via=channel, avoids=None if channel == "native" else start.avoids)
+        self._attempts.append(attempt := Attempt(channel, rewrite, downstream.recording, self._protocol))
+        if channel == "native" and start.prompt_without_tools:
+            attempt.observations.append(start.prompt_without_tools)
+        return attempt
+
+    async def _send(self, attempt: Attempt, deadline_s: float | None) -> AnyReply:
+        async with asyncio.timeout(deadline_s):
+            return await self._sender.send(attempt.rewrite, witness=True, is_auto=True)
+
+    async def _send_after_a_failure(self, attempt: Attempt, before: Attempt) -> AnyReply:
+        sender, stack, model = self._sender, self._sender.profile.stack, self._request.model or ""
+        was_refused = before.verdict.outcome in (Outcome.GATED, Outcome.REJECTED)
+        deadline_s = (
+            _AFTER_A_REFUSAL_S if was_refused else self._shared.replay_timeout + _SLOWER * before.took_s
+        )
+        if stack and stack.loses_slots and parser_may_have_failed(before.verdict):
+            is_alone = self._shared.witness.queues[sender.route].live == 1
+            wait_s = slots.PATIENCE_S + _SLOWER * before.took_s if is_alone else deadline_s
+            with suppress(TimeoutError):
+                return await self._send(attempt, wait_s)
+            before.observations.append(evidence.silence(wait_s))
+            await self._planner.learn(
+                attempt.channel, before.verdict.diagnosis.cause or before.verdict.outcome
+            )
+            if not await slots.freed(sender.client, stack, model):
+                sender.profile.stuck.add(model)
+                raise slots.stuck_error(sender.client, stack)
+            attempt.recording.note(withheld=True)
+            attempt.recording.finish(
+                "transport_error", f"it got no reply in {wait_s:.0f} s, so the model was unloaded"
+            )
+            attempt.recording.release({})
+            attempt.recording = self._downstream.recording = before.recording.for_next_attempt(
+                sender.incoming.body
+            )
+            attempt.recording.note(via=attempt.channel)
+            deadline_s += _SLOWER * wait_s
+        try:
+            return await self._send(attempt, deadline_s)
+        except TimeoutError:
+            why = f"{before.channel} had failed, and {attempt.channel} got no reply in {deadline_s:.0f} s"
+            raise too_late(sender.route.address, why) from None
+
+    async def _send_first(self, attempt: Attempt) -> AnyReply:
+        client, profile, model = self._sender.client, self._sender.profile, self._request.model or ""
+        if profile.stack and model in profile.stuck:
+            if not await slots.answers(client, profile.stack, model):
+                raise slots.stuck_error(client, profile.stack)
+            profile.stuck.discard(model)
+        return await self._send(attempt, None)
+
+    async def _try(self, channel: str, rewrite: Rewrite, start: Start) -> Attempt | None:
+        """None if the harness has had the reply already."""
+        attempt = self._new_attempt(channel, rewrite, start)
+        before = self._attempts[-2:-1]
+        answer = await (self._send_after_a_failure(attempt, *before) if before else self._send_first(attempt))
+        try:
+            attempt.begin(answer, holds_all=bool(self._delivery.speaking or attempt.observations))
+            await self._delivery.receive(attempt, answer)
+            if attempt.recording.is_oversize and self._delivery.speaking in (None, attempt):
+                await self._delivery.let_through(attempt, answer)
+                return None
+        finally:
+            answer.close()
+        await self._check(attempt, answer)
+        return attempt
+
+    async def _check(self, attempt: Attempt, answer: AnyReply) -> None:
+        incoming, profile = self._sender.incoming, self._sender.profile
+        asked = Exchange("", 0, path=incoming.path, request_body=self._sender.plain_body)
+        asked.stack, asked.stack_version = profile.stack.name if profile.stack else None, profile.version
+        if isinstance(answer, RawReply):
+            attempt.observations = answer.observations
+            self._add_replay(answer.observations)
+        await attempt.judge(asked)
+        if witnessed := self._sender.witnessed.get(attempt.recording):
+            attempt.observations.insert(0, await self._shared.witness.said_in(witnessed, attempt.verdict))
+            await attempt.judge(asked)
+
+    def _add_replay(self, completed: list[Observation]) -> None:
+        """The same seed can show what the model wrote when the stack's parser failed on it."""
+        first = self._attempts[0]
+        witnessed = self._sender.witnessed.get(first.recording)
+        if witnessed and completed and completed[0].kind == "generation" and first.verdict.said is None:
+            if evidence.repeats(witnessed, first.verdict.facts.reply, completed[0].text):
+                first.observations[0] = replace(completed[0], kind="replay", reproduces=True)
+            else:
+                first.observations.append(replace(completed[0], kind="raw"))
+
+    async def _note_what_worked(self, got: Reply) -> None:
+        first, last = self._attempts[0], self._attempts[-1]
+        cause, blame = first.verdict.diagnosis.cause, first.verdict.blame
+        has_calls = bool(got.calls) and all(can_run(call, self._request.tools) for call in got.calls)
+        is_changed = last is not first or isinstance(last.repair, Reply) or cause == Outcome.TEXT_CALL
+        works = last.is_answer and (has_calls or kept_the_tools_out(first.verdict))
+        self._is_repaired = works and is_changed and blame in (Blame.STACK, Blame.UNDETERMINED)
+        if self._is_repaired and cause and cause != Outcome.EMPTY:  # the model may only have had a bad turn
+            await self._planner.learn(last.channel, str(cause))
+
+    async def _deliver(self) -> None:
+        last = self._attempts[-1]
+        answers = (
+            one for one in reversed(self._attempts) if one.is_answer and not kept_the_tools_out(one.verdict)
+        )
+        rest = self._delivery.rest_from(chosen := next(answers, last))
+        await self._note_what_worked(self._delivery.as_read(rest))
+        await self._delivery.end(chosen, last, rest)

@@ -1,0 +1,24 @@
+"""What all the requests of one relay share."""
+
+from dataclasses import dataclass
+
+from toolglass.config.sections import Guard
+from toolglass.relay.access import Hosts
+from toolglass.relay.routing import Channels, Router
+from toolglass.relay.upstream import UpstreamPool
+from toolglass.relay.witness import Witness
+from toolglass.spool.lessons import LessonFiles
+
+
+@dataclass(frozen=True, slots=True)
+class RelayContext:
+    upstreams: UpstreamPool
+    router: Router
+    channels: Channels
+    max_body: int
+    hosts: Hosts
+    client_keys: list[bytes]
+    guard: Guard
+    witness: Witness
+    lessons: LessonFiles
+    replay_timeout: float

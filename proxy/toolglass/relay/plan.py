@@ -1,0 +1,112 @@
+"""Which channel a request on `auto` starts with, from what has been learned and what its prompt shows."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from toolglass.channels import BUILT_IN
+from toolglass.channels.raw import ChatRequest
+from toolglass.relay.refusals import RefusalError
+from toolglass.relay.sender import Sender
+from toolglass.relay.witness import pairing_of
+from toolglass.spool.lessons import Lesson, LessonFiles
+from toolglass.util.clock import now_us
+from toolglass.witness.foresight import lacks_tools, with_a_call, writes_bare_values
+from toolglass_adapters.model.codes import FlagName
+from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.model.turn import Request
+from toolglass_adapters.protocols import CHAT, Protocol
+from toolglass_adapters.stacks.base import Stack
+from toolglass_adapters.stacks.revealing import Prompt
+
+_LESSON_S = 1800
+_RENDER_S = 120  # a stack may have to load the model first
+
+
+class Start(NamedTuple):
+    channel: str = "native"
+    avoids: str | None = None
+    """The fault that `native` is known to have."""
+    prompt_without_tools: Observation | None = None
+    """The proof that `native` will fail. Its reply is then recorded, and none of it is passed on."""
+
+
+class Planner:
+    """Serves one request."""
+
+    def __init__(self, lessons: LessonFiles, sender: Sender, protocol: Protocol, request: Request) -> None:
+        self._lessons, self._sender, self._protocol, self._request = lessons, sender, protocol, request
+        self._model, self._profile = request.model or "", sender.profile
+        self.may_use_raw = False
+
+    async def recall(self) -> Lesson | None:
+        """What has been learned of this model, unless it or the stack has changed since."""
+        upstream = self._sender.route.name
+        if (lesson := self._lessons.find(upstream, self._model)) is None:
+            return None
+        await self._sender.stack()
+        if await self._profile.version_of(self._sender.client, self._model) in (lesson.version, None):
+            return lesson
+        self._lessons.drop(upstream, self._model)
+        self._profile.prompts.clear()
+        return None
+
+    async def learn(self, channel: str, cause: str) -> None:
+        """A flag of the stack can change unseen, so a lesson expires, unless trying again could hang it."""
+        upstream, stack = self._sender.route.name, self._profile.stack
+        if channel == "native" and self._lessons.find(upstream, self._model):
+            return
+        if (version := await self._profile.version_of(self._sender.client, self._model)) is not None:
+            expires_s = None if stack and stack.loses_slots else time.time() + _LESSON_S
+            self._lessons.add(Lesson(upstream, self._model, channel, cause, version, expires_s))
+
+    async def _rendered(self, stack: Stack, chat: ChatRequest) -> Prompt | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RENDER_S):
+                return (
+                    await self._sender.client.ask(stack.render(chat.path, chat.body))
+                    if stack.render
+                    else None
+                )
+        return None
+
+    async def _prompt_without_tools(self, stack: Stack) -> Observation | None:
+        """Some templates show the tools only until a result has come."""
+        request, known = self._request, self._profile.prompts
+        key = pairing_of(request), request.follows_result
+        if key in known:
+            self.may_use_raw = known[key]
+            return None
+        try:
+            chat = self._sender.rewrite(BUILT_IN["raw"]).to_render
+        except RefusalError:
+            return None
+        prompt = await self._rendered(stack, chat) if chat else None
+        if prompt and request.choice != "none" and await asyncio.to_thread(lacks_tools, request, prompt.text):
+            return Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens)
+        self.may_use_raw = known[key] = prompt is not None
+        return None
+
+    async def _alters_unseen(self, stack: Stack) -> bool:
+        """Whether the parser could change a value, on an API that does not show the raw output."""
+        tap, known = stack.taps.get(self._protocol.name), self._profile.prompts
+        if (tap and (tap.in_streams or not self._request.stream)) or self._request.choice != "auto":
+            return False
+        if self._model not in known:
+            prompt = await self._rendered(stack, ChatRequest(CHAT, with_a_call(self._model)))
+            known[self._model] = prompt is not None and writes_bare_values(prompt.text)
+        return known.get(self._model, False)
+
+    async def start(self) -> Start:
+        lesson, stack = await self.recall(), await self._sender.stack()
+        if lesson and lesson.channel != "native":
+            self.may_use_raw = lesson.channel == "raw"
+            return Start(lesson.channel, lesson.cause)
+        if not (stack and stack.generate):
+            return Start()
+        if proof := await self._prompt_without_tools(stack):
+            return Start(prompt_without_tools=proof)
+        if stack.skipped_tools(self._protocol.name, self._request):
+            return Start("raw", FlagName.TOOLS_SKIPPED.value)
+        return Start("raw") if self.may_use_raw and await self._alters_unseen(stack) else Start()
