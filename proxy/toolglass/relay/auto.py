@@ -18,17 +18,19 @@ from toolglass.relay.downstream import Downstream
 from toolglass.relay.forwarding import AnyReply
 from toolglass.relay.plan import Planner, Start
 from toolglass.relay.raw_reply import RawReply
+from toolglass.relay.recording import Recording
 from toolglass.relay.refusals import RefusalError, RelayError, too_late
 from toolglass.relay.sender import Sender
 from toolglass.verdicts.calls import can_run
 from toolglass.witness.repair import AskAgain, kept_the_tools_out, parser_may_have_failed
 from toolglass_adapters import stacks
-from toolglass_adapters.model.codes import Blame, Outcome
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.writing import ReplyWriter
+from toolglass_adapters.stacks.base import Stack
 from toolglass_adapters.wire.jsonio import JsonObject
 
 _AFTER_A_REFUSAL_S = 600  # nothing is cached yet, and the model may not be loaded
@@ -49,6 +51,7 @@ class Auto:
         self._body: JsonObject = {}
         self._request = Request()
         self._attempts: list[Attempt] = []
+        self._unanswered: list[Recording] = []
         self._delivery = Delivery(downstream, protocol, self._writer, sender.route.address, shared.max_body)
         self._is_repaired = False
 
@@ -72,6 +75,8 @@ class Auto:
 
     def close(self) -> None:
         """Ends the records. The witness ends those that it has evidence for."""
+        for recording in self._unanswered:
+            recording.release({"repaired": self._is_repaired})
         for attempt in self._attempts:
             if self._is_repaired and (attempt is not self._attempts[-1] or isinstance(attempt.repair, Reply)):
                 attempt.recording.note(repaired=True)
@@ -125,8 +130,24 @@ class Auto:
         async with asyncio.timeout(deadline_s):
             return await self._sender.send(attempt.rewrite, witness=True, is_auto=True)
 
+    async def _free_the_model(self, stack: Stack, attempt: Attempt, waited_s: float) -> None:
+        """Ends the record of a sending that got no answer, and gives the attempt a new one."""
+        sender, model, unanswered = self._sender, self._request.model or "", attempt.recording
+        unanswered.note(stack=stack.name, observations=[asdict(evidence.silence(waited_s))])
+        await self._planner.learn(attempt.channel, FlagName.SLOT_LOST.value)
+        if not await slots.freed(sender.client, stack, model):
+            sender.profile.stuck.add(model)
+            raise slots.stuck_error(sender.client, stack)
+        unanswered.note(withheld=True)
+        unanswered.finish(
+            "transport_error", f"it got no reply in {waited_s:.0f} s, so the model was unloaded"
+        )
+        self._unanswered.append(unanswered)
+        attempt.recording = self._downstream.recording = unanswered.for_next_attempt(sender.incoming.body)
+        attempt.recording.note(via=attempt.channel)
+
     async def _send_after_a_failure(self, attempt: Attempt, before: Attempt) -> AnyReply:
-        sender, stack, model = self._sender, self._sender.profile.stack, self._request.model or ""
+        sender, stack = self._sender, self._sender.profile.stack
         was_refused = before.verdict.outcome in (Outcome.GATED, Outcome.REJECTED)
         deadline_s = (
             _AFTER_A_REFUSAL_S if was_refused else self._shared.replay_timeout + _SLOWER * before.took_s
@@ -136,22 +157,7 @@ class Auto:
             wait_s = slots.PATIENCE_S + _SLOWER * before.took_s if is_alone else deadline_s
             with suppress(TimeoutError):
                 return await self._send(attempt, wait_s)
-            before.observations.append(evidence.silence(wait_s))
-            await self._planner.learn(
-                attempt.channel, before.verdict.diagnosis.cause or before.verdict.outcome
-            )
-            if not await slots.freed(sender.client, stack, model):
-                sender.profile.stuck.add(model)
-                raise slots.stuck_error(sender.client, stack)
-            attempt.recording.note(withheld=True)
-            attempt.recording.finish(
-                "transport_error", f"it got no reply in {wait_s:.0f} s, so the model was unloaded"
-            )
-            attempt.recording.release({})
-            attempt.recording = self._downstream.recording = before.recording.for_next_attempt(
-                sender.incoming.body
-            )
-            attempt.recording.note(via=attempt.channel)
+            await self._free_the_model(stack, attempt, wait_s)
             deadline_s += _SLOWER * wait_s
         try:
             return await self._send(attempt, deadline_s)
@@ -189,19 +195,20 @@ class Auto:
         asked.stack, asked.stack_version = profile.stack.name if profile.stack else None, profile.version
         if isinstance(answer, RawReply):
             attempt.observations = answer.observations
-            self._add_replay(answer.observations)
+            await self._add_replay(answer.observations, asked)
         await attempt.judge(asked)
         if witnessed := self._sender.witnessed.get(attempt.recording):
             attempt.observations.insert(0, await self._shared.witness.said_in(witnessed, attempt.verdict))
             await attempt.judge(asked)
 
-    def _add_replay(self, completed: list[Observation]) -> None:
+    async def _add_replay(self, completed: list[Observation], asked: Exchange) -> None:
         """The same seed can show what the model wrote when the stack's parser failed on it."""
         first = self._attempts[0]
         witnessed = self._sender.witnessed.get(first.recording)
         if witnessed and completed and completed[0].kind == "generation" and first.verdict.said is None:
             if evidence.repeats(witnessed, first.verdict.facts.reply, completed[0].text):
                 first.observations[0] = replace(completed[0], kind="replay", reproduces=True)
+                await first.judge(asked)
             else:
                 first.observations.append(replace(completed[0], kind="raw"))
 

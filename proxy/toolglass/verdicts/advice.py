@@ -82,7 +82,8 @@ def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Col
         usual = MODEL_FIX if diagnosis.blame == Blame.MODEL else "Record the agent through `serve --witness`."
         return diagnosis._replace(remedy=diagnosis.remedy or usual)
     remedy = diagnosis.remedy
-    if diagnosis.blame == Blame.UNDETERMINED and (outcome in OPEN_OUTCOMES or not remedy) and not facts.said:
+    is_open = outcome in OPEN_OUTCOMES and not facts.exchange.repaired
+    if diagnosis.blame == Blame.UNDETERMINED and (is_open or not remedy) and not facts.said:
         remedy = " ".join(filter(None, (_way_to_settle(facts), remedy)))
     elif not remedy and diagnosis.blame == Blame.MODEL:
         remedy = MODEL_FIX

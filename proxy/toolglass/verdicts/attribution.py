@@ -13,7 +13,7 @@ from toolglass.verdicts.checks.reply import CHECK_STOPS
 from toolglass.verdicts.diagnosis import Diagnosis, diagnosis_of, sentence
 from toolglass.verdicts.differences import LOST
 from toolglass.verdicts.facts import Facts
-from toolglass.verdicts.observations import Observations, describe
+from toolglass.verdicts.observations import Observations, calls_written, describe
 from toolglass.verdicts.outcomes import BAD_CALLS
 from toolglass.verdicts.prompt_losses import PromptLosses
 from toolglass.verdicts.said import Said, SaidFrom
@@ -67,7 +67,8 @@ def _with_proof(facts: Facts, said: Said, finding: str) -> str:
     """A reason that quotes both sides."""
     written = f"{describe(said.calls, briefly=True)}, in " if said.calls else ""
     wrote = f"{capitalised(_LEADS[said.source])} {written}{_quoted(said.answer or said.text)}"
-    return f"{finding}. {wrote}, and the harness got {_what_arrived(facts)}"
+    got = "the harness got" if facts.delivered is facts.reply else "the server sent"
+    return f"{finding}. {wrote}, and {got} {_what_arrived(facts)}"
 
 
 def _of_wrong_call(
@@ -181,6 +182,17 @@ def _by_a_raw_replay(
     return wire._replace(reason=reason, blame=Blame.STACK, remedy=fix or wire.remedy)
 
 
+def _with_the_parser_named(wire: Diagnosis, facts: Facts) -> Diagnosis:
+    """A completion that `auto` asked for proves nothing of this sample, but shows the model's dialect."""
+    raw = facts.observed("raw") if facts.exchange.via else None
+    calls = calls_written(facts, raw) if raw else []
+    if not calls or any(one.fault for one in calls):
+        return wire
+    reason = f"{(wire.reason or '').rstrip('.')}. With no parser, the model then wrote {describe(calls)}"
+    fix = parser_fix(facts, calls[0].call.dialect, "may not read {}")
+    return wire._replace(reason=sentence(reason), remedy=fix or wire.remedy)
+
+
 def attributed(
     wire: Diagnosis, facts: Facts, outcome: Outcome, flags: Mapping[str, str], observed: Observations
 ) -> tuple[Diagnosis, bool]:
@@ -196,4 +208,4 @@ def attributed(
     ):
         return _stripped(facts, keyword), False
     found = found or _by_a_raw_replay(wire, facts, outcome, observed.raw_calls())
-    return found or wire, found is not None
+    return found or _with_the_parser_named(wire, facts), found is not None

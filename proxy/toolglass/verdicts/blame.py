@@ -132,6 +132,8 @@ def _of_outcome(facts: Facts, outcome: Outcome) -> Diagnosis:
             return Diagnosis(reason=sentence(f"not analysed, because {facts.unreadable}"))
         case Outcome.PASSTHROUGH if facts.reply.not_an_answer:
             return Diagnosis(reason=sentence(f"not analysed, because {facts.reply.not_an_answer}"))
+        case Outcome.TRANSPORT_ERROR if facts.observed("no_answer") and exchange.via:
+            return diagnosis_of(facts, FlagName.SLOT_LOST, exchange.error or "the server stopped answering")
         case Outcome.TRANSPORT_ERROR:
             reason = exchange.error or "Toolglass stopped before the reply was complete"
             return diagnosis_of(facts, outcome, reason)

@@ -76,8 +76,8 @@ RECORDS = (
         explains="never",
         finding="the server's parser failed, and the server then stopped answering, in {share}",
         fix=(
-            "Restart the server: its parser's error has probably taken a slot for good, and later requests "
-            "will hang. Then mend the parser, as the exchange's own fix says."
+            "If requests still hang, restart the server: its parser's error has probably taken a slot for "
+            "good. Then mend the parser, as the fix for that error says."
         ),
     ),
 )
