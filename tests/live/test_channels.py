@@ -49,8 +49,8 @@ def test_a_channel_gets_an_unmodified_harness_working(live, loop, streamed):
 
 
 def test_channels_side_by_side(live):
-    for upstream, model in SETUPS:
-        for channel in ("native", "hint", "text", "constrained"):
+    for upstream, model in [*SETUPS, ("ollama", "granite-bare")]:
+        for channel in ("native", "auto", "text", "constrained"):
             for prompt in PROMPTS:
                 run_episode(
                     f"{live.url}/upstream/{upstream}/channel/{channel}/v1", model, prompt, False, turns=2
@@ -60,9 +60,15 @@ def test_channels_side_by_side(live):
 
     built = report(live.db)
     groups = {(group["stack"], group["model"], group["channel"]): group for group in built["groups"]}
-    assert [group["episodes"] for group in groups.values()] == [8] * 16
-    assert groups["ollama", "smollm2", "hint"]["outcomes"] == {"gated": 8}
+    assert [group["episodes"] for group in groups.values()] == [8] * 20
+    assert groups["ollama", "smollm2", "native"]["outcomes"] == {"gated": 8}
     for stack in ("ollama", "llama.cpp"):
         assert groups[stack, "smollm2", "native"]["delivered"]["hits"] == 0
         assert groups[stack, "smollm2", "constrained"]["delivered"]["hits"] > 0
-    assert len(built["channels"]) == 4
+        assert groups[stack, "smollm2", "auto"]["delivered"]["hits"] > 0
+        native, auto = (
+            groups[stack, "granite", channel]["delivered"]["mean"] for channel in ("native", "auto")
+        )
+        assert auto >= native
+    assert groups["ollama", "granite-bare", "auto"]["delivered"]["hits"] > 0
+    assert len(built["channels"]) == 5

@@ -37,6 +37,7 @@ class Stack:
 
     def __init__(self, flavour="llama.cpp", *faults, model=sensible, context=600):
         self.flavour, self.faults, self.model, self.context = flavour, set(faults), model, context
+        self.digest = "a1"
         self.version = "0.24.0" if flavour == "ollama" else "b1-abcdef0"
 
     def render(self, body):
@@ -83,6 +84,8 @@ class Stack:
     def _chat(self, peer, body):
         if body["model"] == "missing":
             return peer.reply(wire.error("model 'missing' not found"), 404)
+        if body.get("tools") and "no_jinja" in self.faults:
+            return peer.reply(wire.error("tools param requires --jinja flag"), 500)
         if body.get("tools") and "gate" in self.faults:
             return peer.reply(wire.error("registry.ollama.ai/library/m:latest does not support tools"), 400)
         if body.get("logprobs") and "no_logprobs" in self.faults:
@@ -112,13 +115,33 @@ class Stack:
             reply["choices"][0]["logprobs"] = {"content": [{"token": one, "logprob": 0} for one in written]}
         return peer.reply(reply)
 
+    def _complete(self, peer, body):
+        whole, given = tokens(self.model(body["prompt"])), len(tokens(body["prompt"]))
+        written = whole[: body.get("n_predict") or body.get("options", {}).get("num_predict")]
+        if self.flavour == "ollama":
+            last = {"done_reason": "stop" if written == whole else "length", "eval_count": len(written)}
+            events = [{"response": one, "done": False} for one in written]
+            events.append({"done": True, "prompt_eval_count": given, **last})
+            return peer.stream([json.dumps(one).encode() + b"\n" for one in events])
+        last = {"stop_type": "eos" if written == whole else "limit", "tokens_predicted": len(written)}
+        events = [
+            *({"content": one, "stop": False} for one in written),
+            {"stop": True, "tokens_evaluated": given, **last},
+        ]
+        return peer.stream([b"data: %s\n\n" % json.dumps(one).encode() for one in events])
+
     def __call__(self, peer, seen):
         body = seen.json() if seen.body else {}
         if seen.target == wire.CHAT:
             return self._chat(peer, body)
+        if body.get("stream") and seen.target == {"ollama": "/api/generate", "llama.cpp": "/completion"}.get(
+            self.flavour
+        ):
+            return self._complete(peer, body)
         props = {"build_info": self.version, "default_generation_settings": {"n_ctx": self.context}}
         answer = {
             ("ollama", "/api/version"): lambda: {"version": self.version},
+            ("ollama", "/api/tags"): lambda: {"models": [{"name": "m:latest", "digest": self.digest}]},
             ("ollama", "/api/ps"): lambda: {"models": [{"name": "m:latest", "context_length": self.context}]},
             ("ollama", "/api/generate"): lambda: {"response": self.model(body["prompt"]), "done": True},
             ("llama.cpp", "/props"): lambda: props,

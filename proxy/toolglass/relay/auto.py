@@ -96,24 +96,38 @@ class Auto:
 
     async def _until_it_works(self, start: Start) -> None:
         found = self._first_that_carries((start.channel, *_ORDER))
-        try:
-            while found:
+        while found:
+            try:
                 attempt = await self._try(*found, start)
-                if attempt is None:
-                    return
-                wanted = attempt.repair.channels if isinstance(attempt.repair, AskAgain) else ()
-                if found := self._first_that_carries(wanted):
-                    attempt.recording.note(withheld=True)
-                    attempt.recording.finish("complete")
-        except RelayError as error:
-            await self._delivery.end_in_error(error)
-        else:
-            await self._deliver()
+            except RelayError as error:
+                if not (found := self._instead_of_raw(error)):
+                    await self._delivery.end_in_error(error)
+                continue
+            if attempt is None:
+                return
+            wanted = attempt.repair.channels if isinstance(attempt.repair, AskAgain) else ()
+            if found := self._first_that_carries(wanted):
+                attempt.recording.note(withheld=True)
+                attempt.recording.finish("complete")
+            else:
+                await self._deliver()
+
+    def _instead_of_raw(self, error: RelayError) -> tuple[str, Rewrite] | None:
+        """Only asking the stack shows some of what `raw` cannot do."""
+        if not (isinstance(error, RefusalError) and self._attempts[-1].channel == "raw"):
+            return None
+        if found := self._first_that_carries(_ORDER):
+            self._planner.may_use_raw, refused = False, self._attempts.pop().recording
+            refused.note(withheld=True, own_reply=True)
+            refused.finish("refused", error.message)
+            self._unanswered.append(refused)
+        return found
 
     def _new_attempt(self, channel: str, rewrite: Rewrite, start: Start) -> Attempt:
         downstream = self._downstream
-        if self._attempts:
+        if self._attempts or self._unanswered:
             downstream.recording = downstream.recording.for_next_attempt(self._sender.incoming.body)
+        if self._attempts:
             first = self._sender.witnessed.get(self._attempts[0].recording)
             if (chat := rewrite.to_render) and first and (seed := first.asking.request.seed) is not None:
                 rewrite = replace(
@@ -218,9 +232,12 @@ class Auto:
         has_calls = bool(got.calls) and all(can_run(call, self._request.tools) for call in got.calls)
         is_changed = last is not first or isinstance(last.repair, Reply) or cause == Outcome.TEXT_CALL
         works = last.is_answer and (has_calls or kept_the_tools_out(first.verdict))
-        self._is_repaired = works and is_changed and blame in (Blame.STACK, Blame.UNDETERMINED)
-        if self._is_repaired and cause and cause != Outcome.EMPTY:  # the model may only have had a bad turn
-            await self._planner.learn(last.channel, str(cause))
+        self._is_repaired = (
+            works and is_changed and blame is not None and (blame != Blame.MODEL or last is not first)
+        )
+        # An empty reply may have been only a bad turn. `constrained` keeps weak models from ever answering.
+        if self._is_repaired and blame != Blame.MODEL and cause != Outcome.EMPTY:
+            await self._planner.learn("text" if last.channel == "constrained" else last.channel, str(cause))
 
     async def _deliver(self) -> None:
         last = self._attempts[-1]

@@ -63,13 +63,13 @@ class StackClient:
         return answer.head.code, await whole_body(answer)
 
     async def ask(self, question: Question[T], *, raises: bool = False) -> T | None:
-        """None if the stack does not say. With `raises`, an error of the stack's is a StackError."""
+        """None if the stack does not say. With `raises`, an error in its first answer is a StackError."""
         found: T | Question[T] | None = question
-        for _ in range(_MOST_STEPS):
+        for step in range(_MOST_STEPS):
             if not isinstance(found, Question):
                 break
             status, body = await self.send(found.path, found.body)
-            if raises and status != 200:
+            if raises and not step and status != 200:
                 raise StackError(status, body)
             found = found.read((load_object(body) or {}) if status == 200 else {})
         return None if isinstance(found, Question) else found

@@ -18,6 +18,7 @@ from toolglass_adapters.model.turn import Reply
 
 _MAY_BE_ROUNDED = re.compile(r"[:,\[] ?-?\d{16,}[\d.e+]*[,}\]]")
 _BUSY_OR_AWAY = (502, 503, 504)
+_NO_SUCH_ENDPOINT = (403, 404, 405, 501)  # a gateway may let only the chat API through
 
 
 class AskAgain(NamedTuple):
@@ -119,11 +120,19 @@ def _by_the_wire(verdict: Verdict) -> Repair:
     return AskAgain(("raw",)) if may_be_rounded else None
 
 
+def _cannot_keep_to_the_hint(verdict: Verdict) -> bool:
+    """Whether no call parses. The form is Toolglass's own, and the harness would get nothing to answer."""
+    is_broken = verdict.outcome == Outcome.MALFORMED_CALL and verdict.blame == Blame.MODEL
+    return is_broken and all(checked.arguments is None for checked in verdict.calls)
+
+
 def repair_of(verdict: Verdict) -> Repair:
     facts = verdict.facts
-    if facts.has(Trait.DROPS_TOOLS) or facts.exchange.ending != "complete":
+    if facts.exchange.ending != "complete":
         return None
-    if kept_the_tools_out(verdict):
+    if facts.has(Trait.DROPS_TOOLS):
+        return AskAgain(("constrained",)) if _cannot_keep_to_the_hint(verdict) else None
+    if kept_the_tools_out(verdict) or (facts.has(Trait.RAW) and facts.status in _NO_SUCH_ENDPOINT):
         return AskAgain(("text",)) if facts.has(Trait.RAW) else AskAgain()
     if facts.has(Trait.RAW) or facts.request.choice == "none":
         return None

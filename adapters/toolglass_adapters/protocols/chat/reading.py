@@ -152,6 +152,7 @@ class _Draft:
     pieces: list[str] = field(default_factory=list)
     whole: object = None
     shares_index: bool = False
+    is_custom: bool = False
 
     def continues_with(self, call_id: str, name: str, arguments: object) -> bool:
         """Some stacks give every call index 0, and some repeat the id and name on every piece."""
@@ -175,6 +176,7 @@ class _Draft:
 
     def call(self) -> Call:
         call = native_call(self.name, "".join(self.pieces) or self.whole, _real_id(self.id))
+        call.kind = "custom" if self.is_custom else "function"
         if isinstance(self.whole, dict):
             call.irregular = OBJECT_ARGUMENTS
         elif self.shares_index:
@@ -206,6 +208,7 @@ class CallAssembler:
                 draft = self._by_index[index] = _Draft(piece[0], shares_index=draft is not None)
                 self._drafts.append(draft)
             draft.add(*piece)
+            draft.is_custom |= "custom" in entry and "function" not in entry
 
     def calls(self) -> list[Call]:
         return [draft.call() for draft in self._drafts]

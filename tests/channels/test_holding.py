@@ -1,0 +1,85 @@
+"""However a stream is cut, `raw` and `auto` give the harness the same text and calls."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.channels.test_restore import SIZES, TEXTS, cut
+from tests.support import protocols, wire
+from toolglass.channels.holding import HeldStream, written_as_stream, written_whole
+from toolglass.channels.restore import CallRestorer
+from toolglass_adapters.dialects.reasoning import ReasoningSplitter
+from toolglass_adapters.model.turn import Call, Reply
+from toolglass_adapters.protocols import CHAT, PROTOCOLS
+
+TOOLS = CHAT.read_request(wire.request()).tools
+RIGHT = Call("ping", {"host": " db1"})
+MARKS = st.sampled_from(
+    ["<think>", "</think>", "</thi", "<|channel|>final<|message|>", "<|return|>", "\n", "So", "<"]
+)
+
+
+def gist(protocol, body):
+    reply = protocol.read_reply(body)
+    return (
+        reply.reasoning,
+        reply.content,
+        [(call.name, call.arguments) for call in reply.calls],
+        bool(reply.finish),
+    )
+
+
+def split(prompt, pieces):
+    splitter = ReasoningSplitter(prompt)
+    steps = [*map(splitter.feed, pieces), splitter.feed("", final=True)]
+    return tuple("".join(side) for side in zip(*steps, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "said", "expected"),
+    [
+        ("assistant\n<think>\n", "Hm.\n</think>\n\nHi.", ("Hm.\n", "Hi.")),
+        ("assistant\n<think>\n\n</think>\n\n", " Hi.", ("", " Hi.")),
+        ("assistant\n", "<think>\nHm.", ("Hm.", "")),
+        (
+            "<|start|>assistant",
+            "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Hi.<|return|>",
+            ("Hm.", "Hi."),
+        ),
+    ],
+)
+def test_reasoning_is_told_from_the_answer(prompt, said, expected):
+    assert split(prompt, [said]) == split(prompt, said) == expected
+
+
+@given(st.sampled_from(["", "<think>"]), st.lists(MARKS, max_size=8).map("".join), SIZES)
+def test_splitting_does_not_depend_on_the_cuts(prompt, said, sizes):
+    assert split(prompt, cut(said, sizes)) == split(prompt, [said])
+
+
+@given(st.sampled_from(PROTOCOLS), TEXTS, SIZES, SIZES, st.booleans())
+def test_a_held_stream_gives_the_same_for_any_cuts(protocol, text, tokens, packets, is_repaired):
+    def through(parts, sizes):
+        events = b"".join(protocols.reply(protocol.name, parts, [("c", "uptime", {})], streamed=True))
+        stream = HeldStream(protocol, lambda: CallRestorer(TOOLS))
+        passed = b"".join(map(stream.feed, cut(events, sizes)))
+        assert b"uptime" not in passed
+        if not is_repaired:
+            return gist(protocol, passed + stream.close())
+        reply, writer = Reply(content=text, calls=[RIGHT]), protocol.writer({"model": "m"}, "reasoning")
+        rest = (
+            stream.end_with(reply, writer)
+            if stream.has_spoken
+            else written_as_stream(protocol, writer, reply)
+        )
+        return gist(protocol, passed + rest)[2:]
+
+    assert through(cut(text, tokens), [9 * size for size in packets]) == through(cut(text, [10**6]), [10**6])
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS, ids=lambda protocol: protocol.name)
+def test_a_written_reply_is_the_same_whole_and_streamed(protocol):
+    reply = Reply(reasoning="Hm.", content="On it.", calls=[RIGHT])
+    for write in (written_whole, written_as_stream):
+        body = write(protocol, protocol.writer({"model": "m"}, "reasoning"), reply)
+        assert gist(protocol, body) == ("Hm.", "On it.", [("ping", {"host": " db1"})], True)
