@@ -83,3 +83,24 @@ def test_a_written_reply_is_the_same_whole_and_streamed(protocol):
     for write in (written_whole, written_as_stream):
         body = write(protocol, protocol.writer({"model": "m"}, "reasoning"), reply)
         assert gist(protocol, body) == ("Hm.", "On it.", [("ping", {"host": " db1"})], True)
+
+
+def test_text_beside_a_held_call_keeps_its_place():
+    stream = HeldStream(CHAT, lambda: CallRestorer(TOOLS))
+    deltas = [{"content": "One. "}, {"content": "Two. ", "tool_calls": [wire.call()]}, {"content": "Three."}]
+    passed = b"".join(stream.feed(wire.event(delta)) for delta in deltas)
+    assert CHAT.read_reply(passed + stream.close()).content == "One. Two. Three."
+
+
+@pytest.mark.parametrize(
+    ("protocol", "closing"),
+    [(PROTOCOLS[1], b"event: response.output_item.done"), (PROTOCOLS[2], b"event: content_block_stop")],
+)
+def test_reasoning_that_broke_off_is_closed_before_the_calls(protocol, closing):
+    first, second = (protocol.writer({"model": "m"}, "reasoning") for _ in range(2))
+    stream = HeldStream(protocol, lambda: CallRestorer(TOOLS))
+    passed = stream.feed(first.start() + first.reasoning("Hm."))
+    rest = stream.end_with(Reply(calls=[RIGHT]), second)
+    assert rest.startswith(closing)
+    assert b'"content":"Hm."' not in rest
+    assert gist(protocol, passed + rest) == ("Hm.", "", [("ping", {"host": " db1"})], True)

@@ -1,5 +1,6 @@
 """The `auto` channel in front of stacks with known faults."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,6 @@ from tests.support.recorded_stack import RecordedStack
 from tests.support.running import Serve, cli, eventually, report, sql
 from tests.support.stack import Stack, tagged
 from tests.support.witnessed import ask, generations, with_tokens
-from toolglass.relay import slots
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT, PROTOCOLS
 
@@ -181,6 +181,28 @@ def test_an_image_goes_by_another_channel_than_raw(upstream):
     assert [via for via, *_ in attempts()] == ["native", "raw", "text"]
 
 
+def test_a_request_that_is_turned_away_changes_nothing(upstream):
+    stack = Stack("llama.cpp", "mangles", model=obeying)
+    with auto(upstream, stack) as proxy:
+        ask(proxy)
+        upstream.script = lambda peer, _: peer.reply(wire.error("Loading model"), 503)
+        assert ask(proxy).status_code == 503
+        upstream.script = stack
+        assert calls_in(ask(proxy)) == DELIVERED
+
+
+@pytest.mark.parametrize(
+    ("tries", "again", "delivered"), [(2**53, 2**53 + 1, 2**53 + 1), (2**53, None, 2**53)]
+)
+def test_an_integer_that_may_have_been_rounded_unseen_is_checked(upstream, tries, again, delivered):
+    stack = Stack(
+        "llama.cpp", model=lambda _: tagged("ping", host="a", tries=again) if again else "Which host?"
+    )
+    sent = wire.assistant(None, wire.call(arguments=json.dumps({"host": "a", "tries": tries})))
+    with auto(upstream, with_chat(stack, lambda peer, seen: peer.say(seen, sent))) as proxy:
+        assert calls_in(ask(proxy, stream=True)) == [("ping", {"host": "a", "tries": delivered})]
+
+
 def test_a_gateway_that_lets_no_completion_through_leads_to_text(upstream):
     stack = Stack("llama.cpp", "no_jinja", model=obeying)
 
@@ -267,8 +289,7 @@ class LosingASlot(Stack):
         return super().__call__(peer, seen)
 
 
-def test_a_stack_that_has_lost_its_slot_is_freed(upstream, monkeypatch):
-    monkeypatch.setattr(slots, "PATIENCE_S", 0.5)
+def test_a_stack_that_has_lost_its_slot_is_freed(upstream):
     with auto(upstream, LosingASlot("ollama", "parse_error", model=obeying)) as proxy:
         assert calls_in(ask(proxy)) == DELIVERED
     assert {one["code"]: one["repaired"] for one in report("t.db")["findings"]} == {
@@ -277,8 +298,7 @@ def test_a_stack_that_has_lost_its_slot_is_freed(upstream, monkeypatch):
     }
 
 
-def test_one_that_cannot_be_freed_is_named_at_once_until_it_is_back(upstream, monkeypatch):
-    monkeypatch.setattr(slots, "PATIENCE_S", 0.5)
+def test_one_that_cannot_be_freed_is_named_at_once_until_it_is_back(upstream):
     stack = LosingASlot("ollama", "parse_error", "cannot_unload", model=obeying)
     with auto(upstream, stack) as proxy:
         for answer in (ask(proxy), ask(proxy, stream=True)):

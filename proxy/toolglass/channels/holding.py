@@ -82,7 +82,10 @@ class HeldStream:
         is_over = data == b"[DONE]" or name == b"error" or error_in(event)
         part = "end" if is_over else self._protocol.part_of(event)
         self._has_reasoned |= part == "reasoning"
-        self._holds_all = part == "end" or (part == "call" and self._protocol.has_blocks)
+        keeps_its_place = part == "call" and (
+            self._protocol.has_blocks or self._protocol.read_reply(raw).content
+        )
+        self._holds_all = part == "end" or bool(keeps_its_place)
         return part in ("call", "end")
 
     def feed(self, data: bytes) -> bytes:

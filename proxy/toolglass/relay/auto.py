@@ -4,9 +4,10 @@ Each attempt is an exchange of its own.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 
 from toolglass.channels import BUILT_IN
 from toolglass.channels.rewrite import Rewrite, parsed_request
@@ -22,6 +23,7 @@ from toolglass.relay.recording import Recording
 from toolglass.relay.refusals import RefusalError, RelayError, too_late
 from toolglass.relay.sender import Sender
 from toolglass.verdicts.calls import can_run
+from toolglass.verdicts.outcomes import USABLE
 from toolglass.witness.repair import AskAgain, kept_the_tools_out, parser_may_have_failed
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
@@ -101,7 +103,7 @@ class Auto:
                 attempt = await self._try(*found, start)
             except RelayError as error:
                 if not (found := self._instead_of_raw(error)):
-                    await self._delivery.end_in_error(error)
+                    await self._give_up(error)
                 continue
             if attempt is None:
                 return
@@ -141,8 +143,9 @@ class Auto:
         return attempt
 
     async def _send(self, attempt: Attempt, deadline_s: float | None) -> AnyReply:
-        async with asyncio.timeout(deadline_s):
-            return await self._sender.send(attempt.rewrite, witness=True, is_auto=True)
+        async with asyncio.timeout(deadline_s) as deadline:
+            lift = partial(deadline.reschedule, None)
+            return await self._sender.send(attempt.rewrite, witness=True, is_auto=True, on_answer=lift)
 
     async def _free_the_model(self, stack: Stack, attempt: Attempt, waited_s: float) -> None:
         """Ends the record of a sending that got no answer, and gives the attempt a new one."""
@@ -157,6 +160,7 @@ class Auto:
             "transport_error", f"it got no reply in {waited_s:.0f} s, so the model was unloaded"
         )
         self._unanswered.append(unanswered)
+        sender.witnessed.pop(unanswered, None)
         attempt.recording = self._downstream.recording = unanswered.for_next_attempt(sender.incoming.body)
         attempt.recording.note(via=attempt.channel)
 
@@ -169,8 +173,10 @@ class Auto:
         if stack and stack.loses_slots and parser_may_have_failed(before.verdict):
             is_alone = self._shared.witness.queues[sender.route].live == 1
             wait_s = slots.PATIENCE_S + _SLOWER * before.took_s if is_alone else deadline_s
-            with suppress(TimeoutError):
-                return await self._send(attempt, wait_s)
+            shows_progress = attempt.channel == "raw" or self._request.stream
+            if shows_progress or await slots.answers(sender.client, stack, self._request.model or ""):
+                with suppress(TimeoutError):
+                    return await self._send(attempt, wait_s if shows_progress else deadline_s)
             await self._free_the_model(stack, attempt, wait_s)
             deadline_s += _SLOWER * wait_s
         try:
@@ -203,10 +209,13 @@ class Auto:
         await self._check(attempt, answer)
         return attempt
 
+    def _asked(self) -> Exchange:
+        sender, stack = self._sender, self._sender.profile.stack
+        asked = Exchange("", 0, path=sender.incoming.path, request_body=sender.plain_body)
+        return replace(asked, stack=stack.name if stack else None, stack_version=sender.profile.version)
+
     async def _check(self, attempt: Attempt, answer: AnyReply) -> None:
-        incoming, profile = self._sender.incoming, self._sender.profile
-        asked = Exchange("", 0, path=incoming.path, request_body=self._sender.plain_body)
-        asked.stack, asked.stack_version = profile.stack.name if profile.stack else None, profile.version
+        asked = self._asked()
         if isinstance(answer, RawReply):
             attempt.observations = answer.observations
             await self._add_replay(answer.observations, asked)
@@ -228,22 +237,38 @@ class Auto:
 
     async def _note_what_worked(self, got: Reply) -> None:
         first, last = self._attempts[0], self._attempts[-1]
-        cause, blame = first.verdict.diagnosis.cause, first.verdict.blame
+        cause, blame, was_asked_again = first.verdict.diagnosis.cause, first.verdict.blame, last is not first
         has_calls = bool(got.calls) and all(can_run(call, self._request.tools) for call in got.calls)
-        is_changed = last is not first or isinstance(last.repair, Reply) or cause == Outcome.TEXT_CALL
-        works = last.is_answer and (has_calls or kept_the_tools_out(first.verdict))
+        is_prose = not got.calls and (last.verdict.outcome == Outcome.PROSE or not was_asked_again)
+        works = last.is_answer and (has_calls or is_prose or kept_the_tools_out(first.verdict))
+        is_changed = was_asked_again or isinstance(last.repair, Reply) or cause == Outcome.TEXT_CALL
         self._is_repaired = (
-            works and is_changed and blame is not None and (blame != Blame.MODEL or last is not first)
+            works and is_changed and blame is not None and (blame != Blame.MODEL or was_asked_again)
         )
-        # An empty reply may have been only a bad turn. `constrained` keeps weak models from ever answering.
-        if self._is_repaired and blame != Blame.MODEL and cause != Outcome.EMPTY:
+        has_media = any(message.media for message in self._request.messages)
+        # An empty reply may have been only a bad turn, and an image rules out `raw` for this request alone.
+        is_lasting = cause != Outcome.EMPTY and (kept_the_tools_out(first.verdict) or not has_media)
+        if self._is_repaired and blame != Blame.MODEL and is_lasting:
+            # `constrained` keeps weak models from ever answering.
             await self._planner.learn("text" if last.channel == "constrained" else last.channel, str(cause))
+
+    def _best(self, attempts: Sequence[Attempt]) -> Attempt | None:
+        """The latest usable reply. One that was only doubted beats a later one with no call."""
+        usable = [one for one in attempts if one.is_answer and not kept_the_tools_out(one.verdict)]
+        valid = [one for one in usable if one.verdict.outcome in USABLE]
+        return (valid or usable)[-1] if usable else None
+
+    async def _give_up(self, error: RelayError) -> None:
+        *earlier, last = self._attempts
+        if self._best(earlier) is None:
+            await self._delivery.end_in_error(error)
+            return
+        last.broke_off = error.message
+        await last.judge(self._asked())
+        await self._deliver()
 
     async def _deliver(self) -> None:
         last = self._attempts[-1]
-        answers = (
-            one for one in reversed(self._attempts) if one.is_answer and not kept_the_tools_out(one.verdict)
-        )
-        rest = self._delivery.rest_from(chosen := next(answers, last))
+        rest = self._delivery.rest_from(chosen := self._best(self._attempts) or last)
         await self._note_what_worked(self._delivery.as_read(rest))
         await self._delivery.end(chosen, last, rest)

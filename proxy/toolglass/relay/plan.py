@@ -85,7 +85,9 @@ class Planner:
         prompt = await self._rendered(stack, chat) if chat else None
         if prompt and request.choice != "none" and await asyncio.to_thread(lacks_tools, request, prompt.text):
             return Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens)
-        self.may_use_raw = known[key] = prompt is not None
+        self.may_use_raw = prompt is not None
+        if request.choice != "none" and (prompt or not self._sender.client.was_turned_away):
+            known[key] = self.may_use_raw
         return None
 
     async def _alters_unseen(self, stack: Stack) -> bool:
@@ -95,7 +97,8 @@ class Planner:
             return False
         if self._model not in known:
             prompt = await self._rendered(stack, ChatRequest(CHAT, with_a_call(self._model)))
-            known[self._model] = prompt is not None and writes_bare_values(prompt.text)
+            if prompt or not self._sender.client.was_turned_away:
+                known[self._model] = prompt is not None and writes_bare_values(prompt.text)
         return known.get(self._model, False)
 
     async def start(self) -> Start:

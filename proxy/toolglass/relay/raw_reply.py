@@ -1,5 +1,6 @@
 """The `raw` channel's reply: a completion, written as the harness's API would have it with no parser."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from toolglass.channels.raw import ChatRequest
@@ -78,7 +79,7 @@ class RawReply:
         if self._upstream.head.code != 200:
             raise StackError(self._upstream.head.code, await whole_body(self._upstream))
 
-    async def begin(self, chat: ChatRequest, *, keeps_prompt: bool) -> None:
+    async def begin(self, chat: ChatRequest, *, keeps_prompt: bool, on_answer: Callable[[], None]) -> None:
         """Reads all of a whole reply, or a stream up to its first text, so that an error can be a status."""
         try:
             await self._generate(chat, keeps_prompt)
@@ -90,6 +91,7 @@ class RawReply:
         self._ready = started = self._writer.start()
         while not self._has_ended and (not self._request.stream or self._ready == started):
             await self._read()
+            on_answer()
         reply = self._reader.reply
         if (
             self._has_ended

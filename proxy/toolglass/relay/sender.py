@@ -1,5 +1,6 @@
 """Sends the harness's request upstream by one channel. `auto` uses it for each of its attempts."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -91,7 +92,7 @@ class Sender:
     async def stack(self) -> Stack | None:
         return await self.profile.identified(self.client, _IDENTIFY_S)
 
-    async def _raw(self, chat: ChatRequest, recording: Recording) -> RawReply:
+    async def _raw(self, chat: ChatRequest, recording: Recording, on_answer: Callable[[], None]) -> RawReply:
         protocol, stack = self.incoming.protocol, await self.stack()
         if not (protocol and stack and stack.generate):
             if not self.profile.has_answered:
@@ -102,7 +103,7 @@ class Sender:
         pairing = pairing_of(protocol.read_request(asked))
         reply = RawReply(self.client, stack, protocol, asked, recording)
         try:
-            await reply.begin(chat, keeps_prompt=pairing not in self.profile.rendered)
+            await reply.begin(chat, keeps_prompt=pairing not in self.profile.rendered, on_answer=on_answer)
         except BaseException:
             reply.close()
             raise
@@ -125,8 +126,18 @@ class Sender:
             recording.hold()
         return self.witnessed.get(recording)
 
-    async def send(self, rewrite: Rewrite, *, witness: bool, is_auto: bool = False) -> AnyReply:
-        """Returns with the head of the reply, or raises RelayError."""
+    async def send(
+        self,
+        rewrite: Rewrite,
+        *,
+        witness: bool,
+        is_auto: bool = False,
+        on_answer: Callable[[], None] = lambda: None,
+    ) -> AnyReply:
+        """Returns with the head of the reply, or raises RelayError.
+
+        A whole reply on `raw` is put together first, so `on_answer` says when its completion has begun.
+        """
         downstream, incoming, route = self._downstream, self.incoming, self.route
         recording, body, sent = downstream.recording, rewrite.body or incoming.body, self._headers()
         if rewrite is not _AS_IT_CAME:
@@ -139,7 +150,7 @@ class Sender:
         recording.flush()
         try:
             if rewrite.to_render:
-                return await self._raw(rewrite.to_render, recording)
+                return await self._raw(rewrite.to_render, recording, on_answer)
             target = route.target(incoming.path, incoming.query)
             rest = downstream.rest() if downstream.more_body else None
             send = partial(self._shared.upstreams.ask, route, incoming.method, target, rest=rest)

@@ -17,6 +17,7 @@ from toolglass_adapters.wire.jsonio import JsonObject, as_text, dumps, load_obje
 T = TypeVar("T")
 _LARGEST_ANSWER = 64 * 2**20
 _MOST_STEPS = 3
+_TURNED_AWAY = (401, 408, 429, 502, 503, 504)
 
 
 async def whole_body(answer: UpstreamReply) -> bytes:
@@ -44,6 +45,8 @@ class StackClient:
 
     def __init__(self, pool: UpstreamPool, route: Route, credentials: Headers) -> None:
         self.route, self._pool, self._credentials = route, pool, credentials
+        self.was_turned_away = False
+        """Whether an answer showed only that the key is wrong, or the stack away or busy."""
 
     async def open(self, path: str, body: JsonObject | None, more: Mapping[str, str] = {}) -> UpstreamReply:
         headers = CIMultiDict([*self._credentials, *more.items()])
@@ -59,7 +62,9 @@ class StackClient:
         try:
             answer = await self.open(path, body, more)
         except Exception:
+            self.was_turned_away = True
             return 0, b""
+        self.was_turned_away |= answer.head.code in _TURNED_AWAY
         return answer.head.code, await whole_body(answer)
 
     async def ask(self, question: Question[T], *, raises: bool = False) -> T | None:

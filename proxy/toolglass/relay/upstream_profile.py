@@ -36,7 +36,7 @@ class UpstreamProfile:
         self.rendered: set[int] = set()
         """The pairings of model and tools whose prompt has been seen to hold the tools."""
         self.prompts: dict[Hashable, bool] = {}
-        """What `auto` has found by rendering prompts, by the question that it had."""
+        """What `auto` has found by rendering prompts, by its question, until the next look-up."""
         self.stuck: set[str] = set()
         """The models that have stopped answering."""
 
@@ -45,6 +45,8 @@ class UpstreamProfile:
         try:
             async with asyncio.timeout(_LOOK_UP_S):
                 found = await client.identify()
+            if self.stack and found == (None, None) and client.was_turned_away:
+                found = None
             # An unknown stack may have wanted the key that the next request brings.
             wait_s = _FRESH_S if found and (found[0] or self.has_answered) else 0 if found else _RETRY_S
         except TimeoutError:
@@ -58,6 +60,7 @@ class UpstreamProfile:
         """Starts a look-up if one is due."""
         is_due = (self._looking is None or self._looking.done()) and time.monotonic() >= self._fresh_until
         if is_due:
+            self.prompts.clear()
             self._looking = asyncio.create_task(self._look_up(client))
         if (
             sum(map(len, (self._accepted, self._refused, self._own_seeds, self.rendered, self.prompts)))
@@ -79,10 +82,10 @@ class UpstreamProfile:
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOOK_UP_S):
                 found = await client.identify([stack])
-                if found != (stack.name, self.version):
+                if found != (stack.name, self.version) and not client.was_turned_away:
                     await self._look_up(client)
                 own = await client.ask(stack.model_version(model)) if stack.model_version else None
-                return found and sha256(dumps([found, own])).hexdigest()[:16]
+                return None if client.was_turned_away else sha256(dumps([found, own])).hexdigest()[:16]
         return None
 
     def doubt(self) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from decimal import Decimal
 from typing import NamedTuple, TypeAlias
 
 from toolglass.channels import Trait
@@ -14,9 +15,9 @@ from toolglass.verdicts.said import Said
 from toolglass.verdicts.verdict import Verdict
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.tool_names import address
-from toolglass_adapters.model.turn import Reply
+from toolglass_adapters.model.turn import Call, Reply
 
-_MAY_BE_ROUNDED = re.compile(r"[:,\[] ?-?\d{16,}[\d.e+]*[,}\]]")
+_LONG_INTEGER = re.compile(r"[:,\[] ?-?(\d{16,21})[,}\]]")
 _BUSY_OR_AWAY = (502, 503, 504)
 _NO_SUCH_ENDPOINT = (403, 404, 405, 501)  # a gateway may let only the chat API through
 
@@ -104,6 +105,12 @@ def _addressed(facts: Facts) -> Reply | None:
     return replace(facts.reply, calls=calls) if is_mended and calls != facts.reply.calls else None
 
 
+def _may_be_rounded(call: Call) -> bool:
+    """Whether it has an integer that is just what a float would make of a longer one."""
+    found = map(int, _LONG_INTEGER.findall(call.raw))
+    return any(one >= 2**53 and one in (int(float(one)), int(Decimal(repr(float(one))))) for one in found)
+
+
 def _by_the_wire(verdict: Verdict) -> Repair:
     facts, outcome = verdict.facts, verdict.outcome
     is_swallowed = outcome == Outcome.EMPTY and FlagName.OUTPUT_SWALLOWED in (
@@ -116,8 +123,7 @@ def _by_the_wire(verdict: Verdict) -> Repair:
     if parser_may_have_failed(verdict):
         is_known = outcome == Outcome.SERVER_PARSE_FAILURE
         return AskAgain() if is_known or (facts.stack and facts.stack.loses_slots) else None
-    may_be_rounded = any(_MAY_BE_ROUNDED.search(call.raw) for call in facts.reply.calls)
-    return AskAgain(("raw",)) if may_be_rounded else None
+    return AskAgain(("raw",)) if any(map(_may_be_rounded, facts.reply.calls)) else None
 
 
 def _cannot_keep_to_the_hint(verdict: Verdict) -> bool:

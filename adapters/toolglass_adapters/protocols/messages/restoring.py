@@ -47,6 +47,7 @@ class MessagesStream(FramedStream):
         self._count = 0
         self._indexes: dict[int | None, int] = {}
         self._text_open = False
+        self._other_open: int | None = None  # only a stream that broke off ends with one
         self._opening = self._closing = b""  # the stack's own events, while they still fit
 
     def _write(self, text: str, raw: bytes = b"", index: int | None = None) -> bytes:
@@ -77,7 +78,8 @@ class MessagesStream(FramedStream):
         message, self._ended = self._assembler.message(), True
         blocks = as_objects(message["content"])
         rest, calls = self._restorer.finish("", thinking_in(blocks), calls_in(blocks), cut=_is_cut(message))
-        out = self._write(rest) + self._close_text()
+        out = b"" if self._other_open is None else _new("content_block_stop", self._other_open)
+        out += self._write(rest) + self._close_text()
         for index, call in enumerate(calls, self._count):
             arguments = {"type": "input_json_delta", "partial_json": dumps(call.arguments).decode()}
             out += _new("content_block_start", index, content_block={**_block(call), "input": {}})
@@ -122,4 +124,5 @@ class MessagesStream(FramedStream):
         if index not in self._indexes:
             return self._text_event(kind, event, raw)
         moved = self._indexes[index]
+        self._other_open = None if kind == "content_block_stop" else moved
         return before + (raw if moved == index else sse.encode({**event, "index": moved}, kind))

@@ -52,6 +52,14 @@ def _text_in(items: list[JsonObject]) -> str:
     return "".join(text_of(item.get("content")) for item in items if kind_of(item) == "message")
 
 
+def _completed(item: JsonObject) -> JsonObject:
+    """An item that was put together from its deltas, in the form that it has when it is done."""
+    if not isinstance(text := item.get("content"), str):
+        return item
+    part = _part(text) if kind_of(item) == "message" else {"type": "reasoning_text", "text": text}
+    return {**item, "status": "completed", "content": [part] if text else []}
+
+
 def _rewritten(items: list[JsonObject], text: str, calls: list[Call]) -> list[JsonObject]:
     """The first message gets all the text that is left, and messages with none go."""
     if text != _text_in(items):
@@ -101,6 +109,7 @@ class ResponsesStream(FramedStream):
         self._indexes: dict[int | None, int] = {}
         self._message: _Message | None = None
         self._passed: list[str] = []
+        self._open_reasoning: int | None = None  # only a stream that broke off ends with it
         self._has_messages = False  # else the text comes only in the last event
 
     def _send(self, event: _Event, index: int | None = None, **changes: object) -> bytes:
@@ -171,8 +180,10 @@ class ResponsesStream(FramedStream):
 
     def _finish(self, event: _Event) -> bytes:
         response, self._ended = as_object(event.data.get("response")), True
-        items = as_objects(response.get("output")) or self._assembler.items()
-        out = b"" if self._has_messages else self._write(self._restorer.feed(_text_in(items)))
+        items = as_objects(response.get("output")) or list(map(_completed, self._assembler.items()))
+        is_open = self._open_reasoning is not None and items and kind_of(items[-1]) == "reasoning"
+        out = self._send(_Event(_DONE, {"item": items[-1]}), self._open_reasoning) if is_open else b""
+        out += b"" if self._has_messages else self._write(self._restorer.feed(_text_in(items)))
         cut = event.kind == "response.incomplete" or response.get("status") == "incomplete"
         rest, calls = self._restorer.finish("", reasoning_in(items), calls_in(items), cut=cut)
         out += self._write(rest) + self._close_message() + b"".join(map(self._call_events, calls))
@@ -209,6 +220,10 @@ class ResponsesStream(FramedStream):
         if event.kind in LAST_EVENTS:
             return self._finish(event)
         item, index, before = as_object(event.data.get("item")), as_count(event.data.get("output_index")), b""
+        if event.kind in (_ADDED, _DONE):
+            self._open_reasoning = (
+                self._count if event.kind == _ADDED and kind_of(item) == "reasoning" else None
+            )
         if event.kind == _ADDED:
             before = self._close_message()
             if kind_of(item) == "message":
