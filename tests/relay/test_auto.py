@@ -261,7 +261,7 @@ def test_workers_share_what_they_learn_and_show_it(upstream, sqlite_db, tmp_path
         upstream.requests.clear()
         assert [calls_in(ask(serve)) for _ in range(8)] == [DELIVERED] * 8
         assert not any("tools" in body for body in generations(upstream))
-        [lesson] = httpx.get(serve.admin + "/api/status", trust_env=False).json()["learned"]
+        [lesson] = httpx.get(serve.admin + "/api/status", trust_env=False, timeout=60).json()["learned"]
     assert lesson == {
         "upstream": upstream.url.removeprefix("http://"),
         "model": "m",
