@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         ToolglassError,
     )
     from toolglass.service.proxy import Proxy, serve
+    from toolglass.service.wrapping import WrapResult, wrap
     from toolglass.store.write.retention import Pruned
     from toolglass.util.monitor import Monitor
     from toolglass.verdicts.facts import Facts
@@ -52,6 +53,8 @@ if TYPE_CHECKING:
     from toolglass.verdicts.verdict import Verdict
     from toolglass_adapters.dialects.base import Dialect
     from toolglass_adapters.dialects.forms import json_form, text_form
+    from toolglass_adapters.harnesses.base import Harness, SideRequest
+    from toolglass_adapters.harnesses.pointing import Launch, Pointing
     from toolglass_adapters.model.codes import Blame, Outcome
     from toolglass_adapters.model.turn import Reply
     from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, VersionRange
@@ -74,10 +77,12 @@ __all__ = [
     "Finding",
     "Flag",
     "Group",
+    "Harness",
     "ImportResult",
     "IncompleteError",
     "Interrupted",
     "LabelResult",
+    "Launch",
     "MissingExtraError",
     "Monitor",
     "NotFoundError",
@@ -85,6 +90,7 @@ __all__ = [
     "Parser",
     "Plugin",
     "PluginError",
+    "Pointing",
     "PolluteResult",
     "Proxy",
     "Pruned",
@@ -95,6 +101,7 @@ __all__ = [
     "Reply",
     "Report",
     "RunResult",
+    "SideRequest",
     "Signature",
     "Stack",
     "Store",
@@ -104,6 +111,7 @@ __all__ = [
     "Verdict",
     "VersionEndpoint",
     "VersionRange",
+    "WrapResult",
     "classify",
     "demo",
     "doctor",
@@ -116,6 +124,7 @@ __all__ = [
     "serve",
     "text_form",
     "upgrade",
+    "wrap",
 ]
 
 _NAMES_BY_MODULE = {
@@ -151,6 +160,7 @@ _NAMES_BY_MODULE = {
         "Interrupted",
     ],
     "toolglass.service.proxy": ["serve", "Proxy"],
+    "toolglass.service.wrapping": ["wrap", "WrapResult"],
     "toolglass.store.write.retention": ["Pruned"],
     "toolglass.util.monitor": ["Monitor"],
     "toolglass.verdicts.facts": ["Facts"],
@@ -158,6 +168,8 @@ _NAMES_BY_MODULE = {
     "toolglass.verdicts.verdict": ["Verdict"],
     "toolglass_adapters.dialects.base": ["Dialect"],
     "toolglass_adapters.dialects.forms": ["json_form", "text_form"],
+    "toolglass_adapters.harnesses.base": ["Harness", "SideRequest"],
+    "toolglass_adapters.harnesses.pointing": ["Launch", "Pointing"],
     "toolglass_adapters.model.codes": ["Outcome", "Blame"],
     "toolglass_adapters.model.turn": ["Reply"],
     "toolglass_adapters.stacks.base": ["Stack", "Signature", "Parser", "VersionRange", "VersionEndpoint"],

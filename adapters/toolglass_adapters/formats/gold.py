@@ -16,6 +16,8 @@ class GoldCall:
     allowed: dict[str, list[Any]]
     """For each argument, the values that are right."""
     optional: list[str] = field(default_factory=list)
+    any: list[str] = field(default_factory=list)
+    """The arguments for which every value is right."""
 
 
 @dataclass
@@ -37,7 +39,9 @@ class Gold:
 
     def as_json(self) -> JsonObject:
         calls = [
-            {"name": call.name, "allowed": call.allowed, "optional": call.optional} for call in self.calls
+            {"name": call.name, "allowed": call.allowed, "optional": call.optional}
+            | ({"any": call.any} if call.any else {})  # which leaves the keys of other cases as they are
+            for call in self.calls
         ]
         return {"calls": calls, "tools": self.tools, "nested_choices": self.nested_choices}
 

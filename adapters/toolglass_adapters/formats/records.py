@@ -24,6 +24,11 @@ _BYTE_ORDER_MARKS = (
 class RecordError(ValueError):
     """One record cannot be read. The others still can."""
 
+    def __init__(self, message: str, text: str = "") -> None:
+        super().__init__(message)
+        self.is_broken_json = text.lstrip().startswith(("{", "["))
+        """Whether the text that could not be read was at least meant as JSON."""
+
 
 def encoding_of(head: bytes) -> str:
     """A text file's encoding, from its first bytes."""
@@ -68,7 +73,7 @@ def _record(value: object) -> JsonObject | RecordError:
 def _undecodable(text: str) -> RecordError | None:
     """Bytes that are not in the file's encoding arrive as escaped surrogates."""
     if not text.isascii() and re.search("[\udc80-\udcff]", text):
-        return RecordError("it is not UTF-8; save the file as UTF-8")
+        return RecordError("it is not UTF-8; save the file as UTF-8", text)
     return None
 
 
@@ -85,7 +90,12 @@ def _from_document(text: str, line: int) -> Iterator[tuple[int, JsonObject | Rec
         try:
             value, pos = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            yield line, RecordError(f"it is not JSON, and the rest of the file was not read: {error}")
+            yield (
+                line,
+                RecordError(
+                    f"it is not JSON, and the rest of the file was not read: {error}", text[start : start + 1]
+                ),
+            )
             return
         yield line, _undecodable(text[start:pos]) or _record(value)
         line += text.count("\n", start, pos)
@@ -105,4 +115,10 @@ def json_records(lines: Iterable[str]) -> Iterator[tuple[int, JsonObject | Recor
         try:
             yield number, _undecodable(text) or _record(loads(text.removesuffix(",")))
         except ValueError as error:
-            yield number, RecordError(f"it is not JSON: {error}")
+            yield number, RecordError(f"it is not JSON: {error}", text)
+
+
+FORMATS = (
+    "Toolglass imports its own capture files, HAR files, lists of OpenAI-style messages (as tau-bench has), "
+    "SWE-agent and mini-swe-agent trajectories, Inspect logs, and OpenTelemetry GenAI spans as JSON"
+)

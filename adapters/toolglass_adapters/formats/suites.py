@@ -20,16 +20,16 @@ def _tool(spec: Any, defined: dict[str, JsonObject]) -> JsonObject:
     return as_object(tool)
 
 
-def _gold_call(found: Any) -> GoldCall:
+def read_gold_call(found: Any) -> GoldCall:
     call = lower_keys(as_object(found))
     arguments, allowed, optional = (
         call.get("arguments") or {},
         call.get("allowed") or {},
         call.get("optional") or [],
     )
-    if unknown := call.keys() - {"name", "arguments", "allowed", "optional"}:
+    if unknown := call.keys() - {"name", "arguments", "allowed", "optional", "any"}:
         raise RecordError(
-            f"a gold call has the key {min(unknown)!r}; it takes name, arguments, allowed and optional"
+            f"a gold call has the key {min(unknown)!r}; it takes name, arguments, allowed, optional and any"
         )
     if isinstance(arguments, str):
         arguments = load_object(arguments)
@@ -39,9 +39,13 @@ def _gold_call(found: Any) -> GoldCall:
         raise RecordError("allowed must give a list of values for each argument")
     values = {key: [value] for key, value in arguments.items()}
     values.update({key: values.get(key, []) + others for key, others in allowed.items()})
+    free = call.get("any") or []
+    if not isinstance(free, list) or not all(isinstance(key, str) for key in free):
+        raise RecordError("any must list the names of the arguments that may have any value")
+    values |= {key: [] for key in free if key not in values}
     if not isinstance(optional, list) or not all(isinstance(key, str) and key in values for key in optional):
-        raise RecordError("optional must list arguments that have a value in arguments or allowed")
-    return GoldCall(call["name"], values, optional)
+        raise RecordError("optional must list arguments that are in arguments, allowed or any")
+    return GoldCall(call["name"], values, optional, free)
 
 
 def _own_case(record: JsonObject, defined: dict[str, JsonObject]) -> Case:
@@ -52,7 +56,7 @@ def _own_case(record: JsonObject, defined: dict[str, JsonObject]) -> Case:
     if not isinstance(tools, list) or not isinstance(tags, dict) or not turn:
         raise RecordError("tools must be a list, tags an object, and turn a whole number from 1")
     nested = lower_keys(record["gold"]).get("nested_choices") is True
-    gold = Gold([_gold_call(call) for call in calls], [_tool(spec, defined) for spec in tools], nested)
+    gold = Gold([read_gold_call(call) for call in calls], [_tool(spec, defined) for spec in tools], nested)
     named = {key: value if isinstance(value, str) else dumps(value).decode() for key, value in tags.items()}
     return Case(required_label(record, "id"), required(record, "messages"), gold, named, turn)
 
@@ -61,6 +65,10 @@ def _checked(case: Case) -> Case:
     messages: Any = case.messages
     if not messages or not isinstance(messages, list) or not all("role" in as_object(m) for m in messages):
         raise RecordError("messages must be a list of objects that each have a role")
+    return check_gold(case)
+
+
+def check_gold(case: Case) -> Case:
     for call in case.gold.calls:
         if call.name not in case.gold.offered:
             raise RecordError(f"the gold of {case.id} calls {call.name}, which the case does not offer")
@@ -98,8 +106,10 @@ def read_cases(
 
 def _written_call(call: GoldCall) -> JsonObject:
     arguments = {key: values[0] for key, values in call.allowed.items() if values}
-    allowed = {key: values[1:] for key, values in call.allowed.items() if len(values) != 1}
-    more = {"allowed": allowed, "optional": call.optional}
+    allowed = {
+        key: values[1:] for key, values in call.allowed.items() if len(values) != 1 and key not in call.any
+    }
+    more = {"allowed": allowed, "optional": call.optional, "any": call.any}
     return {"name": call.name, "arguments": arguments, **{key: value for key, value in more.items() if value}}
 
 

@@ -53,6 +53,14 @@ class Exchange:
     """What went upstream, where the channel rewrote the request."""
     delivered_response_body: bytes = b""
     """What the harness got, where the channel may have changed the reply."""
+    client: str | None = None
+    """The name of the client key that it came with."""
+    harness: str | None = None
+    """The harness, where it is known from something other than this request."""
+    session: str | None = None
+    """For a request that names none itself."""
+    wrapped: bool = False
+    """It came through `wrap`, which sets the harness's base URL."""
     base_url: str | None = None
     """The relay's address as the harness used it, with its labels but for the channel."""
     upstream: str | None = None

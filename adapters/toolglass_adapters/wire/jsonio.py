@@ -107,3 +107,9 @@ def as_text(value: object) -> str:
 def as_count(value: object) -> int | None:
     """A count that fits any SQL integer column, or None."""
     return value if type(value) is int and 0 <= value < 2**31 else None
+
+
+def merged(base: JsonObject, over: JsonObject) -> JsonObject:
+    """One object over another, and so on for the objects in both."""
+    both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))
+    return {**base, **over, **{key: merged(base[key], over[key]) for key in both}}

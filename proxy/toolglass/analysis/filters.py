@@ -1,10 +1,14 @@
 """Which exchanges an operation looks at."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 NONE = "(none)"
 """Stands for a missing value."""
+
+
+SENDER_KEYS = ("harness", "session", "purpose", "client")
+"""What says who sent a request, and what for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,3 +20,5 @@ class Filters:
     channels: Sequence[str] = ()
     since_us: int | None = None
     until_us: int | None = None
+    senders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By the names in `SENDER_KEYS`."""

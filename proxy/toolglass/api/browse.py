@@ -18,6 +18,7 @@ from toolglass.spool.reader import BEHIND, is_behind
 from toolglass.store.query import overview
 from toolglass.store.query.exchanges import view_rows
 from toolglass.store.query.guard import recorded_decisions, review_counts
+from toolglass.store.query.runs import runs_relayed_by
 from toolglass.store.query.search import PageCursor, Search, find_episodes, find_exchanges
 from toolglass.util.text import storable
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -108,3 +109,8 @@ def pending_evidence(handle: Handle) -> int:
 def learned(handle: Handle) -> list[JsonObject]:
     keys = ("upstream", "model", "channel", "cause")
     return [{key: getattr(one, key) for key in keys} for one in lessons_in(spool_dir(handle.settings))]
+
+
+def runs_through(handle: Handle, url: str, since_us: int) -> list[str]:
+    with handle.connected() as database:
+        return runs_relayed_by(database, url, since_us)

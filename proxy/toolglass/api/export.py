@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Literal, TypeAlias, get_args
+from typing import IO, Any, Literal, TypeAlias, Unpack, get_args
 
 from toolglass.analysis.filters import Filters
-from toolglass.api.handle import Handle, filters_from
+from toolglass.api.handle import Handle, Senders, filters_from
 from toolglass.api.triples import triples
 from toolglass.errors import Option, ToolglassError
 from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import in_batches, matching_ids, view_columns, view_rows
-from toolglass.store.query.gaps import gaps_to_warn_of
-from toolglass.store.query.labels import count_labelled
+from toolglass.store.query.exported_labels import labels_to_export
+from toolglass.store.query.gaps import gaps_to_export, gaps_to_warn_of
 from toolglass.store.query.triples import paired_views
 from toolglass.util import parsing
 from toolglass.util.extras import needing_extra
@@ -25,14 +25,14 @@ from toolglass.util.jsonout import as_json, plain
 from toolglass.util.monitor import SILENT, Monitor, counted
 from toolglass.util.parsing import OneOrMore, When
 from toolglass.util.tables import write_csv
-from toolglass.util.text import count
 from toolglass_adapters.formats.captures import as_capture
+from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.wire.jsonio import JsonObject
 
 FileFormat: TypeAlias = Literal["jsonl", "csv", "parquet", "triples"]
 _INTEGERS = (
     *("turn", "attempt", "ambiguous", "streamed", "status", "tools_offered", "call_count"),
-    *("prompt_tokens", "completion_tokens", "classifier_version"),
+    *("prompt_tokens", "completion_tokens", "classifier_version", "repaired"),
 )
 
 
@@ -81,19 +81,25 @@ def _export_triples(database: Database, filters: Filters, output: Output, monito
     return ExportResult("triples", len(pairs), [])
 
 
+def _captures(
+    database: Database, filters: Filters, batches: Iterable[list[Exchange]]
+) -> Iterator[JsonObject]:
+    """Every line is an exchange, so the gaps go on the first, and an episode's reward on its own first."""
+    with database.reading() as connection:
+        gaps, episodes = gaps_to_export(connection, filters), set[str]()
+    for batch in batches:
+        with database.reading() as connection:
+            labels = labels_to_export(connection, [exchange.id for exchange in batch], episodes)
+        for exchange in batch:
+            yield as_capture(exchange) | labels.get(exchange.id, {}) | ({"gaps": gaps} if gaps else {})
+            gaps = []
+
+
 def _missing_from_captures(database: Database, filters: Filters) -> Iterator[str]:
     if ids := matching_ids(database, filters, ("pruned", "none"), only_counted=True):
         yield (
             f"The bodies of {len(ids):,} of them are not stored, so those import with no verdict. "
             "`db copy`, CSV and Parquet keep their verdicts."
-        )
-    turns, episodes = count_labelled(database, filters)
-    labels = [f"the gold of {count(turns, 'turn')}"] if turns else []
-    labels += [f"the rewards of {count(episodes, 'episode')}"] if episodes else []
-    if labels:
-        yield (
-            f"The file does not hold {' or '.join(labels)}, so rates can differ after an import. "
-            "Run `label` again there, or use `db copy`."
         )
 
 
@@ -109,15 +115,21 @@ def export(
     format: FileFormat | None = None,  # noqa: A002
     run: OneOrMore | None = None,
     model: OneOrMore | None = None,
+    channel: OneOrMore | None = None,
     since: When | None = None,
+    until: When | None = None,
     monitor: Monitor = SILENT,
+    **senders: Unpack[Senders],
 ) -> ExportResult:
     """Writes a capture file that imports back, the rows of `v_exchanges`, or a polluted run's triples.
 
     The format is by default that of the file's name, or else `jsonl`.
     """
     path = Path(output) if isinstance(output, str | os.PathLike) else None
-    chosen, filters = format or _format_by_name(path), filters_from(run, model, since=since)
+    chosen, filters = (
+        format or _format_by_name(path),
+        filters_from(run, model, channel, since, until, **senders),
+    )
     parsing.check_choice(chosen, get_args(FileFormat), "format")
     if path and self.path and path.resolve() == self.path.resolve():
         raise ToolglassError(Option("output"), f" {path} is the database itself")
@@ -128,7 +140,7 @@ def export(
         with destination(output) as file:
             if chosen == "jsonl":
                 batches = counted(monitor, "Exporting", len(ids), in_batches(database, ids))
-                _write_lines(file, map(as_capture, chain.from_iterable(batches)))
+                _write_lines(file, _captures(database, filters, batches))
             else:
                 write = _write_csv if chosen == "csv" else _write_parquet
                 write(
@@ -136,9 +148,8 @@ def export(
                     view_columns(database),
                     counted(monitor, "Exporting", len(ids), view_rows(database, ids)),
                 )
-        warnings = [
-            f"{warning} The export does not say so." for warning in gaps_to_warn_of(database, filters)
-        ]
+        said = "" if chosen == "jsonl" and ids else " The export does not say so."
+        warnings = [warning + said for warning in gaps_to_warn_of(database, filters)]
         if chosen == "jsonl":
             warnings += _missing_from_captures(database, filters)
     return ExportResult(chosen, len(ids), warnings)

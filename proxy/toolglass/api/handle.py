@@ -2,15 +2,16 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypedDict, Unpack, get_args
 
-from toolglass.analysis.filters import Filters
+from toolglass.analysis.filters import NONE, SENDER_KEYS, Filters
 from toolglass.api.connect import existing
 from toolglass.config.location import locate, spool_dir
 from toolglass.config.settings import Settings
 from toolglass.store.db.database import Database
 from toolglass.util import parsing
 from toolglass.util.parsing import OneOrMore, When
+from toolglass_adapters.harnesses.base import Purpose
 
 
 class Handle:
@@ -45,12 +46,28 @@ class Handle:
         return f"<{type(self).__name__} {self.name}>"
 
 
+class Senders(TypedDict, total=False):
+    """The filters on who sent a request, and what for."""
+
+    harness: OneOrMore | None
+    session: OneOrMore | None
+    purpose: OneOrMore | None
+    client: OneOrMore | None
+
+
 def filters_from(
     run: OneOrMore | None = None,
     model: OneOrMore | None = None,
     channel: OneOrMore | None = None,
     since: When | None = None,
     until: When | None = None,
+    **senders: Unpack[Senders],
 ) -> Filters:
+    given: dict[str, Any] = dict(senders)
+    if unknown := given.keys() - SENDER_KEYS:
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    named = {key: parsing.names(value) for key, value in given.items() if value}
+    for purpose in named.get("purpose", ()):
+        parsing.check_choice(purpose, (*get_args(Purpose), NONE), "purpose")
     times = parsing.moment_us(since), parsing.moment_us(until, "until")
-    return Filters(parsing.names(run), parsing.names(model), parsing.names(channel), *times)
+    return Filters(parsing.names(run), parsing.names(model), parsing.names(channel), *times, named)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from toolglass.api.bad_lines import BadLine, BadLines
 from toolglass.api.connect import migrated, settings_from
-from toolglass.recorder.files import load_tools, open_text
+from toolglass.recorder.files import load_tools, open_records
 from toolglass.recorder.importer import ImportDefaults, Importer
 from toolglass.util.files import FilePath, flattened
 from toolglass.util.monitor import SILENT, Monitor
@@ -21,7 +21,7 @@ class ImportResult:
     added: int
     already_stored: int
     passed_over: int
-    """The entries of a HAR file that asked no model."""
+    """The entries of a HAR file, or the samples of a log, that asked no model."""
     bad_lines: list[BadLine]
 
     def __str__(self) -> str:
@@ -43,16 +43,16 @@ def import_files(
     config: FilePath | None = None,
     monitor: Monitor = SILENT,
 ) -> list[ImportResult]:
-    """Adds the exchanges of capture, HAR or trajectory files. Importing a file twice adds nothing.
+    """Adds the exchanges of capture files, HAR files and other tools' logs. A second import adds nothing.
 
     `tools` (a file) and `model` are for trajectories that name none.
     """
     settings, results = settings_from(config, db), []
     offered = load_tools(Path(tools)) if tools else []
     for path in map(Path, flattened(files)):
-        given = ImportDefaults(path.name.partition(".")[0], run, model, offered, settings.policy)
+        given = ImportDefaults(path, run, model, offered, settings.policy)
         bad = BadLines(path, monitor)
-        with open_text(path) as file, migrated(settings) as database:
+        with open_records(path) as file, migrated(settings) as database:
             job = Importer(database, file, given, bad)
             with monitor.progress(f"Importing {path.name}", path.stat().st_size) as advance:
                 job.run(advance)

@@ -4,12 +4,13 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Unpack
 
 from toolglass.api.connect import settings_from
-from toolglass.api.handle import Handle, filters_from
+from toolglass.api.handle import Handle, Senders, filters_from
 from toolglass.config.location import locate
 from toolglass.config.plugins import load_plugins
-from toolglass.config.sections import revised
+from toolglass.config.sections import Retention, revised
 from toolglass.errors import Option, ToolglassError
 from toolglass.recorder import gold
 from toolglass.recorder import reclassify as reclassifying
@@ -22,7 +23,7 @@ from toolglass.store.query.overview import stored_so_far
 from toolglass.store.write.retention import Pruned, Pruner
 from toolglass.util.files import FilePath
 from toolglass.util.monitor import SILENT, Monitor
-from toolglass.util.parsing import OneOrMore
+from toolglass.util.parsing import OneOrMore, When
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,21 +93,35 @@ def prune(
     verdicts: str | timedelta | None = None,
     max_size: str | None = None,
     shrink: bool = False,
+    run: OneOrMore | None = None,
+    model: OneOrMore | None = None,
+    channel: OneOrMore | None = None,
+    since: When | None = None,
+    until: When | None = None,
     monitor: Monitor = SILENT,
+    **senders: Unpack[Senders],
 ) -> Pruned:
     """Drops `bodies` and then `verdicts` older than an age such as `7d`, or down to a size such as `10GB`.
 
-    What is not given is taken from the retention settings. `shrink` gives the space back.
+    What is not given is taken from the retention settings. `shrink` gives the space back. With a filter, only
+    the matching exchanges are pruned, and only by the ages that are given.
     """
     given = {"bodies": bodies, "verdicts": verdicts, "max_size": max_size}
     limits = {key: value for key, value in given.items() if value is not None}
-    retention = revised(self.settings.retention, limits, "retention")
+    filters = filters_from(run, model, channel, since, until, **senders)
+    is_filtered = filters != filters_from()
+    if is_filtered and (max_size or not limits):
+        ages = Option("bodies", "AGE"), " or ", Option("verdicts", "AGE")
+        raise ToolglassError("with a filter, give ", *ages, " and no size; an age of 1s takes all that match")
+    retention = revised(Retention() if is_filtered else self.settings.retention, limits, "retention")
     if not retention.is_set and not shrink:
         ages = Option("bodies", "AGE"), ", ", Option("verdicts", "AGE")
         raise ToolglassError("say what to prune: ", *ages, " or ", Option("max_size", "SIZE"))
     with self.connected(writable=True) as database:
         with monitor.progress("Pruning", stored_so_far(database)) as advance:
-            pruned = Pruner(database, advance).run(retention, always_sweep=True)
+            pruned = Pruner(database, advance, filters if is_filtered else None).run(
+                retention, always_sweep=True
+            )
         database.settle_deletions(shrink=shrink)
     return pruned
 

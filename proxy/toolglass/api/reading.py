@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from toolglass.analysis.detail.exchange import ExchangeDetail
-from toolglass.api.handle import Handle, filters_from
+from toolglass.api.handle import Handle, Senders, filters_from
 from toolglass.errors import DatabaseUnreachableError, ToolglassError
 from toolglass.store.db.database import Database
 from toolglass.store.db.user_sql import run_read_only
@@ -96,11 +96,12 @@ def tail(
     follow: bool = True,
     run: OneOrMore | None = None,
     model: OneOrMore | None = None,
+    **senders: Unpack[Senders],
 ) -> Iterator[JsonObject]:
     """The latest rows of `v_exchanges` with their `flags`, and with `follow` each new one, without end."""
     parsing.check_range(lines, 0, 10**9, "lines")
     with self.connected() as database:
-        follower = Follower(database, filters_from(run, model))
+        follower = Follower(database, filters_from(run, model, **senders))
         yield from _rows(database, follower.latest(lines))
         while follow:
             time.sleep(_POLL_S)

@@ -2,12 +2,12 @@
 
 from functools import cache
 from threading import Thread
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, Unpack, get_args
 
 from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.report import Report
 from toolglass.analysis.stats.intervals import warm_up
-from toolglass.api.handle import Handle, filters_from
+from toolglass.api.handle import Handle, Senders, filters_from
 from toolglass.config.sections import Scorecard, revised
 from toolglass.errors import ToolglassError
 from toolglass.store.db.database import Database
@@ -57,13 +57,14 @@ def report(
     scorecard: bool = False,
     core: OneOrMore | None = None,
     save: bool = False,
+    **senders: Unpack[Senders],
 ) -> Report:
     """Outcomes, rates with their intervals, and what went wrong, for each group of the keys in `by`.
 
     `scorecard` adds a score for each tool, of which `core` names those that matter most. `save` keeps the
     rates for the view `v_rates`.
     """
-    filters, rules = filters_from(run, model, channel, since, until), self.settings.scorecard
+    filters, rules = filters_from(run, model, channel, since, until, **senders), self.settings.scorecard
     if core:
         rules = revised(rules, {"core_tools": parsing.names(core)}, "scorecard")
     with self.connected(writable=save) as database:

@@ -33,12 +33,14 @@ from toolglass.cli.commands import (
     show,
     sql,
     tail,
+    wrap,
 )
 from toolglass.cli.options import as_flag
 from toolglass.errors import ToolglassError
 from toolglass.util.text import one_line, printable
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command(context_settings={"allow_interspersed_args": False})(wrap.wrap)
 app.command()(serve.serve)
 app.command()(demo.demo)
 app.command()(tail.tail)

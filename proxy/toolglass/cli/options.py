@@ -71,7 +71,7 @@ By = Annotated[
         metavar="KEYS",
         help="Group by these, separated by commas: stack, stack_version, model, channel, run, "
         "replay, upstream, "
-        "protocol, episode, case, suite, tool, tag:NAME.",
+        "protocol, harness, session, purpose, client, episode, case, suite, tool, tag:NAME.",
     ),
 ]
 Answers = Annotated[
@@ -86,6 +86,19 @@ Models = Annotated[
 ]
 OnlyChannels = Annotated[
     list[str] | None, typer.Option("--channel", metavar="NAME", help="Only this channel. Repeatable.")
+]
+Harnesses = Annotated[
+    list[str] | None, typer.Option("--harness", metavar="NAME", help="Only this harness. Repeatable.")
+]
+Sessions = Annotated[
+    list[str] | None, typer.Option("--session", metavar="ID", help="Only this session. Repeatable.")
+]
+Purposes = Annotated[
+    list[str] | None,
+    typer.Option("--purpose", metavar="NAME", help="Only main, subagent, title or compaction. Repeatable."),
+]
+Clients = Annotated[
+    list[str] | None, typer.Option("--client", metavar="NAME", help="Only this named client key. Repeatable.")
 ]
 Until = Annotated[str | None, typer.Option("--until", metavar="WHEN", help="Only before then.")]
 Since = Annotated[

@@ -1,4 +1,4 @@
-"""Loads the plug-ins that are installed, and adds their stacks, dialects and flags to the registries."""
+"""Loads the installed plug-ins, and registers their stacks, dialects, flags and harnesses."""
 
 import logging
 import os
@@ -21,10 +21,11 @@ from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import OUTCOMES, OUTSIDE_RATES
 from toolglass.verdicts.records import UNCHECKED, Advice, Check, Explains, Flag, Unchecked
 from toolglass.verdicts.verdict import LOADED_PLUGINS
-from toolglass_adapters import dialects, stacks
+from toolglass_adapters import dialects, harnesses, stacks
 from toolglass_adapters.dialects import Dialect
 from toolglass_adapters.dialects.base import Form, Tools
 from toolglass_adapters.dialects.cursor import Cursor
+from toolglass_adapters.harnesses.base import Harness, Purpose
 from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.turn import Call, Reply
 from toolglass_adapters.stacks import Stack
@@ -48,6 +49,7 @@ class Plugin:
     stacks: list[str] = field(default_factory=list)
     dialects: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
+    harnesses: list[str] = field(default_factory=list)
     folder: str = field(default="", repr=False)
     """Where it is installed."""
 
@@ -130,6 +132,21 @@ def _validate_stack(stack: Stack) -> None:
             raise ValueError(f"`{key}` of the stack {stack.name!r} needs one `{{}}`, and no other field")
 
 
+def _validate_harness(harness: Harness) -> None:
+    patterns = [harness.user_agent, harness.system_prompt, harness.canned_reply, harness.summary]
+    patterns += [
+        f"(?:)(?:{form})" for form in (*harness.error_forms, *harness.error_endings)
+    ]  # they are joined
+    for purpose, where, pattern in harness.side_requests:
+        if purpose not in get_args(Purpose) or where not in ("headers", "system", "last_message"):
+            raise ValueError(
+                f"the harness {harness.name!r} cannot have a side request {purpose!r} in {where!r}"
+            )
+        patterns.append(pattern)
+    for pattern in patterns:
+        re.compile(pattern)
+
+
 def _validate_flag(flag: Flag) -> None:
     is_allowed = {
         "check": callable(flag.check),
@@ -151,8 +168,8 @@ def _fields_in(template: str) -> list[str]:
 
 def _validate(part: object, taken: set[tuple[type, str]]) -> None:
     """Raises ValueError for a part that could not be registered."""
-    if not isinstance(part, Stack | Dialect | Flag):
-        raise ValueError(f"it holds a {type(part).__name__}, which is no Stack, Dialect or Flag")
+    if not isinstance(part, Stack | Dialect | Flag | Harness):
+        raise ValueError(f"it holds a {type(part).__name__}, which is no Stack, Dialect, Flag or Harness")
     kind = type(part).__name__.lower()
     if not _NAME.fullmatch(part.name):
         raise ValueError(f"the {kind} {part.name!r} needs a name of lower-case letters, digits, _ . and -")
@@ -164,17 +181,22 @@ def _validate(part: object, taken: set[tuple[type, str]]) -> None:
     elif isinstance(part, Dialect):
         if not part.forms or not all(isinstance(form, Form) and form.first_character for form in part.forms):
             raise ValueError(f"the dialect {part.name!r} needs forms, each with an opener")
+    elif isinstance(part, Harness):
+        _validate_harness(part)
     else:
         _validate_flag(part)
 
 
-def _register(part: Stack | Dialect | Flag, plugin: Plugin) -> None:
+def _register(part: Stack | Dialect | Flag | Harness, plugin: Plugin) -> None:
     if isinstance(part, Stack):
         stacks.register(_guarded_stack(part, plugin))
         plugin.stacks.append(part.name)
     elif isinstance(part, Dialect):
         dialects.register(replace(part, forms=[_guarded_form(form, part, plugin) for form in part.forms]))
         plugin.dialects.append(part.name)
+    elif isinstance(part, Harness):
+        harnesses.register(part)
+        plugin.harnesses.append(part.name)
     elif part.check:
         checks.register(_guarded_flag(part, part.check, plugin))
         plugin.flags.append(part.name)
@@ -186,6 +208,7 @@ def _load(entry: EntryPoint) -> None:
     plugin = Plugin(entry.name, version, folder=str(entry.dist.locate_file("")) if entry.dist else "")
     taken: set[tuple[type, str]] = {(Stack, name) for name in (*stacks.BY_NAME, stacks.GENERIC.name)}
     taken |= {(Dialect, name) for name in dialects.BY_NAME} | {(Flag, name) for name in (*FLAGS, *OUTCOMES)}
+    taken |= {(Harness, name) for name in harnesses.BY_NAME}
     try:
         with redirect_stdout(sys.stderr):  # a command's output may be read by a program
             found = entry.load()

@@ -117,6 +117,13 @@ class Retention(Section):
         return bool(self.bodies or self.verdicts or self.max_size)
 
 
+class Wrapped(Section):
+    """What `wrap` knows of the one command that uses its proxy."""
+
+    run: str
+    harness: str | None = None
+
+
 class RecordPolicy(Section):
     """What shapes an exchange's rows, beside its bytes. A spool file carries its own."""
 

@@ -16,9 +16,10 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from toolglass.channels import BUILT_IN, Channel
 from toolglass.channels.definition import CallFormat, Constraint
-from toolglass.config.sections import Guard, Privacy, RecordPolicy, Retention, Scorecard, problem_of
+from toolglass.config.sections import Guard, Privacy, RecordPolicy, Retention, Scorecard, Wrapped, problem_of
 from toolglass.errors import Option, ToolglassError
 from toolglass_adapters.formats.records import encoding_of
+from toolglass_adapters.wire.jsonio import load_object, merged
 
 DEFAULT_FILE = Path("toolglass.toml")
 NAMED_VALUE = re.compile(r"([\w.\-]+)=(.*)")
@@ -130,6 +131,11 @@ def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
+def _keys(value: Any) -> Any:
+    return (load_object(value) if isinstance(value, str) else None) or _split(value)
+
+
+KeyName = Annotated[str, Field(pattern=r"^[\w.@ -]{1,60}$")]
 Listed = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -163,7 +169,10 @@ class Settings(BaseSettings):
     workers: Annotated[int, Field(ge=1, le=256)] = 1
     allowed_hosts: Listed = []
     admin_token: Key | None = Field(None, repr=False)
-    client_keys: Annotated[list[Key], NoDecode, BeforeValidator(_split)] = Field([], repr=False)
+    client_keys: Annotated[list[Key] | dict[KeyName, Key], NoDecode, BeforeValidator(_keys)] = Field(
+        [], repr=False
+    )
+    """A list, or a table that gives each a name."""
     upstream_key: Key | None = Field(None, repr=False)
     """For the upstream that is given as a bare URL."""
     otlp_endpoint: Annotated[str, Field(pattern="^https?://")] | None = None
@@ -171,6 +180,13 @@ class Settings(BaseSettings):
     privacy: Privacy = Privacy()
     retention: Retention = Retention()
     scorecard: Scorecard = Scorecard()
+    wrapped: Wrapped | None = None
+
+    @property
+    def key_names(self) -> dict[str, str | None]:
+        """By each client key."""
+        keys = self.client_keys
+        return {key: name for name, key in keys.items()} if isinstance(keys, dict) else dict.fromkeys(keys)
 
     @property
     def policy(self) -> RecordPolicy:
@@ -223,11 +239,6 @@ def read_toml(path: Path, what: str = "config file") -> dict[str, Any]:
         raise ToolglassError(f"{path} is not valid TOML: {error}") from error
 
 
-def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))
-    return {**base, **over, **{key: _merged(base[key], over[key]) for key in both}}
-
-
 def _holds(source: dict[str, Any], location: list[str]) -> bool:
     section = source.get(location[0])
     return location[0] in source and (not isinstance(section, dict) or set(location[1:2]) <= section.keys())
@@ -259,7 +270,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     given = {key: value for key, value in flags.items() if value is not None}
     try:
         in_env = EnvSettingsSource(Settings)()
-        return Settings.model_validate(_merged(_merged(in_file, in_env), given))
+        return Settings.model_validate(merged(merged(in_file, in_env), given))
     except SettingsError as error:
         raise ToolglassError(f"a TOOLGLASS_ variable is not valid JSON: {error}") from error
     except ValidationError as error:

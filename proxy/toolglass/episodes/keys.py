@@ -11,6 +11,7 @@ from toolglass.verdicts import Verdict
 from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.formats.bfcl import sendable
 from toolglass_adapters.harnesses import retry_count, session_ids
+from toolglass_adapters.harnesses.reading import is_canned, resumes_from_summary
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.turn import Message, Request
 from toolglass_adapters.wire.jsonio import dumps, loads
@@ -63,6 +64,12 @@ class Keys(NamedTuple):
     response: int = 0
     previous: int = 0
     """The `response` that this request continues."""
+    without_last: int = 0
+    """The history before a last message that follows no reply: the parent's, if the harness dropped that."""
+    harness: int = 0
+    """It stands in for the session of a harness that names none."""
+    resumes: bool = False
+    """Its history starts from a summary."""
 
     @property
     def conversation(self) -> Conversation:
@@ -73,13 +80,15 @@ class Keys(NamedTuple):
 _STORED_KEYS = (
     *("thread", "setup", "history", "reply", "call", "reply_sketch", "prefix", "echo", "echo_call"),
     *("echo_sketch", "request", "retryable", "retry_count", "timed", "duration_us", "system", "dialogue"),
-    *("tools", "session", "response", "previous"),
+    *("tools", "session", "response", "previous", "without_last", "harness", "resumes"),
 )
+_RELEASED_KEYS = 21
 _stored_values = attrgetter(*_STORED_KEYS)
 
 
 def encode_keys(keys: Keys) -> str:
-    return dumps(_stored_values(keys)).decode()
+    values = _stored_values(keys)
+    return dumps(values if any(values[_RELEASED_KEYS:]) else values[:_RELEASED_KEYS]).decode()
 
 
 def decode_keys(stored: str) -> Keys:
@@ -127,6 +136,8 @@ class History(NamedTuple):
     echo_end: int
     before_echo: Hashed
     whole: Hashed
+    without_last: Hashed | None
+    """Where a user's message ends it, and follows no turn of the model."""
 
 
 class _Hashes:
@@ -185,7 +196,11 @@ def _echo_bounds(messages: list[Message]) -> tuple[int, int]:
 
 def hashed_history(messages: list[Message]) -> History:
     (start, end), hashes = _echo_bounds(messages), _Hashes()
-    return History(start, end, hashes.after(messages[:start]), hashes.after(messages[start:]))
+    before_echo, roles = hashes.after(messages[:start]), [message.role for message in messages[-2:]]
+    if roles not in (["user", "user"], ["tool", "user"]):
+        return History(start, end, before_echo, hashes.after(messages[start:]), None)
+    without_last = hashes.after(messages[start:-1])
+    return History(start, end, before_echo, hashes.after(messages[-1:]), without_last)
 
 
 def _first_call_id(message: Message) -> str:
@@ -228,7 +243,15 @@ def link_keys(verdict: Verdict, hashed: History) -> Keys:
     thread = _named(exchange.run, exchange.episode, *session)
     scope = thread.to_bytes(8)
     previous = _key(scope + b"response" + _encoded(request.previous_id)) if request.previous_id else 0
-    start, end = (0, 0) if labelled else (hashed.echo_start, hashed.echo_end)
+    is_linked = not labelled and facts.purpose not in (
+        "title",
+        "compaction",
+    )  # those are episodes of their own
+    has_echo = (
+        is_linked and hashed.echo_end and not is_canned(facts.harness, request.messages[hashed.echo_end - 1])
+    )
+    start, end = (hashed.echo_start, hashed.echo_end) if has_echo else (0, 0)
+    shorter = hashed.without_last if is_linked else None
     before = (hashed.before_echo.system ^ hashed.before_echo.dialogue ^ thread ^ previous or 1) if end else 0
     system, dialogue, _ = hashed.whole
     history, tools = (system ^ dialogue ^ thread ^ previous) or 1, _tools_key(*request.tools)
@@ -259,4 +282,9 @@ def link_keys(verdict: Verdict, hashed: History) -> Keys:
         session=thread if session else 0,
         response=_key(scope + b"response" + _encoded(reply.id)) if reply.id else 0,
         previous=previous,
+        without_last=shorter.system ^ shorter.dialogue ^ thread ^ previous if shorter else 0,
+        harness=_named(thread, facts.harness.name, exchange.session)
+        if facts.harness and is_linked and not session
+        else 0,
+        resumes=is_linked and resumes_from_summary(facts.harness, request.messages),
     )

@@ -43,20 +43,33 @@ Earlier: TypeAlias = Callable[[int, Node], Sequence[Node]]
 """The `NEAREST` latest nodes that are filed under a key and started before the given one, oldest first."""
 
 
+def _session_to_resume(keys: Keys) -> int:
+    """Where to look for the parent of a history that may have been compacted."""
+    return keys.session or keys.harness if keys.resumes else keys.session if keys.prefix else 0
+
+
 def filed_under(keys: Keys) -> set[int]:
     """The index entries of an exchange. A negative key marks one that looks for the positive one."""
     retry = keys.request if keys.retryable else 0
     if keys.thread:
         return {keys.thread, retry} - {0}
-    wanted = (keys.prefix, keys.echo_call, keys.previous, keys.session if keys.prefix else 0)
-    return {keys.history, keys.call, keys.response, keys.session, retry, *(-key for key in wanted)} - {0}
+    wanted = (keys.prefix, keys.echo_call, keys.previous, keys.without_last, _session_to_resume(keys))
+    return {
+        keys.history,
+        keys.call,
+        keys.response,
+        keys.session,
+        keys.harness,
+        retry,
+        *(-key for key in wanted),
+    } - {0}
 
 
 def dependents(keys: Keys) -> set[int]:
     """The keys under which to find later exchanges whose placement this one can change."""
     if keys.thread:
         return {keys.thread}
-    offered = (keys.history, keys.call, keys.response, keys.session, keys.prefix)
+    offered = (keys.history, keys.call, keys.response, keys.session, keys.harness, keys.prefix)
     return {keys.history if keys.retryable else 0, *(-key for key in offered)} - {0}
 
 
@@ -93,8 +106,19 @@ def _candidates(node: Node, earlier: Earlier) -> Iterator[tuple[str, list[Node]]
     keys = node.keys
     if keys.previous:
         yield "response_id", list(earlier(keys.previous, node)[-1:])
-    if not keys.prefix:
-        return
+    if keys.without_last:  # some harnesses drop a reply that they cannot use, and say so in a new message
+        yield (
+            "history",
+            [one for one in earlier(keys.without_last, node) if one.keys.tools == keys.tools][-1:],
+        )
+    if keys.prefix:
+        yield from _by_the_echo(node, earlier)
+    if session := _session_to_resume(keys):  # side requests, such as for a title, offer other tools
+        yield "session", [other for other in earlier(session, node) if other.keys.tools == keys.tools][-1:]
+
+
+def _by_the_echo(node: Node, earlier: Earlier) -> Iterator[tuple[str, list[Node]]]:
+    keys = node.keys
     issuers = earlier(keys.echo_call, node) if keys.echo_call else []
     # Ids recur across episodes, so the rest of the history has to agree.
     yield "call_id", [other for other in issuers if other.keys.history == keys.prefix]
@@ -104,11 +128,6 @@ def _candidates(node: Node, earlier: Earlier) -> Iterator[tuple[str, list[Node]]
     # The harness edited its history. An id that was issued once, with the same reply, still bridges that.
     if len(issuers) == 1 and issuers[0].keys.reply == keys.echo:
         yield "call_id", list(issuers)
-    if keys.session:  # a compacted history. Side requests, such as for a title, offer other tools
-        yield (
-            "session",
-            [other for other in earlier(keys.session, node) if other.keys.tools == keys.tools][-1:],
-        )
 
 
 def _break_tie(node: Node, tied: list[Node], earlier: Earlier) -> Node:
@@ -134,8 +153,6 @@ def place(node: Node, earlier: Earlier) -> Placement:
         last = max(earlier(keys.thread, node), key=lambda o: (o.placement.turn, o.order), default=None)
         turn, parent_id = (last.placement.turn + 1, last.id) if last else (1, None)
         return Placement(labelled_episode_id(keys), turn, 1, parent_id, "label")
-    if not keys.prefix and not keys.previous:
-        return Placement(node.id)
     for rule, found in _candidates(node, earlier):
         if found:
             parent = found[0] if len(found) == 1 else _break_tie(node, found, earlier)
@@ -143,7 +160,9 @@ def place(node: Node, earlier: Earlier) -> Placement:
             return Placement(
                 before.episode_id, before.turn + 1, 1, parent.id, rule, len(found) > 1 or rule == "session"
             )
-    return Placement(node.id, linked_by="mid_conversation")
+    return Placement(
+        node.id, linked_by="mid_conversation" if keys.prefix or keys.previous or keys.resumes else "first"
+    )
 
 
 def labelled_episode_id(keys: Keys) -> str:

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import IO, NamedTuple, cast
 
 from toolglass.errors import Option, ToolglassError
+from toolglass.recorder.archives import ZIP_MARK, samples_in
 from toolglass_adapters.formats import bfcl, rewards
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.formats.records import RecordError, encoding_of, json_records
@@ -29,7 +31,9 @@ OnBadLine = Callable[[int, str], None]
 
 @dataclass(frozen=True, slots=True)
 class TextFile:
-    lines: io.TextIOWrapper
+    lines: IO[str]
+    data: IO[bytes]
+    """The same, as bytes."""
     digest: bytes
     position: Callable[[], int]
     """How many of the file's bytes have been read."""
@@ -50,9 +54,25 @@ def open_text(path: Path) -> Iterator[TextFile]:
             encoding = encoding_of(head)
             data.seek(0)
             with io.TextIOWrapper(data, encoding, errors="surrogateescape") as lines:
-                yield TextFile(lines, digest, raw.tell)
+                yield TextFile(lines, cast(IO[bytes], data), digest, raw.tell)
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         raise ToolglassError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+class RecordFile(NamedTuple):
+    records: Iterator[tuple[int, JsonObject | RecordError]]
+    digest: bytes
+    position: Callable[[], int]
+
+
+@contextmanager
+def open_records(path: Path) -> Iterator[RecordFile]:
+    """A file to import: JSON records, or an archive of them."""
+    with open_text(path) as file:
+        is_archive = file.data.read(len(ZIP_MARK)) == ZIP_MARK
+        file.data.seek(0)
+        records = samples_in(file.data, path) if is_archive else json_records(file.lines)
+        yield RecordFile(records, file.digest, file.position)
 
 
 def _answers(path: Path, given: Path | None) -> Callable[[str], JsonObject | None]:

@@ -15,7 +15,7 @@ from toolglass_adapters.model.exchange import BODIES, Exchange
 from toolglass_adapters.model.observation import WITNESSED, Observation
 from toolglass_adapters.wire.codings import decode_body
 
-_NAMES = ("model", "finish_reason", "stack", "stack_version", "fix")
+_NAMES = ("model", "finish_reason", "stack", "stack_version", "fix", "session")
 _SPAN_HEADERS = ("traceparent",)
 
 log = logging.getLogger(__name__)
@@ -103,6 +103,7 @@ def _with_texts_of(item: ExchangeRows, clean: ExchangeRows | None) -> None:
     """
     row = item.verdict
     row.last_message = clean.verdict.last_message if clean else None
+    row.first_message = clean.verdict.first_message if clean else None
     row.content = clean.verdict.content if clean else None
     row.error = clean.verdict.error if clean else None
     if clean and clean.verdict.cause == row.cause:

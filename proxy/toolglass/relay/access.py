@@ -1,6 +1,6 @@
 """Who may use a port, and with which key a request goes on. Pure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from hmac import compare_digest
@@ -71,13 +71,17 @@ def is_cross_site(headers: RawHeaders) -> bool:
     return origin is not None and origin.partition(b"://")[2] != value_of(headers, b"host")
 
 
-def _is_among(value: bytes, keys: Sequence[bytes]) -> bool:
+def _is_among(value: bytes, keys: Iterable[bytes]) -> bool:
     given = value[7:].strip() if value[:7].lower() == b"bearer " else value
     return sum(compare_digest(given, key) for key in keys) > 0
 
 
 def headers_with_a_key(
-    headers: RawHeaders, keys: Sequence[bytes], names: Iterable[bytes] = _KEY_HEADERS
+    headers: RawHeaders, keys: Collection[bytes], names: Iterable[bytes] = _KEY_HEADERS
 ) -> set[str]:
     """The names of those that hold one of the keys."""
     return {name.decode() for name, value in headers if name in names and _is_among(value, keys)}
+
+
+def name_of_key(headers: RawHeaders, names: Mapping[bytes, str | None]) -> str | None:
+    return next((name for key, name in names.items() if name and headers_with_a_key(headers, [key])), None)

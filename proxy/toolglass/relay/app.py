@@ -37,11 +37,12 @@ class Relay:
             Channels(settings),
             int(settings.max_body_mb * 2**20),
             Hosts(settings),
-            [key.encode() for key in settings.client_keys],
+            {key.encode(): name for key, name in settings.key_names.items()},
             settings.guard,
             self.witness,
             LessonFiles(self._spool.directory),
             settings.replay_timeout,
+            settings.wrapped,
         )
         self._rotating = asyncio.create_task(self._rotate())
         return self

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from toolglass.config.sections import Guard
+from toolglass.config.sections import Guard, Wrapped
 from toolglass.relay.access import Hosts
 from toolglass.relay.routing import Channels, Router
 from toolglass.relay.upstream import UpstreamPool
@@ -17,8 +17,10 @@ class RelayContext:
     channels: Channels
     max_body: int
     hosts: Hosts
-    client_keys: list[bytes]
+    client_keys: dict[bytes, str | None]
+    """Each with its name."""
     guard: Guard
     witness: Witness
     lessons: LessonFiles
     replay_timeout: float
+    wrapped: Wrapped | None

@@ -16,7 +16,7 @@ REQUEST, RESPONSE, SENT, DELIVERED = range(len(BODIES))
 _HELD_BYTES = 2**20
 _OF_THE_REQUEST = (
     *("method", "path", "query", "request_headers", "base_url", "upstream", "upstream_url"),
-    *("channel", "run", "episode", "case", "probe", "replay_of"),
+    *("channel", "run", "episode", "case", "probe", "replay_of", "client", "harness", "session", "wrapped"),
 )
 
 

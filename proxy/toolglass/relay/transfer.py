@@ -4,7 +4,7 @@ from functools import cached_property
 
 from toolglass.channels import Channel
 from toolglass.relay import headers
-from toolglass.relay.access import headers_with_a_key
+from toolglass.relay.access import headers_with_a_key, name_of_key, value_of
 from toolglass.relay.auto import Auto
 from toolglass.relay.context import RelayContext
 from toolglass.relay.downstream import Downstream
@@ -19,6 +19,8 @@ from toolglass_adapters.protocols import error_shape_for, protocol_for
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.credentials import mask_headers, mask_query
 from toolglass_adapters.wire.jsonio import as_text, dumps, load_object
+
+UPGRADE_REQUIRED = 426
 
 
 class Transfer:
@@ -44,6 +46,8 @@ class Transfer:
         self._auto: Auto | None = None
         self._queue: ReplayQueue | None = None
         self._wants_witness = shared.witness.is_default
+        if wrapped := shared.wrapped:
+            recording.note(wrapped=True, run=wrapped.run, session=wrapped.run, harness=wrapped.harness)
         if labels:
             recorded = labels.keys() - {"upstream", "witness"}
             recording.note(**{name.replace("-", "_"): labels[name] for name in recorded})
@@ -75,6 +79,8 @@ class Transfer:
         self._body = await self._downstream.read(shared.max_body if whole else 0)
         try:
             route, channel = self._choose()
+            if self._offers_a_websocket():
+                raise RelayError(UPGRADE_REQUIRED, "no_websocket", "there is no WebSocket here; use HTTP")
             if protocol and channel.name in shared.guard.enforce:
                 await enforce(shared.guard, protocol, self._body, self._headers)
             if protocol:
@@ -104,6 +110,13 @@ class Transfer:
                     "bad_client_key", "it has none of the relay's client keys as its API key", 401
                 )
             self._headers = [pair for pair in self._headers if pair[0] not in used]
+            self._recording.note(client=name_of_key(given, shared.client_keys))
+
+    def _offers_a_websocket(self) -> bool:
+        """One for a generation API. The relay cannot carry it, and only a 426 ends Codex's retries."""
+        if self._method != "GET" or not protocol_for("POST", self._target.path):
+            return False
+        return (value_of(self._downstream.scope["headers"], b"upgrade") or b"").lower() == b"websocket"
 
     @cached_property
     def _model(self) -> str | None:
@@ -132,6 +145,9 @@ class Transfer:
         recording.note_reply(error.status, reply_headers)
         recording.note(own_reply=True)
         recording.add(RESPONSE, body)
-        recording.finish("refused" if refused else "transport_error", message)
+        if error.status == UPGRADE_REQUIRED:  # nothing failed
+            recording.finish("complete")
+        else:
+            recording.finish("refused" if refused else "transport_error", message)
         await self._downstream.start_reply(error.status, reply_headers, body_is_ready=True)
         await self._downstream.end_reply(body)

@@ -43,16 +43,22 @@ def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], blame: B
     if is_on_one or not (facts.protocol and is_about_tools) or blame == Blame.HARNESS:
         return None
     base, api = facts.exchange.base_url or _USUAL_BASE_URL, facts.protocol.base_path
-    auto = f"have Toolglass repair it: set `base_url` to `{base}/channel/auto{api}`"
+    setting = (facts.harness and facts.harness.settings.get("base_url")) or "`base_url`"
+
+    def channel(name: str) -> str:
+        return f"`--channel {name}`" if facts.exchange.wrapped else f"`{base}/channel/{name}{api}`"
+
+    step = "give `toolglass wrap` the option" if facts.exchange.wrapped else f"set {setting} to"
+    auto = f"have Toolglass repair it: {step} {channel('auto')}"
     mangled = blame == Blame.STACK and (FlagName.CALL_ALTERED in flags or FlagName.CALL_DROPPED in flags)
     unseen = FlagName.TOOLS_DROPPED in flags
     if outcome == Outcome.TEXT_CALL and not (unseen or mangled) and facts.request.choice != "none":
-        only = f"`{base}/channel/rescue{api}` only restores such calls."
+        only = f"{channel('rescue')} only restores such calls."
         return None if facts.has(Trait.RESTORES) else f"{auto}. {only}"
     swallowed = FlagName.OUTPUT_SWALLOWED in flags and outcome != Outcome.TRUNCATED
     lost = blame != Blame.MODEL and (swallowed or outcome in (Outcome.GATED, Outcome.SERVER_PARSE_FAILURE))
     if lost or unseen or mangled:
-        return f"{auto}. `{base}/channel/text{api}` always offers the tools as text."
+        return f"{auto}. {channel('text')} always offers the tools as text."
     return f"{auto}." if FlagName.TOOLS_SKIPPED in flags else None
 
 
@@ -74,6 +80,17 @@ def _may_be_cut(facts: Facts) -> bool:
     return bool(ends_early and facts.sent.max_tokens and facts.said is None)
 
 
+def _in_the_harness(diagnosis: Diagnosis, facts: Facts, outcome: Outcome) -> str | None:
+    """The harness's own name for the setting that a fix speaks of."""
+    settings, title = (facts.harness.settings, facts.harness.title) if facts.harness else ({}, "")
+    if _is_too_long(diagnosis, facts):
+        return settings.get("context") and f"In {title}, set {settings['context']} to the same size."
+    is_cut = diagnosis.cause in (Outcome.TRUNCATED, FlagName.LENGTH_MASKED) or outcome == Outcome.TRUNCATED
+    found = settings.get("max_tokens") if is_cut and not facts.runs_on else None
+    found = settings.get("timeout") if outcome == Outcome.CLIENT_ABORT else found
+    return found and f"In {title}, that is {found}."
+
+
 def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Collection[str]) -> Diagnosis:
     """The diagnosis with a fix: what to change, or else the command that would settle it."""
     if diagnosis.blame is None:
@@ -93,4 +110,5 @@ def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Col
     elif outcome == Outcome.SERVER_PARSE_FAILURE and _may_be_cut(facts):
         limit = f"The request's limit of {facts.sent.max_tokens} tokens may have cut the call off"
         remedy = f"{limit}: try a larger `max_tokens`. {remedy}"
+    remedy = " ".join(filter(None, (remedy, _in_the_harness(diagnosis, facts, outcome))))
     return diagnosis._replace(remedy=remedy, workaround=_workaround(facts, outcome, flags, diagnosis.blame))

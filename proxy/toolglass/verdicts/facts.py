@@ -8,9 +8,11 @@ from toolglass.util.text import one_line
 from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass.verdicts.said import Said, read_said
 from toolglass.verdicts.unasked_calls import tools_called_unasked
-from toolglass_adapters import stacks
+from toolglass_adapters import harnesses, stacks
 from toolglass_adapters.dialects import beside, read_text, without_reasoning
 from toolglass_adapters.formats.gold import Gold
+from toolglass_adapters.harnesses.base import Harness, Purpose
+from toolglass_adapters.harnesses.reading import purpose_of
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation, ObservationKind
@@ -54,6 +56,8 @@ class Facts:
     known_error: stacks.KnownError | None = None
     stack_name: str | None = None
     stack_version: str | None = None
+    harness: Harness | None = None
+    purpose: Purpose = "main"
 
     @property
     def stack(self) -> stacks.Stack | None:
@@ -198,4 +202,9 @@ def facts_of(exchange: Exchange, gold: Gold | None = None) -> Facts:
         except UndecodableError as error:
             facts.unreadable = f"a body could not be decoded: {error}"
     _identify_stack(facts)
+    headers = exchange.request_headers
+    facts.harness = harnesses.recognise(headers, facts.request) or harnesses.BY_NAME.get(
+        exchange.harness or ""
+    )
+    facts.purpose = purpose_of(facts.harness, headers, facts.request)
     return facts

@@ -1,8 +1,9 @@
 """Whether a tool's result reports an error. Only its ends are read: its middle is the tool's data."""
 
 import re
+from functools import cache
 
-from toolglass_adapters.harnesses import HARNESSES
+from toolglass_adapters import harnesses
 from toolglass_adapters.model.turn import Message
 from toolglass_adapters.wire.jsonio import as_object, load_object
 
@@ -24,10 +25,17 @@ _GENERAL = (
     r"(?i:(?:the )?(?:old_?)?(?:string|str|text)(?: to replace)? (?:was )?not found)",
     r"[\w./-]{1,40}: [^\n]{0,200}: (?:command not found|No such file or directory|Permission denied)\s*\Z",
 )
-_STARTS = re.compile("|".join([*_GENERAL, *(form for one in HARNESSES for form in one.error_forms)]))
-_ENDINGS = re.compile(rf"(?:{'|'.join(form for one in HARNESSES for form in one.error_endings)})\s*\Z")
 _EXIT_KEYS = ("returncode", "return_code", "exit_code", "exitCode")
 _EXIT_FIRST = re.compile(rf"""\{{\s*["'](?:{"|".join(_EXIT_KEYS)})["']: ?-?[1-9]""")
+
+
+@cache
+def _patterns(_harness_count: int) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """For a result's start and its end. The count is the cache's key: plug-ins only ever add harnesses."""
+    known = harnesses.BY_NAME.values()
+    starts = [*_GENERAL, *(f"(?:{form})" for one in known for form in one.error_forms)]
+    endings = [form for one in known for form in one.error_endings]
+    return re.compile("|".join(starts)), re.compile(rf"(?:{'|'.join(endings)})\s*\Z")
 
 
 def _object_reports_error(text: str) -> bool:
@@ -49,4 +57,5 @@ def reports_error(result: Message) -> bool:
     text = result.text.removeprefix(_AS_PARTS)
     if text.startswith("{") and _object_reports_error(text):
         return True
-    return bool(_STARTS.match(text, 0, _END) or _ENDINGS.search(text, max(0, len(text) - _END)))
+    starts, endings = _patterns(len(harnesses.BY_NAME))
+    return bool(starts.match(text, 0, _END) or endings.search(text, max(0, len(text) - _END)))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from toolglass.analysis.filters import NONE, Filters
+from toolglass.analysis.filters import NONE, SENDER_KEYS, Filters
 from toolglass.analysis.reports.tasks import TASK_STAGES
 from toolglass.analysis.scoring.turn import STAGES
 from toolglass.api.browse import PageCursor, Search
@@ -60,6 +60,10 @@ class Scope(_Query):
     run: list[str] = []
     model: list[str] = []
     channel: list[str] = []
+    harness: list[str] = []
+    session: list[str] = []
+    purpose: list[str] = []
+    client: list[str] = []
     since: str | None = Field(
         None, description="An age such as 30m, 12h or 7d, an ISO date or time in UTC, or `all`"
     )
@@ -70,7 +74,8 @@ class Scope(_Query):
         return None if self.since == "all" else self.since
 
     def filters(self) -> Filters:
-        return filters_from(self.run, self.model, self.channel, self.start, self.until)
+        senders = {name: getattr(self, name) for name in SENDER_KEYS}
+        return filters_from(self.run, self.model, self.channel, self.start, self.until, **senders)
 
 
 class ReportQuery(Scope):
@@ -111,7 +116,7 @@ class SearchQuery(Scope):
     limit: int = Field(50, ge=1, le=1000)
 
     def search(self) -> Search:
-        names = ("model", "channel", "outcome", "stage", "cause", "guard", *_AS_THEY_ARE)
+        names = ("model", "channel", "outcome", "stage", "cause", "guard", *SENDER_KEYS, *_AS_THEY_ARE)
         keys: dict[str, list[Any]] = {name: getattr(self, name) for name in names}
         by_title = {stack.title: stack.name for stack in STACKS}
         keys["stack"] = [by_title.get(one, one) for one in self.stack]

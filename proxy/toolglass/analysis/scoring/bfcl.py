@@ -106,7 +106,10 @@ def _call_fits(made: ParsedCall, wanted: GoldCall, gold: Gold) -> bool:
     return all(
         key in properties
         and key in wanted.allowed
-        and _value_fits(value, properties[key], _choices(gold, wanted, key, properties[key]))
+        and (
+            key in wanted.any
+            or _value_fits(value, properties[key], _choices(gold, wanted, key, properties[key]))
+        )
         for key, value in given.items()
     )
 

@@ -71,7 +71,8 @@ def matches(calls: Sequence[ParsedCall], gold: Gold) -> bool:
 
     def fits(made: ParsedCall, wanted: GoldCall) -> bool:
         return has_right_names(made, wanted) and all(
-            any(_equal(value, right, gold.nested_choices) for right in wanted.allowed[key])
+            key in wanted.any
+            or any(_equal(value, right, gold.nested_choices) for right in wanted.allowed[key])
             for key, value in made.arguments.items()
         )
 

@@ -57,6 +57,15 @@ def prune(
     shrink: Annotated[
         bool, typer.Option("--shrink", help="Then rewrite the files, to give the space back.")
     ] = False,
+    run: options.Runs = None,
+    model: options.Models = None,
+    channel: options.OnlyChannels = None,
+    harness: options.Harnesses = None,
+    session: options.Sessions = None,
+    purpose: options.Purposes = None,
+    client: options.Clients = None,
+    since: options.Since = None,
+    until: options.Until = None,
     db: options.Db = None,
     output: options.FormatOption = Format.TABLE,
     config: options.Config = None,
@@ -65,7 +74,20 @@ def prune(
     from toolglass.cli.output import print_counts
 
     pruned = toolglass.open(db, config=config).prune(
-        bodies=bodies, verdicts=verdicts, max_size=max_size, shrink=shrink, monitor=TERMINAL
+        bodies=bodies,
+        verdicts=verdicts,
+        max_size=max_size,
+        shrink=shrink,
+        run=run,
+        model=model,
+        channel=channel,
+        since=since,
+        until=until,
+        harness=harness,
+        session=session,
+        purpose=purpose,
+        client=client,
+        monitor=TERMINAL,
     )
     print_counts({f"{name}_dropped": number for name, number in asdict(pruned).items()}, output)
 

@@ -33,7 +33,13 @@ def export(
     db: options.Db = None,
     run: options.Runs = None,
     model: options.Models = None,
+    channel: options.OnlyChannels = None,
+    harness: options.Harnesses = None,
+    session: options.Sessions = None,
+    purpose: options.Purposes = None,
+    client: options.Clients = None,
     since: options.Since = None,
+    until: options.Until = None,
     config: options.Config = None,
 ) -> None:
     """Write exchanges out: as a capture file that imports back, or as CSV or Parquet."""
@@ -44,7 +50,13 @@ def export(
         format=output.value if output else None,
         run=run,
         model=model,
+        channel=channel,
         since=since,
+        until=until,
+        harness=harness,
+        session=session,
+        purpose=purpose,
+        client=client,
         monitor=TERMINAL,
     )
     note(f"Exported {count(done.written, 'triple' if done.format == 'triples' else 'exchange')}.")

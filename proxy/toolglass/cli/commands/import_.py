@@ -11,7 +11,11 @@ from toolglass.cli.progress import TERMINAL
 
 def import_(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Captures, HAR files or trajectories.")
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="Captures, HAR files, or logs of SWE-agent, mini-swe-agent, Inspect or OpenTelemetry.",
+        ),
     ],
     db: options.Db = None,
     run: Annotated[str | None, typer.Option(metavar="NAME", help="Put the exchanges in this run.")] = None,

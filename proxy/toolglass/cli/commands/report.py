@@ -29,6 +29,10 @@ def report(
     run: options.Runs = None,
     model: options.Models = None,
     channel: options.OnlyChannels = None,
+    harness: options.Harnesses = None,
+    session: options.Sessions = None,
+    purpose: options.Purposes = None,
+    client: options.Clients = None,
     since: options.Since = None,
     until: options.Until = None,
     rule: Annotated[
@@ -77,6 +81,10 @@ def report(
         scorecard=scorecard or layout is Layout.HTML,
         core=core,
         save=save,
+        harness=harness,
+        session=session,
+        purpose=purpose,
+        client=client,
     )
     if built.saved_as:
         note(f"Saved in v_rates as report {built.saved_as}.")

@@ -28,6 +28,10 @@ def tail(
     follow: Annotated[bool, typer.Option(help="Go on until Ctrl-C.")] = True,
     run: options.Runs = None,
     model: options.Models = None,
+    harness: options.Harnesses = None,
+    session: options.Sessions = None,
+    purpose: options.Purposes = None,
+    client: options.Clients = None,
     output: options.FormatOption = Format.TABLE,
     config: options.Config = None,
 ) -> None:
@@ -39,7 +43,18 @@ def tail(
 
     store = toolglass.open(db, config=config)
     with suppress(KeyboardInterrupt):
-        rows = _flushing(store.tail(lines=lines, follow=follow, run=run, model=model))
+        rows = _flushing(
+            store.tail(
+                lines=lines,
+                follow=follow,
+                run=run,
+                model=model,
+                harness=harness,
+                session=session,
+                purpose=purpose,
+                client=client,
+            )
+        )
         if output in (Format.CSV, Format.MD):
             print_rows(exchange_columns(store), (list(row.values()) for row in rows), output)
         else:

@@ -51,6 +51,9 @@ def print_summary(detail: ExchangeDetail) -> None:
         place = f"turn {row['turn']}, attempt {row['attempt']}, linked by {row['linked_by']}"
         labelled("episode", f"{detail.exchange.episode or row['episode_id']}: {place}")
     labelled("run", row["run"])
+    labelled("harness", row["harness"] and f"{row['harness']}, for {row['purpose']}")
+    labelled("session", row["session"])
+    labelled("client", row["client"])
     labelled("probe", row["probe"] and f"sent by {row['probe']}, and outside all rates")
     labelled("replay of", row["replay_of"])
     labelled("bodies", _BODY_STATES.get(row["body_state"]))

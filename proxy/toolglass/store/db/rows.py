@@ -12,6 +12,7 @@ from toolglass.util import clock
 from toolglass.util.text import clip, storable
 from toolglass.verdicts import VERSION, Verdict
 from toolglass.verdicts.calls import CheckedCall
+from toolglass_adapters.harnesses.reading import first_message, session_of
 from toolglass_adapters.model.exchange import BODIES, Exchange
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.wire.jsonio import dumps, loads
@@ -61,6 +62,7 @@ def recorded_values(exchange: Exchange) -> Values:
         "case_id": _name(exchange.case),
         "upstream": _name(exchange.upstream),
         "channel": _name(exchange.channel),
+        "client": _name(exchange.client),
         "via": _name(exchange.via),
         "avoids": _name(exchange.avoids),
         "probe": _name(exchange.probe),
@@ -121,6 +123,10 @@ class VerdictRow:
     said_from: str | None
     basis: str
     repaired: int
+    harness: str | None
+    session: str | None
+    purpose: str | None
+    first_message: str | None
 
 
 class GuardRow(NamedTuple):
@@ -228,6 +234,10 @@ def _verdict_row(verdict: Verdict, keys: Keys | None, digest: TurnDigest | None)
         said_from=verdict.said_from,
         basis=verdict.basis,
         repaired=int(verdict.repaired),
+        harness=_name(facts.harness.name if facts.harness else facts.exchange.harness),
+        session=_name(session_of(facts.harness, facts.exchange.request_headers) or facts.exchange.session),
+        purpose=facts.purpose if facts.protocol else None,
+        first_message=_name(first_message(facts.harness, request.messages)),
     )
 
 

@@ -91,6 +91,10 @@ exchanges = Table(
     Column("via", Text),
     Column("repaired", SmallInteger, nullable=False, server_default="0"),
     Column("avoids", Text),
+    Column("harness", Text),
+    Column("session", Text),
+    Column("purpose", Text),
+    Column("client", Text),
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
     Index("exchanges_episode_id", "episode_id", "profile", "retried", "id"),
@@ -120,6 +124,7 @@ details = Table(
     Column("guard_reason", Text),
     Column("said", Text),
     Column("turn_digest", Text),  # JSON: see `episodes.digest`
+    Column("first_message", Text),
 )
 
 calls = Table(

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, Select, and_, case, cast, func, literal, select, true
 
-from toolglass.analysis.filters import NONE, Filters
+from toolglass.analysis.filters import NONE, SENDER_KEYS, Filters
 from toolglass.errors import ToolglassError
 from toolglass.store.db import schema
 from toolglass.store.db.schema import E, case_tags, cases, exchanges, scores, task_results
@@ -26,6 +26,7 @@ _IN_PROFILE = {
     "protocol": E.protocol,
 }
 _DIMENSIONS = _IN_PROFILE | {"episode": func.coalesce(E.episode_name, E.episode_id)}
+_DIMENSIONS |= {name: E[name] for name in SENDER_KEYS}
 _GOLD_DIMENSIONS = {
     "case": func.coalesce(scores.c.case_id, E.case_id),
     "suite": cases.c.suite,
@@ -44,7 +45,8 @@ def at_time(at_us: int) -> ColumnElement[Any]:
 
 def passing(filters: Filters) -> ColumnElement[bool]:
     """The condition that an exchange passes the filters."""
-    chosen = ((E.run, filters.runs), (E.model, filters.models), (E.channel, filters.channels))
+    chosen = [(E.run, filters.runs), (E.model, filters.models), (E.channel, filters.channels)]
+    chosen += [(E[name], values) for name, values in filters.senders.items()]
     conditions = [is_among(column, values) for column, values in chosen if values]
     if filters.since_us is not None:
         conditions.append(E.started_at >= at_time(filters.since_us))

@@ -1,5 +1,7 @@
 """Finds the gaps in the record that bear on a report."""
 
+from dataclasses import asdict
+
 from sqlalchemy import Connection, select
 
 from toolglass.analysis.filters import Filters
@@ -9,11 +11,12 @@ from toolglass.store.db.schema import gaps
 from toolglass.store.query.filters import at_time, is_among
 from toolglass.util import clock
 from toolglass_adapters.model.gap import ANY_RUN, Gap
+from toolglass_adapters.wire.jsonio import JsonObject
 
 
-def gaps_in(connection: Connection, filters: Filters) -> list[Gap]:
+def _by_source(connection: Connection, filters: Filters) -> list[tuple[str, Gap]]:
     """What was lost has no known model or channel, so those filters rule nothing out."""
-    query = select(gaps.c.run, gaps.c.cause, gaps.c.first_at, gaps.c.last_at, gaps.c.lost)
+    query = select(gaps.c.source, gaps.c.run, gaps.c.cause, gaps.c.first_at, gaps.c.last_at, gaps.c.lost)
     if filters.runs:
         query = query.where(is_among(gaps.c.run, [*filters.runs, ANY_RUN]))
     if filters.since_us is not None:
@@ -21,9 +24,18 @@ def gaps_in(connection: Connection, filters: Filters) -> list[Gap]:
     if filters.until_us is not None:
         query = query.where(gaps.c.first_at < at_time(filters.until_us))
     return [
-        Gap(run, cause, clock.stored_us(first), clock.stored_us(last), lost)
-        for run, cause, first, last, lost in connection.execute(query.order_by(gaps.c.first_at))
+        (source, Gap(run, cause, clock.stored_us(first), clock.stored_us(last), lost))
+        for source, run, cause, first, last, lost in connection.execute(query.order_by(gaps.c.first_at))
     ]
+
+
+def gaps_in(connection: Connection, filters: Filters) -> list[Gap]:
+    return [gap for _, gap in _by_source(connection, filters)]
+
+
+def gaps_to_export(connection: Connection, filters: Filters) -> list[JsonObject]:
+    """Each keeps its source, so that importing it twice counts it once."""
+    return [{"source": source, **asdict(gap)} for source, gap in _by_source(connection, filters)]
 
 
 def gaps_to_warn_of(database: Database, filters: Filters) -> list[str]:

@@ -5,7 +5,6 @@ from sqlalchemy import case, func, select
 from toolglass.analysis.filters import Filters
 from toolglass.analysis.scoring.labels import Episode, RecordedTurn
 from toolglass.episodes.keys import decode_keys
-from toolglass.store.db import schema
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import E, details
 from toolglass.store.query.filters import passing
@@ -37,16 +36,3 @@ def recorded_episodes(database: Database, filters: Filters) -> list[Episode]:
     )
     with database.reading() as connection:
         return [Episode(*row) for row in connection.execute(query)]
-
-
-def count_labelled(database: Database, filters: Filters) -> tuple[int, int]:
-    """How many turns have gold, and how many episodes have a reward."""
-    turns = select(func.count()).where(E.id.in_(select(schema.scores.c.exchange_id)))
-    episodes = select(func.count(E.episode_id.distinct())).where(
-        E.episode_id.in_(select(schema.rewards.c.episode_id))
-    )
-    with database.reading() as connection:
-        return (
-            connection.execute(turns.where(passing(filters))).scalar_one(),
-            connection.execute(episodes.where(passing(filters))).scalar_one(),
-        )

@@ -31,6 +31,10 @@ _EPISODE = (
     "usable",
     "linked_by",
     "reward",
+    "harness",
+    "session",
+    "purpose",
+    "first_message",
 )
 
 

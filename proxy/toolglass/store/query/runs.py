@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from toolglass.analysis.filters import Filters
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, exchanges, rewards, scores, snapshots, task_results
+from toolglass.store.db.schema import E, details, exchanges, rewards, scores, snapshots, task_results
+from toolglass.store.query.filters import passing
 
 
 class RunExchange(NamedTuple):
@@ -65,3 +67,14 @@ def snapshot_changes(connection: Connection, first: Collection[str], second: Col
         shared = {key for key, _ in before if key} & {key for key, _ in after}
         changes += [words.format(key) for key in sorted(shared & {key for key, _ in before ^ after})]
     return changes
+
+
+def runs_relayed_by(database: Database, url: str, since_us: int) -> list[str]:
+    """The runs of the requests to a model that came through the relay at this address."""
+    query = select(E.run).distinct().join(details, details.c.exchange_id == E.id)
+    came_there = details.c.wire.contains(f'"base_url":"{url}', autoescape=True)
+    query = query.where(
+        passing(Filters(since_us=since_us)), E.protocol.is_not(None), E.run.is_not(None), came_there
+    )
+    with database.reading() as connection:
+        return sorted(connection.scalars(query))

@@ -6,13 +6,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, LargeBinary, Table, case, cast, exists, func, select, true
 
+from toolglass.analysis.filters import Filters
 from toolglass.config.sections import Retention, size_in_bytes
 from toolglass.store.db import schema
 from toolglass.store.db.bodies import sweep_segments
 from toolglass.store.db.bulk import execute_many, select_in
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import E, calls, details, exchanges, flags, observations, task_results
-from toolglass.store.query.filters import at_time
+from toolglass.store.query.filters import at_time, passing
 from toolglass.util import clock
 from toolglass.util.batches import batched
 from toolglass.util.monitor import Advance, unwatched
@@ -29,7 +30,7 @@ _SEGMENT_BYTES = 60
 _HAS_TEXT = E.body_state != "pruned"
 _WITH_TEXT = ("request_headers", "response_headers", "query", "error")
 _TEXTS = {
-    details: ("last_message", "content", "error", "wire", "said"),
+    details: ("first_message", "last_message", "content", "error", "wire", "said"),
     calls: ("arguments", "unparsed"),
     observations: ("text", "reply"),
 }
@@ -53,7 +54,9 @@ def _drop_text(connection: Connection, ids: list[str]) -> None:
             "oversize": True
         }
         rewritten.append((cause and meaning_of(cause), dumps(kept).decode(), exchange_id))
-    cleared = ", ".join(f"{name} = NULL" for name in (*BODIES, "last_message", "content", "error", "said"))
+    cleared = ", ".join(
+        f"{name} = NULL" for name in (*BODIES, "first_message", "last_message", "content", "error", "said")
+    )
     execute_many(
         connection, f"UPDATE details SET {cleared}, reason = ?, wire = ? WHERE exchange_id = ?", rewritten
     )
@@ -119,12 +122,15 @@ def stored_bytes(connection: Connection) -> int:
 
 
 class Pruner:
-    def __init__(self, database: Database, progress: Advance = unwatched) -> None:
-        self._database, self._progress, self.pruned = database, progress, Pruned()
+    def __init__(
+        self, database: Database, progress: Advance = unwatched, only: Filters | None = None
+    ) -> None:
+        self._database, self._progress, self._only, self.pruned = database, progress, only, Pruned()
 
     def _oldest(self, where: ColumnElement[bool], limit: int | None = None) -> list[str]:
         with self._database.reading() as connection:
-            return list(connection.scalars(select(E.id).where(where).order_by(E.started_at).limit(limit)))
+            query = select(E.id).where(where, passing(self._only) if self._only else true())
+            return list(connection.scalars(query.order_by(E.started_at).limit(limit)))
 
     def _apply(self, change: Callable[[Connection, list[str]], None], ids: list[str]) -> None:
         """Changes exchanges in short transactions, so that a recorder gets its turn."""
@@ -171,7 +177,7 @@ class Pruner:
             if age:
                 cutoff = max(0, clock.now_us() - (age_us(age) or 0))
                 self._apply(change, self._oldest(where & (E.started_at < at_time(cutoff))))
-                if change is _delete:
+                if change is _delete and self._only is None:
                     with self._database.writing() as connection:
                         connection.execute(
                             schema.gaps.delete().where(schema.gaps.c.last_at < at_time(cutoff))

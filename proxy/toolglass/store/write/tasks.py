@@ -1,6 +1,6 @@
 """Keeps the results of executable tasks, which become their episodes' rewards."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import select
 
@@ -13,6 +13,15 @@ from toolglass.store.query.cases import SPOILED
 from toolglass.store.write.gold import save_cases
 from toolglass.util.text import clip, storable
 from toolglass_adapters.formats.gold import Case
+
+
+def restore_task_results(database: Database, results: Mapping[str, tuple[Case, list[object]]]) -> None:
+    """Stores exported results, which are by episode id."""
+    with database.writing() as connection:
+        save_cases(connection, [case for case, _ in results.values()])
+        delete_in(connection, "DELETE FROM task_results WHERE episode_id IN ({})", results)
+        rows = [(episode_id, case.key, *values) for episode_id, (case, values) in results.items()]
+        insert_rows(connection, schema.task_results, rows)
 
 
 def save_task_result(

@@ -34,6 +34,7 @@ def flags_of(facts: Facts, outcome: Outcome) -> tuple[dict[str, str], list[str]]
             raised[name] = detail
     if from_transcript and not facts.calls:
         unchecked.append(FlagName.TOOLS_DROPPED)
-    if not all(checked.schema_checked for checked in facts.calls):
+    lacks_schemas = from_transcript and not any(tool.schema for tool in facts.request.tools.values())
+    if not all(checked.schema_checked and not lacks_schemas for checked in facts.calls):
         unchecked.append(Outcome.INVALID_ARGUMENTS)
     return raised, unchecked

@@ -1,0 +1,103 @@
+"""Inspect's logs. Each sample is an episode, and each of its model events an exchange."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from toolglass_adapters.formats.logged import LoggedEpisode, capture, chat_call, chat_reply
+from toolglass_adapters.formats.records import RecordError, label, required_label
+from toolglass_adapters.protocols.base import text_of
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text
+
+_ATTACHMENT = "attachment://"
+_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_FINISHES = {"max_tokens": "length", "model_length": "length", "content_filter": "content_filter"}
+
+
+def is_inspect_log(record: JsonObject) -> bool:
+    return "task" in as_object(record.get("eval"))
+
+
+def is_inspect_sample(record: JsonObject) -> bool:
+    return "epoch" in record and isinstance(record.get("events"), list)
+
+
+def _attached(value: Any, attachments: JsonObject) -> Any:
+    """Long texts are stored once, and referred to."""
+    if isinstance(value, str) and value.startswith(_ATTACHMENT):
+        return attachments.get(value.removeprefix(_ATTACHMENT), value)
+    if isinstance(value, dict):
+        return {key: _attached(item, attachments) for key, item in value.items()}
+    return [_attached(item, attachments) for item in value] if isinstance(value, list) else value
+
+
+def _as_chat(message: JsonObject) -> JsonObject:
+    content, error = message.get("content"), as_text(as_object(message.get("error")).get("message"))
+    chat: JsonObject = {
+        "role": message.get("role"),
+        "content": f"Error: {error}" if error else text_of(content),
+    }
+    if reasoning := "".join(as_text(part.get("reasoning")) for part in as_objects(content)):
+        chat["reasoning_content"] = reasoning
+    if calls := as_objects(message.get("tool_calls")):
+        # For arguments that did not parse, it keeps only its own error.
+        chat["tool_calls"] = [
+            chat_call(one.get("id"), one.get("function"), one.get("parse_error") or one.get("arguments"))
+            for one in calls
+        ]
+    return chat | ({"tool_call_id": message["tool_call_id"]} if message.get("tool_call_id") else {})
+
+
+def _input(event: JsonObject, pool: list[JsonObject]) -> list[JsonObject]:
+    """Newer logs keep each message once, and give an event's as ranges."""
+    try:
+        ranges = [pool[start:end] for start, end in event.get("input_refs") or ()]
+    except (TypeError, ValueError) as error:
+        raise RecordError("an event's input_refs are not pairs of numbers") from error
+    return as_objects(event.get("input")) or [message for part in ranges for message in part]
+
+
+def _model_events(sample: JsonObject) -> Iterator[JsonObject]:
+    """Those of the model under test. A scorer may ask a model too."""
+    for event in as_objects(sample.get("events")):
+        if event.get("event") == "span_begin" and event.get("type") in ("scorers", "scorer"):
+            return
+        if event.get("event") == "step" and event.get("type") == "scorer":
+            return
+        if event.get("event") == "model":
+            yield event
+
+
+def _capture(event: JsonObject, messages: list[JsonObject], attachments: JsonObject) -> JsonObject:
+    output, tools = (_attached(event.get(key), attachments) for key in ("output", "tools"))
+    choice, usage = (
+        next(iter(as_objects(as_object(output).get("choices"))), {}),
+        as_object(as_object(output).get("usage")),
+    )
+    specs = [
+        {key: one.get(key) for key in ("name", "description", "parameters")} for one in as_objects(tools)
+    ]
+    tokens = [usage.get("input_tokens"), usage.get("output_tokens")] if usage else []
+    reply = chat_reply(
+        _as_chat(as_object(choice.get("message"))), _FINISHES.get(as_text(choice.get("stop_reason"))), tokens
+    )
+    if error := as_text(event.get("error")) or as_text(as_object(output).get("error")):
+        reply = {"error": {"message": error}}
+    return capture(
+        event.get("model"), messages, specs, reply, started_at=event.get("timestamp"), harness="inspect"
+    )
+
+
+def _reward(sample: JsonObject) -> object:
+    """The first scorer's, if that is a grade, a number or a truth value."""
+    value = next((as_object(one).get("value") for one in as_object(sample.get("scores")).values()), None)
+    return _GRADES.get(value) if isinstance(value, str) else value if isinstance(value, int | float) else None
+
+
+def read_sample(sample: JsonObject) -> LoggedEpisode:
+    attachments, task = as_object(sample.get("attachments")), required_label(sample, "id")
+    pool = as_objects(as_object(sample.get("events_data")).get("messages"))
+    captures = [
+        _capture(event, [_as_chat(_attached(one, attachments)) for one in _input(event, pool)], attachments)
+        for event in _model_events(sample)
+    ]
+    return LoggedEpisode(f"{task}-{label(sample, 'epoch') or 1}", captures, _reward(sample), task)

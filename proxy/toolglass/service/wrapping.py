@@ -1,0 +1,174 @@
+"""`wrap`: runs one command through a proxy of its own."""
+
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from logging.handlers import BufferingHandler
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import urlsplit
+
+from toolglass.analysis.reports.report import Report
+from toolglass.api import browse
+from toolglass.config.plugins import load_plugins
+from toolglass.errors import NotFoundError, Option, ToolglassError
+from toolglass.service import proxy as proxy_module
+from toolglass.service.foreground import run_in_foreground
+from toolglass.service.proxy import Proxy
+from toolglass.service.settings import service_settings
+from toolglass.util import clock, parsing
+from toolglass.util.clock import now_us
+from toolglass.util.files import FilePath
+from toolglass.util.monitor import SILENT, Monitor
+from toolglass.util.parsing import OneOrMore
+from toolglass_adapters import harnesses
+from toolglass_adapters.formats.records import is_label
+from toolglass_adapters.harnesses.base import Harness
+from toolglass_adapters.harnesses.pointing import Launch, sdk_variables
+
+_LOOPBACK = "127.0.0.1"
+_CONNECT_S = 2
+
+
+class CommandNotFoundError(NotFoundError):
+    """There is no such program."""
+
+
+@dataclass(frozen=True, slots=True)
+class WrapResult:
+    """What came of a wrapped command."""
+
+    status: int
+    """The command's exit status. If a signal ended it, 128 and that signal's number."""
+    runs: list[str]
+    """Those that its requests to a model were recorded under: one, unless it labels them itself."""
+    report: Report | None
+    """None if it sent no request to a model."""
+    advice: str | None
+    """What to set, if it sent none."""
+
+
+def _read(path: PurePath) -> str:
+    try:
+        return Path(path).expanduser().read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return ""
+
+
+def _not_through_a_web_proxy(environment: Mapping[str, str]) -> dict[str, str]:
+    if not any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
+        return {}
+    listed = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
+    return (
+        {}
+        if _LOOPBACK in listed
+        else dict.fromkeys(("no_proxy", "NO_PROXY"), f"{listed},{_LOOPBACK}".lstrip(","))
+    )
+
+
+def _run_pointed(command: Sequence[str], url: str, upstream: str, model: str | None) -> int:
+    harness, place = harnesses.launched_by(command)
+    program, arguments = command[: place + 1], list(command[place + 1 :])
+    with TemporaryDirectory(prefix="toolglass-") as folder:
+        launch = Launch(url, upstream, model, arguments, os.environ, Path.cwd(), Path(folder), _read)
+        pointing = (harness.point if harness and harness.point else sdk_variables)(launch)
+        for name, text in pointing.files.items():
+            Path(folder, name).write_text(text)
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        words = [*program, *pointing.before, *arguments[:end], *pointing.after, *arguments[end:]]
+        try:
+            return run_in_foreground(
+                words, {**os.environ, **_not_through_a_web_proxy(os.environ), **pointing.environment}
+            )
+        except OSError as error:
+            raise ToolglassError(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+@contextmanager
+def _warnings_held() -> Iterator[None]:
+    """The proxy's warnings wait, since a full-screen interface would be drawn over."""
+    log, held = proxy_module.log, BufferingHandler(1000)
+    log.addHandler(held)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(held)
+        log.propagate = True
+        for record in held.buffer:
+            log.handle(record)
+
+
+def _silence_of(upstream: str) -> str | None:
+    parts = urlsplit(upstream)
+    try:
+        socket.create_connection(
+            (parts.hostname, parts.port or socket.getservbyname(parts.scheme)), _CONNECT_S
+        ).close()
+    except OSError as error:
+        return f"The upstream {upstream} is not answering ({error.strerror or error}). Is the server running?"
+    return None
+
+
+def _what_to_set(harness: Harness | None, upstream: str) -> str:
+    serve = f"run `toolglass serve --upstream {upstream} --witness`"
+    if harness and "base_url" in harness.settings:
+        choose = (
+            "Give `wrap` a `--model`, in case it chose a model elsewhere. Or "
+            if harness.point
+            else "For it, "
+        )
+        setting = harness.settings["base_url"]
+        return f"{choose}{serve}, and in {harness.title} set {setting} to the URL that it prints."
+    return (
+        "It was given OPENAI_BASE_URL, ANTHROPIC_BASE_URL and OLLAMA_HOST. If it reads none of those, "
+        f"{serve}, and set its own base URL to the one that prints."
+    )
+
+
+def wrap(
+    command: Sequence[str],
+    upstream: OneOrMore | None = None,
+    *,
+    model: str | None = None,
+    channel: str | None = None,
+    witness: bool = True,
+    run: str | None = None,
+    db: FilePath | None = None,
+    config: FilePath | None = None,
+    monitor: Monitor = SILENT,
+) -> WrapResult:
+    """Runs a command, such as a coding agent, through a proxy of its own, and reports on its traffic.
+
+    The command gets this process's terminal. None of its own files is changed.
+    """
+    command = parsing.names(command)
+    if not command or not shutil.which(command[0]):
+        raise CommandNotFoundError(
+            f"there is no command {command[0]!r} to run" if command else "give a command"
+        )
+    load_plugins()
+    harness, _ = harnesses.launched_by(command)
+    name = run or f"{harness.name if harness else 'wrap'}-{time.strftime('%m%d-%H%M%S')}-{os.getpid()}"
+    if not is_label(name):
+        raise ToolglassError(Option("run"), " must be short, printable text")
+    own: dict[str, Any] = {
+        "host": _LOOPBACK,
+        "port": 0,
+        "admin_port": 0,
+        "wrapped": {"run": name, "harness": harness and harness.name},
+    }
+    settings = service_settings(upstream, config, db=db, channel=channel, witness=witness, **own)
+    address, began_us = next(iter(settings.named_upstreams().values())).address, now_us()
+    if silence := _silence_of(address):
+        monitor.note(silence)
+    with _warnings_held(), Proxy(settings) as proxy:
+        status = _run_pointed(command, proxy.url, address, model)
+    if not (runs := browse.runs_through(proxy, proxy.url, began_us)):
+        return WrapResult(status, [], None, " ".join(filter(None, (_what_to_set(harness, address), silence))))
+    return WrapResult(status, runs, proxy.report(run=runs, since=clock.iso(began_us)), None)
