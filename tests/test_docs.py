@@ -85,3 +85,9 @@ def test_the_python_examples_read_the_data(capsys):
     shown = capsys.readouterr().out
     assert "hit_delivered" in shown
     assert "valid_call" in shown
+
+
+def test_the_help_of_sql_lists_every_view(sqlite_db):
+    record(sqlite_db)
+    views = {row["name"] for row in sql(sqlite_db, "SELECT name FROM sqlite_master WHERE type = 'view'")}
+    assert set(re.findall(r"v_\w+", cli("sql", "--help").out)) == views

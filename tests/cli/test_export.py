@@ -58,7 +58,7 @@ def test_an_export_imports_back_to_the_same_rows(filled, tmp_path, name):
     assert (tmp_path / name).stat().st_mode & 0o077 == 0
 
 
-def test_an_export_says_that_gold_and_rewards_stay_behind(db, tmp_path):
+def test_an_export_carries_gold_and_rewards(db, tmp_path):
     made = [exchange(case="a", episode="e", run="r"), exchange(reply=assistant("No."), case="b", run="r")]
     record(db, [*made, exchange(run="unlabelled")])
     suite = write_lines(tmp_path / "s.jsonl", [case("a", "x", "db1"), case("b", "y")])
@@ -70,12 +70,29 @@ def test_an_export_says_that_gold_and_rewards_stay_behind(db, tmp_path):
     def fidelity(store):
         return report(store, "--run", "r")["groups"][0]["fidelity"]["pooled"]
 
-    assert (fidelity(db), fidelity("copy.db")) == (1, 0.5)  # only gold knows that the prose was right
-    for labels in (suite, rewards):
-        assert cli("label", labels, "--db", "copy.db").status == 0
+    assert (fidelity(db), fidelity("copy.db")) == (1, 1)  # only gold knows that the prose was right
     assert report("copy.db") == report(db, "--run", "r")
-    assert "the gold of 2 turns or the rewards of 1 episode" in " ".join(said.split())
-    assert cli("export", "--db", db, "--run", "unlabelled").err == "Exported 1 exchange.\n"
+    assert said == "Exported 2 exchanges.\n"
+
+
+def test_gold_can_take_any_value_for_an_argument_also_after_an_export(sqlite_db, tmp_path):
+    calls = {"a": '{"host": "db1", "tries": 9}', "b": '{"host": "db1"}', "c": '{"host": "db2", "tries": 1}'}
+    record(
+        sqlite_db,
+        [exchange(reply=assistant(None, call(arguments=one)), case=key) for key, one in calls.items()],
+    )
+    gold = {"calls": [{"name": "ping", "arguments": {"host": "db1"}, "any": ["tries"]}]}
+    suite = write_lines(tmp_path / "s.jsonl", [case(key, key) | {"gold": gold} for key in calls])
+    assert cli("label", suite, "--db", sqlite_db).status == 0
+    cli("export", "--db", sqlite_db, "-o", "x.jsonl")
+    cli("import", "x.jsonl", "--db", "copy.db")
+    for db in (sqlite_db, "copy.db"):
+        assert [row["correct"] for row in sql(db, "SELECT correct FROM v_scores ORDER BY case_id")] == [
+            1,
+            0,
+            0,
+        ]
+        assert "tries = any value" in cli("show", "last", "--db", db).out
 
 
 def test_csv_and_parquet_hold_the_view(filled, tmp_path):

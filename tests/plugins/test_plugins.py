@@ -60,8 +60,18 @@ def test_it_is_listed(installed):
             "stacks": ["acme-serve"],
             "dialects": ["acme"],
             "flags": ["placeholder_argument"],
+            "harnesses": ["acme-agent"],
         }
     ]
+
+
+def test_its_harness_is_recognised_and_pointed(installed, sqlite_db, upstream, tmp_path):
+    headers = {"User-Agent": "acme-agent/1", "X-Acme-Session": "s1"}
+    row, _ = imported(sqlite_db, calling("ping", host="db1"), request_headers=headers)
+    assert (row["harness"], row["session"], row["purpose"]) == ("acme-agent", "s1", "main")
+    (tmp_path / "acme").symlink_to(shutil.which("echo"))
+    ran = cli_process("wrap", "--upstream", upstream.url, "--", tmp_path / "acme", "go")
+    assert re.fullmatch(r"go --endpoint http://127.0.0.1:\d+/v1\n", ran.out)
 
 
 def test_its_dialect_is_judged_in_serve_and_restored_by_rescue(installed, upstream, db, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import wire
-from tests.support.running import Serve
+from tests.support.running import Serve, cli, report
 
 TOKEN = {"authorization": "Bearer admin-secret"}
 
@@ -103,3 +103,16 @@ def test_cross_site_writes_are_refused(locked, headers, status):
         locked.client.post(locked.admin + "/api/eval", json={"turns": 1}, headers=TOKEN | headers).status_code
         == status
     )
+
+
+def test_a_named_key_is_recorded_by_its_name(upstream, sqlite_db, tmp_path):
+    config = 'version_lookup = false\n[client_keys]\nci = "one-secret"\nlaptop = "two-secret"\n'
+    with Serve(sqlite_db, tmp_path, "--upstream", upstream.url, config=config) as serve:
+        for key in ("one", "two", "two"):
+            assert serve.chat(headers={"authorization": f"Bearer {key}-secret"}).status_code == 200
+        assert serve.stop() == 0
+    assert {one["client"]: one["turns"] for one in report(sqlite_db, "--by", "client")["groups"]} == {
+        "ci": 1,
+        "laptop": 2,
+    }
+    assert "-secret" not in cli("export", "--db", sqlite_db, "--client", "ci").out

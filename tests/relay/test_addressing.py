@@ -119,3 +119,9 @@ def test_the_version_is_looked_up_once_and_makes_no_row(sqlite_db, tmp_path, ups
         "smollm2 on Ollama 0.24.0: the server refused all 8 requests because the model's template has no "
         "tool support. The model never ran, so fidelity is undefined, not 0%."
     )
+
+
+def test_a_websocket_offer_gets_the_426_that_makes_codex_fall_back(proxy, upstream):
+    reply = proxy.client.get("/v1/responses", headers={"connection": "Upgrade", "upgrade": "websocket"})
+    assert (reply.status_code, upstream.requests) == (426, [])
+    assert (proxy.row(reply)["outcome"], proxy.row(reply)["blame"]) == ("passthrough", None)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice, zip_longest
+from itertools import islice
 
 from toolglass_adapters import harnesses
 from toolglass_adapters.harnesses.base import Harness, Purpose
@@ -25,7 +25,8 @@ def session_of(harness: Harness | None, headers: Headers) -> str | None:
 def purpose_of(harness: Harness | None, headers: Headers, request: Request) -> Purpose:
     if not (harness and harness.side_requests and request.messages):
         return "main"
-    first, last = request.messages[0], request.messages[-1]
+    first = request.messages[0]
+    last = next((one for one in reversed(request.messages) if one.role != "system"), first)
     texts = {
         "headers": "\n".join(f"{name}: {value}" for name, value in headers),
         "system": first.text[:_START] if first.role == "system" else "",
@@ -40,7 +41,12 @@ def purpose_of(harness: Harness | None, headers: Headers, request: Request) -> P
 def is_canned(harness: Harness | None, message: Message) -> bool:
     """Whether the harness wrote an assistant message itself."""
     pattern = harness and harness.canned_reply
-    return bool(pattern and not message.calls and re.fullmatch(pattern, message.text.strip()))
+    return bool(
+        pattern
+        and message.role == "assistant"
+        and not message.calls
+        and re.fullmatch(pattern, message.text.strip())
+    )
 
 
 def _without_context(text: str) -> str:
@@ -57,10 +63,12 @@ def resumes_from_summary(harness: Harness | None, messages: Sequence[Message]) -
 
 
 def first_message(harness: Harness | None, messages: Sequence[Message]) -> str:
-    """The first thing that the user said, without the context that the harness puts before it."""
+    """What the user said first, without the context and examples that the harness puts before it."""
     opening = messages[:_OPENING]
-    pairs = zip_longest(opening, opening[1:])
+    canned = [place for place, one in enumerate(opening) if is_canned(harness, one)]
     texts = [
-        one.text for one, after in pairs if one.role == "user" and not (after and is_canned(harness, after))
+        one.text
+        for place, one in enumerate(opening)
+        if one.role == "user" and place + 1 not in canned and place >= min(canned, default=0)
     ]
     return next(filter(None, map(_without_context, texts)), texts[0] if texts else "")

@@ -1,4 +1,4 @@
-"""An example plug-in, with a dialect, a stack and a flag."""
+"""An example plug-in, with a dialect, a stack, a flag and a harness."""
 
 import toolglass
 from toolglass import Blame, Outcome
@@ -58,4 +58,20 @@ FLAG = toolglass.Flag(
     advice="review",
 )
 
-PARTS = [DIALECT, STACK, FLAG]
+
+def point(launch):
+    return toolglass.Pointing(after=["--endpoint", launch.base_url])
+
+
+HARNESS = toolglass.Harness(
+    name="acme-agent",
+    title="Acme Agent",
+    user_agent="acme-agent/",
+    session_headers=["x-acme-session"],
+    side_requests=[toolglass.SideRequest("title", "system", "^Name this chat")],
+    settings={"max_tokens": "`--reply-limit`"},
+    commands=["acme"],
+    point=point,
+)
+
+PARTS = [DIALECT, STACK, FLAG, HARNESS]

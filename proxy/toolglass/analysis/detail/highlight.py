@@ -60,7 +60,8 @@ def marked_arguments(checked: CheckedCall) -> Marked:
 def _gold_lines(call: JsonObject) -> list[str]:
     def line(name: str, values: list[object]) -> str:
         mark = "?" if name in call["optional"] else ""
-        return f"  {name}{mark} = " + " | ".join(as_json(value, None) for value in values)
+        right = ["any value"] if name in call.get("any", ()) else [as_json(value, None) for value in values]
+        return f"  {name}{mark} = " + " | ".join(right)
 
     return [call["name"], *(line(name, values) for name, values in call["allowed"].items())]
 
