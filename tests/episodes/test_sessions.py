@@ -5,7 +5,9 @@ import pytest
 from tests.support.running import cli, record, report, sql
 from tests.support.wire import assistant, call, exchange, request, result, user
 
-EPISODES = "SELECT harness, session, purpose, exchanges, linked_by, first_message FROM v_episodes ORDER BY started_at"
+EPISODES = """
+    SELECT harness, session, purpose, exchanges, linked_by, first_message FROM v_episodes ORDER BY started_at
+"""
 
 
 def system(text):

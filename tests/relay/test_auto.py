@@ -345,3 +345,18 @@ def test_attempts_keep_their_marks_through_an_export(upstream):
     Path("out.jsonl").write_bytes(cli("export", "--db", "t.db").raw)
     assert cli("import", "out.jsonl", "--db", "copy.db").status == 0
     assert attempts("copy.db") == before
+
+
+@pytest.mark.parametrize(("frame", "via"), [("<user>{}<assistant>", "text"), ("{}", "constrained")])
+def test_the_hint_reaches_a_model_whose_template_has_no_system_message(upstream, frame, via):
+    def model(prompt):
+        written = PING if via == "text" else '{"name": "ping", "arguments": {"host": "db1"}}'
+        return written if "Check that a host answers" in prompt else ""
+
+    stack = Stack("ollama", "gate", model=model)
+    stack.render = lambda body: "".join(
+        frame.format(one["content"]) for one in body["messages"] if one["role"] != "system"
+    )
+    with auto(upstream, stack) as proxy:
+        assert [calls_in(ask(proxy)) for _ in range(2)] == [DELIVERED] * 2
+    assert [attempt[0] for attempt in attempts()] == ["native", via, via]

@@ -88,37 +88,41 @@ class Auto:
                 own = [] if attempt.channel == "raw" else attempt.observations  # a completion notes its own
                 attempt.recording.release({"observations": list(map(asdict, own))} if own else {})
 
-    def _first_that_carries(self, channels: Iterable[str]) -> tuple[str, Rewrite] | None:
+    async def _first_that_carries(self, channels: Iterable[str]) -> tuple[str, Rewrite] | None:
+        tried = {attempt.channel for attempt in self._attempts}
         for name in channels:
-            is_tried = any(attempt.channel == name for attempt in self._attempts)
-            if not is_tried and (name != "raw" or self._planner.may_use_raw):
-                with suppress(RefusalError):
-                    return name, self._sender.rewrite(BUILT_IN["rescue" if name == "native" else name])
+            if name in tried or (name == "raw" and not self._planner.may_use_raw):
+                continue
+            for channel in await self._planner.forms_of(name):
+                via = name if name == "native" else channel.name
+                if via not in tried:
+                    with suppress(RefusalError):
+                        return via, self._sender.rewrite(channel)
         return None
 
     async def _until_it_works(self, start: Start) -> None:
-        found = self._first_that_carries((start.channel, *_ORDER))
+        found = await self._first_that_carries((start.channel, *_ORDER))
         while found:
             try:
                 attempt = await self._try(*found, start)
             except RelayError as error:
-                if not (found := self._instead_of_raw(error)):
+                if not (found := await self._instead_of_raw(error)):
                     await self._give_up(error)
                 continue
             if attempt is None:
                 return
             wanted = attempt.repair.channels if isinstance(attempt.repair, AskAgain) else ()
-            if found := self._first_that_carries(wanted):
+            if found := await self._first_that_carries(wanted):
                 attempt.recording.note(withheld=True)
                 attempt.recording.finish("complete")
             else:
                 await self._deliver()
 
-    def _instead_of_raw(self, error: RelayError) -> tuple[str, Rewrite] | None:
+    async def _instead_of_raw(self, error: RelayError) -> tuple[str, Rewrite] | None:
         """Only asking the stack shows some of what `raw` cannot do."""
         if not (isinstance(error, RefusalError) and self._attempts[-1].channel == "raw"):
             return None
-        if found := self._first_that_carries(_ORDER):
+        if found := await self._first_that_carries(_ORDER):
             self._planner.may_use_raw, refused = False, self._attempts.pop().recording
             refused.note(withheld=True, own_reply=True)
             refused.finish("refused", error.message)

@@ -2,17 +2,27 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from toolglass.channels import BUILT_IN
+from toolglass.channels.definition import Channel
 from toolglass.channels.raw import ChatRequest
 from toolglass.relay.refusals import RefusalError
 from toolglass.relay.sender import Sender
 from toolglass.relay.witness import pairing_of
 from toolglass.spool.lessons import Lesson, LessonFiles
 from toolglass.util.clock import now_us
-from toolglass.witness.foresight import lacks_tools, with_a_call, writes_bare_values
+from toolglass.witness.foresight import (
+    lacks_roles,
+    lacks_system_message,
+    lacks_tools,
+    with_a_call,
+    with_a_system_message,
+    writes_bare_values,
+)
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Request
@@ -100,6 +110,26 @@ class Planner:
             if prompt or not self._sender.client.was_turned_away:
                 known[self._model] = prompt is not None and writes_bare_values(prompt.text)
         return known.get(self._model, False)
+
+    async def _template_lacks(self, lacks: Callable[[str], bool]) -> bool:
+        stack, known = self._profile.stack, self._profile.prompts
+        if stack and (self._model, lacks) not in known:
+            prompt = await self._rendered(stack, ChatRequest(CHAT, with_a_system_message(self._model)))
+            if prompt or not self._sender.client.was_turned_away:
+                for test in (lacks_system_message, lacks_roles):
+                    known[self._model, test] = prompt is not None and test(prompt.text)
+        return known.get((self._model, lacks), False)
+
+    async def forms_of(self, name: str) -> list[Channel]:
+        """A channel as it suits the model's template, the best form first."""
+        channel = BUILT_IN["rescue" if name == "native" else name]
+        if not channel.drops_tools:
+            return [channel]
+        needs_a_grammar = name == "text" and await self._template_lacks(lacks_roles)
+        forms = [BUILT_IN["constrained"], channel] if needs_a_grammar else [channel]
+        if await self._template_lacks(lacks_system_message):
+            return [replace(one, hint_place="user") for one in forms]
+        return forms
 
     async def start(self) -> Start:
         lesson, stack = await self.recall(), await self._sender.stack()

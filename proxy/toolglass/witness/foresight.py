@@ -9,6 +9,7 @@ from toolglass_adapters.wire.jsonio import JsonObject
 
 _TOOL = Tool("note", "Keep a note", {"type": "object", "properties": {"text": {"type": "string"}}})
 _CALL = Call("note", {"text": "Hi"}, id="a1b2c3d4e")
+_SYSTEM_TEXT, _USER_TEXT = "Keep replies short.", "Name a colour."
 
 
 def lacks_tools(request: Request, prompt: str) -> bool:
@@ -33,3 +34,17 @@ def writes_bare_values(prompt: str) -> bool:
         if (call.name, call.arguments) == (_CALL.name, _CALL.arguments)
     )
     return any(call.untyped for call in found)
+
+
+def with_a_system_message(model: str) -> JsonObject:
+    """A request of Chat Completions whose prompt shows what the template makes of roles."""
+    return write_request(Request(model, [Message("system", _SYSTEM_TEXT), Message("user", _USER_TEXT)]))
+
+
+def lacks_system_message(prompt: str) -> bool:
+    return _USER_TEXT in prompt and _SYSTEM_TEXT not in prompt
+
+
+def lacks_roles(prompt: str) -> bool:
+    """Whether that prompt is only the messages' text, so that the model sees no turn of its own to take."""
+    return prompt.replace(_SYSTEM_TEXT, "").strip() == _USER_TEXT
