@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from toolglass.analysis.reports.findings import Finding
     from toolglass.analysis.reports.rates import Rate
     from toolglass.analysis.reports.report import Group, Report
+    from toolglass.analysis.reports.summary import Summary
     from toolglass.api.bad_lines import BadLine
     from toolglass.api.check import CheckResult
     from toolglass.api.demo import demo
@@ -105,6 +106,7 @@ __all__ = [
     "Signature",
     "Stack",
     "Store",
+    "Summary",
     "ToolglassError",
     "Unchecked",
     "UpgradeResult",
@@ -131,6 +133,7 @@ _NAMES_BY_MODULE = {
     "toolglass.analysis.compare.comparison": ["Comparison"],
     "toolglass.analysis.detail.exchange": ["ExchangeDetail"],
     "toolglass.analysis.reports.findings": ["Finding"],
+    "toolglass.analysis.reports.summary": ["Summary"],
     "toolglass.analysis.reports.rates": ["Rate"],
     "toolglass.analysis.reports.report": ["Report", "Group"],
     "toolglass.api.bad_lines": ["BadLine"],

@@ -19,7 +19,7 @@ PUBLIC = """
     ToolglassError NotFoundError DatabaseUnreachableError MissingExtraError PluginError IncompleteError
     Interrupted
     Plugin Dialect json_form text_form Stack Signature Parser VersionRange VersionEndpoint Flag Facts Reply
-    UNCHECKED Unchecked wrap WrapResult Harness SideRequest Launch Pointing
+    UNCHECKED Unchecked wrap WrapResult Harness SideRequest Launch Pointing Summary
 """.split()  # noqa: SIM905
 METHODS = (
     "report show sql sql_cursor tail compare check export label explain replay reclassify rescore prune copy"

@@ -97,13 +97,13 @@ def test_every_format_prints_and_the_table_fits_80_columns(corpus_db):
     assert "Findings" in table
     rows = list(csv.DictReader(io.StringIO(cli("report", "--db", corpus_db, "--format", "csv").out)))
     assert [int(row["turns"]) for row in rows] == [group["turns"] for group in report(corpus_db)["groups"]]
-    assert cli("report", "--db", corpus_db, "--format", "md").out.count("\n|") == len(rows) + 1
+    assert cli("report", "--db", corpus_db, "--format", "md").out.count("\n|") == len(rows) + 2
 
 
 def test_a_model_that_never_saw_the_tools_is_not_given_0_percent(sqlite_db):
     record(sqlite_db, [wire.recorded("ollama-gate"), wire.recorded("llamacpp-smollm2-tools-dropped")])
     assert [group["fidelity"] for group in report(sqlite_db)["groups"]] == [None, None]
-    table, _, findings = cli("report", "--db", sqlite_db).out.partition("Findings")
+    findings, _, table = cli("report", "--db", sqlite_db).out.partition("Means")[0].partition("call validity")
     assert "%" not in table
     assert "refused 1/1" in table
     assert "dropped 1/1" in table

@@ -32,11 +32,15 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def page(browser, request):
     """Fails the test if the console shows an error, a dialog opens, or anything is asked of another host."""
     context, problems = browser.new_context(permissions=["clipboard-read", "clipboard-write"]), []
     opened = context.new_page()
-    opened.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    expected = request.node.get_closest_marker("failing_requests") and "Failed to load resource"
+    opened.on(
+        "console",
+        lambda one: one.type != "error" or (expected and expected in one.text) or problems.append(one.text),
+    )
     opened.on("pageerror", lambda error: problems.append(error))
     opened.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
     opened.on(

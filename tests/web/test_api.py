@@ -222,12 +222,13 @@ def test_the_html_report_holds_no_prompt_unless_asked(sqlite_db):
 
 @pytest.mark.parametrize(
     ("arguments", "marked"),
-    [('{"host": db1}', "db1}"), ('{"host": "a", "tries": "2"}', '"2"'), ("{}", "{}"), ('"{}"', '"{}"')],
+    [('{"host": db1}', "db1"), ('{"host": "a", "tries": "2"}', '"2"'), ("{}", "{}"), ('"{}"', '"{}"')],
 )
 def test_the_wrong_part_of_a_call_is_marked(site, db, arguments, marked):
     record(db, [exchange := wire.exchange(reply=wire.assistant(None, wire.call("ping", arguments)))])
     assert (
-        html.unescape(re.search("<mark>(.*)</mark>", site.get(f"/exchanges/{exchange.id}").text)[1]) == marked
+        html.unescape(re.search("<mark>(.*?)</mark>", site.get(f"/exchanges/{exchange.id}").text)[1])
+        == marked
     )
 
 

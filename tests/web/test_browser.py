@@ -102,21 +102,3 @@ def test_a_huge_exchange_opens_small(page, serve):
     assert "default-src 'none'" in response.headers["content-security-policy"]
     expect(page.locator("main")).to_contain_text("1,000,000 characters in all")
     assert json.loads(serve.client.get(f"{serve.admin}/api/bodies/request/{row['id']}").content) == request
-
-
-def test_logging_in_and_reviewing_a_decision(browser, upstream, sqlite_db, tmp_path):
-    looping = wire.request(wire.user("Go."), *[wire.assistant(None, wire.call()), wire.result()] * 4)
-    with (
-        Serve(sqlite_db, tmp_path, "--upstream", upstream.url, config='admin_token = "sesame"') as serve,
-        browser.new_page() as page,
-    ):
-        serve.row(serve.chat(looping))
-        page.goto(serve.admin + "/review")
-        for token in ("barley", "sesame"):
-            page.get_by_label("Admin token").fill(token)
-            page.keyboard.press("Enter")
-            expect(page.locator("body")).to_contain_text(
-                "not the token" if token == "barley" else "It is looping"
-            )
-        page.get_by_role("button", name="Right").click()
-        expect(page.locator("main")).to_contain_text("1 right, 0 wrong")

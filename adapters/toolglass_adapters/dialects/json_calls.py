@@ -9,6 +9,7 @@ from toolglass_adapters.model.turn import Call, native_call, not_json
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text, dumps
 
 _NAME_KEYS = ("name", "tool_name", "tool", "function")
+_REST_CHARS = 500
 _ARGUMENT_KEYS = ("arguments", "parameters", "args")
 _OTHER_KEYS = ("type", "id", "tool_call_id", "tool_calls")
 _NAMED = re.compile(rf"""["'](?:{"|".join(_NAME_KEYS)})["']\s*:\s*["']([^"'\n]{{1,200}})["']""")
@@ -68,6 +69,12 @@ def _call(value: object) -> Call:
     return parsed(name, item[key])
 
 
+def _broken_at(cursor: Cursor, start: int, name: str, subject: str, error: ValueError) -> Call:
+    call = not_json(name, cursor.text[start : cursor.pos], subject, error)
+    call.rest = cursor.text[cursor.pos : cursor.pos + _REST_CHARS]
+    return call
+
+
 def read_calls(cursor: Cursor, _tools: Tools) -> list[Call]:
     """One JSON value after a marker: a call, or an array of them."""
     cursor.take(GAP)
@@ -75,9 +82,8 @@ def read_calls(cursor: Cursor, _tools: Tools) -> list[Call]:
     try:
         return [_call(item) for item in _items(cursor.json())]
     except ValueError as error:
-        raw = cursor.text[start : cursor.pos]
-        named = _NAMED.search(raw)
-        return [not_json(named[1] if named else "", raw, "the call is", error)]
+        named = _NAMED.search(cursor.text, start, cursor.pos)
+        return [_broken_at(cursor, start, named[1] if named else "", "the call is", error)]
 
 
 def read_arguments(cursor: Cursor, name: str) -> Call:
@@ -89,7 +95,7 @@ def read_arguments(cursor: Cursor, name: str) -> Call:
     try:
         return parsed(name, cursor.json())
     except ValueError as error:
-        return not_json(name, cursor.text[start : cursor.pos], "the arguments are", error)
+        return _broken_at(cursor, start, name, "the arguments are", error)
 
 
 def closed_by(closer: str, read: Reader) -> Reader:
@@ -139,7 +145,7 @@ def _read_unmarked_value(cursor: Cursor, tools: Tools) -> list[Call]:
         cursor.starved |= start_again.starved
         if head is None or head[1] not in tools:
             return []
-        call = not_json(head[1], cursor.text[start : cursor.pos], "the call is", error)
+        call = _broken_at(cursor, start, head[1], "the call is", error)
         call.dialect = "xlam" if head[0][0] == "[" else "llama3_json" if "parameters" in head[0] else None
         return [call]
     items = _items(value)
@@ -192,7 +198,7 @@ def read_keyed(cursor: Cursor, _tools: Tools) -> list[Call]:
     try:
         items = [as_object(item) for item in _items(cursor.json())]
     except ValueError as error:
-        return [not_json("", cursor.text[start : cursor.pos], "the call is", error)]
+        return [_broken_at(cursor, start, "", "the call is", error)]
     return [
         _call({"name": next(iter(item)), "arguments": next(iter(item.values()))} if len(item) == 1 else item)
         for item in items

@@ -150,6 +150,7 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         reconstructed=record.get("reconstructed") is True,
         base_url=base if is_base_url(base := as_text(record.get("base_url"))) else None,
         upstream_url=label(record, "upstream_url"),
+        held_credential=label(record, "held_credential"),
         first_byte_ms=_milliseconds(record, "first_byte_ms"),
         duration_ms=_milliseconds(record, "duration_ms"),
         run=label(record, "run"),

@@ -65,6 +65,8 @@ class Exchange:
     """The relay's address as the harness used it, with its labels but for the channel."""
     upstream: str | None = None
     upstream_url: str | None = None
+    held_credential: str | None = None
+    """`key` or `login`, if Toolglass holds one for that upstream."""
     stack: str | None = None
     """The stack, where it is known from something other than this reply."""
     stack_version: str | None = None

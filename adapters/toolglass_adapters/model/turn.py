@@ -58,6 +58,8 @@ class Call:
     """It is broken only for want of a closing marker, which a stack can take out of the text."""
     kind: ToolKind = "function"
     namespace: str = ""
+    rest: str = field(default="", compare=False)
+    """Where `raw` ends because JSON broke there: the start of the text that follows."""
 
     @property
     def built_in(self) -> bool:

@@ -1,7 +1,6 @@
 """What the dashboard and its JSON API ask, beside the public operations."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from toolglass.analysis.filters import Filters
@@ -16,14 +15,23 @@ from toolglass.spool.activity import pending_in
 from toolglass.spool.lessons import lessons_in
 from toolglass.spool.reader import BEHIND, is_behind
 from toolglass.store.query import overview
-from toolglass.store.query.exchanges import view_rows
+from toolglass.store.query.exchanges import scored_rows
 from toolglass.store.query.guard import recorded_decisions, review_counts
 from toolglass.store.query.runs import runs_relayed_by
-from toolglass.store.query.search import PageCursor, Search, find_episodes, find_exchanges
+from toolglass.store.query.search import (
+    Matches,
+    PageCursor,
+    Search,
+    count_episodes,
+    count_exchanges,
+    find_episodes,
+    find_exchanges,
+    with_its_id,
+)
 from toolglass.util.text import storable
 from toolglass_adapters.wire.jsonio import JsonObject
 
-__all__ = ["GENERATORS", "PageCursor", "Search"]
+__all__ = ["GENERATORS", "Matches", "PageCursor", "Search"]
 
 
 class Listing(NamedTuple):
@@ -34,9 +42,9 @@ class Listing(NamedTuple):
 
 
 def exchange_rows(handle: Handle, ids: Sequence[str]) -> list[JsonObject]:
-    """Rows of `v_exchanges` with their `flags`, in the order of `ids`."""
+    """Rows of `v_exchanges` with their `flags` and `score`, in the order of `ids`."""
     with handle.connected() as database:
-        return list(chain.from_iterable(view_rows(database, ids)))
+        return list(scored_rows(database, ids))
 
 
 def episode_rows(handle: Handle, ids: Sequence[str]) -> list[JsonObject]:
@@ -53,14 +61,19 @@ def whole_episode(handle: Handle, episode_id: str) -> JsonObject:
 
 def search_exchanges(handle: Handle, search: Search, cursor: PageCursor | None, size: int) -> Listing:
     with handle.connected() as database:
-        page = find_exchanges(database, search, cursor, size)
+        page = find_exchanges(database, with_its_id(database, search), cursor, size)
     return Listing(exchange_rows(handle, page.ids), page.next)
 
 
 def search_episodes(handle: Handle, search: Search, cursor: PageCursor | None, size: int) -> Listing:
     with handle.connected() as database:
-        page = find_episodes(database, search, cursor, size)
+        page = find_episodes(database, with_its_id(database, search), cursor, size)
     return Listing(episode_rows(handle, page.ids), page.next)
+
+
+def count_matches(handle: Handle, search: Search, *, episodes: bool = False) -> Matches:
+    with handle.connected() as database:
+        return (count_episodes if episodes else count_exchanges)(database, with_its_id(database, search))
 
 
 def page_report(handle: Handle, filters: Filters, *, shorten: bool, scorecard: bool) -> tuple[Report, int]:

@@ -21,7 +21,7 @@ def compare(
     a: str,
     b: str,
     *,
-    rate: str = defaults.RATE,
+    rate: str | None = None,
     margin: float | str = defaults.MARGIN,
     budget: int | str | None = None,
     strata: str = defaults.STRATA,
@@ -29,7 +29,8 @@ def compare(
     """Whether `b` is better or worse than `a` on a rate by more than `margin`, or that the data cannot tell.
 
     Each is a run, or a group such as `model=granite,channel=native`. With a `budget`, the answer comes from
-    so many tasks, once each group of `strata` has its share.
+    so many tasks, once each group of `strata` has its share. With no `rate`, gold or rewards lead if both
+    sides have them, and otherwise `delivered`.
     """
     size, share = parsing.margin(margin), budget_from(budget)
     with self.connected() as database:

@@ -22,8 +22,8 @@ def decision_for(handle: Handle, exchange_id: str) -> tuple[Decision, Signals]:
     return decision_on(step, handle.settings.guard), step.signals
 
 
-def review(handle: Handle, exchange_id: str, correct: bool) -> str:
-    """Marks the guard's decision on an exchange as right or wrong, and returns the exchange's whole id."""
+def review(handle: Handle, exchange_id: str, correct: bool | None) -> str:
+    """Marks the guard's decision on an exchange as right, wrong or neither, and returns its whole id."""
     with handle.connected(writable=True) as database:
         return save_review(database, storable(exchange_id), correct)
 

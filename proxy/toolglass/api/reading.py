@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Unpack
 
 from toolglass.analysis.detail.exchange import ExchangeDetail
@@ -13,7 +12,7 @@ from toolglass.errors import DatabaseUnreachableError, ToolglassError
 from toolglass.store.db.database import Database
 from toolglass.store.db.user_sql import run_read_only
 from toolglass.store.query.detail import load_detail
-from toolglass.store.query.exchanges import Follower, view_columns, view_rows
+from toolglass.store.query.exchanges import Follower, scored_rows, view_columns
 from toolglass.util import defaults, parsing
 from toolglass.util.extras import needing_extra
 from toolglass.util.jsonout import plain
@@ -81,12 +80,12 @@ def sql(self: Handle, query: str) -> QueryResult:
 def exchange_columns(handle: Handle) -> list[str]:
     """The keys of the rows that `tail` gives."""
     with handle.connected() as database:
-        return view_columns(database)
+        return [*view_columns(database), "score"]
 
 
 def _rows(database: Database, ids: Sequence[str]) -> Iterator[JsonObject]:
-    for row in chain.from_iterable(view_rows(database, ids)):
-        yield {key: plain(value) for key, value in row.items()}
+    for row in scored_rows(database, ids):
+        yield {key: value if key == "score" else plain(value) for key, value in row.items()}
 
 
 def tail(
@@ -98,7 +97,7 @@ def tail(
     model: OneOrMore | None = None,
     **senders: Unpack[Senders],
 ) -> Iterator[JsonObject]:
-    """The latest rows of `v_exchanges` with their `flags`, and with `follow` each new one, without end."""
+    """The latest rows of `v_exchanges` with `flags` and `score`, and with `follow` each new one, for ever."""
     parsing.check_range(lines, 0, 10**9, "lines")
     with self.connected() as database:
         follower = Follower(database, filters_from(run, model, **senders))

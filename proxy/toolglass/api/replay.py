@@ -82,7 +82,7 @@ def replay(
     witness: bool | None = None,
     dry_run: bool = False,
     until_decided: bool = False,
-    rate: str = defaults.RATE,
+    rate: str | None = None,
     margin: float | str = defaults.MARGIN,
     budget: int | str | None = None,
     strata: str = defaults.STRATA,
@@ -99,7 +99,8 @@ def replay(
 
     parsing.check_range(repeats, 1, 10_000, "repeats")
     parsing.check_range(concurrency, 1, 256, "concurrency")
-    rate = checked_rate(rate, TURN_RATES if until_decided else (*TURN_RATES, "bta"))
+    if rate or until_decided:
+        rate = checked_rate(rate or defaults.RATE, TURN_RATES if until_decided else (*TURN_RATES, "bta"))
     size, share = parsing.margin(margin), budget_from(budget)
     selection = Selection(source, parsing.moment_us(since))
     changes = Changes(parsing.names(upstream), parsing.names(model), parsing.names(channel))
@@ -121,7 +122,7 @@ def replay(
         if dry_run:
             return result
         for one, run in zip(replays, runs, strict=True):
-            one.stopping_rule = StoppingRule(rate, SequentialTest(size)) if until_decided else None
+            one.stopping_rule = StoppingRule(rate, SequentialTest(size)) if rate and until_decided else None
             monitor.note(_announcement(run, until_decided))
         try:
             work, steps = partial(replay_all, replays), sum(run.requests for run in runs)

@@ -50,11 +50,12 @@ WitnessOption = Annotated[
 ]
 Concurrency = Annotated[int, typer.Option(min=1, max=256, help="How many requests at once.")]
 RateOption = Annotated[
-    str,
+    str | None,
     typer.Option(
         "--rate",
         metavar="RATE",
-        help="call_validity, fidelity, fidelity_floor, delivered, tcr, ocr, bta or success.",
+        help="call_validity, fidelity, fidelity_floor, delivered, tcr, ocr, bta or success.  "
+        "[default: tcr or success if both sides have it, or else delivered]",
     ),
 ]
 Margin = Annotated[str, typer.Option(metavar="SIZE", help="The difference that matters, as in 0.05 or 5%.")]

@@ -15,7 +15,16 @@ from toolglass_adapters.wire.jsonio import JsonObject
 REQUEST, RESPONSE, SENT, DELIVERED = range(len(BODIES))
 _HELD_BYTES = 2**20
 _OF_THE_REQUEST = (
-    *("method", "path", "query", "request_headers", "base_url", "upstream", "upstream_url"),
+    *(
+        "method",
+        "path",
+        "query",
+        "request_headers",
+        "base_url",
+        "upstream",
+        "upstream_url",
+        "held_credential",
+    ),
     *("channel", "run", "episode", "case", "probe", "replay_of", "client", "harness", "session", "wrapped"),
 )
 

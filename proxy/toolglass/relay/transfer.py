@@ -132,6 +132,8 @@ class Transfer:
         channel = channels.choose(labels.get("channel"), self._model if channels.needs_model else None)
         route = router.choose(labels.get("upstream"), self._model if router.needs_model else None)
         self._recording.note(channel=channel.name, upstream=route.name, upstream_url=route.address)
+        if route.key or route.authorization:
+            self._recording.note(held_credential="key" if route.key else "login")
         return route, channel
 
     async def _answer_with(self, error: RelayError) -> None:

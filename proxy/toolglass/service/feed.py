@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
+from toolglass.analysis.detail.highlight import against_gold
 from toolglass.store.db.rows import ExchangeRows, recorded_values
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.text import count, one_line
@@ -28,6 +29,8 @@ def line_of(row: JsonObject) -> str:
     verdict = [row["outcome"], *(f"+{flag}" for flag in row["flags"])]
     if row["blame"]:
         verdict.append(f"(blame: {row['blame']}{', repaired' if row['repaired'] else ''})")
+    if row.get("score"):
+        verdict.append(f"gold: {against_gold(row['score'])}")
     if row["via"] not in (None, "native"):
         verdict.append(f"via {row['via']}")
     return (

@@ -49,3 +49,8 @@ def iso(at_us: int) -> str:
 def stored_us(value: str | datetime) -> int:
     """Microseconds, from a time as either database returns it."""
     return round((datetime.fromisoformat(value) if isinstance(value, str) else value).timestamp() * 10**6)
+
+
+def as_shown(at_us: int) -> str:
+    """To the second, in UTC."""
+    return iso(at_us)[:19].replace("T", " ")

@@ -24,11 +24,14 @@ def moment_us(when: When | None, option: str = "since") -> int | None:
     """A time in microseconds. One with no offset is UTC, like every time that Toolglass stores."""
     if when is None:
         return None
-    age = when // timedelta(microseconds=1) if isinstance(when, timedelta) else age_us(str(when))
+    text = str(when).strip()
+    if text.lower() == "now":
+        return clock.now_us()
+    age = when // timedelta(microseconds=1) if isinstance(when, timedelta) else age_us(text)
     if age is not None:
         return max(0, clock.now_us() - age)
     try:
-        return min(max(0, clock.to_us(datetime.fromisoformat(str(when).strip()))), _LATEST_US)
+        return min(max(0, clock.to_us(datetime.fromisoformat(re.sub(r"(?i) *UTC$", "", text)))), _LATEST_US)
     except (ValueError, OverflowError):
         problem = f" {when!r} is neither an age such as 30m, 12h or 7d, nor a date such as 2026-03-01"
         raise ToolglassError(Option(option), problem) from None

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
+from toolglass.analysis.detail.curl import download_name
 from toolglass.api import browse
 from toolglass.util.jsonout import as_json
 from toolglass.web.params import CompareQuery, ReportQuery, Scope, SearchQuery
@@ -26,7 +27,7 @@ def _paged(page: browse.Listing) -> Json:
 
 @router.get("/exchanges")
 def exchanges(site: CurrentSite, query: Annotated[SearchQuery, Query()]) -> Json:
-    """Rows of `v_exchanges` with their `flags`, newest first. Follow `next` until it is null."""
+    """Rows of `v_exchanges` with their `flags` and `score`, newest first. Follow `next` until it is null."""
     return _paged(browse.search_exchanges(site.store, query.search(), *query.page()))
 
 
@@ -41,9 +42,9 @@ def body(
     site: CurrentSite, name: Literal["request", "response", "sent", "delivered"], exchange_id: str
 ) -> Response:
     """One body's bytes, as a download."""
-    found = site.store.show(exchange_id).body(name)
-    saved = {"content-disposition": f'attachment; filename="{name}.txt"'}
-    return Response(found, headers=saved, media_type="application/octet-stream")
+    detail = site.store.show(exchange_id)
+    saved = {"content-disposition": f'attachment; filename="{download_name(detail.exchange.id, name)}"'}
+    return Response(detail.body(name), headers=saved, media_type="application/octet-stream")
 
 
 @router.get("/episodes")

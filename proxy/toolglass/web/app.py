@@ -12,7 +12,6 @@ from toolglass.errors import DatabaseUnreachableError, NotFoundError, ToolglassE
 from toolglass.util.resources import shipped
 from toolglass.web import api, guard_routes, pages
 from toolglass.web.site import Site
-from toolglass.web.templates import render
 
 
 def _explained(error: Exception) -> tuple[int, str]:
@@ -34,7 +33,9 @@ def _failure(request: Request, error: Exception) -> Response:
     status, message = _explained(error)
     if request.url.path.startswith("/api/"):
         return api.Json({"detail": message}, status)
-    return HTMLResponse(render("error.html", page="", status=status, message=message), status)
+    site: Site = request.app.state.site
+    form = pages.form_with_its_problem(site, request, message) if status in (400, 422) else None
+    return HTMLResponse(form or site.render("error", status=status, message=message), status)
 
 
 def dashboard_app(site: Site) -> FastAPI:

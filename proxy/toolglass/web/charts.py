@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from toolglass.analysis.reports.report import Group
 from toolglass.analysis.reports.scorecard import Cell, tool_order
-from toolglass.analysis.reports.timeline import Bucket, Timeline
+from toolglass.analysis.reports.timeline import Bucket, Timeline, VersionChange
 from toolglass_adapters.model.codes import Outcome
 
 FAMILIES = {
@@ -19,6 +19,7 @@ FAMILIES = {
 }
 """Colours go by blame, since an outcome alone does not say whose fault it is."""
 _SHADES = 3
+_LABEL_WIDTH = 0.4
 
 
 class Segment(NamedTuple):
@@ -82,6 +83,15 @@ class TimeChart:
         ]
 
     @property
+    def labelled_changes(self) -> list[tuple[VersionChange, float]]:
+        """The latest, and those before it that have room for a label."""
+        found: list[tuple[VersionChange, float]] = []
+        for change, x in reversed(self.changes):
+            if not found or found[-1][1] - x > _LABEL_WIDTH:
+                found.append((change, x))
+        return found
+
+    @property
     def step(self) -> str:
         seconds = self.step_us // 10**6
         size, unit = next(
@@ -93,7 +103,7 @@ class TimeChart:
 
 
 def heat(share: float) -> int:
-    """One of five steps."""
+    """One of five steps, from the worst."""
     return sum(share >= edge for edge in (0.5, 0.7, 0.85, 0.95))
 
 

@@ -1,4 +1,4 @@
-"""Prepares one exchange for its page. Whatever its size, the page stays small."""
+"""Prepares one exchange for its page. The page of a huge one is small, and links to the whole."""
 
 from collections.abc import Iterator
 
@@ -7,13 +7,16 @@ from toolglass.analysis.detail.curl import curl_command
 from toolglass.analysis.detail.exchange import ExchangeDetail, result_of
 from toolglass.analysis.detail.explanation import cautions, statements
 from toolglass.analysis.detail.highlight import Marked, gold_beside_actual, marked_arguments
+from toolglass.analysis.detail.wrote_and_got import wrote_and_got
 from toolglass.verdicts.calls import CheckedCall
 from toolglass_adapters.model.turn import Call
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject
 
-_MESSAGES = 60
+_FIRST_MESSAGES, _LAST_MESSAGES = 4, 56
+_CLIPPED, _ALL = 4000, 2**31  # characters
+_SMALL_BYTES = 300_000
 _ITEMS = 50
 _PREVIEW_BYTES = 20_000
 _DIFFABLE_BYTES = 300_000
@@ -53,9 +56,14 @@ def _changes(detail: ExchangeDetail) -> Iterator[tuple[str, list[str] | None]]:
         yield f"{channel} reply", reply_changes(facts)
 
 
-def exchange_view(detail: ExchangeDetail) -> JsonObject:
+def exchange_view(detail: ExchangeDetail, *, whole: bool) -> JsonObject:
     exchange, facts = detail.exchange, detail.facts
     messages, found = facts.request.messages, list(statements(facts))
+    texts = [facts.reply.content, facts.reply.reasoning, *(one.text for one in found)]
+    texts += [message.text for message in messages]
+    texts += [call.raw for message in messages for call in message.calls]
+    whole = whole or sum(len(text) + 100 for text in texts) <= _SMALL_BYTES
+    skipped = 0 if whole else max(0, len(messages) - _FIRST_MESSAGES - _LAST_MESSAGES)
     bodies: tuple[tuple[str, bytes, Headers], ...] = (
         ("request", exchange.request_body, exchange.request_headers),
         ("sent", exchange.sent_request_body, []),
@@ -67,8 +75,12 @@ def exchange_view(detail: ExchangeDetail) -> JsonObject:
         "flags": detail.flags,
         "exchange": exchange,
         "tools": list(facts.request.tools.values())[:200],
-        "messages": messages[-_MESSAGES:],
-        "earlier_messages": max(0, len(messages) - _MESSAGES),
+        "first_messages": messages[:_FIRST_MESSAGES],
+        "skipped_messages": skipped,
+        "last_messages": messages[_FIRST_MESSAGES + skipped :],
+        "longest": _ALL if whole else _CLIPPED,
+        "both": wrote_and_got(facts) if detail.row["protocol"] and exchange.response_body else None,
+        "standing": detail.score,
         "reply": facts.reply,
         "calls": _calls(detail),
         "score": detail.score and gold_beside_actual(detail.score, detail.calls[:_ITEMS]),

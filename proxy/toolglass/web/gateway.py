@@ -9,7 +9,7 @@ from typing import TypeAlias
 from toolglass.config.settings import Settings
 from toolglass.relay.access import Hosts, is_cross_site
 from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend
-from toolglass.web.login import STYLE_SOURCE, Login, login_page
+from toolglass.web.login import LOGIN, LOGOUT, NO_SESSION, STYLE_SOURCE, Login, Wanted, login_page
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 App: TypeAlias = Callable[[AsgiMessage, AsgiReceive, AsgiSend], Awaitable[None]]
@@ -49,6 +49,18 @@ async def read_body(receive: AsgiReceive, limit: int) -> bytes | None:
     return None if len(body) > limit else bytes(body)
 
 
+async def _redirect(send: AsgiSend, status: int, path: str, *headers: tuple[bytes, bytes]) -> None:
+    await reply(send, status, b"", _HTML, (b"location", path.encode()), *headers)
+
+
+async def _turn_away(scope: AsgiMessage, send: AsgiSend) -> None:
+    if scope["path"].startswith("/api/") or scope["path"] in ("/metrics", "/openapi.json"):
+        await reply_json(send, 401, {"detail": "send the admin token as `Authorization: Bearer`"}, _CHALLENGE)
+        return
+    path = (scope["raw_path"] + b"?" + scope["query_string"]).decode("latin-1").removesuffix("?")
+    await reply(send, 401, login_page(Wanted(path, scope["method"] == "POST")), _HTML, _CHALLENGE)
+
+
 class Gateway:
     def __init__(
         self,
@@ -73,21 +85,20 @@ class Gateway:
             states.pop("recorder", None)
         await reply_json(send, 200 if set(states.values()) == {"ready"} else 503, states)
 
-    async def _turn_away(
-        self, login: Login, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend
-    ) -> None:
-        path, cookie, logs_in = scope["path"], None, (scope["method"], scope["path"]) == ("POST", "/login")
-        wanted = (scope["raw_path"] + b"?" + scope["query_string"]).decode("latin-1").removesuffix("?")
-        if logs_in:
+    async def _log_in_or_out(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
+        login, is_post = self._login, scope["method"] == "POST"
+        if login and is_post and scope["path"] == LOGOUT:
+            await _redirect(send, 303, LOGIN, (b"set-cookie", NO_SESSION))
+        elif login and is_post:
             wanted, cookie = login.attempt(await read_body(receive, _LONGEST_FORM) or b"")
-        if cookie:
-            await reply(send, 303, b"", _HTML, (b"location", wanted.encode()), (b"set-cookie", cookie))
-        elif path.startswith("/api/") or path in ("/metrics", "/openapi.json"):
-            await reply_json(
-                send, 401, {"detail": "send the admin token as `Authorization: Bearer`"}, _CHALLENGE
-            )
+            if cookie:  # after a 307, the browser posts again
+                await _redirect(send, 307 if wanted.is_post else 303, wanted.path, (b"set-cookie", cookie))
+            else:
+                await reply(send, 401, login_page(wanted, refused=True), _HTML, _CHALLENGE)
+        elif login and not login.admits(scope["headers"]):
+            await reply(send, 200, login_page(Wanted("/")), _HTML)
         else:
-            await reply(send, 401, login_page(wanted, refused=logs_in), _HTML, _CHALLENGE)
+            await _redirect(send, 303, "/")
 
     async def _route(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
         path, headers = scope["path"], scope["headers"]
@@ -97,8 +108,12 @@ class Gateway:
             await self._report_health(path, send)
         elif scope["method"] not in ("GET", "HEAD") and is_cross_site(headers):
             await reply_json(send, 403, {"detail": "another site's page may not write here"})
-        elif self._login and (path == "/login" or not self._login.admits(headers)):
-            await self._turn_away(self._login, scope, receive, send)
+        elif path == "/favicon.ico":  # which browsers ask for at the login form
+            await reply(send, 200, b"", b"image/x-icon")
+        elif path in (LOGIN, LOGOUT):
+            await self._log_in_or_out(scope, receive, send)
+        elif self._login and not self._login.admits(headers):
+            await _turn_away(scope, send)
         elif path == "/metrics" and self._metrics:
             await reply(send, 200, *self._metrics())
         else:

@@ -1,7 +1,8 @@
 """The guard's API, and its queue of decisions to review."""
 
 import time
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Query
 from fastapi.responses import RedirectResponse
@@ -15,6 +16,7 @@ from toolglass.verdicts.outcomes import NAMES
 from toolglass.web.api import Json
 from toolglass.web.params import among
 from toolglass.web.site import CurrentSite, Site
+from toolglass.web.templates import exchange_path, url
 from toolglass_adapters.protocols import CHAT
 
 router = APIRouter()
@@ -89,9 +91,22 @@ def review(site: CurrentSite, exchange_id: str, given: Review) -> Json:
     return Json({"exchange_id": whole_id, "correct": given.correct})
 
 
+@router.delete("/api/reviews/{exchange_id:path}")
+def undo_review(site: CurrentSite, exchange_id: str) -> Json:
+    """Takes the mark off the guard's decision."""
+    return Json({"exchange_id": guard.review(site.store, exchange_id, None), "correct": None})
+
+
 @router.post("/review", include_in_schema=False)
 def review_in_a_page(
-    site: CurrentSite, exchange_id: Annotated[str, Query(alias="id")], correct: bool, query: str = ""
+    site: CurrentSite,
+    exchange_id: Annotated[str, Query(alias="id")],
+    correct: bool | None = None,
+    query: str = "",
+    to: Literal["review", "exchange"] = "review",
 ) -> RedirectResponse:
-    guard.review(site.store, exchange_id, correct)
-    return RedirectResponse(f"/review?{query}" if query else "/review", 303)
+    """Without `correct`, it takes the mark off."""
+    whole_id = guard.review(site.store, exchange_id, correct)
+    if to == "exchange":
+        return RedirectResponse(f"{exchange_path(whole_id)}#guard", 303)
+    return RedirectResponse(url("/review", **parse_qs(query) | {"marked": [whole_id]}), 303)

@@ -5,12 +5,16 @@ import time
 from base64 import b64encode
 from hashlib import sha256
 from html import escape
+from typing import NamedTuple
 from urllib.parse import parse_qs, quote
 
 from toolglass.relay.access import headers_with_a_key
 from toolglass.relay.headers import RawHeaders
 
 _COOKIE = b"toolglass_session="
+_SET_COOKIE = _COOKIE + b"%s; Max-Age=%d; Path=/; HttpOnly; SameSite=Lax"
+NO_SESSION = _SET_COOKIE % (b"", 0)
+LOGIN, LOGOUT = "/login", "/logout"
 _SESSION_S = 7 * 86400
 _STYLE = (
     ":root{color-scheme:light dark;font:15px system-ui,sans-serif}"
@@ -21,18 +25,30 @@ STYLE_SOURCE = b"'sha256-%s'" % b64encode(sha256(_STYLE.encode()).digest())
 
 
 def _own_path(path: str) -> str:
-    """A path on this site, and never another site's."""
-    return "/" + quote(path.lstrip("/"), safe="/?&=%+:,", errors="replace")
+    """A path on this site, and never another site's or the form's own."""
+    own = "/" + quote(path.lstrip("/"), safe="/?&=%+:,", errors="replace")
+    return "/" if own.partition("?")[0] in (LOGIN, LOGOUT) else own
 
 
-def login_page(path: str, refused: bool) -> bytes:
+class Wanted(NamedTuple):
+    """What to go on to after the login."""
+
+    path: str
+    is_post: bool = False
+
+
+def login_page(wanted: Wanted, *, refused: bool = False) -> bytes:
     """The form. It stands alone, since even the style sheet needs the token."""
-    alert = '<p role="alert">That is not the token.</p>' if refused else ""
+    ended = "Your session has ended. Log in, and what you just did is saved." if wanted.is_post else ""
+    said = "That is not the token." if refused else ended
+    alert = f'<p role="alert">{said}</p>' if said else ""
+    again = '<input type="hidden" name="post" value="1">' if wanted.is_post else ""
     return f"""<!doctype html><html lang="en"><meta charset="utf-8"><title>Log in · Toolglass</title>
 <meta name="viewport" content="width=device-width, initial-scale=1"><style>{_STYLE}</style>
-<form method="post" action="/login"><h1>Toolglass</h1>{alert}
+<form method="post" action="{LOGIN}"><h1>Toolglass</h1>{alert}
 <label for="token">Admin token</label><input id="token" name="token" type="password" required autofocus>
-<input type="hidden" name="next" value="{escape(_own_path(path))}"><button>Log in</button></form>""".encode()
+<input type="hidden" name="next" value="{escape(_own_path(wanted.path))}">{again}
+<button>Log in</button></form>""".encode()
 
 
 class Login:
@@ -58,10 +74,10 @@ class Login:
             map(self._is_session, sessions)
         )
 
-    def attempt(self, form: bytes) -> tuple[str, bytes | None]:
+    def attempt(self, form: bytes) -> tuple[Wanted, bytes | None]:
         """Where to go next, and the cookie if the token was right."""
         given = {key: values[0] for key, values in parse_qs(form.decode(errors="replace")).items()}
         right = hmac.compare_digest(given.get("token", "").strip().encode(), self._token)
         session = self._session(int(time.time()) + _SESSION_S)
-        cookie = b"%s%s; Max-Age=%d; Path=/; HttpOnly; SameSite=Lax" % (_COOKIE, session, _SESSION_S)
-        return _own_path(given.get("next", "")), cookie if right else None
+        wanted = Wanted(_own_path(given.get("next", "")), "post" in given)
+        return wanted, _SET_COOKIE % (session, _SESSION_S) if right else None

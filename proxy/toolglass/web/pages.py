@@ -9,18 +9,20 @@ from fastapi.responses import HTMLResponse
 from toolglass.analysis.compare.pairing import ALL_RATES
 from toolglass.api import browse
 from toolglass.util import clock
+from toolglass.util.text import storable
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import NAMES
 from toolglass.web.exchange_view import exchange_view
-from toolglass.web.params import BLAMES, CompareQuery, Scope, SearchQuery
+from toolglass.web.params import BLAMES, CompareQuery, ReviewQuery, Scope, SearchQuery
 from toolglass.web.site import CurrentSite, Site
-from toolglass.web.templates import Links, render
+from toolglass.web.templates import Links
 from toolglass_adapters.wire.jsonio import JsonObject
 
 router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
 
 _CHOICES = {"outcome": NAMES, "flag": FLAGS, "blame": BLAMES, "rate": ALL_RATES}
 _TURNS_LISTED = 100
+_WITH_FORMS = ("overview", "exchanges", "episodes", "scores", "compare", "review")
 
 
 def _page(
@@ -31,11 +33,33 @@ def _page(
         return state | {"names": browse.suggested_names(site.store)} | work()
 
     data, pending = site.background.get((name, request.url.query), stamped)
-    given = query.model_dump(exclude_defaults=True)
-    shared = {"page": name, "query": query, "given": given, "choices": _CHOICES, "base_url": site.base_url}
-    return render(
-        f"{name}.html", **shared, data=data, pending=pending, behind=browse.backlog_warning(site.store)
+    given, behind = (
+        query.model_dump(exclude_defaults=True, exclude={"marked"}),
+        browse.backlog_warning(site.store),
     )
+    return site.render(
+        name, given=given, choices=_CHOICES, data=data, pending=pending, behind=behind, problem=None
+    )
+
+
+def form_with_its_problem(site: Site, request: Request, problem: str) -> str | None:
+    """The page that was asked for, with its form as it was filled in. None if it has no form."""
+    name, asked = request.url.path.removeprefix("/") or "overview", request.query_params
+    if request.method != "GET" or name not in _WITH_FORMS:
+        return None
+    given = {key: values for key in asked if (values := list(filter(None, asked.getlist(key))))}
+    given.pop("cursor", None)
+    return site.render(name, given=given, choices=_CHOICES, data=None, problem=problem)
+
+
+def _listed(site: Site, query: SearchQuery, *, episodes: bool = False) -> JsonObject:
+    search, (cursor, size) = query.search(), query.page()
+    page = (browse.search_episodes if episodes else browse.search_exchanges)(site.store, search, cursor, size)
+    matches = browse.Matches(len(page.rows), is_all=True)
+    if cursor or page.next:
+        matches = browse.count_matches(site.store, search, episodes=episodes)
+        matches = matches._replace(number=max(matches.number, len(page.rows)))
+    return page._asdict() | {"matches": matches}
 
 
 def _reported(site: Site, query: Scope, *, scorecard: bool) -> JsonObject:
@@ -61,42 +85,36 @@ def scores(site: CurrentSite, request: Request, query: Annotated[Scope, Query()]
 
 @router.get("/exchanges")
 def exchanges(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
-    def work() -> JsonObject:
-        return browse.search_exchanges(site.store, query.search(), *query.page())._asdict()
-
-    return _page(site, request, "exchanges", query, work)
+    return _page(site, request, "exchanges", query, lambda: _listed(site, query))
 
 
 @router.get("/exchanges/{exchange_id:path}")
-def exchange(site: CurrentSite, exchange_id: str) -> str:
+def exchange(site: CurrentSite, exchange_id: str, whole: bool = False) -> str:
     detail = site.store.show(exchange_id)
     episodes = browse.episode_rows(site.store, [detail.row["episode_id"]] if detail.row["episode_id"] else [])
     guard = browse.guard_decisions(site.store, [detail.exchange.id]).get(detail.exchange.id)
-    return render("exchange.html", page="exchanges", episodes=episodes, guard=guard, **exchange_view(detail))
+    return site.render(
+        "exchange", page="exchanges", episodes=episodes, guard=guard, **exchange_view(detail, whole=whole)
+    )
 
 
 @router.get("/episodes")
 def episodes(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
-    def work() -> JsonObject:
-        return browse.search_episodes(site.store, query.search(), *query.page())._asdict()
-
-    return _page(site, request, "episodes", query, work)
+    return _page(site, request, "episodes", query, lambda: _listed(site, query, episodes=True))
 
 
 @router.get("/review")
-def review(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
+def review(site: CurrentSite, request: Request, query: Annotated[ReviewQuery, Query()]) -> str:
     def work() -> JsonObject:
-        queue = query.model_copy(
-            update={"guard": query.guard or ["review"], "reviewed": bool(query.reviewed)}
-        )
-        page = browse.search_exchanges(site.store, queue.search(), *query.page())
-        decisions = browse.guard_decisions(site.store, [row["id"] for row in page.rows])
-        rows = [row | {"guard": decisions[row["id"]]} for row in page.rows]
-        return {
-            "rows": rows,
-            "next": page.next,
+        # What is marked on an exchange's own page can be any decision.
+        wanted = query.guard or ([] if query.reviewed else ["review"])
+        found = _listed(site, query.model_copy(update={"guard": wanted, "reviewed": bool(query.reviewed)}))
+        marked = [storable(query.marked)] if query.marked else []
+        decisions = browse.guard_decisions(site.store, [*marked, *(row["id"] for row in found["rows"])])
+        return found | {
+            "decisions": decisions,
+            "marked": next((one for one in marked if one in decisions), None),
             "marks": browse.guard_reviews(site.store),
-            "query": request.url.query,
         }
 
     return _page(site, request, "review", query, work)
@@ -107,9 +125,10 @@ def compare(site: CurrentSite, request: Request, query: Annotated[CompareQuery, 
     def work() -> JsonObject:
         found = site.comparison(query) if query.a or query.b else None
         turns = found.transitions.get((query.was or "", query.became or ""), []) if found else []
-        ids = list({one for both in turns[:_TURNS_LISTED] for one in both})
+        cases = [*found.to_wrong[:_TURNS_LISTED], *found.to_right[:_TURNS_LISTED]] if found else []
+        ids = list({one for both in (*turns[:_TURNS_LISTED], *(case[1:] for case in cases)) for one in both})
         rows = {row["id"]: row for row in browse.exchange_rows(site.store, ids)}
         listed = [(rows[a], rows[b]) for a, b in turns[:_TURNS_LISTED] if a in rows and b in rows]
-        return {"comparison": found, "turns": listed, "unlisted": len(turns) - len(listed)}
+        return {"comparison": found, "rows": rows, "turns": listed, "unlisted": len(turns) - len(listed)}
 
     return _page(site, request, "compare", query, work)

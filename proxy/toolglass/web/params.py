@@ -91,7 +91,7 @@ class SearchQuery(Scope):
     blame: list[Annotated[str, among((*BLAMES, NONE))]] = []
     tool: list[str] = Field([], description="A tool that was called")
     q: str | None = Field(
-        None, description="Text in the last message, the reply, a call, the error or the reason"
+        None, description="Text in an id, a label, the first or last message, the reply, a call or the reason"
     )
     stack: list[str] = []
     stack_version: list[str] = []
@@ -111,6 +111,7 @@ class SearchQuery(Scope):
     cause: list[str] = Field([], description="A finding's `cause`")
     guard: list[Annotated[str, among(get_args(Action))]] = Field([], description="The guard's decision")
     reviewed: bool | None = Field(None, description="Whether a person has marked that decision")
+    wrong: bool | None = Field(None, description="Whether it is wrong against gold, or its task failed")
     counted: bool | None = Field(None, description="Whether it counts in rates")
     cursor: str | None = Field(None, description="The `next` of the page before")
     limit: int = Field(50, ge=1, le=1000)
@@ -123,7 +124,7 @@ class SearchQuery(Scope):
         keys["blame"] = [NONE if one == "none" else one for one in self.blame]
         keys |= {
             name: [int(value)]
-            for name in ("counted", "expects_call", "reviewed")
+            for name in ("counted", "expects_call", "reviewed", "wrong")
             if (value := getattr(self, name)) is not None
         }
         for name, _, value in (tag.partition("=") for tag in self.tag):
@@ -143,10 +144,14 @@ class SearchQuery(Scope):
         return PageCursor.parse(self.cursor) if self.cursor else None, self.limit
 
 
+class ReviewQuery(SearchQuery):
+    marked: str | None = Field(None, description="The exchange that was just marked")
+
+
 class CompareQuery(_Query):
     a: str | None = Field(None, description="A run, or a group such as model=granite,channel=native")
     b: str | None = None
-    rate: str = defaults.RATE
+    rate: str | None = None
     margin: str = defaults.MARGIN
     budget: str | None = None
     strata: str = defaults.STRATA

@@ -10,6 +10,7 @@ from toolglass.api.store import Store
 from toolglass.errors import ToolglassError
 from toolglass.web.background import BackgroundWork
 from toolglass.web.params import CompareQuery
+from toolglass.web.templates import render
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,10 @@ class Site:
     base_url: str | None
     """The relay's, if one is running."""
     background: BackgroundWork = field(default_factory=BackgroundWork)
+
+    def render(self, name: str, **values: object) -> str:
+        shared = {"page": name, "base_url": self.base_url, "has_login": bool(self.store.settings.admin_token)}
+        return render(f"{name}.html", **shared | values)
 
     def comparison(self, query: CompareQuery) -> Comparison:
         if not query.a or not query.b:

@@ -11,10 +11,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from toolglass.analysis.compare import wording
+from toolglass.analysis.detail.highlight import against_gold
 from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports import wording as report_words
 from toolglass.analysis.reports.findings import Finding, stack_title
+from toolglass.analysis.reports.merging import merged
 from toolglass.analysis.reports.rates import RATES
+from toolglass.analysis.reports.terms import terms_in
 from toolglass.analysis.stats.format import difference_words, with_interval
 from toolglass.api.browse import GENERATORS
 from toolglass.util import clock
@@ -33,6 +36,7 @@ class Links:
     def __call__(self, key: Mapping[str, str | None] | None = None, **more: object) -> str:
         scope = self.scope
         chosen: dict[str, object] = {"run": scope.runs, "model": scope.models, "channel": scope.channels}
+        chosen |= scope.senders
         chosen |= {
             name: at_us and clock.iso(at_us)
             for name, at_us in (("since", scope.since_us), ("until", scope.until_us))
@@ -57,13 +61,18 @@ class Links:
 
 
 def url(path: str, /, **parameters: object) -> str:
+    """A list gives its parameter once for each value."""
     given = {name: value for name, value in parameters.items() if value is not None and value != ""}
     query = urlencode(given, doseq=True, errors="replace")
     return f"{path}?{query}" if query else path
 
 
+def exchange_path(exchange_id: str) -> str:
+    return "/exchanges/" + quote(exchange_id, safe="")
+
+
 def _time(value: int | str | datetime) -> str:
-    return clock.iso(value if isinstance(value, int) else clock.stored_us(value))[:19].replace("T", " ")
+    return clock.as_shown(value if isinstance(value, int) else clock.stored_us(value))
 
 
 def _duration(ms: float | None) -> str:
@@ -97,6 +106,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(url=url, count=count, charts=charts, words=report_words, wording=wording)
     environment.globals.update(with_interval=with_interval, difference_words=difference_words)
+    environment.globals.update(merged=merged, terms_in=terms_in)
     environment.globals.update(RATES=RATES, TASK_SUITES=list(GENERATORS), NONE=NONE)
     environment.filters.update(
         time=_time, iso=clock.iso, duration=_duration, with_code=_with_code, clip=clip, one_line=one_line
@@ -107,7 +117,7 @@ def _environment() -> Environment:
         spaced=lambda name: name.replace("_", " "),
         thousands="{:,}".format,
     )
-    environment.filters["page"] = lambda exchange_id: "/exchanges/" + quote(exchange_id, safe="")
+    environment.filters.update(page=exchange_path, against_gold=against_gold)
     return environment
 
 

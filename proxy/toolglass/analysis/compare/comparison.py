@@ -6,13 +6,15 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 
 from toolglass.analysis.compare import pairing
-from toolglass.analysis.compare.pairing import Pair, PairedBy, Row
+from toolglass.analysis.compare.pairing import ChangedCase, Pair, PairedBy, Row
 from toolglass.analysis.stats.differences import Answer, Estimate, added, answer, estimate, paired
 from toolglass.analysis.stats.sampling import Budget, by_quota, quotas
+from toolglass.util.defaults import RATE
 from toolglass.util.text import count
 from toolglass_adapters.wire.jsonio import JsonObject
 
 _FACTORS = {"model": "model", "stack": "stack", "stack_version": "version", "channel": "channel"}
+_MAIN_RATES = ("tcr", "success", "ocr", "bta", RATE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,13 @@ class EarlyStop:
     saved: float
 
 
+@dataclass(frozen=True, slots=True)
+class OtherRate:
+    rate: str
+    measure: Measure
+    verdict: Answer
+
+
 @dataclass(slots=True)
 class Comparison:
     """Side B against side A, on one rate."""
@@ -81,6 +90,14 @@ class Comparison:
     partial: BudgetState | None = None
     stopping: EarlyStop | None = None
     cautions: list[str] = field(default_factory=list)
+    others: list[OtherRate] = field(default_factory=list)
+    """The other main rates, where none was asked for."""
+    to_wrong: list[ChangedCase] = field(default_factory=list)
+    to_right: list[ChangedCase] = field(default_factory=list)
+
+    @property
+    def shows_a_difference(self) -> bool:
+        return any(one != "undecided" for one in (self.verdict, *(other.verdict for other in self.others)))
 
     @property
     def warnings(self) -> list[str]:
@@ -116,6 +133,11 @@ class Comparison:
                 {"from": a, "to": b, "count": len(ids)} for (a, b), ids in self.transitions.items()
             ],
             "differs_in": self.differs_in,
+            "others": [
+                {"rate": one.rate, "verdict": one.verdict, **asdict(one.measure)} for one in self.others
+            ],
+            "right_to_wrong": [one._asdict() for one in self.to_wrong],
+            "wrong_to_right": [one._asdict() for one in self.to_right],
             **{name: part and asdict(part) for name, part in parts.items()},
             "warnings": self.warnings,
         }
@@ -127,6 +149,10 @@ def gain_sign(rate: str) -> int:
     OCR counts unwanted calls, so there less is better.
     """
     return -1 if rate == "ocr" else 1
+
+
+def _answer(rate: str, measure: Measure, margin: float) -> Answer:
+    return answer(measure.difference if gain_sign(rate) > 0 else -measure.difference, margin)
 
 
 def _paired_measure(pairs: Sequence[Pair], rate: str) -> Measure | None:
@@ -191,9 +217,12 @@ def _noise(source: str, a: Sequence[Row], b: Sequence[Row], rate: str) -> Noise 
 def _noise_floor(
     found: Comparison, a: Sequence[Row], b: Sequence[Row], repeat: Sequence[Row]
 ) -> Noise | None:
-    if not found.differs_in:
-        return _noise("these two sides, which have the same set-up", a, b, found.rate)
-    candidates = [(f"a replay of {found.names[0]} on its own set-up", a, repeat)]
+    if not (found.differs_in or found.shows_a_difference):
+        return _noise("these two sides, which name the same set-up", a, b, found.rate)
+    own = {row.id for row in b}
+    candidates = [
+        (f"a replay of {found.names[0]} on its own set-up", a, [row for row in repeat if row.id not in own])
+    ]
     candidates += [
         (f"the repeats within {name}", *pairing.own_repeats(side))
         for name, side in zip(found.names, (a, b), strict=True)
@@ -250,15 +279,23 @@ def compare(
     names: tuple[str, str],
     a: Sequence[Row],
     b: Sequence[Row],
-    rate: str,
+    rate: str | None,
     margin: float,
     budget: Budget | None = None,
     repeat: Sequence[Row] = (),
 ) -> Comparison:
-    """Compares side `b` with side `a`. `repeat` is a replay of `a` on its own set-up, if there is one."""
+    """Compares side `b` with side `a`. `repeat` is a replay of `a` on its own set-up, if there is one.
+
+    With no `rate`, the first of the main rates that both sides have leads, and the others follow it.
+    """
     setups = [sorted(map(str, {row.setup for row in side})) for side in (a, b)]
     found = Comparison(
-        names, (setups[0], setups[1]), rate, margin, differences_in_setup(a, b), pairing.paired_by(a, b)
+        names,
+        (setups[0], setups[1]),
+        rate or RATE,
+        margin,
+        differences_in_setup(a, b),
+        pairing.paired_by(a, b),
     )
     pairs, found.unanswered = None, sum(row.kind.is_turn and not row.answered for row in (*a, *b))
     a, b, repeat = ([row for row in side if row.answered] for side in (a, b, repeat))
@@ -267,10 +304,17 @@ def compare(
         found.unpaired = sum(not pair.whole for pair in pairs)
         pairs = [pair for pair in (_at_budget(found, pairs, budget) if budget else pairs) if pair.whole]
         found.transitions = pairing.transitions_of(pairs)
-    found.measure = measure = _measure(a, b, pairs, rate)
-    found.left_out = len(pairs) - (measure.pairs if measure else 0) if pairs else 0
-    if measure and (found.partial.ready if found.partial else not budget):
-        found.verdict = answer(measure.difference if gain_sign(rate) > 0 else -measure.difference, margin)
+        found.to_wrong, found.to_right = pairing.changed_cases(pairs)
+    can_answer = found.partial.ready if found.partial else not budget
+    measured = [
+        OtherRate(name, measure, _answer(name, measure, margin) if can_answer else "undecided")
+        for name in ([rate] if rate else _MAIN_RATES)
+        if (measure := _measure(a, b, pairs, name))
+    ]
+    if measured:
+        lead, *found.others = measured
+        found.rate, found.measure, found.verdict = lead.rate, lead.measure, lead.verdict
+    found.left_out = len(pairs) - (found.measure.pairs if found.measure else 0) if pairs else 0
     found.noise = _noise_floor(found, a, b, repeat)
     _warn(found, a, b)
     return found

@@ -148,6 +148,35 @@ def transitions_of(pairs: Iterable[Pair]) -> dict[tuple[str, str], list[tuple[st
     return dict(sorted(found.items(), key=lambda item: -len(item[1])))
 
 
+class ChangedCase(NamedTuple):
+    case: str
+    a: str
+    """An exchange that shows it on each side."""
+    b: str
+
+
+def _mostly(rows: Iterable[Row]) -> tuple[bool, Row] | None:
+    """Whether most of a case's repeats are right, by gold or else by reward, and one that is so."""
+    turns = [row for row in rows if row.kind.is_turn]
+    judged = [(row.correct, row) for row in turns if row.correct is not None] or [
+        (row.reward >= SUCCESS, row)
+        for row in {row.episode: row for row in turns}.values()
+        if row.reward is not None
+    ]
+    lead = sum(1 if is_right else -1 for is_right, _ in judged)
+    return next((one for one in judged if one[0] == (lead > 0)), None) if lead else None
+
+
+def changed_cases(pairs: Iterable[Pair]) -> tuple[list[ChangedCase], list[ChangedCase]]:
+    """Those that went from right to wrong, and those that went from wrong to right."""
+    was_right: dict[bool, list[ChangedCase]] = {True: [], False: []}
+    for pair in pairs:
+        before, after = _mostly(pair.a), _mostly(pair.b)
+        if before and after and before[0] != after[0]:
+            was_right[before[0]].append(ChangedCase(before[1].case or pair.unit, before[1].id, after[1].id))
+    return sorted(was_right[True]), sorted(was_right[False])
+
+
 def own_repeats(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
     """A side against itself: the first episode of each case or request, and the second."""
     halves: tuple[list[Row], list[Row]] = [], []

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from toolglass.analysis.compare.comparison import Comparison
+from toolglass.analysis.compare.pairing import ChangedCase
 from toolglass.analysis.stats.format import difference_words, points
 from toolglass.util.text import count, first_few
 
 
-def verdict_words(found: Comparison) -> str:
+def _lead_words(found: Comparison) -> str:
     first, second = found.names
     by = f" by more than {100 * found.margin:g} points" if found.margin else ""
     if found.verdict != "undecided":
@@ -17,6 +18,20 @@ def verdict_words(found: Comparison) -> str:
     if found.partial and not found.partial.ready:
         return "The budget is not met yet, so there is no answer."
     return f"The data does not show that {second} is better or worse than {first} on {found.rate}{by}."
+
+
+def verdict_words(found: Comparison) -> str:
+    """With any other rate whose answer is another."""
+    unlike = [one for one in found.others if one.verdict not in ("undecided", found.verdict)]
+    others = " and ".join(f"{one.verdict} on {one.rate}" for one in unlike)
+    return _lead_words(found) + (f" But {found.names[1]} is {others}." if others else "")
+
+
+def case_changes(found: Comparison) -> Iterator[tuple[str, list[ChangedCase]]]:
+    """Each list that has any, with its title."""
+    for cases, how in ((found.to_wrong, "right to wrong"), (found.to_right, "wrong to right")):
+        if cases:
+            yield f"{count(len(cases), 'case')} went from {how}", cases
 
 
 def _basis(found: Comparison) -> str:
@@ -40,6 +55,9 @@ def comparison_lines(found: Comparison) -> Iterator[tuple[str, str]]:
     if measure:
         direction = ", where less is better" if found.rate == "ocr" else ""
         yield "B - A", difference_words(measure.difference) + direction
+    for other in found.others:
+        sides = f"{points(other.measure.a)}% and {points(other.measure.b)}%"
+        yield other.rate, f"{other.verdict}: {sides}, {difference_words(other.measure.difference)}"
     yield "from", _basis(found)
     if part := found.partial:
         short = f". Short of their share: {', '.join(part.uncovered)}" if part.uncovered else ""
@@ -62,6 +80,12 @@ def comparison_lines(found: Comparison) -> Iterator[tuple[str, str]]:
                 f"in {noise.source}, the outcome changed in {noise.changed:,} of "
                 f"{count(noise.turns, 'turn')}{moved}"
             ),
+        )
+    elif found.paired_by and not found.differs_in:
+        yield (
+            "noise",
+            "not measured. The sides name the same set-up, so look for what else changed: the weights, the "
+            "template, the server's flags or the sampling",
         )
     elif found.paired_by:
         yield "noise", f"not measured: replay {found.names[0]} with nothing changed"

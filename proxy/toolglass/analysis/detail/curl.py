@@ -1,11 +1,10 @@
-"""A shell command that sends an exchange's request to its stack again. Text from the wire is only ever
-quoted.
-"""
+"""A shell command that sends a request to its stack again. Text from the wire is only ever quoted."""
 
 import re
 from shlex import quote
 from urllib.parse import quote as percent_encoded
 
+from toolglass.util.clock import SHORT_ID
 from toolglass.util.text import inert_json, printable
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
@@ -13,14 +12,15 @@ from toolglass_adapters.wire.credentials import MASK
 from toolglass_adapters.wire.headers import header
 from toolglass_adapters.wire.jsonio import load_object
 
-_LONGEST_BODY = 60_000  # well under the limit on one argument
+_LONGEST_ARGUMENT, _LONGEST_BODY = 60_000, 250_000
+_KEY = "${API_KEY:?set it to the key of the stack, or to anything if it takes none}"
 _PLAIN_HEADERS = ("content-type", "anthropic-version", "anthropic-beta")
 _KEY_HEADERS = {"authorization": "Bearer ", "x-api-key": ""}
 _IN_A_URL = "/?%&=:@,;+[]"
 
 
 def _inline_body(exchange: Exchange) -> str | None:
-    """The body as an argument, if it is small JSON.
+    """The body as a word of the shell, if it is JSON that is small enough to paste.
 
     Only JSON can have its control characters written another way, so that pasting it is safe.
     """
@@ -43,29 +43,42 @@ def _url(exchange: Exchange) -> str:
     path = percent_encoded(path, _IN_A_URL, errors="replace")
     if exchange.upstream_url and re.match(r"https?://", exchange.upstream_url):
         return quote(percent_encoded(exchange.upstream_url, _IN_A_URL) + path)
-    return '"$UPSTREAM"' + quote(path)
+    return '"${UPSTREAM:?set it to the URL of the stack, without /v1}"' + quote(path)
+
+
+def download_name(exchange_id: str, body: str) -> str:
+    return f"{body}-{re.sub(r'[^0-9A-Za-z]', '', exchange_id)[-SHORT_ID:]}.txt"
+
+
+def _key_options(exchange: Exchange) -> list[str]:
+    if exchange.held_credential == "login":
+        return ['-u "${UPSTREAM_LOGIN:?set it to USER:PASSWORD}"']
+    names = [name for name in _KEY_HEADERS if header(exchange.request_headers, name)]
+    if exchange.held_credential:
+        names = list(dict.fromkeys(["authorization", *names]))
+    return [f'-H "{name}: {_KEY_HEADERS[name]}{_KEY}"' for name in names]
 
 
 def curl_command(exchange: Exchange) -> str:
+    """It needs no Toolglass where it runs, and stops with a message if it lacks a key or a file."""
     parts, body = (
         [f"curl -g -X {quote(printable(exchange.method))} --url {_url(exchange)}"],
         _inline_body(exchange),
     )
-    piped, names = body is None and bool(exchange.request_body), list(_PLAIN_HEADERS)
-    if piped and not exchange.sent_request_body:
+    from_a_file, names = body is None and bool(exchange.request_body), list(_PLAIN_HEADERS)
+    if from_a_file and not exchange.sent_request_body:
         names.append("content-encoding")
     for name in names:
         usual = "application/json" if name == "content-type" and body else None
         if value := header(exchange.request_headers, name) or usual:
             parts.append("-H " + quote(f"{name}: {printable(' '.join(value.split()))}"))
-    parts += [
-        f'-H "{name}: {scheme}$API_KEY"'
-        for name, scheme in _KEY_HEADERS.items()
-        if header(exchange.request_headers, name)
-    ]
-    if body:
-        parts.append(f"--data-raw {quote(body)}")
-    elif piped:
-        parts[0] = f"toolglass show --body sent -- {quote(exchange.id)} |\n{parts[0]}"
-        parts.append("--data-binary @-")
-    return " \\\n  ".join(parts)
+    command = " \\\n  ".join([*parts, *_key_options(exchange)])
+    if from_a_file:
+        file = download_name(exchange.id, "sent")
+        hint = quote(f"First download the body from the exchange's page, and put it here as {file}")
+        return (
+            f"if [ -s {file} ]; then {command} \\\n  --data-binary @{file}\nelse echo {hint} >&2; false; fi"
+        )
+    if body and len(body.encode()) > _LONGEST_ARGUMENT:  # `printf` is built in, so has no such limit
+        return f"printf %s {quote(body)} |\n{command} \\\n  --data-binary @-"
+    return f"{command} \\\n  --data-raw {quote(body)}" if body else command

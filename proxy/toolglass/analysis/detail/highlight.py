@@ -1,17 +1,24 @@
 """Lays a call out as text, with the part that is wrong marked, and beside its gold."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from toolglass.analysis.scoring.turn import STAGES
 from toolglass.util.jsonout import as_json
 from toolglass.verdicts.calls import CheckedCall
 from toolglass_adapters.model.codes import Outcome
+from toolglass_adapters.model.turn import Call
 from toolglass_adapters.wire.jsonio import JsonObject, loads
 
 _MARK = "\0here\0"
 _AROUND = 12
+_BROKEN_PART = re.compile(r".[^,}\]\n]{0,40}", re.S)
 _CONTEXT = 2000
+_WHAT_IS_WRONG = dict(
+    zip(STAGES, ("no answer", "whether to call", "syntax", "tool", "argument names", "values"), strict=True)
+)
 
 
 class Marked(NamedTuple):
@@ -25,16 +32,22 @@ class Marked(NamedTuple):
         return Marked(before, *rest)
 
 
-def _where_it_breaks(raw: str) -> Marked:
+def _where_it_breaks(call: Call) -> Marked:
     """All of it, if it is not a case of bad JSON."""
+    if "not JSON" not in (call.problem or ""):
+        return Marked("", call.raw)
+    text = call.raw + call.rest
     try:
-        json.loads(raw)
+        json.loads(text)
     except json.JSONDecodeError as error:
-        start = error.pos if error.pos < len(raw) else max(0, len(raw) - _AROUND)
-        return Marked(raw[:start], raw[start : start + _AROUND], raw[start + _AROUND :])
+        start = error.pos if text[error.pos :].strip() else max(0, len(text) - _AROUND)
+        if error.msg.startswith("Expecting ','") and text[start - 1] == '"':  # a quote that is not escaped
+            start -= 1
+        end = found.end() if (found := _BROKEN_PART.match(text, start)) else len(text)
+        return Marked(text[:start], text[start:end], text[end:])
     except (ValueError, RecursionError):
         pass
-    return Marked("", raw)
+    return Marked("", call.raw)
 
 
 def _swapped(value: Any, path: Sequence[str | int]) -> tuple[Any, Any]:
@@ -49,7 +62,7 @@ def _swapped(value: Any, path: Sequence[str | int]) -> tuple[Any, Any]:
 def marked_arguments(checked: CheckedCall) -> Marked:
     arguments = checked.call.arguments
     if arguments is None:
-        return _where_it_breaks(checked.call.raw).clipped()
+        return _where_it_breaks(checked.call).clipped()
     if checked.fault != Outcome.INVALID_ARGUMENTS:
         return Marked("", "", as_json(arguments)).clipped()
     rest, wrong = _swapped(arguments, checked.path)
@@ -73,6 +86,13 @@ def _actual_lines(call: JsonObject) -> list[str]:
         call["name"],
         *(f"  {name} = {as_json(value, None)}" for name, value in loads(call["arguments"]).items()),
     ]
+
+
+def against_gold(score: JsonObject) -> str:
+    """A row of `v_scores`, in a few words."""
+    if score["correct"] is None:
+        return "not scored"
+    return "right" if score["correct"] else f"wrong ({_WHAT_IS_WRONG[score['failed_stage']]})"
 
 
 def gold_beside_actual(score: JsonObject, calls: list[JsonObject]) -> tuple[str, str, str]:

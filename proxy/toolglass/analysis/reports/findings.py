@@ -45,6 +45,8 @@ class Fault:
     fix: str | None
     is_cause: bool = True
     """False for a flag that these exchanges have, but that is not why they failed, if they did."""
+    turns: int = 0
+    """Those of them that were the last attempt at their step, and were not repaired."""
     accepted: int = 0
     """Those of them with an invalid call that the harness ran without an error."""
     repaired: int = 0
@@ -78,6 +80,12 @@ class Finding:
     """Those of `count` in which a channel gave the harness a usable reply all the same."""
     avoided: int = 0
     """Further requests that `auto` sent by another channel, because it knew of this fault."""
+    turns_lost: int = 0
+    """The turns that failed so: not retried, repaired, or accepted by the harness all the same."""
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.stack, self.stack_version, self.model, self.channel, self.replay)
 
 
 def stack_title(name: str | None) -> str | None:
@@ -139,22 +147,15 @@ def _finding(fault: Fault, rule: str) -> Finding:
         is_cause=fault.is_cause,
         repaired=fault.repaired,
         avoided=fault.avoided,
+        turns_lost=max(0, fault.turns - fault.accepted),
     )
 
 
 def findings_of(faults: Iterable[Fault], rule: str) -> list[Finding]:
-    """The findings for a report's faults.
+    """The findings for a report's faults, by the turns that they cost, and then by kind and by share."""
 
-    Worst first: faults that spoil most of a set-up's requests, and then by kind and by share.
-    """
-
-    def badness(finding: Finding) -> tuple[bool, int, float, str]:
-        share = finding.count / finding.total
-        return (
-            share <= 0.5 or not finding.is_cause,
-            -record_of(finding.code).severity,
-            -share,
-            finding.message,
-        )
+    def badness(one: Finding) -> tuple[int, bool, int, float, str]:
+        severity, share = record_of(one.code).severity, one.count / one.total
+        return -one.turns_lost, not one.is_cause, -severity, -share, one.message
 
     return sorted((_finding(fault, rule) for fault in faults), key=badness)

@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports import channels
 from toolglass.analysis.reports.accuracy import Accuracy, Success
-from toolglass.analysis.reports.findings import Finding
+from toolglass.analysis.reports.findings import Finding, Setup
 from toolglass.analysis.reports.flips import Pollution
 from toolglass.analysis.reports.gaps import gap_as_json, gap_warnings
 from toolglass.analysis.reports.rates import Rate
 from toolglass.analysis.reports.scorecard import Cell
+from toolglass.analysis.reports.summary import Summary, summary_of
 from toolglass.analysis.reports.tasks import TASK_RATES, Tasks
-from toolglass.util.text import count
+from toolglass.util.text import count, first_few
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.gap import Gap
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -43,6 +44,7 @@ class Group:
     flags: dict[str, int] = field(default_factory=dict)
     unchecked: dict[str, int] = field(default_factory=dict)
     stack_versions: list[str] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
     rates: dict[str, Rate | None] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     accuracy: Accuracy | None = None
@@ -100,9 +102,17 @@ class Report:
     filters: Filters
     saved_as: str | None = None
     """Its `report_id` in `v_rates`, if it was saved."""
+    turns_by_setup: dict[Setup, int] = field(default_factory=dict)
+    tool_errors: int | None = None
+    """The valid calls whose results were errors. None if no call's result is known."""
+
+    @property
+    def summary(self) -> Summary:
+        return summary_of(self)
 
     def as_json(self) -> JsonObject:
         return {
+            "summary": asdict(self.summary),
             "by": self.by,
             "rule": self.rule,
             "ci": self.ci,
@@ -136,6 +146,11 @@ class Report:
             if len(found) > 1
         ]
 
+    def pooled_runs(self) -> list[str]:
+        """The runs that share a group's scores with another run."""
+        scored = (group for group in self.groups if group.accuracy or group.rewarded)
+        return sorted({run for group in scored if len(group.runs) > 1 for run in group.runs})
+
     def notes(self) -> list[str]:
         """What a reader has to know in order not to over-read the numbers."""
         return self.gap_notes() + self.other_notes()
@@ -146,8 +161,9 @@ class Report:
     def other_notes(self) -> list[str]:
         notes = []
         if not self.groups:
-            nothing = "No turn offered tools or has gold" if self.left_out else "No exchanges match"
-            notes.append(f"{nothing}, so there is nothing to measure.")
+            notes.append(self.summary.headline)
+        if runs := self.pooled_runs():
+            notes.append(f"The scores pool several runs ({first_few(runs, 8)}), which `--by run` sets apart.")
         if still_open := sum(group.unwitnessed_open for group in self.groups):
             notes.append(
                 f"The blame for {count(still_open, 'failure')} is open, since the wire does not show what "

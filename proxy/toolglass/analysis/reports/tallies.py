@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from toolglass.analysis.filters import NONE
 from toolglass.analysis.reports.findings import Fault, Setup
 from toolglass.analysis.reports.rates import RATES, Rate, TurnClass, hits_of, is_produced, rate_among
 from toolglass.analysis.reports.report import Group, GroupKey
@@ -30,6 +31,7 @@ class Tally(NamedTuple):
     unchecked: str | None
     calls_each: int
     basis: str
+    run: str | None
     example: str
     """The id of the newest."""
     exchanges: int
@@ -109,6 +111,7 @@ def _summarise(group: Group, tallies: list[Tally], rule: str, ci: str, name_of: 
         _count(group, tally, rule)
     group.outcomes = {name: group.outcomes[name] for name in NAMES if name in group.outcomes}
     group.stack_versions = sorted({version for tally in tallies if (version := tally.setup.stack_version)})
+    group.runs = sorted({tally.run or NONE for tally in tallies})
     make_ups = _make_ups(tallies)
     group.episodes, fractions = sum(map(len, make_ups.values())), _fractions(make_ups, rule)
     for name, found in fractions.items():
@@ -187,6 +190,7 @@ def faults_of(
             produced[key[0]],
             examples[key],
             *texts[examples[key]],
+            turns=sum(one.exchanges for one in found if one.kind.is_turn),
         )
         for key, found in faults.items()
     ]

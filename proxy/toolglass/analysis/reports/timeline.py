@@ -16,6 +16,7 @@ class Moment(NamedTuple):
     blame: str | None
     duration_ms: float | None
     upstream: str | None
+    stack: str | None
     stack_version: str | None
 
 
@@ -51,16 +52,17 @@ def timeline_of(moments: Iterable[Moment], first_us: int, last_us: int) -> Timel
     )
     starts = range(first_us // step * step, last_us + 1, step)
     blames, durations = [Counter[str]() for _ in starts], [list[float]() for _ in starts]
-    versions: dict[str | None, str] = {}
+    versions: dict[tuple[str, str | None], str] = {}
     changes = []
-    for at_us, blame, duration, upstream, version in moments:
+    for at_us, blame, duration, upstream, stack, version in moments:
         index = (at_us - starts.start) // step
         blames[index][blame or "none"] += 1
         if duration is not None:
             durations[index].append(duration)
-        if version and versions.setdefault(upstream, version) != version:
-            changes.append(VersionChange(at_us, upstream, versions[upstream], version))
-            versions[upstream] = version
+        # Without an upstream, as in many imported files, two versions may well be two servers.
+        if upstream and version and versions.setdefault((upstream, stack), version) != version:
+            changes.append(VersionChange(at_us, upstream, versions[upstream, stack], version))
+            versions[upstream, stack] = version
     buckets = [
         Bucket(
             start,

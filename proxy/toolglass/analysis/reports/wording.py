@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.accuracy import Accuracy
 from toolglass.analysis.reports.findings import stack_title
 from toolglass.analysis.reports.flips import Pollution
@@ -9,8 +10,9 @@ from toolglass.analysis.reports.rates import Rate
 from toolglass.analysis.reports.report import Group, Report
 from toolglass.analysis.reports.scorecard import Cell
 from toolglass.analysis.reports.tasks import Tasks
-from toolglass.analysis.stats.format import points, with_interval
-from toolglass.util.text import count
+from toolglass.analysis.stats.format import Bounded, points, with_interval
+from toolglass.util import clock
+from toolglass.util.text import capitalised, count
 from toolglass_adapters.model.codes import FlagName, Outcome
 
 SCORECARD_LEGEND = (
@@ -157,3 +159,21 @@ def method_of(report: Report) -> str:
     rule = "" if report.rule == "default" else f" Counted by the {report.rule} rule."
     cases = " (TCR, OCR and BTA over cases)" if any(group.accuracy for group in report.groups) else ""
     return f"Means are over episodes{cases}, with 95% intervals ({interval}).{rule}"
+
+
+def score_rates(group: Group) -> dict[str, Bounded]:
+    """The main rates of gold and rewards that it has."""
+    rates: dict[str, Bounded | None] = {}
+    if gold := group.accuracy:
+        rates |= {"TCR": gold.tcr, "OCR": gold.ocr, "BTA": gold.bta}
+    rates |= {"success": group.success, "flips": group.pollution.flip_rate if group.pollution else None}
+    return {name: rate for name, rate in rates.items() if rate}
+
+
+def scope_of(filters: Filters) -> str:
+    """Every filter, in words."""
+    named = {"run": filters.runs, "model": filters.models, "channel": filters.channels, **filters.senders}
+    parts = [f"{name} {' or '.join(values)}" for name, values in named.items() if values]
+    times = (("since", filters.since_us), ("until", filters.until_us))
+    parts += [f"{name} {clock.as_shown(at_us)} UTC" for name, at_us in times if at_us is not None]
+    return capitalised(", ".join(parts)) or "All traffic"

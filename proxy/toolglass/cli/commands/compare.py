@@ -13,7 +13,7 @@ def compare(
         str, typer.Argument(metavar="A", help="A run, or a group such as model=granite,channel=native.")
     ],
     second: Annotated[str, typer.Argument(metavar="B", help="The run or group to judge against A.")],
-    rate: options.RateOption = defaults.RATE,
+    rate: options.RateOption = None,
     margin: options.Margin = defaults.MARGIN,
     budget: Annotated[
         str | None,

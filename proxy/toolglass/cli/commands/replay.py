@@ -39,7 +39,7 @@ def replay(
     until_decided: Annotated[
         bool, typer.Option("--until-decided", help="Stop as soon as the difference in --rate is shown.")
     ] = False,
-    rate: options.RateOption = defaults.RATE,
+    rate: options.RateOption = None,
     margin: options.Margin = defaults.MARGIN,
     budget: Annotated[
         str | None,

@@ -41,6 +41,9 @@ def report(
     ci: Annotated[
         Method | None, typer.Option(help="The 95% interval.  [default: beta; bootstrap under --rule paper]")
     ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Show every finding, group and note, not just a screen of them.")
+    ] = False,
     sieve: Annotated[
         bool, typer.Option("--sieve", help="Show the stage at which turns with gold go wrong.")
     ] = False,
@@ -57,11 +60,11 @@ def report(
     ] = None,
     path: options.OutputFile = None,
     with_prompts: Annotated[
-        bool, typer.Option("--with-prompts", help="In HTML, quote an example of each finding.")
+        bool, typer.Option("--with-prompts", help="In HTML, quote the text of each example.")
     ] = False,
     config: options.Config = None,
 ) -> None:
-    """Show outcomes, rates with their intervals, and what went wrong."""
+    """Say whether tool calling works, what went wrong, and the rates with their intervals."""
     from toolglass.cli.output import printing_to
     from toolglass.cli.views.report import print_report
     from toolglass.cli.views.scorecard import print_scorecard
@@ -96,8 +99,10 @@ def report(
 
             print(standalone_report(store, built, with_prompts))
             return
-        for view in views or [print_report]:
+        for view in views:
             view(built, Format(layout))
+        if not views:
+            print_report(built, Format(layout), full=full)
     if layout is Layout.CSV or views:  # these have no place for notes
         for warning in built.gap_notes():
             note(warning)

@@ -1,12 +1,14 @@
 """Lays a report out: for an 80-column terminal, as Markdown, and as rows."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
+from itertools import chain
 from typing import Any
 
 from toolglass.analysis.reports import channels
 from toolglass.analysis.reports.accuracy import Balanced, CaseRate, Success
-from toolglass.analysis.reports.findings import Finding
+from toolglass.analysis.reports.merging import merged
 from toolglass.analysis.reports.rates import RATES, Rate
 from toolglass.analysis.reports.report import Group, Report
 from toolglass.analysis.reports.tasks import TASK_RATES
@@ -16,54 +18,50 @@ from toolglass.analysis.reports.wording import (
     mean_cell,
     method_of,
     pooled_cell,
+    score_rates,
     size_of,
     title_of,
 )
+from toolglass.analysis.stats.format import with_interval
 from toolglass.cli.options import Format
 from toolglass.cli.output import markdown, print_rows, say, wrapped
+from toolglass.cli.views.summary import Line, finding_lines, summary_lines
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.jsonout import as_json
-from toolglass.util.text import clip
+from toolglass.util.text import clip, count
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import NAMES
 
 _LABEL, _CELL = 12, 17
 _COUNTS = ("episodes", "turns", "attempts", "produced", "calls", "undecided_prose")
-_BLAME_STYLES = {"stack": "red", "model": "yellow", "harness": "cyan"}
+_SCREEN, _FOR_RATES = 42, 10  # lines
+_BLANK = "", ""
 
 
 def _row(label: str, cells: Iterable[str]) -> str:
     return (f"  {label}".ljust(_LABEL) + "".join(f"{cell} ".ljust(_CELL) for cell in cells)).rstrip()
 
 
-def _line(label: str, text: str, style: str = "") -> None:
-    say(wrapped(text, f"  {label}".ljust(_LABEL)), style)
+def _line(label: str, text: str, style: str = "") -> Line:
+    return wrapped(text, f"  {label}".ljust(_LABEL)), style
 
 
-def _print_group(group: Group) -> None:
-    say(wrapped(title_of(group), rest="  "), "bold")
-    say(_row("mean", (mean_cell(group, name) for name in RATES)))
+def _group_lines(group: Group, *, in_brief: bool) -> Iterator[Line]:
+    yield wrapped(title_of(group), rest="  "), "bold"
+    yield _row("mean", (mean_cell(group, name) for name in RATES)), ""
+    if in_brief:
+        if scores := [f"{name} {with_interval(rate)}" for name, rate in score_rates(group).items()]:
+            yield _line("scores", ", ".join(scores))
+        return
     if group.produced:
-        say(_row("pooled", (pooled_cell(group.rates[name]) for name in RATES)), "dim")
-    _line("from", size_of(group), "dim")
-    _line("outcomes", listed(group.outcomes))
+        yield _row("pooled", (pooled_cell(group.rates[name]) for name in RATES)), "dim"
+    yield _line("from", size_of(group), "dim")
+    yield _line("outcomes", listed(group.outcomes))
     if group.flags:
-        _line("flags", listed(group.flags), "red")
-    for label, text in gold_lines(group):
-        _line(label, text)
-    for warning in group.warnings:
-        _line("warning", warning, "yellow")
-
-
-def _print_finding(number: int, finding: Finding) -> None:
-    first = f"{number:>2}. "
-    indent = " " * len(first)
-    say(wrapped(finding.message, first), _BLAME_STYLES.get(finding.blame, ""))
-    if finding.evidence:
-        say(wrapped(f"For example: {finding.evidence}", indent))
-    if finding.fix:
-        say(wrapped(f"Fix: {finding.fix}", indent))
-    say(f"{indent}Blame: {finding.blame}. See: toolglass show {finding.example_id[-SHORT_ID:]}", "dim")
+        yield _line("flags", listed(group.flags), "red")
+    yield from (_line(label, text) for label, text in gold_lines(group))
+    yield from (_line("warning", warning, "yellow") for warning in group.warnings)
+    yield _BLANK
 
 
 def _side_by_side(report: Report) -> Iterator[tuple[str, dict[str, str], str]]:
@@ -74,35 +72,74 @@ def _side_by_side(report: Report) -> Iterator[tuple[str, dict[str, str], str]]:
         yield title_of(groups[0], without="channel"), cells, comparison.verdict
 
 
-def _print_channels(report: Report) -> None:
+def _channel_lines(report: Report) -> Iterator[Line]:
     for number, (title, cells, verdict) in enumerate(_side_by_side(report)):
         if not number:
-            say(f"Channels side by side: {channels.RATE}", "bold")
-        say(wrapped(title, rest="  "), "bold")
+            yield f"Channels side by side: {channels.RATE}", "bold"
+        yield wrapped(title, rest="  "), "bold"
         names = list(cells)
         for start in range(0, len(names), len(RATES)):
             shown = names[start : start + len(RATES)]
-            say(_row("", (clip(name, _CELL - 1) for name in shown)), "dim")
-            say(_row("", map(cells.__getitem__, shown)))
-        _line("", verdict)
-        say()
+            yield _row("", (clip(name, _CELL - 1) for name in shown)), "dim"
+            yield _row("", map(cells.__getitem__, shown)), ""
+        yield _line("", verdict)
+        yield _BLANK
 
 
-def _print_for_terminal(report: Report) -> None:
-    if report.groups:
-        say(_row("", (name.replace("_", " ") for name in RATES)), "bold")
-    for group in report.groups:
-        _print_group(group)
-        say()
-    _print_channels(report)
-    if report.groups:
-        say("Findings" if report.findings else "No faults were found.", "bold")
-        for number, finding in enumerate(report.findings, 1):
-            _print_finding(number, finding)
-        say()
-        say(wrapped(method_of(report)), "dim")
-    for caution in report.notes():
-        say(wrapped(caution))
+def _height(lines: Iterable[Line]) -> int:
+    return sum(text.count("\n") + 1 for text, _ in lines)
+
+
+def _fitting(blocks: Iterable[list[Line]], room: int) -> list[list[Line]]:
+    """The first block, and as many more as there is room for."""
+    taken: list[list[Line]] = []
+    for block in blocks:
+        room -= _height(block)
+        if taken and room < 0:
+            break
+        taken.append(block)
+    return taken
+
+
+def _findings_part(report: Report, room: int, *, full: bool) -> tuple[list[Line], int]:
+    """Its lines, and how many findings are left out."""
+    found, fix = merged(report.findings), report.summary.fix
+    blocks = (list(finding_lines(n, one, fix, full=full)) for n, one in enumerate(found, 1))
+    shown = _fitting(blocks, room)
+    return [("Findings", "bold"), *chain(*shown), _BLANK] if shown else [], len(found) - len(shown)
+
+
+def _rates_part(report: Report, room: int) -> tuple[list[Line], int]:
+    """Its lines, and how many groups are left out."""
+    heading = _row("", (name.replace("_", " ") for name in RATES)), "bold"
+    shown = _fitting((list(_group_lines(group, in_brief=False)) for group in report.groups), room)
+    if len(shown) < len(report.groups):
+        shown = [*_fitting((list(_group_lines(group, in_brief=True)) for group in report.groups), room)]
+        shown[-1].append(_BLANK)
+    return [heading, *chain(*shown)], len(report.groups) - len(shown)
+
+
+def _terminal_lines(report: Report, *, full: bool) -> list[Line]:
+    """The answer, the findings and the rates. Unless `full`, as much of them as fills about a screen."""
+    lines, room = list(summary_lines(report)), sys.maxsize if full else _SCREEN
+    if not report.groups:
+        return lines + [(wrapped(note), "") for note in report.other_notes()[1:]]
+    lines.append(_BLANK)
+    findings, more_findings = _findings_part(report, room - _height(lines) - _FOR_RATES, full=full)
+    rates, more_groups = _rates_part(report, max(room - _height(lines + findings), _FOR_RATES))
+    lines += findings + rates
+    left_out = [
+        count(n, f"more {noun}") for n, noun in ((more_findings, "finding"), (more_groups, "group")) if n
+    ]
+    notes = [(wrapped(method_of(report)), "dim"), *((wrapped(note), "") for note in report.other_notes())]
+    for name, part in (("the channels side by side", list(_channel_lines(report))), ("the notes", notes)):
+        if _height(lines + part) <= room:
+            lines += part
+        elif part:
+            left_out.append(name)
+    if left_out:
+        lines.append((wrapped(f"`report --full` adds {', '.join(left_out)}, and all details."), "dim"))
+    return lines
 
 
 def _print_markdown(report: Report) -> None:
@@ -110,6 +147,17 @@ def _print_markdown(report: Report) -> None:
         rate, mean = group.rates[name], mean_cell(group, name).replace("[", "(").replace("]", ")")
         return f"{mean}, {rate.hits}/{rate.n}" if rate and group.produced else mean
 
+    summary = report.summary
+    # A fix is Toolglass's own wording, and already Markdown.
+    said = [f"**{markdown(summary.headline)}**", *map(markdown, (*summary.details, *report.gap_notes()))]
+    said += [f"What to do: {summary.fix}"] if summary.fix else []
+    print(" ".join([*said, markdown(summary.not_checked or "")]).strip() + "\n")
+    for number, one in enumerate(merged(report.findings), 1):
+        fix = f" **Fix:** {one.worst.fix}" if one.worst.fix else ""
+        see = markdown(f"See: toolglass show {one.worst.example_id[-SHORT_ID:]}")
+        print(f"{number}. {markdown(one.message)}{fix} **Blame:** {one.worst.blame}. {see}")
+    if report.findings:
+        print()
     rows = [
         [
             title_of(group),
@@ -130,15 +178,8 @@ def _print_markdown(report: Report) -> None:
             print("\n" + markdown(f"{title_of(group)}: {lines}"))
     for title, _, verdict in _side_by_side(report):
         print("\n" + markdown(f"{title}, by {channels.RATE}: {verdict}"))
-    if report.findings:
-        print()
-    for number, finding in enumerate(report.findings, 1):
-        # A fix is Toolglass's own wording, and already Markdown.
-        fix = f" **Fix:** {finding.fix}" if finding.fix else ""
-        see = markdown(f"See: toolglass show {finding.example_id[-SHORT_ID:]}")
-        print(f"{number}. {markdown(finding.message)}{fix} **Blame:** {finding.blame}. {see}")
     warnings = [f"{title_of(group)}: {warning}" for group in report.groups for warning in group.warnings]
-    for caution in (method_of(report), *warnings, *report.notes()):
+    for caution in (method_of(report), *warnings, *report.other_notes()):
         print("\n" + markdown(caution))
 
 
@@ -162,7 +203,7 @@ def _print_csv(report: Report) -> None:
     print_rows(columns, rows, Format.CSV)
 
 
-def print_report(report: Report, output: Format) -> None:
+def print_report(report: Report, output: Format, *, full: bool = False) -> None:
     if output is Format.JSON:
         print(as_json(report.as_json()))
     elif output is Format.CSV:
@@ -170,4 +211,5 @@ def print_report(report: Report, output: Format) -> None:
     elif output is Format.MD:
         _print_markdown(report)
     else:
-        _print_for_terminal(report)
+        for text, style in _terminal_lines(report, full=full):
+            say(text, style)

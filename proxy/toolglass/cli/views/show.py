@@ -6,7 +6,8 @@ import textwrap
 from toolglass.analysis.detail.channel_diff import reply_changes, request_changes
 from toolglass.analysis.detail.exchange import ExchangeDetail, result_of
 from toolglass.analysis.detail.explanation import cautions, statements
-from toolglass.analysis.detail.highlight import gold_beside_actual
+from toolglass.analysis.detail.highlight import against_gold, gold_beside_actual
+from toolglass.analysis.detail.wrote_and_got import Pieces, wrote_and_got
 from toolglass.analysis.reports.findings import Setup
 from toolglass.cli.options import Format
 from toolglass.cli.output import LABEL, labelled, print_rows, say, width
@@ -63,11 +64,23 @@ def print_summary(detail: ExchangeDetail) -> None:
     labelled("outcome", row["outcome"] + (f" ({row['dialect']})" if row["dialect"] else ""), "bold")
     for flag in detail.flags:
         labelled("flag", f"{flag['flag']}: {flag['detail']}", "red")
+    labelled("gold", against_gold(detail.score) if detail.score else None)
     labelled("unchecked", (row["unchecked"] or "").replace(",", ", "))
     labelled("blame", row["blame"] and f"{row['blame']}, from the {row['basis']}")
     labelled("repaired", "the harness got a usable reply all the same" if row["repaired"] else None, "green")
     for name in ("reason", "fix", "error"):
         labelled(name, row[name])
+
+
+def _print_wrote_and_got(facts: Facts, full: bool) -> None:
+    def marked(pieces: Pieces) -> str:
+        return "".join(f"«{text}»" if is_marked else text for text, is_marked in pieces)
+
+    both = wrote_and_got(facts)
+    if both.wrote is not None:
+        say()
+        sides = [marked(both.wrote), marked(both.got)]
+        print_rows(["the model wrote", "the harness got"], [sides], Format.TABLE, whole=full or both.differs)
 
 
 def _print_request(request: Request, full: bool) -> None:
@@ -83,8 +96,9 @@ def _print_request(request: Request, full: bool) -> None:
 def _print_reply(reply: Reply, detail: ExchangeDetail, full: bool) -> None:
     _block("reasoning", reply.reasoning, full)
     _block("reply", detail.row["content"] or "", full)
-    for call in detail.calls:
-        arguments = call["arguments"] or call["unparsed"]
+    rests = [one.call.rest for one in detail.facts.calls] + [""] * len(detail.calls)
+    for call, rest in zip(detail.calls, rests, strict=False):
+        arguments = call["arguments"] or (call["unparsed"] and call["unparsed"] + rest)
         _block(
             "call",
             f"{call['name']} {'(its arguments are not kept)' if arguments is None else arguments}",
@@ -143,6 +157,7 @@ def print_detail(detail: ExchangeDetail, output: Format, full: bool) -> None:
     else:
         facts = detail.facts
         print_summary(detail)
+        _print_wrote_and_got(facts, full)
         if facts.request.messages:
             say()
             _print_request(facts.request, full)

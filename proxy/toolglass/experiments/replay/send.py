@@ -138,7 +138,7 @@ class Replay:
         return self.stopping_rule is not None and self.stopping_rule.test.over
 
     def compared(
-        self, source: Selection, rate: str, margin: float, budget: Budget | None, strata: str
+        self, source: Selection, rate: str | None, margin: float, budget: Budget | None, strata: str
     ) -> Comparison:
         sides = self._database, source, Selection(self.name)
         if self.stopping_rule is None:

@@ -90,7 +90,7 @@ def build_comparison(
     database: Database,
     first: Selection,
     second: Selection,
-    rate: str,
+    rate: str | None,
     margin: float,
     budget: Budget | None = None,
     strata: str = STRATA,
@@ -100,7 +100,7 @@ def build_comparison(
         repeat, changes = _same_setup_replays(connection, first), cautions_about(connection, first, second)
     if shared := {row.id for row in a}.intersection(row.id for row in b):
         raise ToolglassError(f"{first.text!r} and {second.text!r} share exchanges, such as {min(shared)}")
-    found = compare((first.text, second.text), a, b, checked_rate(rate), margin, budget, repeat)
+    found = compare((first.text, second.text), a, b, rate and checked_rate(rate), margin, budget, repeat)
     found.cautions += changes
     if budget and not found.paired_by:
         raise ToolglassError(Option("budget"), " needs sides that share cases or replayed requests")

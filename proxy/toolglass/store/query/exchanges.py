@@ -142,3 +142,13 @@ def unpruned(connection: Connection, ids: Collection[str]) -> set[str]:
     """Those of the exchanges that are stored, and have not lost their text to retention."""
     sql = "SELECT id FROM exchanges WHERE id IN ({}) AND body_state != 'pruned'"
     return {row[0] for row in select_in(connection, sql, ids)}
+
+
+def scored_rows(database: Database, ids: Sequence[str]) -> Iterator[JsonObject]:
+    """Like `view_rows`, with each one's `score`: its `correct` and `failed_stage`, or None without gold."""
+    sql = "SELECT exchange_id, correct, failed_stage FROM scores WHERE exchange_id IN ({})"
+    for rows in view_rows(database, ids):
+        with database.reading() as connection:
+            found = select_in(connection, sql, [row["id"] for row in rows])
+            scores = {key: {"correct": correct, "failed_stage": stage} for key, correct, stage in found}
+        yield from (row | {"score": scores.get(row["id"])} for row in rows)

@@ -10,7 +10,7 @@ from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.timeline import Moment, Timeline, timeline_of
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, flags, task_results
+from toolglass.store.db.schema import E, flags, scores, task_results
 from toolglass.store.query.filters import passing
 from toolglass.util import clock
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -61,7 +61,9 @@ def timeline(database: Database, filters: Filters) -> Timeline | None:
         )
         if first is None or last is None:
             return None
-        query = select(E.started_at, E.blame, E.duration_ms, E.upstream, E.stack_version).where(*where)
+        query = select(E.started_at, E.blame, E.duration_ms, E.upstream, E.stack, E.stack_version).where(
+            *where
+        )
         rows = connection.execute(query.order_by(E.started_at).execution_options(yield_per=RECENT))
         moments = (Moment(clock.stored_us(at), *rest) for at, *rest in map(tuple, rows))
         return timeline_of(moments, clock.stored_us(first), clock.stored_us(last))
@@ -90,14 +92,19 @@ def episode_rows(database: Database, ids: Sequence[str], longest: int = _LONGEST
     )
     number = func.row_number().over(partition_by=E.episode_id, order_by=(E.turn, E.attempt, E.started_at))
     columns = (E.id, E.turn, E.attempt, E.outcome, E.blame, E.retried, repeats.label("repeated_call"))
-    steps = select(E.episode_id, number.label("number"), *columns).where(E.episode_id.in_(ids)).subquery()
+    correct = select(scores.c.correct).where(scores.c.exchange_id == E.id).scalar_subquery().label("correct")
+    steps = (
+        select(E.episode_id, number.label("number"), *columns, correct)
+        .where(E.episode_id.in_(ids))
+        .subquery()
+    )
     attempts = defaultdict(list)
     with database.reading() as connection:
         found = select_in(connection, f"SELECT {', '.join(_EPISODE)} FROM v_episodes WHERE id IN ({{}})", ids)
         for row in connection.execute(
             select(steps).where(steps.c.number <= longest).order_by(steps.c.number)
         ).mappings():
-            step = {key: row[key] for key in ("id", "turn", "attempt", "outcome", "blame")}
+            step = {key: row[key] for key in ("id", "turn", "attempt", "outcome", "blame", "correct")}
             attempts[row["episode_id"]].append(
                 step | {key: bool(row[key]) for key in ("retried", "repeated_call")}
             )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Label, func, select
+from sqlalchemy import ColumnElement, Connection, Label, exists, func, select
 
 from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.accuracy import Scored, accuracy_of, success_of
@@ -80,18 +80,18 @@ def _with_repairs(
     if all(setup.channel == "native" for setup in totals):
         return faults
     setup, counted = _setup_columns(), passing(filters) & (E.counted == 1)
-    query = select(*setup, E.cause, E.blame, func.count()).where(counted, E.repaired == 1)
+    query = select(*setup, E.cause, E.blame, func.count(), func.sum(1 - E.retried))
+    query = query.where(counted, E.repaired == 1)
     rows = connection.execute(query.group_by(*setup, E.cause, E.blame))
-    repaired = {(Setup(*key), cause, blame): number for *key, cause, blame, number in rows}
+    repaired = {(Setup(*key), cause, blame): (number, turns) for *key, cause, blame, number, turns in rows}
     query = select(*setup, E.avoids, func.count(), func.max(E.id)).where(counted, E.avoids.is_not(None))
     rows = connection.execute(query.group_by(*setup, E.avoids))
     avoided = {(Setup(*key), cause): (number, example) for *key, cause, number, example in rows}
     found = []
     for one in faults:
         number = 0 if one.blame == Blame.MODEL else avoided.pop((one.setup, one.cause), (0,))[0]
-        found.append(
-            replace(one, repaired=repaired.get((one.setup, one.cause, one.blame), 0), avoided=number)
-        )
+        attempts, turns = repaired.get((one.setup, one.cause, one.blame), (0, 0))
+        found.append(replace(one, repaired=attempts, turns=one.turns - turns, avoided=number))
     for (where, cause), (number, example) in avoided.items():
         fix = fix_for(stacks.stack_at(where.stack, where.stack_version), cause)
         fault = Fault(where, cause, blame_of(cause), 0, totals[where], 1, example, None, fix, is_cause=False)
@@ -117,6 +117,19 @@ def _side_faults(connection: Connection, filters: Filters, totals: Counter[Setup
             )
         )
     return found
+
+
+def _tool_errors(connection: Connection, filters: Filters) -> int | None:
+    chosen: ColumnElement[bool] = exists().where(
+        E.id == calls.c.exchange_id, passing(filters), E.counted == 1
+    )
+    if filters.runs or filters.since_us:  # which have an index
+        chosen = calls.c.exchange_id.in_(select(E.id).where(passing(filters), E.counted == 1))
+    if not connection.scalar(select(calls.c.exchange_id).where(calls.c.result.is_not(None), chosen).limit(1)):
+        return None
+    return connection.scalar(
+        select(func.count()).where(calls.c.result == "error", calls.c.fault.is_(None), chosen)
+    )
 
 
 def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey, Group]) -> None:
@@ -226,6 +239,8 @@ def build_report(
             left_out_of(tallies),
             gaps_in(connection, filters),
             filters,
+            turns_by_setup=totals_of(tally for tally in tallies if tally.kind.is_turn),
+            tool_errors=_tool_errors(connection, filters),
         )
         _add_stress(connection, report, groups, filters, scorecard)
     return report

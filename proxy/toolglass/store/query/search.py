@@ -1,33 +1,52 @@
 """Finds exchanges and episodes, newest first, in a time that does not grow with the store."""
 
+import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, exists, func, literal, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, case, exists, func, literal, or_, select, tuple_
 
 from toolglass.analysis.filters import NONE, Filters
+from toolglass.analysis.reports.accuracy import SUCCESS
 from toolglass.errors import ToolglassError
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, calls, details, exchanges, flags, reviews, scores, task_results
+from toolglass.store.db.schema import (
+    E,
+    calls,
+    details,
+    exchanges,
+    flags,
+    reviews,
+    rewards,
+    scores,
+    task_results,
+)
+from toolglass.store.query.exchanges import resolve_id
 from toolglass.store.query.filters import CASE_KEY, Grouping, at_time, is_among, passing
 from toolglass.util import clock
 from toolglass.util.text import storable
 
-_SLICE = 20_000
-_TIMEOUT_S = 0.4
+_SLICE, _MOST_COUNTED = 20_000, 10_000
+_TIMEOUT_S, _COUNTING_S = 0.4, 0.15
+_AN_ID = re.compile(r"[0-9a-f]{8,}")
+_SPACE_IN_JSON = re.compile(r'("(?:[^"\\]|\\.)*")|\s+')
 _PLACE = tuple_(E.started_at, E.id)
 _NEWEST_FIRST = (E.started_at.desc(), E.id.desc())
 _OWN_KEYS: dict[str, ColumnElement[Any]] = {
-    name: E[name] for name in ("outcome", "blame", "cause", "episode_id", "counted", "guard")
+    name: E[name] for name in ("id", "outcome", "blame", "cause", "episode_id", "counted", "guard")
 }
 _OWN_KEYS["stage"] = func.coalesce(scores.c.failed_stage, task_results.c.failed_stage)
 _OWN_KEYS["reviewed"] = select(func.count()).where(reviews.c.exchange_id == E.id).scalar_subquery()
 _OWN_KEYS["expects_call"] = scores.c.expects_call
+_FAILED_TASK = exists().where(rewards.c.episode_id == E.episode_id, rewards.c.reward < SUCCESS)
+_OWN_KEYS["wrong"] = case((or_(scores.c.correct == 0, task_results.c.correct == 0, _FAILED_TASK), 1), else_=0)
 
 
-class PageCursor(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class PageCursor:
     """The next page holds what is older than this."""
 
     at_us: int
@@ -56,6 +75,22 @@ class Page(NamedTuple):
     """It can also come with a short or empty page, when the search has not reached the oldest exchange."""
 
 
+class Matches(NamedTuple):
+    number: int
+    is_all: bool
+    """False if counting took too long to reach the oldest exchange."""
+
+
+def _as_stored(text: str) -> set[str]:
+    """The spellings of a text. Pages lay arguments out with spaces, and the store has them without."""
+    as_json = re.sub(r"^\s*(\w+) = ", r'"\1":', text)
+    return {
+        text,
+        _SPACE_IN_JSON.sub(lambda found: found[1] or "", as_json),
+        re.sub(r'"(:|,)\s+', r'"\1', text),
+    }
+
+
 @dataclass(frozen=True, slots=True)
 class Search:
     filters: Filters = field(default_factory=Filters)
@@ -70,13 +105,17 @@ class Search:
     text: str | None = None
 
     def _with_text(self, text: str) -> ColumnElement[bool]:
-        def holds(*columns: ColumnElement[Any]) -> ColumnElement[bool]:
-            return or_(*(column.icontains(storable(text), autoescape=True) for column in columns))
+        def holds(texts: Iterable[str], *columns: ColumnElement[Any]) -> ColumnElement[bool]:
+            return or_(*(one.icontains(storable(part), autoescape=True) for one in columns for part in texts))
 
-        said = holds(*(details.c[name] for name in ("last_message", "content", "error", "reason")))
-        called = holds(calls.c.name, calls.c.arguments, calls.c.unparsed)
-        return exists().where(details.c.exchange_id == E.id, said) | exists().where(
-            calls.c.exchange_id == E.id, called
+        named = holds([text], E.id, E.episode_id, E.episode_name, E.case_id, E.session)
+        texts = ("first_message", "last_message", "content", "said", "error", "reason")
+        said = holds([text], *(details.c[name] for name in texts))
+        called = holds([text], calls.c.name, calls.c.unparsed) | holds(_as_stored(text), calls.c.arguments)
+        return or_(
+            named,
+            exists().where(details.c.exchange_id == E.id, said),
+            exists().where(calls.c.exchange_id == E.id, called),
         )
 
     def query(self, *columns: ColumnElement[Any]) -> Select[Any]:
@@ -102,43 +141,63 @@ def _cursor(row: Sequence[Any]) -> PageCursor:
     return PageCursor(clock.stored_us(row[0]), row[1])
 
 
-def _page(
-    connection: Connection, query: Select[Any], filters: Filters, cursor: PageCursor | None, size: int
-) -> Page:
-    """One page of a search.
+def with_its_id(database: Database, search: Search) -> Search:
+    """A text that is an exchange's id, or its start or end, finds that one however old it is."""
+    if search.text and _AN_ID.fullmatch(text := search.text.strip()):
+        with suppress(ToolglassError), database.reading() as connection:
+            return replace(search, text=None, keys={**search.keys, "id": [resolve_id(connection, text)]})
+    return search
 
-    `query` gives the time, the id, and what to list. It is run on one slice of time after another.
-    """
-    found, deadline = list[Any](), time.monotonic() + _TIMEOUT_S
-    window = passing(filters)
+
+def _slices(
+    connection: Connection, filters: Filters, cursor: PageCursor | None, patience_s: float
+) -> Iterator[tuple[list[ColumnElement[bool]], PageCursor | None]]:
+    """Slices of time, newest first, for so long. Each has its conditions, and where the next starts."""
+    deadline, window = time.monotonic() + patience_s, passing(filters)
     while True:
         older = [E.started_at <= at_time(cursor.at_us), cursor.place > _PLACE] if cursor else []
         places = select(E.started_at, E.id).where(window, *older).order_by(E.started_at.desc())
         last = connection.execute(places.offset(_SLICE).limit(1)).first()
         # A slice takes in all that started at its last time, so it ends before every id of that time.
-        cursor, newer = (
-            (PageCursor(at_us := clock.stored_us(last[0]), ""), [E.started_at >= at_time(at_us)])
-            if last
-            else (None, [])
-        )
-        found += connection.execute(
-            query.where(*older, *newer).order_by(*_NEWEST_FIRST).limit(size + 1 - len(found))
-        )
-        if len(found) > size:
-            return Page([row[2] for row in found[:size]], _cursor(found[size - 1]))
+        cursor = PageCursor(clock.stored_us(last[0]), "") if last else None
+        yield [*older, E.started_at >= at_time(cursor.at_us)] if cursor else older, cursor
         if cursor is None or time.monotonic() > deadline:
-            return Page([row[2] for row in found], cursor)
+            return
 
 
-def find_exchanges(database: Database, search: Search, cursor: PageCursor | None, size: int) -> Page:
+def _page(
+    database: Database, query: Select[Any], filters: Filters, cursor: PageCursor | None, size: int
+) -> Page:
+    """`query` gives the time, the id, and what to list."""
+    found, further = list[Any](), None
     with database.reading() as connection:
-        return _page(
-            connection, search.query(E.started_at, E.id, E.id.label("listed")), search.filters, cursor, size
-        )
+        for within, further in _slices(connection, filters, cursor, _TIMEOUT_S):  # noqa: B007
+            found += connection.execute(
+                query.where(*within).order_by(*_NEWEST_FIRST).limit(size + 1 - len(found))
+            )
+            if len(found) > size:
+                return Page([row[2] for row in found[:size]], _cursor(found[size - 1]))
+    return Page([row[2] for row in found], further)
 
 
-def find_episodes(database: Database, search: Search, cursor: PageCursor | None, size: int) -> Page:
-    """A page of the episodes with a matching exchange, by the time of their first one."""
+def _count(database: Database, query: Select[Any], filters: Filters) -> Matches:
+    found = Matches(0, True)
+    with database.reading() as connection:
+        for within, further in _slices(connection, filters, None, _COUNTING_S):
+            rows = query.where(*within).limit(_MOST_COUNTED - found.number).subquery()
+            number = found.number + (connection.scalar(select(func.count()).select_from(rows)) or 0)
+            found = Matches(number, further is None and number < _MOST_COUNTED)
+            if number >= _MOST_COUNTED:
+                break
+    return found
+
+
+def _exchanges(search: Search) -> tuple[Select[Any], Filters]:
+    return search.query(E.started_at, E.id, E.id.label("listed")), search.filters
+
+
+def _episodes(search: Search) -> tuple[Select[Any], Filters]:
+    """The episodes with a matching exchange, by the time of their first one."""
     first, other, runs = exchanges.alias("first"), exchanges.alias("other"), Filters(runs=search.filters.runs)
     # An episode lies within one run. Left in, that filter would draw the planner away from the episode's
     # index.
@@ -151,5 +210,20 @@ def find_episodes(database: Database, search: Search, cursor: PageCursor | None,
     )
     oldest = E.episode_id.is_not(None), ~exists().where(other.c.id == E.parent_id), ~earlier
     query = select(E.started_at, E.id, E.episode_id).where(passing(runs), *oldest, opens.exists())
-    with database.reading() as connection:
-        return _page(connection, query, runs, cursor, size)
+    return query, runs
+
+
+def find_exchanges(database: Database, search: Search, cursor: PageCursor | None, size: int) -> Page:
+    return _page(database, *_exchanges(search), cursor, size)
+
+
+def find_episodes(database: Database, search: Search, cursor: PageCursor | None, size: int) -> Page:
+    return _page(database, *_episodes(search), cursor, size)
+
+
+def count_exchanges(database: Database, search: Search) -> Matches:
+    return _count(database, *_exchanges(search))
+
+
+def count_episodes(database: Database, search: Search) -> Matches:
+    return _count(database, *_episodes(search))

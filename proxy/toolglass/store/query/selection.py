@@ -44,6 +44,10 @@ class Selection:
         return query if {"run", "replay"} & chosen.keys() else query.where(E.replay_of.is_(None))
 
     def nothing_error(self, connection: Connection) -> ToolglassError:
+        text = storable(self.text.strip())
+        for key in ("model", "channel", "upstream", "stack", "harness", "client"):
+            if connection.scalar(select(E.id).where(E[key] == text, E.counted == 1).limit(1)):
+                return ToolglassError(f"{text!r} is a {key}, and not a run; write {key}={text}")
         runs = connection.scalars(
             select(E.run).distinct().where(E.run.is_not(None)).order_by(E.run).limit(9)
         ).all()

@@ -16,7 +16,7 @@ from toolglass.util.batches import batched
 from toolglass.verdicts import RateFacts
 
 _SETUP = (E.stack, E.stack_version, E.model, E.channel, REPLAY)
-_FACTS = (E.probe, E.cause, E.blame, E.unchecked, E.call_count, E.basis)
+_FACTS = (E.probe, E.cause, E.blame, E.unchecked, E.call_count, E.basis, E.run)
 _KIND = (E.outcome, E.retried, *(E[name] for name in RateFacts._fields))
 _ROWS_AT_ONCE = 20_000
 

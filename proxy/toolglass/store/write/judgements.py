@@ -22,13 +22,14 @@ def save_rewards(database: Database, rewards: Mapping[str, tuple[float, str | No
         )
 
 
-def save_review(database: Database, given_id: str, correct: bool) -> str:
-    """Stores a review, and returns the exchange's whole id."""
+def save_review(database: Database, given_id: str, correct: bool | None) -> str:
+    """Stores a review, or with None removes it, and returns the exchange's whole id."""
     with database.reading() as connection:
         exchange_id = resolve_id(connection, given_id)
     with database.writing() as connection:
         if not connection.scalar(select(E.guard).where(E.id == exchange_id)):
             raise NotFoundError(f"the guard has made no decision on {exchange_id!r}")
         delete_in(connection, "DELETE FROM reviews WHERE exchange_id IN ({})", [exchange_id])
-        insert_rows(connection, reviews, [(exchange_id, int(correct), clock.iso(clock.now_us()))])
+        if correct is not None:
+            insert_rows(connection, reviews, [(exchange_id, int(correct), clock.iso(clock.now_us()))])
     return exchange_id

@@ -1,0 +1,172 @@
+"""A report's answer in a few sentences: whether tool calling works, whose fault it is, and what to do."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from toolglass.analysis.reports.findings import Finding, Setup
+from toolglass.analysis.reports.merging import merged
+from toolglass.util.text import capitalised, count
+from toolglass.verdicts.causes import meaning_of
+from toolglass_adapters.model.codes import Blame
+
+if TYPE_CHECKING:
+    from toolglass.analysis.reports.report import Group, Report
+
+State: TypeAlias = Literal["works", "flawed", "fails", "unknown"]
+_MOSTLY = 0.05
+_WRONG_AT = {
+    "attempted": "made no call",
+    "parsed": "had a call that does not parse",
+    "right_tool": "called the wrong tool",
+    "right_argument_names": "had wrong or missing arguments",
+    "right_values": "had a wrong value",
+    "held_back": "made a call that was not wanted",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """The answer that a report opens with."""
+
+    state: State
+    """`works` only with no fault of any kind. `flawed` if calls arrive, but something is amiss."""
+    headline: str
+    details: list[str]
+    fix: str | None
+    """The next step that mends or settles the most."""
+    not_checked: str | None
+
+    def sentences(self) -> list[str]:
+        fix = self.fix and f"What to do: {self.fix}"
+        return [one for one in (self.headline, *self.details, fix, self.not_checked) if one]
+
+
+def _of(part: int, whole: int, noun: str) -> str:
+    if part < whole:
+        return f"{part:,} of {count(whole, noun)}"
+    return f"the only {noun}" if whole == 1 else f"all {count(whole, noun)}"
+
+
+def _whose(findings: Sequence[Finding]) -> str:
+    lost = Counter[Blame]()
+    for finding in findings:
+        lost[finding.blame] += finding.turns_lost
+    still_open = lost.pop(Blame.UNDETERMINED, 0)
+    blamed = (+lost).most_common()
+    if not blamed:
+        return "The traffic does not show whose fault that is."
+    if len(blamed) == 1 and not still_open:
+        return f"That is the {blamed[0][0]}'s fault."
+    shares = ", ".join(f"the {blame}'s in {number:,}" for blame, number in blamed)
+    return f"The fault is {shares}" + (f", and not yet known in {still_open:,}." if still_open else ".")
+
+
+def _where(findings: Sequence[Finding], turns: Mapping[Setup, int]) -> Iterator[str]:
+    lost = Counter[Setup]()
+    for finding in findings:
+        lost[finding.setup] += finding.turns_lost
+    if sound := [str(setup) for setup in turns if not lost[setup]]:
+        which = f": {sound[0]}" if len(sound) == 1 else ""
+        yield f"No turn failed on {len(sound):,} of the {len(turns):,} set-ups{which}."
+
+
+def _wrong_against_gold(groups: Sequence["Group"]) -> tuple[Counter[str], int]:
+    """The served turns that went wrong at each stage, and how many were served."""
+    wrong, served = Counter[str](), 0
+    for accuracy in filter(None, (group.accuracy for group in groups)):
+        for funnel in (accuracy.sieve, accuracy.restraint):
+            passed = list(funnel.items())[1:]
+            served += passed[0][1]
+            for (_, before), (stage, after) in pairwise(passed):
+                wrong[stage] += before - after
+    return +wrong, served
+
+
+def _beyond_the_wire(report: "Report") -> Iterator[str]:
+    """What gold, rewards and the tools' results show to be wrong."""
+    wrong, served = _wrong_against_gold(report.groups)
+    if wrong:
+        stage, number = wrong.most_common(1)[0]
+        which = "It" if wrong.total() == 1 else "They" if len(wrong) == 1 else f"Of those, {number:,}"
+        share = _of(wrong.total(), served, "answered turn")
+        yield f"Against gold, the model was wrong in {share}. {which} {_WRONG_AT[stage]}."
+    rates = [group.success for group in report.groups if group.success]
+    if failed := sum(rate.n - rate.hits for rate in rates):
+        yield f"The task failed in {_of(failed, sum(rate.n for rate in rates), 'episode')} with a reward."
+    violations = (group.tasks.policy_violations for group in report.groups if group.tasks)
+    if broken := sum(rate.hits for rate in violations if rate):
+        yield f"The model broke the policy of {count(broken, 'task')}."
+    if report.tool_errors:
+        yield f"{count(report.tool_errors, 'valid call')} got an error back from the tool."
+
+
+def _not_checked(report: "Report") -> str | None:
+    groups, open_questions = report.groups, []
+    if not any(group.accuracy or group.rewarded for group in groups):
+        open_questions.append("whether the calls were the right ones (no gold or rewards)")
+    unseen, attempts = (
+        sum(one.attempts - one.witnessed for one in groups),
+        sum(one.attempts for one in groups),
+    )
+    if unseen:
+        where = "" if unseen == attempts else f" on {count(unseen, 'request')}"
+        open_questions.append(f"whether the stack changed what the model wrote (no witness{where})")
+    if report.tool_errors is None and any(group.calls for group in groups):
+        open_questions.append("whether the calls ran (no results came back)")
+    return f"Not checked: {'; '.join(open_questions)}." if open_questions else None
+
+
+def _with_failures(report: "Report", lost: int, turns: int) -> Summary:
+    delivered = any((rate := group.rates["delivered"]) and rate.hits for group in report.groups)
+    fails = lost == turns or (2 * lost > turns and not delivered)
+    how = "does not work" if fails else "mostly works" if lost < _MOSTLY * turns else "works only in part"
+    findings, (first, *others) = report.findings, merged(report.findings)
+    cause = meaning_of(first.worst.cause)
+    if any(one.turns_lost for one in others):
+        cause = f"In {first.turns_lost:,}, {cause[0].lower()}{cause[1:]}"
+    return Summary(
+        "fails" if fails else "flawed",
+        f"Tool calling {how}: {_of(lost, turns, 'turn')} failed.",
+        [_whose(findings), cause, *_where(findings, report.turns_by_setup), *_beyond_the_wire(report)],
+        first.worst.fix,
+        None,
+    )
+
+
+def _with_no_failure(report: "Report", turns: int) -> Summary:
+    findings, wrong, not_checked = report.findings, list(_beyond_the_wire(report)), _not_checked(report)
+    calls, fix = sum(group.calls for group in report.groups), findings[0].fix if findings else None
+    size = f"{count(calls, 'call')} in {count(turns, 'turn')}"
+    has_gold = any(group.accuracy or group.rewarded for group in report.groups)
+    if repaired := [one for one in findings if one.repaired or one.avoided]:
+        parties = " and ".join(
+            dict.fromkeys(f"the {one.blame}" for one in repaired if one.blame != Blame.UNDETERMINED)
+        )
+        headline = (
+            f"Tool calling works, because Toolglass repaired faults{parties and ' of ' + parties}: {size}."
+        )
+        return Summary("flawed", headline, wrong, repaired[0].fix, not_checked)
+    if wrong:
+        if _wrong_against_gold(report.groups)[0] or any(group.tasks for group in report.groups):
+            fix = "See where it goes wrong with `toolglass report --sieve`, or `compare` another model."
+        headline = "No call was lost or broken on the way, but not all went well."
+        return Summary("flawed", headline, wrong, fix, not_checked)
+    if not (calls or has_gold):
+        headline = f"No call was made in {count(turns, 'turn')}, so nothing shows that tool calling works."
+        return Summary("unknown", headline, [], fix or "Test the stack with `toolglass doctor`.", not_checked)
+    if findings or report.gaps:
+        detail = f"{capitalised(count(len(merged(findings)), 'finding'))} cost no turn."
+        headline = f"No recorded turn failed, with {size}."
+        return Summary("flawed", headline, [detail] if findings else [], fix, not_checked)
+    return Summary("works", f"Tool calling works. No faults were found in {size}.", [], None, not_checked)
+
+
+def summary_of(report: "Report") -> Summary:
+    if not report.groups:
+        nothing = "No turn offered tools or has gold" if report.left_out else "No exchanges match"
+        return Summary("unknown", f"{nothing}, so there is nothing to measure.", [], None, None)
+    turns, lost = sum(report.turns_by_setup.values()), sum(one.turns_lost for one in report.findings)
+    return _with_failures(report, lost, turns) if lost else _with_no_failure(report, turns)
