@@ -36,6 +36,7 @@ bench: .venv-bench/ready .venv-litellm/ready
 	PATH="$$PATH:$(CURDIR)/.venv-litellm/bin" .venv-bench/bin/python tests/bench/relay_cost.py $(ARGS)
 	.venv-bench/bin/python tests/bench/store_cost.py
 	.venv-bench/bin/python tests/bench/episode_cost.py
+	.venv-bench/bin/python tests/bench/growth_cost.py
 	.venv-bench/bin/python tests/bench/scoring_cost.py
 	.venv-bench/bin/python tests/bench/dialect_cost.py
 	.venv-bench/bin/python tests/bench/dashboard_cost.py

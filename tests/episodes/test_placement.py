@@ -198,3 +198,12 @@ def test_linking_reads_through_indexes_only(sqlite_db):
         steps = sql(sqlite_db, "EXPLAIN QUERY PLAN " + query.replace("{}", "1, 2").replace("?", "1"))
         assert steps
         assert not [step for step in steps if step["detail"].startswith("SCAN")]
+
+
+@pytest.mark.parametrize("ids", [True, False])
+def test_newest_first_places_as_oldest_first_does_past_the_nearest(tmp_path, ids):
+    made = [one for n in range(90) for one in loop(f"e{n}", n * 0.7, ids=ids)]
+    made.sort(key=lambda one: one.started_us)
+    record(tmp_path / "old.db", made)
+    record(tmp_path / "new.db", *(made[at : at + 25] for at in reversed(range(0, len(made), 25))))
+    assert sql(tmp_path / "new.db", PLACES) == sql(tmp_path / "old.db", PLACES)

@@ -28,6 +28,17 @@ KEY = "sk-" + "a1B2" * 6
         ("-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----!", "*!"),
         (r'{"to": "a\njo\u0040example.org"}', r'{"to": "a\n*"}'),
         ("?to=jo%40example.org&a=1", "?to=*&a=1"),
+        (f"\x1b[32m{KEY} \\033[1;31m{KEY}", "\x1b[32m* \\033[1;31m*"),
+        ("\x1b[1mpassword\x1b[0m=\x1b[31mswordfish9 x", "\x1b[1mpassword\x1b[0m=\x1b[31m* x"),
+        ('password: str = "swordfish9"', 'password: str = "*"'),
+        ('api_key: Optional[str] = "swordfish9"', 'api_key: Optional[str] = "*"'),
+        ('var password string = "swordfish9"', 'var password string = "*"'),
+        ("token := \"swordfish9\"; 'secret' => 'swordfish9'", "token := \"*\"; 'secret' => '*'"),
+        ('conf["password"] = "swordfish9"', 'conf["password"] = "*"'),
+        (f"password\t= swordfish9\nDB_PASS{' ' * 20}= swordfish9", f"password\t= *\nDB_PASS{' ' * 20}= *"),
+        ("AZURE_OPENAI_KEY=0a1b2c3d4e API_KEY_2=0a1b2c3d4e", "AZURE_OPENAI_KEY=* API_KEY_2=*"),
+        (f"openai_key: {'0a1b' * 8}", "openai_key: *"),
+        ('sort_key = "created_at"; if password == expected_one: bypass = something', None),
         ("max_tokens: 12345678 in a task-list-with-a-very-long-name @ noon", None),
     ],
 )
@@ -69,3 +80,16 @@ def test_a_secret_is_found_however_a_stream_splits_it(before, secret, size):
     reply = CHAT.read_reply(REDACTOR.body(stream))
     assert reply.content == reply.calls[0].arguments["host"] == text.replace(secret, MARK)
     assert reply.end_marker
+
+
+@pytest.mark.parametrize("secret_is_last", [False, True])
+def test_a_history_that_was_searched_before_is_redacted_alike(secret_is_last):
+    messages = [wire.user("Hello."), wire.assistant("Yes?"), wire.user(f"Use {KEY}.")]
+    messages += [] if secret_is_last else [wire.assistant("Done."), wire.user("Go on.")]
+    sent = wire.request(*messages, seed=2**70)
+    for _ in range(2):
+        item = rows_for(wire.exchange(sent), privacy={"redact": True})
+        assert (
+            item.exchange.request_body == json.dumps(sent, separators=(",", ":")).replace(KEY, MARK).encode()
+        )
+        assert item.verdict.last_message == messages[-1]["content"].replace(KEY, MARK)

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -42,10 +44,24 @@ class Postgres:
     def url(self, name):
         return f"postgresql://toolglass@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
+    @contextmanager
+    def frozen(self):
+        """It keeps its connections, and answers on none."""
+        master = (self._folder / "data" / "postmaster.pid").read_text().split()[0]
+        os.kill(int(master), signal.SIGSTOP)
+        children = subprocess.run(["pgrep", "-P", master], capture_output=True).stdout.split()
+        try:
+            for child in children:
+                os.kill(int(child), signal.SIGSTOP)
+            yield
+        finally:
+            for one in (*children, master):
+                os.kill(int(one), signal.SIGCONT)
+
+    def new_database(self, options=""):
         name = f"t{uuid.uuid4().hex}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def remove(self):

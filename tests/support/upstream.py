@@ -38,6 +38,7 @@ class Peer(socketserver.StreamRequestHandler):
                 while (line := self.rfile.readline()).strip():
                     name, _, value = line.decode().partition(":")
                     seen.headers.append((name.lower(), value.strip()))
+                self.server.latest_peer = self
                 self.server.on_head(seen)
                 seen.body = self._body(seen)
                 self.server.requests.append(seen)
@@ -111,7 +112,7 @@ class Upstream(socketserver.ThreadingTCPServer):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def reset(self):
-        self.requests = []
+        self.requests, self.latest_peer = [], None
         self.on_head = lambda seen: None
         self.script = lambda peer, seen: peer.reply(wire.completion(wire.assistant(None, wire.call())))
 

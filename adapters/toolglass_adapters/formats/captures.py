@@ -8,10 +8,18 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
 from toolglass_adapters.formats.records import RecordError, label, required
-from toolglass_adapters.model.exchange import BODIES, Ending, Exchange, is_base_url
+from toolglass_adapters.model.exchange import (
+    BODIES,
+    Ending,
+    Exchange,
+    is_base_url,
+    mask_echoes,
+    may_echo_a_key,
+)
 from toolglass_adapters.model.observation import Observation, ObservationKind
+from toolglass_adapters.protocols import protocol_for
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
-from toolglass_adapters.wire.credentials import mask_headers, mask_query
+from toolglass_adapters.wire.credentials import mask_headers, mask_query, secrets_in
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps
 
@@ -20,13 +28,17 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST_US = 16**13 - 1  # ids start with thirteen hex digits of time
 
 
-def _headers(record: JsonObject, key: str) -> Headers:
+def _unmasked_headers(record: JsonObject, key: str) -> Headers:
     """An object, or a list of pairs where names repeat."""
     value = record.get(key) or []
     pairs = list(value.items()) if isinstance(value, dict) else value
     if not isinstance(pairs, list) or not all(isinstance(p, list | tuple) and len(p) == 2 for p in pairs):
         raise RecordError(f"{key} must be an object, or a list of [name, value] pairs")
-    return mask_headers((str(name).lower(), str(text)) for name, text in pairs)
+    return [(str(name).lower(), str(text)) for name, text in pairs]
+
+
+def _headers(record: JsonObject, key: str) -> Headers:
+    return mask_headers(_unmasked_headers(record, key))
 
 
 def _body(record: JsonObject, key: str) -> bytes:
@@ -130,7 +142,7 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
     request = _body(record, "request" if record.get("request_raw") is None else "request_raw")
     response = _body(record, "response_body")
     own_id = f"{started_us:013x}{fallback_id[13:]}" if timed else fallback_id
-    return Exchange(
+    exchange = Exchange(
         id=label(record, "exchange_id") or own_id,
         started_us=started_us,
         timed=timed and record.get("timed") is not False,
@@ -175,6 +187,9 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         replay_of=label(record, "replay_of"),
         observations=[read_observation(one) for one in as_objects(record.get("observations"))],
     )
+    if may_echo_a_key(exchange.status, is_generation=protocol_for(exchange.method, path) is not None):
+        mask_echoes(exchange, secrets_in(_unmasked_headers(record, "request_headers"), query))
+    return exchange
 
 
 def as_capture(exchange: Exchange) -> JsonObject:

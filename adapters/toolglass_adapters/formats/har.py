@@ -31,6 +31,8 @@ def as_capture(entry: JsonObject) -> JsonObject:
     status = (
         response.get("status") if isinstance(response.get("status"), int) and response["status"] > 0 else None
     )
+    # Browsers often save no body for a stream, or for a large request. That is no party's doing.
+    lacks_reply = bool(status) and not content.get("text") and (status == 200 or bool(content.get("size")))
     return {
         "method": request.get("method"),
         "path": url.path + (f"?{url.query}" if url.query else ""),
@@ -44,7 +46,6 @@ def as_capture(entry: JsonObject) -> JsonObject:
         "response_headers": _headers(response),
         "response_body": content.get("text"),
         "response_body_encoding": content.get("encoding"),
-        # Browsers often save no body for a stream. That is not the stack's doing.
-        "oversize": bool(status) and not content.get("text") and (status == 200 or bool(content.get("size"))),
+        "oversize": lacks_reply or (request.get("method") == "POST" and not sent.get("text")),
         **({} if status else {"ending": "transport_error", "error": "the archive holds no reply to it"}),
     }

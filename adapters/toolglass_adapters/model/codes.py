@@ -61,3 +61,4 @@ class FlagName(StrEnum):
     CACHE_MISSED = "cache_missed"
     CALLS_FAILING = "calls_failing"
     TOOLS_LEFT_OUT = "tools_left_out"
+    WRONG_PATH = "wrong_path"

@@ -1,11 +1,13 @@
 """One HTTP exchange as it was recorded, before anything is read into it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.wire.credentials import without_echoes
 from toolglass_adapters.wire.headers import Headers
 
 _BASE_URL = re.compile(r"http://[\w.\-:\[\]]{1,200}(?:/[\w.\-%/]{1,500})?", re.ASCII)
@@ -90,6 +92,18 @@ class Exchange:
 
 BODIES = ("request_body", "response_body", "sent_request_body", "delivered_response_body")
 """The fields of `Exchange` that hold bytes, in the order that the spool and the store rely on."""
+
+
+def may_echo_a_key(status: int | None, *, is_generation: bool) -> bool:
+    """What a model writes is left as it is, even if its prompt held a key."""
+    return not is_generation or (status or 0) >= 300
+
+
+def mask_echoes(exchange: Exchange, secrets: Iterable[str]) -> None:
+    """Takes the secrets out of its reply."""
+    if found := without_echoes(secrets, exchange.response_headers, exchange.response_body):
+        exchange.redacted |= found[1] != exchange.response_body
+        exchange.response_headers, exchange.response_body = found
 
 
 @lru_cache(maxsize=64)

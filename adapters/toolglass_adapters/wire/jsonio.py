@@ -84,6 +84,15 @@ def load_object(data: bytes | str) -> JsonObject | None:
     return value if isinstance(value, dict) else None
 
 
+def load_as_python_does(data: bytes) -> JsonObject | None:
+    """Like `load_object`, with null for `NaN` and `Infinity`, which Python's clients and servers allow."""
+    try:
+        value = _within_depth(json.loads(data, parse_constant=lambda _name: None))
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
 def is_too_deep(data: bytes) -> bool:
     try:
         loads(data)

@@ -68,6 +68,7 @@ def existing(settings: Settings, *, writable: bool = False) -> Iterator[Database
 def migrated(settings: Settings) -> Iterator[Database]:
     """Creates the database if need be, and brings it up to date."""
     with Database(locate(settings.db), create=True) as database:
+        database.require_unicode()
         upgrade(database)
         _record_leftovers(settings)
         yield database

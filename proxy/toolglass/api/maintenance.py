@@ -44,7 +44,7 @@ class ReclassifyResult:
     changes: Counter[tuple[str, str]]
     """How many went from which outcome to which other."""
     kept: int
-    """Those that kept their verdicts, because their exact bodies are not stored."""
+    """Those that kept their verdicts, because their exact bodies are not stored, or judging them crashed."""
     missing_plugins: list[str]
     """Those that took part in the old verdicts, and not in the new ones."""
 
@@ -72,9 +72,8 @@ def reclassify(self: Handle, *, run: OneOrMore | None = None, monitor: Monitor =
         kept = len(matching_ids(database, filters, ["redacted", "pruned", "none"]))
         missing = plugins_used(database, filters) - {plugin.name for plugin in load_plugins()}
         with monitor.progress("Reclassifying", len(ids)) as advance:
-            return ReclassifyResult(
-                len(ids), reclassifying.reclassify(database, ids, advance), kept, sorted(missing)
-            )
+            changes, judged = reclassifying.reclassify(database, ids, advance)
+    return ReclassifyResult(judged, changes, kept + len(ids) - judged, sorted(missing))
 
 
 def rescore(self: Handle, *, monitor: Monitor = SILENT) -> int:
@@ -129,6 +128,7 @@ def prune(
 def copy(self: Handle, target: FilePath, *, monitor: Monitor = SILENT) -> CopyResult:
     """Copies everything into a database that has no data yet, as from SQLite to PostgreSQL."""
     with self.connected() as source, Database(locate(os.fspath(target)), create=True) as copied:
+        copied.require_unicode()
         migrate.upgrade(copied)
         with monitor.progress("Copying", count_rows(source)) as advance:
             return CopyResult(copied.location.name, copy_store(source, copied, advance))

@@ -15,7 +15,7 @@ from toolglass_adapters.protocols.chat.writing import write_request
 from toolglass_adapters.wire.codings import decode_body
 from toolglass_adapters.wire.jsonio import JsonObject, load_object
 
-_BATCH = 200
+_BATCH = 50
 
 
 def _messages(exchange: Exchange) -> object:

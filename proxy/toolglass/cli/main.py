@@ -5,6 +5,7 @@ It exits with 0 for success, 1 for a failed check, 2 for bad usage or input, 3 f
 """
 
 import atexit
+import errno
 import gc
 import io
 import logging
@@ -38,6 +39,8 @@ from toolglass.cli.commands import (
 from toolglass.cli.options import as_flag
 from toolglass.errors import ToolglassError
 from toolglass.util.text import one_line, printable
+
+_CANNOT_WRITE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command(context_settings={"allow_interspersed_args": False})(wrap.wrap)
@@ -96,7 +99,11 @@ def main() -> None:
         _fail(error.format_message())
     except (typer.Abort, KeyboardInterrupt):
         status = 130
-    except BrokenPipeError:  # `| head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or leaving would try again
+        if error.errno != errno.EPIPE:  # `| head` has seen enough
+            _fail(f"cannot write {error.filename or 'the output'}: {error.strerror}")
         status = 0
     sys.exit(status or 0)

@@ -65,12 +65,17 @@ def filed_under(keys: Keys) -> set[int]:
     } - {0}
 
 
-def dependents(keys: Keys) -> set[int]:
-    """The keys under which to find later exchanges whose placement this one can change."""
+def dependents(keys: Keys) -> set[tuple[int, int]]:
+    """Where to find the later exchanges whose placement this one can change.
+
+    Each pair has the key that they are filed under, and the key under which they see this one. They no
+    longer see it once `NEAREST` others have been filed there.
+    """
     if keys.thread:
-        return {keys.thread}
-    offered = (keys.history, keys.call, keys.response, keys.session, keys.harness, keys.prefix)
-    return {keys.history if keys.retryable else 0, *(-key for key in offered)} - {0}
+        return {(keys.thread, keys.thread)}
+    offered = (keys.history, keys.call, keys.response, keys.session, keys.harness)
+    among_its_like = (-keys.prefix, keys.history if keys.retryable else 0)
+    return {*((-key, key) for key in offered), *((key, key) for key in among_its_like)} - {(0, 0)}
 
 
 def _retried(node: Node, earlier: Earlier) -> Node | None:

@@ -16,6 +16,7 @@ from toolglass.recorder.losses import LossLogs
 from toolglass.recorder.pipeline import prepared
 from toolglass.recorder.quarantine import Quarantine, forget, set_aside
 from toolglass.spool.locked_file import span_us
+from toolglass.spool.owners import is_alive, owner_of
 from toolglass.spool.reader import SpoolFile
 from toolglass.spool.writer import SUFFIX
 from toolglass.store.db.database import Database, RowError
@@ -49,7 +50,10 @@ class Recorder:
         directory: Path,
         judge: Judge = classify,
         on_stored: Callable[[Sequence[ExchangeRows]], None] = lambda _stored: None,
+        owner: str | None = None,
     ) -> None:
+        """With an `owner`, it leaves other living owners' files to them, and tells only of its own."""
+        self._owner = owner
         self._database, self._directory = database, directory
         self._judge, self._on_stored = judge, on_stored
         self._files: dict[Path, SpoolFile] = {}
@@ -68,6 +72,9 @@ class Recorder:
             file.close()
         for quarantine in self._quarantines.values():
             quarantine.close()
+
+    def _is_own(self, path: Path) -> bool:
+        return self._owner in (None, owner_of(path))
 
     def _open(self, path: Path) -> SpoolFile | None:
         if path not in self._files and path not in self._unreadable:
@@ -104,6 +111,8 @@ class Recorder:
 
     def _spooled(self, abandoned_only: bool) -> Iterator[_Batch]:
         for path in sorted({*self._directory.glob(f"*{SUFFIX}"), *self._files}):
+            if not self._is_own(path) and is_alive(self._directory, owner_of(path)):
+                continue
             file = self._open(path)
             if file and (not abandoned_only or file.is_abandoned()):
                 yield from self._judged(file)
@@ -144,7 +153,8 @@ class Recorder:
             gaps = [Gap(ANY_RUN, _DAMAGED, *file.span_us(), file.lost)] if file.damaged else []
             save_gaps(self._database, file.path.stem, gaps)
         self._ready.popleft()
-        self._on_stored(items)  # also those that another process was quicker to store
+        if self._is_own(file.path):
+            self._on_stored(items)  # also those that another process was quicker to store
         if ends_file:
             self._files.pop(file.path).discard()
             self._quarantines.pop(file.path, None)

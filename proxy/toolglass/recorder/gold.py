@@ -10,7 +10,7 @@ from toolglass.recorder.judge import judged
 from toolglass.recorder.redaction import MARK
 from toolglass.store.db.database import Database
 from toolglass.store.db.rows import ExchangeRows
-from toolglass.store.query.exchanges import load_exchanges
+from toolglass.store.query.exchanges import batched_by_bytes, load_exchanges
 from toolglass.store.query.gold import (
     StoredCall,
     StoredGold,
@@ -32,7 +32,6 @@ from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.wire.jsonio import loads
 
 _BATCH = 3600
-_BODIES_AT_ONCE = 200
 
 
 def judged_with_gold(exchange: Exchange, stored: StoredGold | None) -> ExchangeRows:
@@ -107,7 +106,7 @@ def apply_gold(connection: Connection, gold: Mapping[str, StoredGold]) -> None:
         for row in turns
         if row.body_state == "exact" and (_depends_on_gold(row) or row.id in explained)
     ]
-    for ids in batched(unsearched, _BODIES_AT_ONCE):
+    for ids in batched_by_bytes(connection, unsearched):
         exchanges = load_exchanges(connection, ids)
         rewrite_verdicts(
             connection, [judged_with_gold(exchange, gold[exchange.id]) for exchange in exchanges]

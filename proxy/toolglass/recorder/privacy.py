@@ -14,6 +14,7 @@ from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import BODIES, Exchange
 from toolglass_adapters.model.observation import WITNESSED, Observation
 from toolglass_adapters.wire.codings import decode_body
+from toolglass_adapters.wire.jsonio import dumps
 
 _NAMES = ("model", "finish_reason", "stack", "stack_version", "fix", "session")
 _SPAN_HEADERS = ("traceparent",)
@@ -81,7 +82,8 @@ def _redacted(exchange: Exchange, redactor: Redactor) -> Exchange:
     }
     bodies = {name: redactor.body(body) for name, body in plain.items()}
     for name in BODIES if bodies != plain else ():
-        if (body := redactor.body(bodies[name], tainted=True)) != plain[name]:
+        is_done = bodies[name] != plain[name]
+        if (body := bodies[name] if is_done else redactor.body(plain[name], tainted=True)) != plain[name]:
             changes |= {name: body, "redacted": True}
             if side := sides.get(name):
                 changes[side] = [
@@ -139,6 +141,18 @@ def _without_text(item: ExchangeRows) -> None:
     _with_texts_of(item, None)
 
 
+def _quotes_no_secret(item: ExchangeRows, before: Exchange) -> bool:
+    """Whether the secrets were all in a part of the request that the verdict's texts do not quote."""
+    row, body = item.verdict, item.exchange.request_body
+    is_only_the_request = (
+        replace(item.exchange, request_body=before.request_body, redacted=before.redacted) == before
+    )
+    if not is_only_the_request or row.reason or item.flags or any(call.problem for call in item.calls):
+        return False
+    quoted = [*(row.last_message or "").split(" […] "), (row.first_message or "").removesuffix("…")]
+    return all(dumps(text)[1:-1] in body for text in quoted)
+
+
 def _redact(item: ExchangeRows, redactor: Redactor, privacy: Privacy) -> None:
     before = item.exchange
     item.exchange = _redacted(before, redactor)
@@ -150,7 +164,7 @@ def _redact(item: ExchangeRows, redactor: Redactor, privacy: Privacy) -> None:
         item.exchange.redacted = True  # or judging it again would lose what the witness showed
     if item.verdict.said:
         item.verdict.said = redactor.text(item.verdict.said)
-    if item.exchange != before and not privacy.metadata_only:
+    if item.exchange != before and not (privacy.metadata_only or _quotes_no_secret(item, before)):
         _with_texts_of(item, judged(item.exchange))
     for name in _NAMES:
         if text := getattr(item.verdict, name):

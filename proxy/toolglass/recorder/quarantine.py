@@ -66,15 +66,22 @@ def set_aside(exchange: Exchange) -> Verdict:
     return unanalysed(exchange, "judging it stopped the recorder twice")
 
 
-class Deadline:
+@contextmanager
+def cpu_limit(seconds: float | None = None) -> Iterator[None]:
     """Ends this process if an exchange takes too much CPU time. Nothing gentler stops native code."""
+    signal.setitimer(signal.ITIMER_PROF, seconds or _MOST_CPU_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+class Deadline:
+    """A judge under `cpu_limit`."""
 
     def __init__(self, judge: Judge, seconds: float = _MOST_CPU_S) -> None:
         self._judge, self._seconds = judge, seconds
 
     def __call__(self, exchange: Exchange) -> Verdict:
-        signal.setitimer(signal.ITIMER_PROF, self._seconds)
-        try:
+        with cpu_limit(self._seconds):
             return self._judge(exchange)
-        finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)

@@ -1,59 +1,23 @@
-"""Finds secrets in text and in bodies, and puts a mark in their place."""
+"""Puts a mark in place of the secrets in a text or a body."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any
 
-import regex
-
+from toolglass.recorder.secret_rules import SecretFinder
 from toolglass_adapters import stacks
-from toolglass_adapters.wire.jsonio import dumps, loads_exact
-
-Extent: TypeAlias = tuple[int, int]
+from toolglass_adapters.wire.jsonio import as_object, as_objects, dumps, loads_exact
 
 MARK = "[redacted]"
-_NAME = r"(?i)(?:api[_\-]?key|token|passw(?:or)?d|passphrase|secret(?:[_\-]?access)?(?:[_\-]?key)?)"
-_NAMED = _NAME + r"""[*"'`]{0,3} {0,8}[:=]\*{0,2} {0,8}"""
-BUILT_IN = {
-    "keys": (
-        r"(?<![A-Za-z0-9])(?:[sr]k[-_]|gsk_|hf_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|AIza)[\w\-]{16,}",
-        r"(?<![A-Z0-9])(?:AKIA|ASIA)[A-Z0-9]{16}",
-        r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]{0,30}PRIVATE KEY-----|\Z)",
-    ),
-    "tokens": (
-        r"(?<![\w\-])eyJ[\w\-]{8,}+\.[\w\-]{8,}+\.[\w\-]*+",
-        r"(?i)\b(?:bearer|authorization: basic) \K[\w.~+/\-]{16,}+=*+",
-        # An argument in a raw output or a prompt, where markup stands between its name and its value.
-        _NAME + r"""(?:"[^<>]{0,40})?(?:>|</arg_key>\s{0,8}<arg_value>)\s{0,8}\K[^<\s][^<\n]{7,}+""",
-        _NAMED + r"""["'`]\K[^"'`\n]{8,}+""",
-        _NAMED + r"""\K[^\s"'`{\[][^\s"'`]{6,}[^\s"'`,;}\]]""",
-        r"://[^\s/:@]{0,100}+:\K[^\s/@]{1,200}+(?=@)",
-    ),
-    "emails": (r"(?<![\w.+%\-])[\w.+%\-]++@[\w\-]++(?:\.[\w\-]++)+",),
-}
-_TIMEOUT_S = 5
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))|%([0-9A-Fa-f]{2})")
-_LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 50_000, 2**16
 _LINE = re.compile(r"((?:data|error): ?)?([^\r\n]*)([\r\n]*)")
 _USERS_OWN = ("arguments", "input", "tools", "format", "response_format", "metadata")
+_RESENT = ("messages", "input", "tools", "system")
 _SEPARATORS = ("index", "output_index", "content_index")
-
-
-def _unescaped(text: str) -> tuple[str, list[int]]:
-    """The text with one level of JSON's or a URL's escapes undone, and where each character came from."""
-    parts, origins, done = [], list[int](), 0
-    for found in _ESCAPE.finditer(text):
-        code = found[1] or found[3]
-        parts += [
-            text[done : found.start()],
-            chr(int(code, 16)) if code else _LETTERS.get(found[2], found[2]),
-        ]
-        origins += range(done, found.start() + 1)
-        done = found.end()
-    return "".join([*parts, text[done:]]), [*origins, *range(done, len(text) + 1)]
 
 
 @dataclass(slots=True)
@@ -102,6 +66,11 @@ def _drop_spellings(value: Any, keys: Collection[str]) -> bool:
     return _drop_spellings(inner, keys) or bool(spelled)
 
 
+def _without_spellings(documents: list[Any], changed: bool, tainted: bool) -> bool:
+    """Says whether the documents have changed at all."""
+    return ((changed or tainted) and _drop_spellings(documents, stacks.token_keys())) or changed
+
+
 def _parsed(text: str) -> Any:
     try:
         return value if isinstance(value := loads_exact(text), dict | list) else None
@@ -116,32 +85,11 @@ class Redactor:
     """
 
     def __init__(self, kinds: Sequence[str], patterns: Sequence[str]) -> None:
-        self._patterns = [
-            regex.compile(one) for one in (*(one for kind in kinds for one in BUILT_IN[kind]), *patterns)
-        ]
-
-    def _spans(self, text: str, escapes: int = 2) -> list[Extent]:
-        spans = [
-            found.span()
-            for one in self._patterns
-            for found in one.finditer(text, timeout=_TIMEOUT_S)
-            if found[0]
-        ]
-        if escapes and _ESCAPE.search(text):
-            plain, origins = _unescaped(text)
-            # A match in the escaped text can start inside an escape, and cutting there would break it.
-            inner = [(origins[start], origins[end]) for start, end in self._spans(plain, escapes - 1)]
-            spans = inner + [
-                one for one in spans if not any(start < one[1] and one[0] < end for start, end in inner)
-            ]
-        merged: list[Extent] = []
-        for start, end in sorted(spans):
-            merged += (
-                [(merged[-1][0], max(end, merged.pop()[1]))]
-                if merged and start < merged[-1][1]
-                else [(start, end)]
-            )
-        return merged
+        self._spans = SecretFinder(kinds, patterns).spans
+        self._is_secret_key = lru_cache(4096)(lambda key: bool(self._spans(key)))
+        self._clean: set[int] = set()
+        """The hashes of the messages and tools that have no secret. Agents send each again on every turn."""
+        self._redacted: dict[int, bytes] = {}
 
     def _pieces(self, pieces: Sequence[str]) -> list[str] | None:
         """The redacted pieces of one text, or None if it has no secret. The mark goes where one starts."""
@@ -179,7 +127,7 @@ class Redactor:
             else None
         )
 
-    def _redact(self, documents: Sequence[Any], streamed: bool, tainted: bool) -> bool:
+    def _redact(self, documents: Sequence[Any], *, streamed: bool) -> bool:
         texts: dict[object, list[_Leaf]] = defaultdict(list)
         for number, (place, leaf) in enumerate(
             found for document in documents for found in _leaves(document, ())
@@ -196,9 +144,38 @@ class Redactor:
             for leaf, piece in zip(leaves, pieces or (), strict=False):
                 leaf.holder[leaf.key], changed = piece, True
         for found in _objects(list(documents)):
-            for key in [key for key in found if self._spans(key)]:
+            for key in [key for key in found if self._is_secret_key(key)]:
                 found[self.text(key)], changed = found.pop(key), True
-        return ((changed or tainted) and _drop_spellings(list(documents), stacks.token_keys())) or changed
+        return changed
+
+    def _redact_item(self, items: list[Any], place: int) -> bool:
+        key = hash(dumps(items[place]))
+        if key in self._clean:
+            return False
+        if key in self._redacted:
+            items[place] = loads_exact(self._redacted[key].decode())
+            return True
+        if len(self._clean) > _MOST_REMEMBERED or len(self._redacted) > _MOST_REMEMBERED // 100:
+            self._clean, self._redacted = set(), {}
+        if not (changed := self._redact([items[place]], streamed=False)):
+            self._clean.add(key)
+        elif len(text := dumps(items[place])) < _LONGEST_REMEMBERED:
+            self._redacted[key] = text
+        return changed
+
+    def _redact_whole(self, whole: Any, tainted: bool) -> bool:
+        """A request's messages and tools are done one by one, so that each is searched only once."""
+        given = as_object(whole)
+        resent = {
+            key: given[key] for key in _RESENT if given.get(key) and as_objects(given[key]) == given[key]
+        }
+        changes = [
+            self._redact_item(items, place) for items in resent.values() for place in range(len(items))
+        ]
+        given.update(dict.fromkeys(resent))
+        changed = self._redact([whole], streamed=False) | any(changes)
+        given.update(resent)
+        return _without_spellings([whole], changed, tainted)
 
     def body(self, body: bytes, *, tainted: bool = False) -> bytes:
         """A body without its secrets.
@@ -209,10 +186,11 @@ class Redactor:
         """
         text = body.decode(errors="surrogateescape")
         if (whole := _parsed(text.removeprefix("\ufeff"))) is not None:
-            return dumps(whole) if self._redact([whole], False, tainted) else body
+            return dumps(whole) if self._redact_whole(whole, tainted) else body
         lines = _LINE.findall(text)
         events = [_parsed(content) for _, content, _ in lines]
-        changed, parts = self._redact([event for event in events if event is not None], True, tainted), []
+        documents = [event for event in events if event is not None]
+        changed, parts = _without_spellings(documents, self._redact(documents, streamed=True), tainted), []
         for is_text, found in groupby(zip(lines, events, strict=True), lambda pair: pair[1] is None):
             joined = "".join(
                 start + (dumps(event).decode() if changed and not is_text else content) + end

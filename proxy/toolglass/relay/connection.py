@@ -15,6 +15,8 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _RESET = struct.pack("ii", 1, 0)
+_A_METHOD = re.compile(rb"[A-Z]{1,20}(?: |\Z)")
+_LONGEST_HELD = 2**16
 _NEEDS_H11 = re.compile(rb"\r\n[Uu][Pp][Gg][Rr][Aa][Dd][Ee]:| HTTP/1\.0(?:\r|$)")
 
 # uvicorn knows statuses up to 599, and HTTP allows three digits.
@@ -93,20 +95,32 @@ class _H11(_Attached, H11Protocol):
 
 
 class HttpProtocol(_Attached, HttpToolsProtocol):
+    _held = b""
+
     def _between_requests(self) -> bool:
         if self.cycle is None:
             return not self.headers
         return self.cycle.response_complete and self.cycle.scope is self.scope
 
+    def _hand_over(self, data: bytes) -> None:
+        self.connections.discard(self)
+        successor = _H11(self.config, self.server_state, {})
+        self.transport.set_protocol(successor)
+        successor.connection_made(self.transport)
+        successor.data_received(data)
+
     def data_received(self, data: bytes) -> None:
         # httptools drops the body of a request that offers an upgrade, as Java's client does with h2c, and
         # uvicorn's side of it sends chunks even to HTTP/1.0. Such a connection goes to h11.
-        if self._between_requests() and _NEEDS_H11.search(data.partition(b"\r\n\r\n")[0]):
-            self._unset_keepalive_if_required()
-            self.connections.discard(self)
-            successor = _H11(self.config, self.server_state, {})
-            self.transport.set_protocol(successor)
-            successor.connection_made(self.transport)
-            successor.data_received(data)
-        else:
-            super().data_received(data)
+        if self._between_requests():
+            data, self._held = self._held + data, b""
+            head, end, _ = data.partition(b"\r\n\r\n")
+            if _NEEDS_H11.search(head):
+                self._unset_keepalive_if_required()
+                self._hand_over(data)
+                return
+            if not end and len(data) < _LONGEST_HELD and b"\n\n" not in data and _A_METHOD.match(data):
+                self._unset_keepalive_if_required()
+                self._held = data  # the offer may be in the rest of the head
+                return
+        super().data_received(data)

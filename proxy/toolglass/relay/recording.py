@@ -1,6 +1,7 @@
 """The copy of one exchange that goes to the spool."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, fields
 from typing import Any
@@ -9,7 +10,8 @@ from toolglass.relay.headers import RawHeaders, decoded
 from toolglass.spool.writer import Entry, Spool, encode_record
 from toolglass.util.clock import new_id, now_us
 from toolglass_adapters.model.exchange import BODIES, Ending, Exchange
-from toolglass_adapters.wire.credentials import mask_headers
+from toolglass_adapters.wire.credentials import mask_headers, without_echoes
+from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject
 
 REQUEST, RESPONSE, SENT, DELIVERED = range(len(BODIES))
@@ -29,11 +31,16 @@ _OF_THE_REQUEST = (
 )
 
 
+def _no_secrets(_status: int) -> set[str]:
+    return set()
+
+
 class Recording:
     """Gathers fields and body bytes, and writes them out in a few records."""
 
     __slots__ = (
         "_bodies",
+        "_echoable",
         "_entry",
         "_fields",
         "_is_held",
@@ -44,6 +51,7 @@ class Recording:
         "_started",
         "id",
         "is_oversize",
+        "may_echo",
     )
 
     def __init__(self, spool: Spool, limit: int) -> None:
@@ -54,6 +62,9 @@ class Recording:
         self._bodies = (bytearray(), bytearray(), bytearray(), bytearray())
         self._sizes = [0] * len(BODIES)
         self.is_oversize = self._is_held = False
+        self.may_echo: Callable[[int], set[str]] = _no_secrets
+        """Gives the secrets that a reply with a given status must not be recorded with."""
+        self._echoable: tuple[set[str], Headers] | None = None
         self._retained: tuple[dict[str, Any], list[bytearray]] | None = None
 
     def elapsed_ms(self) -> float:
@@ -64,7 +75,16 @@ class Recording:
         self._fields.update(fields)
 
     def note_reply(self, status: int, headers: RawHeaders) -> None:
-        self._fields.update(status=status, response_headers=mask_headers(decoded(headers)))
+        self._fields.update(status=status, response_headers=(masked := mask_headers(decoded(headers))))
+        secrets = self.may_echo(status)
+        self._echoable = (secrets, masked) if secrets else None
+
+    def _mask_echoes(self, secrets: set[str], headers: Headers) -> None:
+        for body, own in ((RESPONSE, headers), (DELIVERED, [])):
+            if found := without_echoes(secrets, own, data := bytes(self._bodies[body])):
+                self._bodies[body][:] = found[1]
+                self._fields |= {"response_headers": found[0]} if own else {}
+                self._fields |= {"redacted": True} if found[1] != data else {}
 
     def add(self, body: int, data: bytes) -> None:
         size = self._sizes[body] = self._sizes[body] + len(data)
@@ -77,6 +97,8 @@ class Recording:
 
     def flush(self, *, last: bool = False) -> None:
         """What is flushed survives the death of this process."""
+        if self._echoable:
+            self._mask_echoes(*self._echoable)
         self._entry.append(self._fields, self._bodies, last)
         if not last:
             if self._retained:
@@ -106,6 +128,7 @@ class Recording:
         """A new, held recording of the same request. This one must be retained."""
         assert self._retained is not None
         again, known = Recording(self._spool, self._limit), self._retained[0] | self._fields
+        again.may_echo = self.may_echo
         again.retain()
         again.hold()
         again.note(**{name: known[name] for name in _OF_THE_REQUEST if name in known})

@@ -33,6 +33,10 @@ class NotHttpError(aiohttp.ClientError):
     """The upstream's answer does not start as HTTP does."""
 
 
+class BadHeadError(aiohttp.ClientError):
+    """It starts as HTTP does, and then breaks its rules."""
+
+
 def _likely_cause(error: BaseException) -> str:
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         why = getattr(error.certificate_error, "verify_message", "it failed verification")
@@ -49,6 +53,8 @@ def _likely_cause(error: BaseException) -> str:
         if error.errno == errno.ECONNREFUSED:
             return "the connection was refused; is the server running, and on that port?"
         return f"connecting failed ({one_line(error.strerror or str(error.os_error), 100)})"
+    if isinstance(error, BadHeadError):
+        return "the headers of its answer are not valid HTTP"
     if isinstance(error, NotHttpError):
         return "its answer is not HTTP; if the server speaks TLS, use https://"
     if isinstance(error, aiohttp.http.HttpProcessingError):

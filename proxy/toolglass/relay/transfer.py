@@ -15,9 +15,10 @@ from toolglass.relay.refusals import ERROR_HEADER, RefusalError, RelayError
 from toolglass.relay.replay_queue import ReplayQueue
 from toolglass.relay.routing import Route
 from toolglass.relay.sender import Incoming, Sender
+from toolglass_adapters.model.exchange import may_echo_a_key
 from toolglass_adapters.protocols import error_shape_for, protocol_for
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
-from toolglass_adapters.wire.credentials import mask_headers, mask_query
+from toolglass_adapters.wire.credentials import mask_headers, mask_query, secrets_in
 from toolglass_adapters.wire.jsonio import as_text, dumps, load_object
 
 UPGRADE_REQUIRED = 426
@@ -43,6 +44,7 @@ class Transfer:
             base_url=self._target.base_url,
         )
         self._sender: Sender | None = None
+        recording.may_echo = self._secrets_for
         self._auto: Auto | None = None
         self._queue: ReplayQueue | None = None
         self._wants_witness = shared.witness.is_default
@@ -57,6 +59,12 @@ class Transfer:
         if self._protocol and (self._wants_witness or may_be_auto):
             recording.retain()
 
+    def _secrets_for(self, status: int) -> set[str]:
+        if not may_echo_a_key(status, is_generation=self._protocol is not None):
+            return set()
+        held = self._sender.route.credentials if self._sender else []
+        return secrets_in([*headers.decoded(self._downstream.scope["headers"]), *held], self._query)
+
     def close(self) -> None:
         """Called once the exchange's ending is recorded."""
         if self._auto:
@@ -65,6 +73,7 @@ class Transfer:
             self._shared.witness.follow_up(witnessed, recording)
         if self._queue:
             self._queue.request_ended()
+        del self._recording.may_echo  # a cycle would keep the bodies until the next collection
 
     async def run(self) -> None:
         shared, protocol = self._shared, self._protocol

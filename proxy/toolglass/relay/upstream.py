@@ -5,6 +5,9 @@ relay's time. All use of aiohttp's insides is in this file, and tests/relay hold
 """
 
 import asyncio
+import fcntl
+import os
+import termios
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from functools import partial
@@ -17,19 +20,40 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from toolglass.config.settings import Settings
-from toolglass.relay.refusals import NotHttpError
+from toolglass.relay.refusals import BadHeadError, NotHttpError
+from toolglass.relay.reply_heads import head_end, with_one_length
 from toolglass.relay.routing import Route
 from toolglass_adapters import stacks
 
 # Shorter than the five seconds after which llama.cpp and vLLM close an idle connection. A request that
-# meets a closing connection fails, and the relay never sends one twice.
+# meets a closing connection fails, unless the relay can be sure that it never arrived.
 _KEEP_ALIVE_S = 3
 _MAX_HEADER = 2**16
 _AT_ONCE = 2**20
 
 
 class _Handler(ResponseHandler):
-    is_idle = False
+    is_idle = is_reused = is_http = closed_before_the_request = _has_spoken = False
+    _head: bytes | None = None
+
+    def await_a_reply(self) -> None:
+        self.is_reused, self.is_idle, self.is_http = self.is_idle, False, False
+        self._head, self._has_spoken = b"", False
+
+    def _with_a_sound_head(self, data: bytes) -> bytes:
+        """Holds a head back until it is whole."""
+        assert self._head is not None
+        data, self._head, self._has_spoken = self._head + data, None, True
+        if not b"HTTP/".startswith(data[:5]):
+            return data
+        self.is_http = True
+        if (end := head_end(data)) is None:
+            self._head = data if len(data) < _AT_ONCE else None
+            return b"" if self._head else data
+        if data[9:10] == b"1" and data[9:12] != b"101":  # the real one follows
+            self._head = b""
+            return data[:end] + (self._with_a_sound_head(data[end:]) if data[end:] else b"")
+        return with_one_length(data[:end]) + data[end:]
 
     def data_received(self, data: bytes) -> None:
         """Drops a connection that speaks while it is idle.
@@ -38,8 +62,23 @@ class _Handler(ResponseHandler):
         """
         if self.is_idle and data:
             self.abort()
-        else:
+        elif self._head is None or not data or (data := self._with_a_sound_head(data)):
             super().data_received(data)
+
+    def _look_at_the_socket(self, exc: BaseException | None) -> None:
+        """Finds what only the kernel knows of a connection that is ending."""
+        transport = self.transport
+        if transport is None or self.is_idle or transport.get_extra_info("sslcontext"):
+            return
+        with suppress(OSError, AttributeError):
+            fd = transport.get_extra_info("socket").fileno()
+            # A server that refuses a large body answers and closes, and the failed write hides its answer.
+            with suppress(OSError):
+                while exc and (data := os.read(fd, _AT_ONCE)):
+                    self.data_received(data)
+            # Its FIN acknowledges all that it had received. A reset shows nothing.
+            if not self._has_spoken and (exc is None or isinstance(exc, BrokenPipeError)):
+                self.closed_before_the_request = any(fcntl.ioctl(fd, termios.TIOCOUTQ, bytes(4)))
 
     def resume_reading(self, resume_parser: bool = True) -> None:
         """Resumes only if reading was paused.
@@ -54,6 +93,7 @@ class _Handler(ResponseHandler):
 
         Left to itself, aiohttp ends a body cleanly at a reset, and waits forever after a bad chunk.
         """
+        self._look_at_the_socket(exc)
         if self._payload is not None and not self._payload.is_eof():
             if exc:
                 self._payload.set_exception(aiohttp.ClientConnectionError())
@@ -110,7 +150,7 @@ class UpstreamReply:
                     self._handler.start_timeout()  # aiohttp stopped it, as for a final reply
                 self.head, self._body = await self._handler.read()
         except HttpProcessingError as error:
-            raise NotHttpError from error
+            raise (BadHeadError if self._handler.is_http else NotHttpError) from error
         # Some stacks promise keep-alive and then close after a stream. A request sent just then is lost.
         server = self.head.chunked and self.head.headers.get("server")
         if server and any(server == stack.closes_after_stream for stack in stacks.STACKS):
@@ -178,7 +218,7 @@ class UpstreamPool:
             handler = connection.protocol
             assert isinstance(handler, _Handler)
             if not (handler.is_idle and handler.should_close):  # a surplus reply came with the last one's end
-                handler.is_idle = False
+                handler.await_a_reply()
                 return connection, handler
             connection.close()
 
@@ -217,7 +257,10 @@ class UpstreamPool:
                 sent["content-length"] = str(len(body))
             await writer.write_headers(f"{method} {target} HTTP/1.1", sent)
             await answer.send(writer, body, rest)
-        except BaseException:
+        except BaseException as error:
             answer.close()
+            is_unsent = handler.is_reused and handler.closed_before_the_request
+            if is_unsent and rest is None and isinstance(error, Exception):
+                return await self.ask(route, method, target, headers, body, rest)
             raise
         return answer

@@ -5,7 +5,7 @@ import queue
 import threading
 from contextlib import suppress
 
-from toolglass.config.location import locate
+from toolglass.config.location import locate, spool_dir
 from toolglass.config.plugins import load_plugins
 from toolglass.config.settings import Settings, misspelled_variables
 from toolglass.relay.access import is_loopback
@@ -60,6 +60,8 @@ def banner(settings: Settings, relay_url: str, admin_url: str) -> str:
         f"Dashboard               {admin_url}/{locked}",
         f"Health                  {admin_url}/healthz",
     ]
+    if settings.privacy.redact or settings.privacy.patterns or settings.privacy.metadata_only:
+        lines.append(f"Not redacted            {spool_dir(settings)}, where traffic waits until it is stored")
     if settings.witness:
         lines.append("Witness                 on: the stack is asked for the model's raw output")
     if plugins := load_plugins():

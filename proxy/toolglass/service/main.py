@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING
 
 import uvloop
 
+from toolglass.config.location import spool_dir
 from toolglass.config.settings import Settings
 from toolglass.relay.server import Server, listen, serving, url_of
 from toolglass.service.console import Printer, banner
 from toolglass.service.supervisor import Supervisor, child_options, emit, run_child
+from toolglass.spool.owners import owning
 from toolglass.spool.writer import Spool, open_spool
 from toolglass.util.text import count
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -25,6 +27,7 @@ from toolglass_adapters.wire.jsonio import JsonObject
 if TYPE_CHECKING:
     from toolglass.relay.witness import Witness
 _OPEN_FILES = 65536
+_LAST_RECORDS_S = 5
 
 
 def _allow_many_connections() -> None:
@@ -38,7 +41,7 @@ def _allow_many_connections() -> None:
 class _Service:
     def __init__(self, settings: Settings, options: JsonObject, printer: Printer, is_child: bool) -> None:
         self._settings, self._options, self._printer, self._is_child = settings, options, printer, is_child
-        self._stop = asyncio.Event()
+        self._stop, self._hurry = asyncio.Event(), asyncio.Event()
         self._server: Server | None = None
         self._witness: Witness | None = None
         self._workers: list[Supervisor] = []
@@ -51,6 +54,8 @@ class _Service:
         return (len(self._server.server_state.tasks) if self._server else 0) + sum(self._in_flight.values())
 
     def _on_signal(self) -> None:
+        if self._stop.is_set() and not self._is_child:
+            self._hurry.set()
         if self._server and self._stop.is_set():
             from toolglass.service.worker import CUT_OFF
 
@@ -117,7 +122,7 @@ class _Service:
         from toolglass.service.dashboard_proxy import DashboardProxy
         from toolglass.web.gateway import Gateway
 
-        settings, spool = self._settings, open_spool(self._settings)
+        settings, spool = self._settings, open_spool(self._settings, self._options["owner"])
         dashboard = DashboardProxy(
             "toolglass.service.dashboard", self._options | {"base_url": f"{url_of(port)}/v1"}
         )
@@ -149,6 +154,13 @@ class _Service:
         asyncio.get_running_loop().remove_reader(sys.stdin.fileno())
         self._stop.set()
 
+    async def _give_up_on(self, recorder: Supervisor) -> None:
+        """After a second signal, the recorder has only a little longer."""
+        await self._hurry.wait()
+        await asyncio.sleep(_LAST_RECORDS_S)
+        self._printer.say(f"What is not stored yet stays in {spool_dir(self._settings)}.")
+        recorder.kill()
+
     async def run(self, port: socket.socket, admin: socket.socket) -> None:
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, self._on_signal)
@@ -161,7 +173,9 @@ class _Service:
             await recorder.launched()  # it starts up while this process imports the rest
             await self._relay(recorder, port, admin)
         finally:
+            impatient = asyncio.create_task(self._give_up_on(recorder))
             await recorder.stop()
+            impatient.cancel()
 
 
 def _run(settings: Settings, options: JsonObject, is_child: bool) -> None:
@@ -169,6 +183,7 @@ def _run(settings: Settings, options: JsonObject, is_child: bool) -> None:
     with ExitStack() as stack:
         port = stack.enter_context(listen(settings.host, settings.port, "port"))
         admin = stack.enter_context(listen(settings.host, settings.admin_port, "admin_port"))
+        options = options | {"owner": stack.enter_context(owning(spool_dir(settings)))}
         printer = Printer()
         stack.callback(printer.close)
         logging.basicConfig(

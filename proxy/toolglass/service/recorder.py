@@ -16,7 +16,7 @@ from toolglass.recorder.stack_lookup import VersionedJudge
 from toolglass.service.feed import Feed
 from toolglass.service.metrics import VerdictMetrics
 from toolglass.service.supervisor import emit, run_child
-from toolglass.store.db.database import Database
+from toolglass.store.db.database import Database, DatabaseMovedError
 from toolglass.store.db.migrate import upgrade
 from toolglass.store.db.rows import ExchangeRows
 from toolglass.util.extras import needing_extra
@@ -27,7 +27,7 @@ from toolglass_adapters.wire.jsonio import JsonObject
 if TYPE_CHECKING:
     from toolglass.service.spans import Spans
 
-_METRICS_EVERY_S = 1
+_METRICS_EVERY_S, _CHECK_EVERY_S = 1, 2
 _PAUSE_S = 0.2  # long enough for batches to form
 _PAUSE_WHILE_WAITING_S = 1.0
 
@@ -63,8 +63,9 @@ def _spans(settings: Settings) -> "Spans | None":
 
 
 class _Loop:
-    def __init__(self, settings: Settings, quiet: bool) -> None:
-        self._settings, self._watchers = settings, _Watchers(settings, quiet)
+    def __init__(self, settings: Settings, quiet: bool, owner: str) -> None:
+        self._settings, self._watchers, self._owner = settings, _Watchers(settings, quiet), owner
+        self._check_at = 0.0
         self._state, self._prune_at, self._swept = "starting", 0.0, False
 
     def _enter(self, state: str, message: str) -> None:
@@ -87,10 +88,23 @@ class _Loop:
                     )
                 )
 
+    def _while_waiting(self, error: DatabaseUnreachableError) -> str:
+        if isinstance(error, DatabaseMovedError):
+            return f"{error}. Recording goes on in a new one of that name."
+        privacy = self._settings.privacy
+        is_private = privacy.redact or privacy.patterns or privacy.metadata_only
+        caution = " The spool holds its whole text, not redacted." if is_private else ""
+        return f"{str(error).rstrip('.?')}. Traffic is relayed and spooled until it is.{caution}"
+
     def _pass(self, database: Database, recorder: Recorder) -> None:
         try:
             if self._state != "ready":
+                database.create()
+                database.require_unicode()
                 upgrade(database)
+            elif time.monotonic() >= self._check_at:  # so that a fault shows with no traffic too
+                self._check_at = time.monotonic() + _CHECK_EVERY_S
+                database.check()
             if self._state == "starting":
                 self._enter("ready", "")
             recorder.drain()
@@ -98,19 +112,23 @@ class _Loop:
             self._prune_if_due(database)
         except DatabaseUnreachableError as error:
             self._swept = False
-            self._enter("waiting", f"{str(error).rstrip('.?')}. Traffic is relayed and spooled until it is.")
+            self._enter("waiting", self._while_waiting(error))
 
     def run(self) -> None:
         settings = self._settings
         judge = Deadline(VersionedJudge(settings.named_upstreams(), settings.version_lookup))
         with (
             Database(locate(settings.db), create=True) as database,
-            Recorder(database, spool_dir(settings), judge, self._watchers.add) as recorder,
+            Recorder(database, spool_dir(settings), judge, self._watchers.add, self._owner) as recorder,
         ):
             stopping, pause = False, 0.0
             while not stopping:
                 stopping = bool(select.select([sys.stdin], [], [], pause)[0])
                 self._pass(database, recorder)
+                if (
+                    stopping and database.is_sqlite and self._state == "waiting"
+                ):  # it may only have been moved
+                    self._pass(database, recorder)
                 self._watchers.add((), final=stopping)
                 pause = _PAUSE_S if self._state == "ready" else _PAUSE_WHILE_WAITING_S
         if self._state == "waiting":
@@ -120,7 +138,7 @@ class _Loop:
 def _record(settings: Settings, options: JsonObject) -> None:
     gc.freeze()
     gc.set_threshold(200_000)  # a batch makes many objects and no cycles
-    _Loop(settings, options["quiet"]).run()
+    _Loop(settings, options["quiet"], options["owner"]).run()
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ which also happens if this process is killed. It writes events to its standard o
 import asyncio
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -91,7 +92,7 @@ class Supervisor:
         self._child: asyncio.subprocess.Process | None = None
         self.state = "starting"
         """`starting`, `ready`, `waiting` for the database, or `failed`."""
-        self._message = ""
+        self._message, self._is_killed = "", False
         self._launched = asyncio.Event()
         self._reported = asyncio.Event()
         self._stopping = asyncio.Event()
@@ -114,6 +115,11 @@ class Supervisor:
     def send_signal(self, number: int) -> None:
         if self._child and self._child.returncode is None:
             self._child.send_signal(number)
+
+    def kill(self) -> None:
+        """Ends a child that is being stopped, for good."""
+        self._is_killed = True
+        self.send_signal(signal.SIGKILL)
 
     def _on_event(self, event: JsonObject) -> None:
         if "state" not in event:
@@ -148,7 +154,11 @@ class Supervisor:
         while True:
             last_try = self._stopping.is_set()
             status = await self._run_once()
-            if last_try or (self._stopping.is_set() and (status == 0 or self.state == "failed")):
+            if (
+                last_try
+                or self._is_killed
+                or (self._stopping.is_set() and (status == 0 or self.state == "failed"))
+            ):
                 return
             if not self._reported.is_set() and status >= 0:
                 self._on_event({"state": "failed", "message": f"{self._title} exited with status {status}"})

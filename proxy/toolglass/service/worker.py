@@ -20,8 +20,8 @@ CUT_OFF = signal.SIGUSR1
 _REPORT_EVERY_S = 1
 
 
-async def _relay(settings: Settings, listener: socket.socket) -> None:
-    loop, stop, spool = (asyncio.get_running_loop(), asyncio.Event(), open_spool(settings))
+async def _relay(settings: Settings, listener: socket.socket, owner: str) -> None:
+    loop, stop, spool = (asyncio.get_running_loop(), asyncio.Event(), open_spool(settings, owner))
     loop.add_reader(sys.stdin.fileno(), stop.set)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     async with Relay(settings, spool) as relay, serving(relay, listener) as server:
@@ -42,4 +42,8 @@ async def _relay(settings: Settings, listener: socket.socket) -> None:
 
 
 def main() -> None:
-    run_child(lambda settings, options: uvloop.run(_relay(settings, socket.socket(fileno=options["socket"]))))
+    run_child(
+        lambda settings, options: uvloop.run(
+            _relay(settings, socket.socket(fileno=options["socket"]), options["owner"])
+        )
+    )

@@ -24,6 +24,7 @@ from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
 from toolglass.spool.locked_file import create_locked, write_at
 from toolglass.spool.losses import LossLog
+from toolglass.util.clock import new_id, now_us
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 MAGIC = b"TGSPOOL"
@@ -71,8 +72,11 @@ class _File:
 class Spool:
     """The writing side. No failure of the disk ever reaches the caller: it is counted as a loss."""
 
-    def __init__(self, directory: Path, policy: RecordPolicy | None = None, cap: float = math.inf) -> None:
+    def __init__(
+        self, directory: Path, policy: RecordPolicy | None = None, cap: float = math.inf, owner: str = ""
+    ) -> None:
         self.directory, self._cap, policy = directory, cap, policy or RecordPolicy()
+        self._owner = owner
         described = policy.model_dump_json().encode()
         self._head = (
             MAGIC + bytes([VERSION]) + POLICY_HEADER.pack(len(described), crc32(described)) + described
@@ -100,7 +104,8 @@ class Spool:
         self._others = sum(_sizes(self.directory)) - written
 
     def _create(self) -> _File:
-        return _File(create_locked(self.directory, SUFFIX, self._head), len(self._head))
+        stem = f"{new_id(now_us())}-{self._owner}" if self._owner else ""
+        return _File(create_locked(self.directory, SUFFIX, self._head, stem), len(self._head))
 
     def rotate(self) -> None:
         """Stop adding exchanges to the current file, so that the recorder can remove it once they end."""
@@ -183,5 +188,5 @@ class Entry:
                 write_at(self._file.fd, VOID_MARK, self._start)
 
 
-def open_spool(settings: Settings) -> Spool:
-    return Spool(spool_dir(settings), settings.policy, settings.max_spool_mb * 2**20)
+def open_spool(settings: Settings, owner: str = "") -> Spool:
+    return Spool(spool_dir(settings), settings.policy, settings.max_spool_mb * 2**20, owner)

@@ -42,9 +42,6 @@ def _stack_error(facts: Facts, outcome: Outcome) -> Diagnosis:
         said = f": {one_line(facts.error, 200)}" if facts.error else ""
         blame = Blame.HARNESS if status == 401 else Blame.UNDETERMINED
         fix = "Check the harness's API key." if status == 401 else None
-        if status == 404 and not facts.reply.error and facts.protocol:
-            ending = "ends in `/v1`" if facts.protocol.base_path else "has no `/v1` at its end"
-            fix = f"Check the path: a `base_url` for this API usually {ending}."
         return Diagnosis(outcome, blame, sentence(f"the server {action} (HTTP {status}){said}"), fix)
     if outcome == Outcome.SERVER_PARSE_FAILURE:
         return diagnosis_of(facts, outcome, "the server announced calls and sent none")

@@ -20,7 +20,7 @@ from toolglass_adapters.model.tool_names import by_name
 from toolglass_adapters.model.turn import CUT, Reply, Request
 from toolglass_adapters.protocols import Protocol, protocol_for
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
-from toolglass_adapters.wire.jsonio import TOO_DEEP, as_text, is_too_deep, load_object
+from toolglass_adapters.wire.jsonio import TOO_DEEP, as_text, is_too_deep, load_as_python_does, load_object
 
 _REPEATED_CHARS = 800
 
@@ -167,8 +167,12 @@ def _identify_stack(facts: Facts) -> None:
 def _read_bodies(facts: Facts, protocol: Protocol) -> None:
     exchange = facts.exchange
     body = decode_body(exchange.request_body, exchange.request_headers)
-    if (asked := load_object(body)) is None and is_too_deep(body):
-        raise UndecodableError(TOO_DEEP)
+    if (asked := load_object(body)) is None:
+        if is_too_deep(body):
+            raise UndecodableError(TOO_DEEP)
+        asked = load_as_python_does(body)
+    if asked is None and 200 <= facts.status < 300:  # the stack read what is not here, so no tool is known
+        raise UndecodableError("the request's is missing, or is not a JSON object")
     facts.request = facts.sent = protocol.read_request(asked or {})
     if facts.has(Trait.RAW):  # a completion, which knows of no choice
         facts.sent = replace(

@@ -25,7 +25,7 @@ class RateFacts(NamedTuple):
     """What the rates need to know about an exchange, beside its outcome."""
 
     counted: bool
-    """It offered tools or has gold, is no probe, and its outcome is not outside all rates."""
+    """It offered tools or has gold, is no probe, and no outcome or flag puts it outside all rates."""
     produced: bool
     """The model saw the tools, and the reply shows what it wrote."""
     rightful: bool
@@ -129,8 +129,9 @@ def _is_delivered(facts: Facts, outcome: Outcome) -> bool:
 
 def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> RateFacts:
     saw_tools = FlagName.TOOLS_DROPPED not in flags or facts.has(Trait.LISTS_TOOLS)
+    is_outside = outcome in OUTSIDE_RATES or FlagName.WRONG_PATH in flags
     return RateFacts(
-        counted=facts.measured and outcome not in OUTSIDE_RATES and not facts.exchange.probe,
+        counted=facts.measured and not (is_outside or facts.exchange.probe),
         produced=outcome in PRODUCED and saw_tools,
         rightful=outcome == Outcome.PROSE and facts.prose_is_rightful,
         attempted=outcome in PRODUCED and bool(facts.calls),

@@ -25,6 +25,7 @@ from toolglass.util.jsonout import as_json
 from toolglass.util.resources import shipped
 from toolglass.util.text import clip, count, one_line, printable
 from toolglass.web import charts
+from toolglass_adapters.model.codes import FlagName
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,8 @@ class Links:
         key = {
             name: getattr(finding, name) for name in ("stack", "stack_version", "model", "channel", "replay")
         }
+        if finding.cause == FlagName.WRONG_PATH:
+            return self(key, cause=finding.cause, counted=None)
         if not finding.is_cause:
             return self(key, flag=finding.code)
         return self(key, cause=finding.cause, blame=finding.blame)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -60,25 +60,26 @@ class Rate:
     hits: int
     n: int
     episodes: int
-    """The independent units behind the mean and the interval."""
+    """The independent units behind the mean and the interval. The episodes of one case are one."""
     left_out: int
-    """Episodes whose denominator is empty."""
+    """Units whose denominator is empty."""
+
+
+def rate_from(values: Sequence[float], hits: int, n: int, units: int, method: str) -> Rate | None:
+    """From the value of each independent unit that has one. With none it is undefined, never 0."""
+    if not values:
+        return None
+    mean = math.fsum(values) / len(values)
+    return Rate(mean, *METHODS[method](values), hits / n, hits, n, len(values), units - len(values))
 
 
 def rate_among(fractions: Mapping[tuple[int, int], int], episodes: int, method: str) -> Rate | None:
-    """A rate with its interval.
-
-    From how many episodes have each number of hits and denominator. With none it is undefined, never 0.
-    """
-    if not fractions:
-        return None
+    """A rate, from how many episodes have each number of hits and denominator."""
     values, hits, n = list[float](), 0, 0
     for (own_hits, own_n), alike in fractions.items():
         values += [own_hits / own_n] * alike
         hits, n = hits + own_hits * alike, n + own_n * alike
-    low, high = METHODS[method](values)
-    mean = math.fsum(values) / len(values)
-    return Rate(mean, low, high, hits / n, hits, n, len(values), episodes - len(values))
+    return rate_from(values, hits, n, episodes, method)
 
 
 def rate_of(tallies: Mapping[str, list[int]], episodes: int, method: str) -> Rate | None:

@@ -97,7 +97,7 @@ class Report:
     groups: list[Group]
     findings: list[Finding]
     left_out: dict[str, int]
-    """Exchanges in no group: `passthrough`, `proxy_refused`, `no_tools` and `probe`."""
+    """Exchanges in no group: `passthrough`, `proxy_refused`, `wrong_path`, `no_tools` and `probe`."""
     gaps: list[Gap]
     filters: Filters
     saved_as: str | None = None
@@ -160,7 +160,7 @@ class Report:
 
     def other_notes(self) -> list[str]:
         notes = []
-        if not self.groups:
+        if not self.groups and not self.findings:
             notes.append(self.summary.headline)
         if runs := self.pooled_runs():
             notes.append(f"The scores pool several runs ({first_few(runs, 8)}), which `--by run` sets apart.")
@@ -191,6 +191,7 @@ class Report:
             reasons = {
                 "no_tools": "offered no tools",
                 "probe": "sent as probes",
+                FlagName.WRONG_PATH: "sent to a path that the server lacks (wrong_path)",
                 Outcome.PASSTHROUGH: "not analysed (passthrough)",
                 Outcome.PROXY_REFUSED: "refused by Toolglass (proxy_refused)",
             }

@@ -165,6 +165,9 @@ def _with_no_failure(report: "Report", turns: int) -> Summary:
 
 
 def summary_of(report: "Report") -> Summary:
+    if report.findings and not report.groups:
+        first = report.findings[0]
+        return Summary("fails", "No request reached a model.", [capitalised(first.message)], first.fix, None)
     if not report.groups:
         nothing = "No turn offered tools or has gold" if report.left_out else "No exchanges match"
         return Summary("unknown", f"{nothing}, so there is nothing to measure.", [], None, None)

@@ -1,12 +1,21 @@
 """Turns counted exchanges into a report's groups and faults."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from toolglass.analysis.filters import NONE
 from toolglass.analysis.reports.findings import Fault, Setup
-from toolglass.analysis.reports.rates import RATES, Rate, TurnClass, hits_of, is_produced, rate_among
+from toolglass.analysis.reports.rates import (
+    RATES,
+    Rate,
+    TurnClass,
+    hits_of,
+    is_produced,
+    rate_among,
+    rate_from,
+)
 from toolglass.analysis.reports.report import Group, GroupKey
 from toolglass.channels import BUILT_IN
 from toolglass.verdicts.advice import OPEN_OUTCOMES
@@ -36,6 +45,15 @@ class Tally(NamedTuple):
     """The id of the newest."""
     exchanges: int
     by_episode: Mapping[str, int]
+
+
+class Counting(NamedTuple):
+    rule: str
+    ci: str
+    cases: Mapping[str, str]
+    """The case of each episode that has one. The episodes of a case are one independent unit."""
+    name_of: Callable[[str], str]
+    """The name to show for an episode's id."""
 
 
 def _count(group: Group, tally: Tally, rule: str) -> None:
@@ -106,7 +124,20 @@ def _warning(
     )
 
 
-def _summarise(group: Group, tallies: list[Tally], rule: str, ci: str, name_of: Callable[[str], str]) -> None:
+def _over_cases(
+    fractions: Mapping[tuple[int, int], list[str]], units: int, counting: Counting
+) -> Rate | None:
+    """A rate whose repeats of a case are averaged first."""
+    shares, case_of = defaultdict(list), counting.cases.get
+    for (hits, n), episodes in fractions.items():
+        for case in map(case_of, episodes, episodes):
+            shares[case].append(hits / n)
+    hits, n = (sum(one[part] * len(alike) for one, alike in fractions.items()) for part in (0, 1))
+    return rate_from([math.fsum(one) / len(one) for one in shares.values()], hits, n, units, counting.ci)
+
+
+def _summarise(group: Group, tallies: list[Tally], counting: Counting) -> None:
+    rule, ci, cases, name_of = counting
     for tally in tallies:
         _count(group, tally, rule)
     group.outcomes = {name: group.outcomes[name] for name in NAMES if name in group.outcomes}
@@ -114,8 +145,14 @@ def _summarise(group: Group, tallies: list[Tally], rule: str, ci: str, name_of: 
     group.runs = sorted({tally.run or NONE for tally in tallies})
     make_ups = _make_ups(tallies)
     group.episodes, fractions = sum(map(len, make_ups.values())), _fractions(make_ups, rule)
+    units = len({cases.get(one, one) for alike in make_ups.values() for one in alike}) if cases else None
     for name, found in fractions.items():
-        group.rates[name] = rate_among({one: len(alike) for one, alike in found.items()}, group.episodes, ci)
+        if units and units < group.episodes:
+            group.rates[name] = _over_cases(found, units, counting)
+        else:
+            group.rates[name] = rate_among(
+                {one: len(alike) for one, alike in found.items()}, group.episodes, ci
+            )
     for name in ("fidelity", "call_validity"):
         if (rate := group.rates[name]) and abs(rate.mean - rate.pooled) > _FAR_APART:
             group.warnings.append(_warning(name, rate, fractions[name], name_of))
@@ -131,13 +168,8 @@ def _place_in_order(dimension: str, value: str | None) -> tuple[int, str]:
     return known.index(value) if value in known else len(known) + (value is None), value or ""
 
 
-def groups_of(
-    tallies: Iterable[Tally], by: list[str], rule: str, ci: str, name_of: Callable[[str], str]
-) -> dict[GroupKey, Group]:
-    """A report's groups, with their counts and rates.
-
-    `name_of` gives the name to show for an episode's id.
-    """
+def groups_of(tallies: Iterable[Tally], by: list[str], counting: Counting) -> dict[GroupKey, Group]:
+    """A report's groups, with their counts and rates."""
     rows: dict[GroupKey, list[Tally]] = defaultdict(list)
     for tally in tallies:
         if tally.kind.rate_facts.counted:
@@ -145,18 +177,23 @@ def groups_of(
     groups = {}
     for key in sorted(rows, key=lambda key: list(map(_place_in_order, by, key))):
         groups[key] = Group(dict(zip(by, key, strict=True)))
-        _summarise(groups[key], rows[key], rule, ci, name_of)
+        _summarise(groups[key], rows[key], counting)
     return groups
+
+
+def _why_left_out(tally: Tally) -> str:
+    if tally.probe:
+        return "probe"
+    if tally.cause == FlagName.WRONG_PATH:
+        return FlagName.WRONG_PATH.value
+    return tally.kind.outcome if tally.kind.outcome in OUTSIDE_RATES else "no_tools"
 
 
 def left_out_of(tallies: Iterable[Tally]) -> dict[str, int]:
     left_out = Counter[str]()
     for tally in tallies:
         if not tally.kind.rate_facts.counted:
-            outcome = tally.kind.outcome
-            left_out["probe" if tally.probe else outcome if outcome in OUTSIDE_RATES else "no_tools"] += (
-                tally.exchanges
-            )
+            left_out[_why_left_out(tally)] += tally.exchanges
     return dict(left_out)
 
 
@@ -176,7 +213,9 @@ def faults_of(
     totals, produced = totals_of(tallies), Counter[Setup]()
     faults: dict[tuple[Setup, str, str], list[Tally]] = defaultdict(list)
     for tally in tallies:
-        if tally.kind.rate_facts.counted:
+        is_astray = _why_left_out(tally) == FlagName.WRONG_PATH  # in no rate, and still to be mended
+        totals[tally.setup] += tally.exchanges * is_astray
+        if tally.kind.rate_facts.counted or is_astray:
             produced[tally.setup] += tally.exchanges * tally.kind.rate_facts.produced
             if tally.cause:
                 faults[tally.setup, tally.cause, tally.blame or Blame.UNDETERMINED].append(tally)
@@ -190,7 +229,7 @@ def faults_of(
             produced[key[0]],
             examples[key],
             *texts[examples[key]],
-            turns=sum(one.exchanges for one in found if one.kind.is_turn),
+            turns=sum(one.exchanges for one in found if one.kind.is_turn and one.kind.rate_facts.counted),
         )
         for key, found in faults.items()
     ]

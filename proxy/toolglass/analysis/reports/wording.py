@@ -158,6 +158,12 @@ def method_of(report: Report) -> str:
     interval = {"beta": "pseudo-episode Beta", "bootstrap": "percentile bootstrap"}[report.ci]
     rule = "" if report.rule == "default" else f" Counted by the {report.rule} rule."
     cases = " (TCR, OCR and BTA over cases)" if any(group.accuracy for group in report.groups) else ""
+    if any(
+        one and one.episodes + one.left_out < group.episodes
+        for group in report.groups
+        for one in group.rates.values()
+    ):
+        cases = " and cases, whose repeats count once"
     return f"Means are over episodes{cases}, with 95% intervals ({interval}).{rule}"
 
 

@@ -123,7 +123,9 @@ def _terminal_lines(report: Report, *, full: bool) -> list[Line]:
     """The answer, the findings and the rates. Unless `full`, as much of them as fills about a screen."""
     lines, room = list(summary_lines(report)), sys.maxsize if full else _SCREEN
     if not report.groups:
-        return lines + [(wrapped(note), "") for note in report.other_notes()[1:]]
+        return lines + [
+            (wrapped(note), "") for note in report.other_notes() if note != report.summary.headline
+        ]
     lines.append(_BLANK)
     findings, more_findings = _findings_part(report, room - _height(lines) - _FOR_RATES, full=full)
     rates, more_groups = _rates_part(report, max(room - _height(lines + findings), _FOR_RATES))

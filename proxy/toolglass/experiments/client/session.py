@@ -21,10 +21,11 @@ from toolglass.util.text import one_line
 from toolglass.verdicts import Verdict, classify
 from toolglass.verdicts.outcomes import is_answer
 from toolglass_adapters.model.codes import Outcome
-from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.model.exchange import Exchange, mask_echoes, may_echo_a_key
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.protocols import protocol_for
 from toolglass_adapters.protocols.base import error_in
+from toolglass_adapters.wire.credentials import secrets_in
 from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import load_object
 
@@ -133,6 +134,9 @@ class Session:
         except httpx.HTTPError:  # the relay has recorded how
             exchange.error = "the reply broke off"
         exchange.response_body = bytes(received)
+        if may_echo_a_key(exchange.status, is_generation=True):
+            held = [("authorization", one.key) for one in self.settings.named_upstreams().values() if one.key]
+            mask_echoes(exchange, secrets_in([*sent, *held]))
         _note_own_reply(exchange)
         return classify(exchange)
 

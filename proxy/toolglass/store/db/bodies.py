@@ -1,16 +1,15 @@
 """Saves segments, compressed, and puts bodies back together."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
 import zstandard
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from toolglass.errors import ToolglassError
 from toolglass.store.db import schema
-from toolglass.store.db.bulk import delete_in, insert_rows, select_in
+from toolglass.store.db.bulk import insert_rows, select_in
 from toolglass.store.db.segments import hashes_in
-from toolglass_adapters.model.exchange import BODIES
 
 _PLAIN, _ZSTD = 0, 1
 _WORTH_COMPRESSING = 1024  # below this, zstd's set-up costs more than the bytes it saves
@@ -29,38 +28,41 @@ def save_segments(connection: Connection, segments: Mapping[bytes, bytes]) -> No
     insert_rows(connection, schema.segments, rows)
 
 
-def _load(connection: Connection, hashes: Collection[bytes]) -> dict[bytes, bytes]:
+def load_segments(connection: Connection, hashes: Collection[bytes]) -> dict[bytes, bytes]:
     decompress = zstandard.ZstdDecompressor().decompress
     rows = select_in(connection, "SELECT hash, codec, data FROM segments WHERE hash IN ({})", hashes)
     return {digest: decompress(data) if codec == _ZSTD else data for digest, codec, data in rows}
 
 
+def _leaves_of(connection: Connection, references: Sequence[bytes]) -> list[bytes]:
+    """The hashes of each body's leaves, joined. Each level of all their trees takes one query."""
+    hashes, heights = [one[1:] for one in references], [one[0] for one in references]
+    while waiting := [index for index, height in enumerate(heights) if height]:
+        for index, below in zip(waiting, _joined(connection, [hashes[one] for one in waiting]), strict=True):
+            hashes[index], heights[index] = below, heights[index] - 1
+    return hashes
+
+
+def _joined(connection: Connection, lists: Sequence[bytes]) -> list[bytes]:
+    """For each list of hashes, its segments joined."""
+    wanted = {digest for hashes in lists for digest in hashes_in(hashes)}
+    found = load_segments(connection, wanted)
+    if len(found) < len(wanted):
+        raise ToolglassError("the database is damaged: part of a stored body is missing")
+    return [b"".join([found[digest] for digest in hashes_in(hashes)]) for hashes in lists]
+
+
 def load_bodies(connection: Connection, references: Sequence[bytes]) -> list[bytes]:
-    """The bodies, byte for byte. Each level of all their trees takes one query."""
-    bodies = [reference[1:] for reference in references]
-    levels_left = [reference[0] + 1 for reference in references]
-    while waiting := [index for index, left in enumerate(levels_left) if left]:
-        wanted = {digest for index in waiting for digest in hashes_in(bodies[index])}
-        found = _load(connection, wanted)
-        if len(found) < len(wanted):
-            raise ToolglassError("the database is damaged: part of a stored body is missing")
-        for index in waiting:
-            bodies[index] = b"".join([found[digest] for digest in hashes_in(bodies[index])])
-            levels_left[index] -= 1
-    return bodies
+    """The bodies, byte for byte."""
+    return _joined(connection, _leaves_of(connection, references))
 
 
-def sweep_segments(connection: Connection) -> int:
-    """Deletes those that no body needs, and returns how many. The caller must hold the write lock."""
-    needed: dict[int, set[bytes]] = defaultdict(set)  # by their height above the leaves
-    references = select(*(schema.details.c[name] for name in BODIES)).execution_options(yield_per=10_000)
-    for row in connection.execute(references):
-        for reference in filter(None, row):
-            needed[reference[0]].update(hashes_in(reference[1:]))
-    for height in range(max(needed, default=0), 0, -1):
-        for branch in _load(connection, needed[height]).values():
-            needed[height - 1].update(hashes_in(branch))
-    stored = connection.scalars(select(schema.segments.c.hash).execution_options(yield_per=10_000))
-    unused = [digest for digest in stored if not any(digest in level for level in needed.values())]
-    delete_in(connection, "DELETE FROM segments WHERE hash IN ({})", unused)
-    return len(unused)
+def body_sizes(connection: Connection, references: Sequence[bytes]) -> list[int]:
+    """Their lengths, without reading them. A compressed segment has its size in its first 18 bytes."""
+    leaves = list(map(hashes_in, _leaves_of(connection, references)))
+    sql = "SELECT hash, codec, length(data), substr(data, 1, 18) FROM segments WHERE hash IN ({})"
+    sizes = {
+        digest: zstandard.frame_content_size(start) if codec == _ZSTD else length
+        for digest, codec, length, start in select_in(connection, sql, set(chain(*leaves)))
+    }
+    return [sum(sizes.get(digest, 0) for digest in hashes) for hashes in leaves]

@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +14,7 @@ from sqlalchemy.pool import QueuePool
 from toolglass.config.location import Location
 from toolglass.errors import DatabaseUnreachableError, Option, ToolglassError
 from toolglass.store.db import schema
+from toolglass.store.db.watchdog import Watchdog
 from toolglass.util.text import one_line
 
 _WRITE_LOCK = 0x746F6F6C676C6173  # "toolglas"
@@ -23,6 +24,18 @@ _WRONG_SETTINGS = re.compile(r"authentication failed|no password supplied|does n
 
 class RowError(ToolglassError):
     """The database will not take these values, so trying again cannot help."""
+
+
+class DatabaseMovedError(DatabaseUnreachableError):
+    """The SQLite file is no longer the one that was opened."""
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 def _sqlite_engine(path: Path, read_only: bool) -> Engine:
@@ -53,6 +66,7 @@ def _postgres_engine(url: str) -> Engine:
     except (exc.ArgumentError, ValueError) as error:
         raise ToolglassError("the database URL cannot be read; check it for unescaped characters") from error
     defaults = {"connect_timeout": "3", "application_name": "toolglass", "client_encoding": "utf8"}
+    defaults |= {"keepalives_idle": "10", "keepalives_interval": "3", "keepalives_count": "3"}
     return create_engine(parsed.set(query={**defaults, **parsed.query}), pool_pre_ping=True)
 
 
@@ -69,12 +83,16 @@ def _create_private(path: Path) -> None:
 
 class Database:
     def __init__(self, location: Location, *, read_only: bool = False, create: bool = False) -> None:
-        self.location = location
+        self.location, self._read_only = location, read_only
+        self._watchdog: Watchdog | None = None
+        self._file: tuple[int, int] | None = None
+        self._beside: dict[Path, tuple[int, int] | None] = {}
         if location.url:
             self.engine = _postgres_engine(location.url)
+            self._watchdog = Watchdog(self.engine)
         elif location.path:
             if create:
-                _create_private(location.path)
+                self.create()
             if not location.path.is_file():
                 problem = "is not a file" if location.path.exists() else "does not exist"
                 raise ToolglassError(
@@ -90,7 +108,37 @@ class Database:
         return self
 
     def __exit__(self, *_: object) -> None:
+        with suppress(DatabaseMovedError):
+            self._require_the_same_file()
         self.engine.dispose()
+        if self._watchdog:
+            self._watchdog.close()
+
+    def create(self) -> None:
+        """Makes an empty SQLite file, if there is none."""
+        if self.location.path:
+            _create_private(self.location.path)
+
+    def _let_go_of_the_file(self) -> None:
+        """Puts what is in its log into the file, wherever that is now, and keeps the log from a new file."""
+        if not self._read_only:
+            with suppress(exc.DBAPIError), self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            for path, identity in self._beside.items():
+                if identity and _identity(path) == identity:
+                    path.unlink(missing_ok=True)
+        self._beside = {}
+        self.engine.dispose()
+
+    def _require_the_same_file(self) -> None:
+        """SQLite would go on writing to a file that has been deleted or moved."""
+        if (path := self.location.path) is None:
+            return
+        known, self._file = self._file, _identity(path)
+        if known not in (None, self._file):
+            self._let_go_of_the_file()
+            raise DatabaseMovedError(f"the database {self.location.name} was deleted, moved or replaced")
+        self._beside = {one: _identity(one) for one in (Path(f"{path}-wal"), Path(f"{path}-shm"))}
 
     def _translated(self, error: BaseException) -> ToolglassError:
         driver, said = self.engine.dialect.loaded_dbapi, one_line(str(error))
@@ -101,13 +149,18 @@ class Database:
             return DatabaseUnreachableError(f"the database {self.location.name} is not available: {said}")
         return ToolglassError(f"cannot use the database {self.location.name}: {said}")
 
+    def _watched(self) -> AbstractContextManager[None]:
+        return self._watchdog.watching() if self._watchdog else nullcontext()
+
     @contextmanager
     def _transaction(self, *opening: str) -> Iterator[Connection]:
+        self._require_the_same_file()
         try:
-            with self.engine.begin() as connection:
+            with self._watched(), self.engine.begin() as connection:
                 for statement in opening:
                     connection.exec_driver_sql(statement)
                 yield connection
+            self._require_the_same_file()
         except exc.DBAPIError as error:
             raise self._translated(error.orig or error) from error
         except self.engine.dialect.loaded_dbapi.Error as error:
@@ -131,6 +184,23 @@ class Database:
         with self._transaction(*(sqlite if self.is_sqlite else postgres)) as connection:
             yield connection
 
+    def check(self) -> None:
+        """Raises if the database cannot be reached."""
+        with self._transaction("SELECT 1"):
+            pass
+
+    def require_unicode(self) -> None:
+        """Raises if the database could not store every text."""
+        if not self.is_sqlite:
+            with self.reading() as connection:
+                encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+            if encoding not in ("UTF8", "SQL_ASCII"):
+                raise ToolglassError(
+                    f"the database {self.location.name} has the encoding {encoding}, which cannot hold every "
+                    "prompt. Make one with `createdb --encoding=UTF8 --template=template0`; "
+                    "`toolglass db copy` moves what is stored"
+                )
+
     def settle_deletions(self, *, shrink: bool = False) -> None:
         """Clears deleted rows out of SQLite's log, or PostgreSQL's tables. `shrink` rewrites the files."""
         if self.is_sqlite:
@@ -138,7 +208,7 @@ class Database:
         else:
             statements = [f"VACUUM {'FULL ' if shrink else ''}{', '.join(schema.metadata.tables)}"]
         try:
-            with self.engine.connect() as connection:
+            with self._watched(), self.engine.connect() as connection:
                 outside = (
                     connection
                     if self.is_sqlite

@@ -1,5 +1,6 @@
 """Reads exchanges back: exactly as they were recorded, or as rows of `v_exchanges`."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from toolglass.analysis.filters import Filters
 from toolglass.errors import NotFoundError, ToolglassError
-from toolglass.store.db.bodies import load_bodies
+from toolglass.store.db.bodies import body_sizes, load_bodies
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
 from toolglass.store.db.rows import exchange_from, observation_from
@@ -17,7 +18,7 @@ from toolglass.util.batches import batched
 from toolglass_adapters.model.exchange import BODIES, Exchange
 from toolglass_adapters.wire.jsonio import JsonObject
 
-_BATCH = 200
+_BATCH, _BATCH_BYTES = 200, 8 * 2**20
 
 
 def load_exchanges(connection: Connection, ids: Sequence[str]) -> list[Exchange]:
@@ -56,11 +57,36 @@ def plugins_used(database: Database, filters: Filters) -> set[str]:
         return {one.partition("==")[0] for listed in connection.scalars(query) for one in listed.split(",")}
 
 
+def batched_by_bytes(connection: Connection, ids: Sequence[str]) -> Iterator[list[str]]:
+    """The ids in batches whose bodies fit in memory together. Stored, they can be a hundredth of that."""
+    for part in batched(ids, _BATCH):
+        columns = (details.c[name] for name in ("exchange_id", *BODIES))
+        rows = connection.execute(select(*columns).where(details.c.exchange_id.in_(part)))
+        references = [(row[0], reference) for row in rows for reference in row[1:] if reference]
+        observed = select(observations.c.exchange_id, func.sum(func.length(observations.c.text)))
+        observed = observed.where(observations.c.exchange_id.in_(part)).group_by(observations.c.exchange_id)
+        sizes = Counter({exchange_id: int(size or 0) for exchange_id, size in connection.execute(observed)})
+        for (exchange_id, _), size in zip(
+            references, body_sizes(connection, [one for _, one in references]), strict=True
+        ):
+            sizes[exchange_id] += size
+        batch, total = list[str](), 0
+        for exchange_id in part:
+            if (total := total + sizes[exchange_id]) > _BATCH_BYTES and batch:
+                yield batch
+                batch, total = [], sizes[exchange_id]
+            batch.append(exchange_id)
+        yield batch
+
+
 def in_batches(database: Database, ids: Sequence[str]) -> Iterator[list[Exchange]]:
     for part in batched(ids, _BATCH):
         with database.reading() as connection:
-            batch = load_exchanges(connection, part)
-        yield batch
+            batches = list(batched_by_bytes(connection, part))
+        for batch in batches:
+            with database.reading() as connection:
+                exchanges = load_exchanges(connection, batch)
+            yield exchanges
 
 
 def resolve_id(connection: Connection, given: str) -> str:

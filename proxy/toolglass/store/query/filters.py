@@ -15,6 +15,7 @@ from toolglass.util.text import storable
 CASE_KEY = func.coalesce(scores.c.case_key, task_results.c.case_key)
 """Of a turn's gold, or else of its episode's task."""
 REPLAY = case((E.replay_of.is_not(None), E.run))
+_NEVER_US = 2**53
 _IN_PROFILE = {
     "stack": E.stack,
     "stack_version": E.stack_version,
@@ -50,8 +51,9 @@ def passing(filters: Filters) -> ColumnElement[bool]:
     conditions = [is_among(column, values) for column, values in chosen if values]
     if filters.since_us is not None:
         conditions.append(E.started_at >= at_time(filters.since_us))
-    if filters.until_us is not None:
-        conditions.append(E.started_at < at_time(filters.until_us))
+    if filters.since_us is not None or filters.until_us is not None:
+        # With only a start, SQLite would rather read every exchange than use the index.
+        conditions.append(E.started_at < at_time(_NEVER_US if filters.until_us is None else filters.until_us))
     return and_(true(), *conditions)
 
 

@@ -13,7 +13,7 @@ from toolglass.analysis.reports.findings import Fault, Setup, findings_of
 from toolglass.analysis.reports.flips import pollution_of
 from toolglass.analysis.reports.report import Group, GroupKey, Report
 from toolglass.analysis.reports.scorecard import scorecard_of
-from toolglass.analysis.reports.tallies import faults_of, groups_of, left_out_of, totals_of
+from toolglass.analysis.reports.tallies import Counting, faults_of, groups_of, left_out_of, totals_of
 from toolglass.analysis.reports.tasks import tasks_of
 from toolglass.config.sections import Scorecard
 from toolglass.store.db.bulk import select_in
@@ -23,6 +23,7 @@ from toolglass.store.query.cases import case_turns, has_views, is_gold_turn, tas
 from toolglass.store.query.filters import REPLAY, Grouping, passing
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.tallies import tallies_of
+from toolglass.store.query.units import cases_by_episode
 from toolglass.util.text import full_stop, one_line
 from toolglass.verdicts.causes import blame_of, fix_for
 from toolglass.verdicts.checks import FLAGS
@@ -140,27 +141,26 @@ def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey
 
 def _scored(
     connection: Connection, by: list[str], filters: Filters, rule: str
-) -> dict[GroupKey, list[Scored]]:
-    """Each group's scored turns.
+) -> tuple[dict[GroupKey, list[Scored]], dict[str, str]]:
+    """Each group's scored turns, and the case of each episode that has any.
 
     The views of one original are not independent, so they count as repeats of one case.
     """
-    suffix, found = "_bfcl" if rule == "bfcl" else "", defaultdict(list)
+    suffix, counts, cases = "_bfcl" if rule == "bfcl" else "", Counter[tuple[Any, ...]](), dict[str, str]()
     if connection.scalar(select(scores.c.exchange_id).limit(1)):
         family = ["suite", "tag:pair"] if has_views(connection) else []
-        keys = [
-            scores.c[name]
-            for name in ("case_key", "expects_call", "correct" + suffix, "failed_stage" + suffix)
-        ]
-        query = Grouping([*by, *family], filters).query(keys, func.count(), with_gold=True)
-        for *key, case, expects, correct, stage, turns in connection.execute(
-            query.where(is_gold_turn(connection, filters))
-        ):
+        grouping, size = Grouping([*by, *family], filters), len(by)
+        results = (scores.c[name] for name in ("expects_call", "correct" + suffix, "failed_stage" + suffix))
+        query = grouping.rows(*grouping.labelled(), E.episode_id, scores.c.case_key, *results)
+        rows = connection.execute(query.where(is_gold_turn(connection, filters)))
+        for *key, episode_id, case, expects, correct, stage in map(tuple, rows):
             unit = f"{key[-2]}/{key[-1]}" if family and key[-1] else case
-            found[tuple(key[: len(by)])].append(
-                Scored(unit, expects, None if correct is None else bool(correct), stage, turns)
-            )
-    return found
+            cases[episode_id] = min(unit, cases.get(episode_id, unit))
+            counts[tuple(key[:size]), unit, expects, correct, stage] += 1
+    found = defaultdict(list)
+    for (key, unit, expects, correct, stage), turns in counts.items():
+        found[key].append(Scored(unit, expects, None if correct is None else bool(correct), stage, turns))
+    return found, cases
 
 
 def _add_stress(
@@ -215,9 +215,11 @@ def build_report(
         by = _with_replays_apart(connection, by, filters)
         grouping = Grouping(by, filters)
         # First, since it leaves the interpreter free for a caller that is still importing.
-        scored_turns = _scored(connection, by, filters, rule)
+        scored_turns, scored_cases = _scored(connection, by, filters, rule)
         tallies = tallies_of(connection, grouping)
-        groups = groups_of(tallies, by, rule, ci, partial(_episode_name, connection))
+        cases = cases_by_episode(connection, filters, has_replays=any(one.setup.replay for one in tallies))
+        units = {} if rule == "paper" else cases | scored_cases
+        groups = groups_of(tallies, by, Counting(rule, ci, units, partial(_episode_name, connection)))
         _add_flags(connection, grouping, groups)
         for key, scored in scored_turns.items():
             groups[key].accuracy = accuracy_of(scored, ci)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from heapq import heappop, heappush
 from operator import attrgetter
 from typing import Any
 
@@ -17,7 +18,14 @@ _EARLIER = f"""
     SELECT exchange_id FROM links WHERE link_key = ? AND (started_us, exchange_id) < (?, ?)
     ORDER BY started_us DESC, exchange_id DESC LIMIT {NEAREST}
 """
-_LATER = "SELECT link_key, started_us, exchange_id FROM links WHERE link_key IN ({}) AND started_us >= ?"
+_SOME = 1000
+_WITH_LATER = f"SELECT link_key FROM links WHERE link_key IN ({{}}) AND started_us >= ? LIMIT {_SOME}"
+_LAST_TO_SEE = f"""
+    SELECT started_us FROM links WHERE link_key = ? AND started_us > ?
+    ORDER BY started_us LIMIT 1 OFFSET {NEAREST}
+"""
+_BETWEEN = "SELECT exchange_id FROM links WHERE link_key = ? AND started_us BETWEEN ? AND ?"
+_NEVER_US = 2**62
 _USED = "SELECT DISTINCT link_key FROM links WHERE link_key IN ({})"
 _NODES = f"""
     SELECT id, started_us, link_keys, {", ".join(Placement._fields)}
@@ -78,18 +86,49 @@ class Linker:
             return unfiled
         return sorted([*self.load([row[0] for row in rows]), *unfiled], key=_ORDER)[-NEAREST:]
 
-    def _add_dependents(self, frontier: list[Node]) -> None:
-        """Loads the later exchanges whose places may change. Records that arrive in order have none."""
-        while frontier:
-            since: dict[int, int] = {}
-            for node in frontier:
-                for key in dependents(node.keys):
-                    since[key] = min(node.at_us, since.get(key, node.at_us))
-            rows = select_in(self._connection, _LATER, since, min(since.values(), default=0))
-            frontier = self.load(
-                {found for key, at_us, found in rows if at_us >= since[key]} - {*self._stored}
-            )
-            self._stored.update({node.id: node.placement for node in frontier})
+    def _rows(self, sql: str, *values: int) -> Sequence[Any]:
+        self._cursor.execute(for_driver(self._connection, sql), values)
+        return self._cursor.fetchall()
+
+    def _keys_with_later(self, keys: set[int], at_us: int) -> set[int]:
+        """Records that arrive in order have none."""
+        found = set[int]()
+        while rows := select_in(self._connection, _WITH_LATER, keys - found, at_us):
+            found.update(row[0] for row in rows)
+        return found
+
+    def _dependents_of(self, nodes: Sequence[Node], also: Iterable[tuple[int, int]] = ()) -> list[Node]:
+        """Loads the stored exchanges whose places these may change, unless it has done so before."""
+        times: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for node in nodes:
+            for pair in dependents(node.keys).union(also):
+                times[pair].append(node.at_us)
+        busy = self._keys_with_later(
+            {key for key, _ in times}, min((node.at_us for node in nodes), default=0)
+        )
+        ids = set[str]()
+        for (key, seen_under), at_us in times.items():
+            if key in busy:
+                [(until_us,)] = self._rows(_LAST_TO_SEE, seen_under, max(at_us)) or [(_NEVER_US,)]
+                ids.update(row[0] for row in self._rows(_BETWEEN, key, min(at_us), until_us))
+        found = self.load(ids - self._stored.keys())
+        self._stored.update({node.id: node.placement for node in found})
+        return found
+
+    def _place_in_order(self, nodes: list[Node]) -> None:
+        """Only a stored exchange that really moves can move further ones."""
+        waiting = sorted((node.order, node) for node in nodes)
+        while waiting:
+            _, node = heappop(waiting)
+            before, node.placement = node.placement, place(node, self._earlier)
+            if node.id in self._stored and node.placement != before:
+                repeats = (
+                    [(node.keys.history, node.keys.history)]
+                    if before.attempt + node.placement.attempt > 2
+                    else []
+                )
+                for other in self._dependents_of([node], repeats):
+                    heappush(waiting, (other.order, other))
 
     def place(self, new: list[Node]) -> None:
         self._new = sorted(new, key=_ORDER)
@@ -97,12 +136,10 @@ class Linker:
             self._nodes[node.id] = node
             for key in filed_under(node.keys):
                 self._unfiled[key].append(node)
-        self._add_dependents(self._new + self._removed)
         # Every exchange asks whether it is a retry, and few are, so one query answers for the batch.
         requests = {node.keys.request for node in new}
         self._unused_keys = requests - {row[0] for row in select_in(self._connection, _USED, requests)}
-        for node in sorted([*self._new, *self.load(self._stored)], key=_ORDER):
-            node.placement = place(node, self._earlier)
+        self._place_in_order(self._new + self._dependents_of(self._new + self._removed))
 
     def turns_before(self, ids: Collection[str]) -> dict[str, str]:
         """The turn before each of these exchanges, and before each that has moved, by exchange id."""

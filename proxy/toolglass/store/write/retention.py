@@ -1,19 +1,21 @@
 """Retention: drops old bodies and text, then old verdicts, and then all that nothing needs any more."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, LargeBinary, Table, case, cast, exists, func, select, true
+from sqlalchemy import ColumnElement, Connection, LargeBinary, Table, case, cast, func, select, true
 
 from toolglass.analysis.filters import Filters
 from toolglass.config.sections import Retention, size_in_bytes
 from toolglass.store.db import schema
-from toolglass.store.db.bodies import sweep_segments
 from toolglass.store.db.bulk import execute_many, select_in
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import E, calls, details, exchanges, flags, observations, task_results
 from toolglass.store.query.filters import at_time, passing
+from toolglass.store.write.sweep import REFERENCES, NeededSegments, sweep_orphans, sweep_segments
 from toolglass.util import clock
 from toolglass.util.batches import batched
 from toolglass.util.monitor import Advance, unwatched
@@ -27,6 +29,9 @@ from toolglass_adapters.wire.jsonio import dumps, loads
 _ROW_BYTES = 900
 """What an exchange's verdict, index entries and links take, roughly."""
 _SEGMENT_BYTES = 60
+_BARE_BYTES = 200
+"""What is left of an exchange's details once its text has gone, roughly."""
+_STEP = 512
 _HAS_TEXT = E.body_state != "pruned"
 _WITH_TEXT = ("request_headers", "response_headers", "query", "error")
 _TEXTS = {
@@ -84,20 +89,20 @@ def _delete(connection: Connection, ids: list[str]) -> None:
     connection.execute(exchanges.delete().where(E.id.in_(ids)))
 
 
-def _delete_orphans(connection: Connection) -> None:
-    def delete_unless(table: Table, *needs: ColumnElement[bool]) -> None:
-        connection.execute(table.delete().where(*(~exists().where(need) for need in needs)))
-
-    delete_unless(schema.links, schema.links.c.exchange_id == E.id)
-    for table in (schema.rewards, task_results):
-        delete_unless(table, table.c.episode_id == E.episode_id)
-    used = (
-        select(schema.scores.c.case_key)
-        .where(schema.scores.c.case_key.is_not(None))
-        .union(select(task_results.c.case_key))
+def _length(connection: Connection, column: ColumnElement[Any]) -> ColumnElement[int]:
+    is_sqlite = connection.dialect.name == "sqlite"
+    return func.coalesce(
+        func.length(cast(column, LargeBinary)) if is_sqlite else func.octet_length(column), 0
     )
-    for table in (schema.cases, schema.case_tags):
-        connection.execute(table.delete().where(table.c.case_key.not_in(used)))
+
+
+def _text_bytes(connection: Connection, table: Table) -> ColumnElement[int]:
+    return func.sum(reduce(add, (_length(connection, table.c[name]) for name in _TEXTS[table])))
+
+
+def _segment_bytes(connection: Connection, *where: ColumnElement[bool]) -> int:
+    sizes = func.sum(_length(connection, schema.segments.c.data) + _SEGMENT_BYTES)
+    return int(connection.scalar(select(sizes).where(*where)) or 0)
 
 
 def stored_bytes(connection: Connection) -> int:
@@ -105,20 +110,41 @@ def stored_bytes(connection: Connection) -> int:
 
     An estimate from the rows. A file's own size would not do: it stays as it is when rows go.
     """
+    rows = connection.scalar(select(func.count()).select_from(exchanges)) or 0
+    texts = sum(int(connection.scalar(select(_text_bytes(connection, table))) or 0) for table in _TEXTS)
+    return rows * _ROW_BYTES + _segment_bytes(connection) + texts
 
-    def length(column: ColumnElement[Any]) -> ColumnElement[int]:
-        return (
-            func.length(cast(column, LargeBinary))
-            if connection.dialect.name == "sqlite"
-            else func.octet_length(column)
-        )
 
-    parts: list[Any] = [
-        select(func.count() * _ROW_BYTES).select_from(exchanges),
-        select(func.sum(length(schema.segments.c.data) + _SEGMENT_BYTES)),
-    ]
-    parts += [select(*(func.sum(length(table.c[name])) for name in names)) for table, names in _TEXTS.items()]
-    return sum(int(total or 0) for part in parts for total in connection.execute(part).one())
+def _added_by(connection: Connection, ids: Sequence[str], needed: NeededSegments) -> int:
+    """The bytes that keeping the text of these exchanges adds to that of those in `needed`."""
+    rows = connection.execute(select(*REFERENCES).where(details.c.exchange_id.in_(ids)))
+    new = needed.add(connection, [reference for row in rows for reference in row])
+    texts = (select(_text_bytes(connection, one)).where(one.c.exchange_id.in_(ids)) for one in _TEXTS)
+    segments = (_segment_bytes(connection, schema.segments.c.hash.in_(part)) for part in batched(new))
+    return sum(int(connection.scalar(query) or 0) for query in texts) + sum(segments) - len(ids) * _BARE_BYTES
+
+
+def _past_the_limit(connection: Connection, most: int) -> list[str]:
+    """The exchanges whose text does not fit beside that of all newer ones, oldest first.
+
+    Shared history goes only with its last user, so the sum has to start at the newest.
+    """
+    ids = list(connection.scalars(select(E.id).where(_HAS_TEXT).order_by(E.started_at.desc())))
+    rows = connection.scalar(select(func.count()).select_from(exchanges)) or 0
+    bare = (
+        select(_text_bytes(connection, details))
+        .join(exchanges, E.id == details.c.exchange_id)
+        .where(~_HAS_TEXT)
+    )
+    room = most - rows * _ROW_BYTES - len(ids) * _BARE_BYTES - int(connection.scalar(bare) or 0)
+    needed, kept, step = NeededSegments(), 0, _STEP
+    while step and kept < len(ids):
+        if (added := _added_by(connection, ids[kept : kept + step], needed)) <= room:
+            room, kept = room - added, kept + step
+        else:
+            needed.take_back()
+            step //= 2
+    return ids[min(kept, len(ids) - 1) :][::-1]
 
 
 class Pruner:
@@ -144,27 +170,22 @@ class Pruner:
             self._progress(self.pruned.bodies + self.pruned.exchanges)
 
     def _sweep(self) -> None:
-        with self._database.writing() as connection:
-            _delete_orphans(connection)
-            self.pruned.segments += sweep_segments(connection)
+        sweep_orphans(self._database)
+        self.pruned.segments += sweep_segments(self._database)
 
     def _down_to(self, most: int) -> None:
-        """Drops the oldest until the store fits.
-
-        Shared history goes only with its last user, so how much a step frees is known only afterwards.
-        """
+        """Drops the oldest text until the store fits, and then the oldest verdicts."""
         while True:
             with self._database.reading() as connection:
-                size, counts = (
+                size, rows = (
                     stored_bytes(connection),
-                    select(func.count(), func.count().filter(_HAS_TEXT)).select_from(exchanges),
+                    connection.scalar(select(func.count()).select_from(exchanges)),
                 )
-                rows, with_text = connection.execute(counts).one()
-            if size <= most or not rows:
-                return
-            if with_text:
-                share = (size - most) / max(1, size - rows * _ROW_BYTES)
-                self._apply(_drop_text, self._oldest(_HAS_TEXT, int(with_text * max(share, 0.02)) + 1))
+                if size <= most or not rows:
+                    return
+                ids = _past_the_limit(connection, most)
+            if ids:
+                self._apply(_drop_text, ids)
             else:
                 self._apply(_delete, self._oldest(true(), int(rows * (size - most) / size) + 1))
             self._sweep()

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from toolglass.util.text import clip
+from toolglass.channels.definition import Trait
+from toolglass.util.text import clip, one_line
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import OUTSIDE_RATES
 from toolglass.verdicts.records import UNCHECKED, Flag, Unchecked
@@ -14,6 +15,9 @@ from toolglass_adapters.dialects import is_call_marker
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Request
 
+_NO_SUCH_PATH = re.compile(
+    r"(?i)(?:404:? )?(?:file |page |route )?not found\.?$|Invalid URL|Unexpected endpoint"
+)
 _BROKEN_BY_A_STOP = (
     Outcome.EMPTY,
     Outcome.MALFORMED_CALL,
@@ -163,6 +167,23 @@ def _fix_for_conflict(facts: Facts, outcome: Outcome) -> tuple[Blame, str | None
     return Blame.HARNESS, found.fix if found else None
 
 
+def wrong_path(facts: Facts, outcome: Outcome) -> str | None:
+    """A 404 that says no more than that. One about a model says which."""
+    if facts.status != 404 or outcome != Outcome.REJECTED or facts.known_error or facts.has(Trait.RAW):
+        return None
+    is_bare = not facts.reply.error or _NO_SUCH_PATH.match(facts.reply.error)
+    return f"it answers 404 at {one_line(facts.exchange.path, 200)}" if is_bare else None
+
+
+def _fix_for_path(facts: Facts, _outcome: Outcome) -> tuple[Blame, str | None]:
+    base_path = facts.protocol.base_path if facts.protocol else ""
+    ending = "ends in `/v1`" if base_path else "has no `/v1` at its end"
+    is_usual = facts.protocol and facts.exchange.path == base_path + facts.protocol.path_suffix
+    lacks = " If it is right, this server may not have this API." if is_usual else ""
+    blame = Blame.UNDETERMINED if is_usual else Blame.HARNESS
+    return blame, f"Check the path: a `base_url` for this API usually {ending}.{lacks}"
+
+
 RECORDS = (
     Flag(
         name=FlagName.REQUEST_CONFLICT,
@@ -176,5 +197,18 @@ RECORDS = (
         fix="Change the setting that the reason names.",
         advice="review",
         attribute=_fix_for_conflict,
+    ),
+    Flag(
+        name=FlagName.WRONG_PATH,
+        meaning="The server has nothing at the request's path, so no model was asked. Outside all rates.",
+        check=wrong_path,
+        blame=Blame.HARNESS,
+        severity=95,
+        explains="always",
+        reason="the server has no such path",
+        finding="the server had no such path for {share}",
+        fix="Check whether the `base_url` should end in `/v1`.",
+        advice="stop",
+        attribute=_fix_for_path,
     ),
 )
