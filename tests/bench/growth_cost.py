@@ -24,6 +24,11 @@ SOURCE = "".join(path.read_text() for path in sorted(Path(json.__file__).parents
 def episode(rng, turns, first, each, secret=""):
     """An agent that reads Python's own library: `first` characters, and `each` more on every turn."""
 
+    def new_call():
+        return wire.call(
+            arguments=json.dumps({"host": str(rng.random())}), call_id=f"c{rng.getrandbits(48):x}"
+        )
+
     def read(size):
         start = rng.randrange(len(SOURCE) - size)
         return (
@@ -32,11 +37,12 @@ def episode(rng, turns, first, each, secret=""):
 
     messages = [wire.user(f"Task {rng.random()}"), wire.assistant("Reading."), wire.user(secret + " Go on.")]
     for size in [each] * (first // each):
-        made = wire.call(call_id=f"call_{rng.getrandbits(48):x}")
+        made = new_call()
         messages += [wire.assistant(None, made), wire.result(read(size), made["id"])]
     for _ in range(turns):
-        said = wire.assistant(None, made := wire.call(call_id=f"call_{rng.getrandbits(48):x}"))
-        yield wire.exchange(wire.request(*messages), said)
+        said = wire.assistant(None, made := new_call())
+        sent = wire.as_bytes(wire.request(*messages))
+        yield wire.exchange(sent, wire.completion(said, usage=(len(sent) // 3, 20)))
         messages += [said, wire.result(read(each), made["id"])]
 
 
@@ -60,9 +66,7 @@ def redaction(folder):
             exchanges = list(episode(rng, turns, 400_000, 4000, secret))
             ratios.append(recording_s(folder, exchanges, redact=True) / recording_s(folder, exchanges))
         ratios = sorted(ratios[1:])
-        print(
-            f"Redaction, {title} from 400 KB: {median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-        )
+        print(f"Redaction, {title} from 400 KB: {median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})")
 
 
 def command(folder, *arguments):

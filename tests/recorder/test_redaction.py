@@ -89,7 +89,21 @@ def test_a_history_that_was_searched_before_is_redacted_alike(secret_is_last):
     sent = wire.request(*messages, seed=2**70)
     for _ in range(2):
         item = rows_for(wire.exchange(sent), privacy={"redact": True})
-        assert (
-            item.exchange.request_body == json.dumps(sent, separators=(",", ":")).replace(KEY, MARK).encode()
-        )
+        assert json.loads(item.exchange.request_body) == json.loads(json.dumps(sent).replace(KEY, MARK))
         assert item.verdict.last_message == messages[-1]["content"].replace(KEY, MARK)
+
+
+TEXTS = st.sampled_from(["", "a", KEY, '},{"', "x},{", '{"":null}', ",", ":"])
+VALUES = st.recursive(
+    TEXTS | st.none(),
+    lambda inner: st.lists(st.dictionaries(TEXTS, inner, max_size=2), min_size=3, max_size=4),
+    max_leaves=20,
+)
+
+
+@given(VALUES, st.sampled_from([(",", ":"), (", ", ": ")]))
+def test_searching_each_item_alone_finds_what_searching_the_whole_does(value, separators):
+    by_items, whole = (
+        json.dumps({"m": value}, **how).encode() for how in ({"separators": separators}, {"indent": 1})
+    )
+    assert json.loads(REDACTOR.body(by_items)) == json.loads(REDACTOR.body(whole))

@@ -5,18 +5,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from toolglass.recorder.secret_rules import SecretFinder
 from toolglass_adapters import stacks
-from toolglass_adapters.wire.jsonio import as_object, as_objects, dumps, loads_exact
+from toolglass_adapters.wire.jsonio import dumps, loads_exact
 
 MARK = "[redacted]"
-_MOST_REMEMBERED, _LONGEST_REMEMBERED = 50_000, 2**16
+_MOST_REMEMBERED, _MOST_BYTES_HELD = 100_000, 2**24
 _LINE = re.compile(r"((?:data|error): ?)?([^\r\n]*)([\r\n]*)")
 _USERS_OWN = ("arguments", "input", "tools", "format", "response_format", "metadata")
-_RESENT = ("messages", "input", "tools", "system")
+_STAND_IN = b'{"":null}'
 _SEPARATORS = ("index", "output_index", "content_index")
 
 
@@ -85,11 +85,12 @@ class Redactor:
     """
 
     def __init__(self, kinds: Sequence[str], patterns: Sequence[str]) -> None:
-        self._spans = SecretFinder(kinds, patterns).spans
+        finder = SecretFinder(kinds, patterns)
+        self._spans, self._may_name_one = finder.spans, lru_cache(4096)(finder.may_name_one)
         self._is_secret_key = lru_cache(4096)(lambda key: bool(self._spans(key)))
-        self._clean: set[int] = set()
-        """The hashes of the messages and tools that have no secret. Agents send each again on every turn."""
-        self._redacted: dict[int, bytes] = {}
+        self._items: dict[int, bytes | None] = {}
+        """What `_item` has found, by hash. It is empty for one that has no secret."""
+        self._bytes_held = 0
 
     def _pieces(self, pieces: Sequence[str]) -> list[str] | None:
         """The redacted pieces of one text, or None if it has no secret. The mark goes where one starts."""
@@ -120,6 +121,8 @@ class Redactor:
         """
         if len(leaves) > 1 or not isinstance(key := leaves[0].key, str) or "logprob" in leaves[0].holder:
             return None
+        if not self._may_name_one(key):
+            return None
         named = f'"{key}":"'
         return (
             [MARK]
@@ -148,34 +151,45 @@ class Redactor:
                 found[self.text(key)], changed = found.pop(key), True
         return changed
 
-    def _redact_item(self, items: list[Any], place: int) -> bool:
-        key = hash(dumps(items[place]))
-        if key in self._clean:
-            return False
-        if key in self._redacted:
-            items[place] = loads_exact(self._redacted[key].decode())
-            return True
-        if len(self._clean) > _MOST_REMEMBERED or len(self._redacted) > _MOST_REMEMBERED // 100:
-            self._clean, self._redacted = set(), {}
-        if not (changed := self._redact([items[place]], streamed=False)):
-            self._clean.add(key)
-        elif len(text := dumps(items[place])) < _LONGEST_REMEMBERED:
-            self._redacted[key] = text
-        return changed
+    def _item(self, inside: bytes) -> bytes | None:
+        """An object without its secrets, both without their braces. None if it cannot be done alone."""
+        if (key := hash(inside)) not in self._items:
+            if len(self._items) > _MOST_REMEMBERED or self._bytes_held > _MOST_BYTES_HELD:
+                self._items, self._bytes_held = {}, 0
+            item = _parsed('{"' + inside.decode(errors="surrogateescape") + "}")
+            if item is None or _drop_spellings(item, stacks.token_keys()):
+                self._items[key] = None
+            else:
+                self._items[key] = redacted = (
+                    dumps(item)[2:-1] if self._redact([item], streamed=False) else b""
+                )
+                self._bytes_held += len(redacted)
+        return inside if (known := self._items[key]) == b"" else known
 
-    def _redact_whole(self, whole: Any, tainted: bool) -> bool:
-        """A request's messages and tools are done one by one, so that each is searched only once."""
-        given = as_object(whole)
-        resent = {
-            key: given[key] for key in _RESENT if given.get(key) and as_objects(given[key]) == given[key]
-        }
-        changes = [
-            self._redact_item(items, place) for items in resent.values() for place in range(len(items))
-        ]
-        given.update(dict.fromkeys(resent))
-        changed = self._redact([whole], streamed=False) | any(changes)
-        given.update(resent)
-        return _without_spellings([whole], changed, tainted)
+    def _by_its_items(self, body: bytes, tainted: bool) -> bytes | None:
+        """Agents send each message and tool again on every turn, so each is searched once, by itself.
+
+        What is left around them is then searched with a stand-in for each run of them. None if that fails.
+        """
+        between = b'}, {"' if b'}, {"' in body else b'},{"'
+        first, *items = body.split(between)
+        if len(items) < 2 or not body.startswith(b"{") or b'"logprob"' in body:  # tokens are read together
+            return None
+        done, runs, around = list(map(self._item, items[:-1])), [], [first]
+        for is_left, pairs in groupby(zip(items, done, strict=False), lambda pair: pair[1] is None):
+            if is_left:
+                around += [item for item, _ in pairs]
+            else:
+                runs.append(b'{"%s}' % between.join([item or b"" for _, item in pairs]))
+                around.append(_STAND_IN[2:-1])
+        if (rest := _parsed(between.join([*around, items[-1]]).decode(errors="surrogateescape"))) is None:
+            return None
+        changed = any(new not in (None, old) for old, new in zip(items, done, strict=False))
+        changed = _without_spellings([rest], self._redact([rest], streamed=False) or changed, tainted)
+        start, *after = dumps(rest).split(_STAND_IN)
+        if len(after) != len(runs):
+            return None
+        return b"".join([start, *chain(*zip(runs, after, strict=True))]) if changed else body
 
     def body(self, body: bytes, *, tainted: bool = False) -> bytes:
         """A body without its secrets.
@@ -184,17 +198,20 @@ class Redactor:
 
         `tainted` says that another body of the exchange had one, which token ids here could spell out.
         """
+        if (found := self._by_its_items(body, tainted)) is not None:
+            return found
         text = body.decode(errors="surrogateescape")
         if (whole := _parsed(text.removeprefix("\ufeff"))) is not None:
-            return dumps(whole) if self._redact_whole(whole, tainted) else body
+            changed = _without_spellings([whole], self._redact([whole], streamed=False), tainted)
+            return dumps(whole) if changed else body
         lines = _LINE.findall(text)
         events = [_parsed(content) for _, content, _ in lines]
         documents = [event for event in events if event is not None]
         changed, parts = _without_spellings(documents, self._redact(documents, streamed=True), tainted), []
-        for is_text, found in groupby(zip(lines, events, strict=True), lambda pair: pair[1] is None):
+        for is_text, group in groupby(zip(lines, events, strict=True), lambda pair: pair[1] is None):
             joined = "".join(
                 start + (dumps(event).decode() if changed and not is_text else content) + end
-                for (start, content, end), event in found
+                for (start, content, end), event in group
             )
             if is_text and '"logprob"' in joined:
                 raise ValueError("broken JSON spells its text out in tokens, which cannot be joined")

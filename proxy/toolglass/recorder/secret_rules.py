@@ -78,6 +78,10 @@ _ESCAPE = re.compile(rf"{_COLOUR}|\\(?:u([0-9a-fA-F]{{4}})|(.))|%([0-9A-Fa-f]{{2
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t", None: ""}
 
 
+def _may_be_escaped(text: str) -> bool:
+    return "\\" in text or "%" in text or "\x1b" in text
+
+
 def _meant(escape: re.Match[str]) -> str:
     code = escape[1] or escape[3]
     return chr(int(code, 16)) if code else _LETTERS.get(escape[2], escape[2])
@@ -125,13 +129,24 @@ class SecretFinder:
                         yield min(found.starts("secret")), max(found.ends("secret"))
                     at = lowered.find(hint, found.end() if found else at + 1)
 
+    def _may_hide_one(self, text: str, escapes: int) -> bool:
+        """Whether undoing escapes could show a secret. Most lines have none, and are not searched again."""
+        if not _may_be_escaped(text):
+            return False
+        if self._own or "\n" not in text:
+            return True
+        lines = "\n".join(filter(_may_be_escaped, text.split("\n")))
+        return bool(self.spans(_ESCAPE.sub(_meant, lines), escapes - 1)) or "\x1b" in lines
+
+    def may_name_one(self, key: str) -> bool:
+        return bool(self._own or self._any_hint.search(key.lower().encode(errors="replace")))
+
     def spans(self, text: str, escapes: int = 2) -> list[Extent]:
         """Also inside JSON's and URLs' escapes, and between a terminal's colour codes."""
         spans = list(self._hinted(text))
         for pattern in self._own:
             spans += [found.span() for found in pattern.finditer(text, timeout=_TIMEOUT_S) if found[0]]
-        may_be_escaped = escapes and ("\\" in text or "%" in text or "\x1b" in text)
-        if may_be_escaped and (plain := _ESCAPE.sub(_meant, text)) != text:
+        if escapes and self._may_hide_one(text, escapes) and (plain := _ESCAPE.sub(_meant, text)) != text:
             origins = _origins(text) if (found_inside := self.spans(plain, escapes - 1)) else []
             # A match in the escaped text can start inside an escape, and cutting there would break it.
             inner = [(origins[start], origins[end]) for start, end in found_inside]

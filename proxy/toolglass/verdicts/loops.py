@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from toolglass.verdicts.steps import Step
@@ -59,11 +60,20 @@ def same_action(one: Message, other: Message) -> bool:
     return len(one.calls) == len(other.calls) and all(map(_same_call, one.calls, other.calls))
 
 
+@lru_cache(maxsize=2 * STEPS_READ)  # the search is slow, and each turn brings the same results again
+def _steady(line: str) -> str:
+    return _VOLATILE.sub("", line)
+
+
 def _same_answer(one: Message, other: Message) -> bool:
     if one.media != other.media or one.text == other.text:
         return one.media == other.media
-    is_short = max(len(one.text), len(other.text)) <= _COMPARED_UP_TO
-    return is_short and _VOLATILE.sub("", one.text) == _VOLATILE.sub("", other.text)
+    if max(len(one.text), len(other.text)) > _COMPARED_UP_TO or one.text.count("\n") != other.text.count(
+        "\n"
+    ):
+        return False
+    lines = zip(one.text.split("\n"), other.text.split("\n"), strict=True)
+    return all(left == right or _steady(left) == _steady(right) for left, right in lines)
 
 
 def same_answers(one: Step, other: Step) -> bool:
