@@ -34,7 +34,10 @@ def pointed(command, files=None, model=None, **environment):
         ("npx -y @openai/codex@0.177.3 exec", "codex"),
         ("uvx mini-swe-agent==2.4.6", "mini-swe-agent"),
         ("env A=1 qwen", "qwen-code"),
+        ("uv tool run aider-chat", "aider"),
         ("python agent.py codex", None),
+        ("uv run eval.py --agent codex", None),
+        ("env A=1 pytest tests/pi", None),
     ],
 )
 def test_a_command_is_known_by_its_program(command, name):

@@ -67,7 +67,7 @@ def test_a_request_with_nan_is_read_and_one_that_is_missing_is_not_judged(sqlite
 )
 def test_a_base_url_without_v1_is_a_finding_and_in_no_rate(db, said):
     record(db, [exchange(reply=said, status=404, path="/chat/completions")])
-    assert cli("report", "--db", db).out.startswith("No request reached a model.")
+    assert cli("report", "--db", db).out.startswith("No request that offered tools reached a model.")
     record(db, [exchange()])
     found = report(db)
     assert ([group["delivered"]["n"] for group in found["groups"]], found["left_out"]) == (

@@ -63,7 +63,7 @@ def no_call(db):
 
 
 def repaired(db):
-    record(db, [gated(channel="auto", repaired=True)])
+    record(db, [gated(channel="auto", repaired=True), exchange(channel="auto")])
 
 
 @pytest.mark.parametrize(
@@ -116,10 +116,30 @@ def test_compare_leads_with_gold_and_lists_the_cases_that_changed(db):
     assert [(one["rate"], one["verdict"]) for one in found["others"]] == [("delivered", "undecided")]
     assert (len(found["right_to_wrong"]), [one["case"] for one in found["wrong_to_right"]]) == (20, ["c0"])
     said = " ".join(cli("compare", "before", "after", "--db", db).out.split())
-    assert ("20 cases went from right to wrong" in said, "what else changed" in said) == (True, True)
+    assert ("20 cases went from right to wrong" in said, "a change in the weights" in said) == (True, True)
     assert cli("compare", "before", "after", "--db", db, "--rate", "delivered").out.startswith("undecided")
 
 
 def test_compare_suggests_the_group_for_a_models_name(sqlite_db):
     record(sqlite_db, [exchange(request(model=name)) for name in ("big", "small")])
     assert cli("compare", "big", "small", "--db", sqlite_db).fails_with("write model=big")
+
+
+def test_rare_failures_are_not_mostly_working_when_no_call_ever_arrives(sqlite_db):
+    record(
+        sqlite_db,
+        [exchange(request(user("First")), error("Oops"), 500), *(exchange(reply=assistant("Hm.")) for _ in range(29))],
+    )
+    assert opening(sqlite_db).startswith("Tool calling does not work: 1 of 30 turns failed, and no other")
+
+
+def test_gold_on_some_turns_leaves_the_others_unchecked(sqlite_db):
+    stores.scored(sqlite_db, {"r": ("m", lambda _: False)}, cases=1)
+    record(sqlite_db, [exchange(), exchange()])
+    assert "no gold or rewards on 2 turns" in opening(sqlite_db)
+
+
+def test_a_large_difference_is_not_called_noise_for_want_of_cases(sqlite_db):
+    stores.scored(sqlite_db, {"a": ("m", lambda _: False), "b": ("m", lambda n: n < 4)}, cases=10)
+    found = cli("compare", "a", "b", "--db", sqlite_db, "--format", "json").json()
+    assert (found["verdict"], found["noise"]) == ("undecided", None)

@@ -6,6 +6,9 @@ import pytest
 
 from tests.support.running import cli, record, report, sql
 from tests.support.wire import TOOLS, assistant, call, completion, error, exchange, request, result, user
+from toolglass.api.connect import migrated
+from toolglass.config.settings import Settings
+from toolglass.recorder.reclassify import reclassify
 
 SYSTEM, TASK = {"role": "system", "content": "Be careful. " * 400}, user("Are db1 and db2 up?")
 ONE, TWO = call(call_id="a"), call(arguments='{"host": "db2", "tries": 2}', call_id="b")
@@ -156,11 +159,11 @@ def test_a_retry_is_compared_with_the_turn_before_and_not_with_its_first_attempt
 
 def test_judging_again_keeps_what_the_next_turn_showed(db):
     first, then = turns(assistant(None, ONE), RESULTS[0])
-    first.upstream = "early"
     record(db, [first, then])
     before = second(db)
-    for options in (["--upstream", "early"], []):
-        assert cli("db", "reclassify", "--db", db, *options).status == 0
+    for ids in ([first.id], [first.id, then.id]):
+        with migrated(Settings(db=str(db))) as database:
+            reclassify(database, ids)
         assert (results(db), second(db)) == (["ok", None], before)
 
 

@@ -194,7 +194,14 @@ def test_previous_response_id_links(db, backwards):
 
 def test_linking_reads_through_indexes_only(sqlite_db):
     record(sqlite_db, loop("a", 0))
-    for query in (linker._EARLIER, linker._LATER, linker._USED, linker._NODES):
+    for query in (
+        linker._EARLIER,
+        linker._WITH_LATER,
+        linker._LAST_TO_SEE,
+        linker._BETWEEN,
+        linker._USED,
+        linker._NODES,
+    ):
         steps = sql(sqlite_db, "EXPLAIN QUERY PLAN " + query.replace("{}", "1, 2").replace("?", "1"))
         assert steps
         assert not [step for step in steps if step["detail"].startswith("SCAN")]
@@ -207,3 +214,13 @@ def test_newest_first_places_as_oldest_first_does_past_the_nearest(tmp_path, ids
     record(tmp_path / "old.db", made)
     record(tmp_path / "new.db", *(made[at : at + 25] for at in reversed(range(0, len(made), 25))))
     assert sql(tmp_path / "new.db", PLACES) == sql(tmp_path / "old.db", PLACES)
+
+
+def test_a_retry_that_is_stored_late_takes_its_place_back(sqlite_db):
+    failed, retry, another = (
+        exchange(reply=error("Busy"), status=429, at_s=0),
+        exchange(at_s=1),
+        exchange(at_s=2),
+    )
+    record(sqlite_db, [failed], [another])
+    assert places(sqlite_db, [retry]) == [(0, 1, 1), (0, 1, 2), (1, 1, 1)]

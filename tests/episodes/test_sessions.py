@@ -2,6 +2,7 @@
 
 import pytest
 
+import toolglass
 from tests.support.running import cli, record, report, sql
 from tests.support.wire import assistant, call, exchange, request, result, user
 
@@ -99,3 +100,9 @@ def test_prune_takes_filters(db):
     assert cli("db", "prune", "--db", db, "--run", "old", "--model", "m", "--verdicts", "1s").status == 0
     left = sql(db, "SELECT run, model, body_state FROM v_exchanges ORDER BY started_at")
     assert [tuple(row.values()) for row in left] == [("kept", "m", "exact"), ("old", "other", "exact")]
+
+
+def test_an_empty_filter_prunes_nothing(sqlite_db):
+    record(sqlite_db, [exchange()])
+    with pytest.raises(toolglass.ToolglassError, match="`run` is empty"):
+        toolglass.open(sqlite_db).prune(run=[], verdicts="1s")

@@ -139,7 +139,7 @@ def test_one_record_and_one_check_make_a_flag_everywhere(installed, sqlite_db, m
     ("old", "new", "said"),
     [
         ("import toolglass\n", "import no_such_module\n", "No module named 'no_such_module'"),
-        ("PARTS = [DIALECT,", "PARTS = [read_calls,", "no Stack, Dialect or Flag"),
+        ("PARTS = [DIALECT,", "PARTS = [read_calls,", "no Stack, Dialect, Flag or Harness"),
         ('Dialect("acme"', 'Dialect("hermes"', "a dialect 'hermes' already"),
         ('name="placeholder_argument"', 'name="prose"', "a flag 'prose' already"),
         ('name="placeholder_argument"', 'name="a,b"', "needs a name of"),
@@ -211,5 +211,5 @@ def test_the_guide_shows_this_example():
     guide = (Path(__file__).parents[2] / "docs/guides/plugins.md").read_text()
     example = "".join(path.read_text() for path in EXAMPLE.glob("*.*"))
     blocks = re.findall(r"^```(?:python|ini)\n(.*?)^```", guide, re.S | re.M)
-    assert len(blocks) == 5
+    assert len(blocks) == 6
     assert [block for block in blocks if block not in example] == []

@@ -17,10 +17,10 @@ TURNS = """
     ORDER BY p.name, e.turn
 """
 INSPECT = [
-    ("db1-1", 1, 1, "valid_call"),
-    ("db1-1", 1, 2, "prose"),
-    ("db2-1", 0, 1, "invalid_arguments"),
-    ("db2-1", 0, 2, "prose"),
+    ("hosts/db1-1", 1, 1, "valid_call"),
+    ("hosts/db1-1", 1, 2, "prose"),
+    ("hosts/db2-1", 0, 1, "invalid_arguments"),
+    ("hosts/db2-1", 0, 2, "prose"),
 ]
 SPANS = [(None, None, 1, "valid_call"), (None, None, 2, "prose")]
 EXPECTED = {
@@ -116,3 +116,14 @@ def test_another_zip_or_a_cut_one_is_named_as_such():
     assert cli("import", zipped("word/document.xml", b"<x/>")).fails_with("no Inspect log")
     Path("cut.eval").write_bytes((LOGS / "inspect.eval").read_bytes()[:3000])
     assert cli("import", "cut.eval").fails_with("damaged")
+
+
+def test_swe_agents_older_files_are_tasks_by_their_names():
+    log = json.loads((LOGS / "swe-agent.traj").read_text()) | {
+        "environment": "swe_main",
+        "replay_config": None,
+    }
+    for name in ("a__b-1", "a__b-2"):
+        Path(f"{name}.traj").write_text(json.dumps(log | {"run": name}))
+    cli("import", "a__b-1.traj", "a__b-2.traj", "--run", "r")
+    assert report("toolglass.db")["groups"][0]["delivered"]["episodes"] == 2

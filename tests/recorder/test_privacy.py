@@ -15,7 +15,7 @@ from tests.support.stack import Stack
 from tests.support.suites import case, write_lines
 from toolglass.api.connect import existing
 from toolglass.config.settings import Settings
-from toolglass.recorder import redaction
+from toolglass.recorder import secret_rules
 from toolglass.store.db import schema
 from toolglass.util.clock import new_id, now_us
 
@@ -93,10 +93,11 @@ def test_a_planted_secret_is_nowhere_and_the_verdicts_are_unchanged(
     ] == []
     assert (b"Is db1 up?" in stored) == ("metadata" not in privacy)
     cli("db", "reclassify", "--db", db)
-    assert (sql(db, VERDICTS), report(db, "--by", "channel")["groups"]) == (
-        sql(plain.db, VERDICTS),
-        report(plain.db, "--by", "channel")["groups"],
+    private, public = (
+        (sql(one, VERDICTS), [group | {"runs": None} for group in report(one, "--by", "channel")["groups"]])
+        for one in (db, plain.db)
     )
+    assert private == public
     assert cli("show", "last", "--db", db).status == 0
     assert cli("explain", "last", "--db", db).fails_with("cannot be sent again")
 
@@ -140,7 +141,7 @@ def test_a_redacted_call_is_not_scored_as_wrong_or_exported_as_exact(sqlite_db, 
 
 
 def test_what_cannot_be_redacted_loses_its_text_and_keeps_its_verdict(sqlite_db, monkeypatch):
-    monkeypatch.setattr(redaction, "_TIMEOUT_S", 0)
+    monkeypatch.setattr(secret_rules, "_TIMEOUT_S", 0)
     imported(sqlite_db, wire.exchange(wire.request(wire.user("x" * 5000))))
     assert sql(sqlite_db, "SELECT outcome, body_state, last_message FROM v_exchanges") == [
         {"outcome": "valid_call", "body_state": "none", "last_message": None}

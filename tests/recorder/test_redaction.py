@@ -39,6 +39,13 @@ KEY = "sk-" + "a1B2" * 6
         ("AZURE_OPENAI_KEY=0a1b2c3d4e API_KEY_2=0a1b2c3d4e", "AZURE_OPENAI_KEY=* API_KEY_2=*"),
         (f"openai_key: {'0a1b' * 8}", "openai_key: *"),
         ('sort_key = "created_at"; if password == expected_one: bypass = something', None),
+        (
+            "password: swordfish9, user = bob token: swordfish9 ttl = 3",
+            "password: *, user = bob token: * ttl = 3",
+        ),
+        (f"\x1b[m\x1b(B{KEY} password==swordfish9", "\x1b[m\x1b(B* password=*"),
+        ('secret = f"swordfish9"; token = """swordfish9"""', 'secret = f"*"; token = """*"""'),
+        ('password: str | None = Field(default="swordfish9")', 'password: str | None = Field(default="*")'),
         ("max_tokens: 12345678 in a task-list-with-a-very-long-name @ noon", None),
     ],
 )

@@ -68,3 +68,15 @@ def test_an_imported_echo_is_masked_and_a_placeholder_is_no_key(sqlite_db):
 )
 def test_a_key_inside_another_header_is_masked(name, value, left):
     assert mask_headers([(name, value)]) == [(name, (left or value).replace("*", "[masked]"))]
+
+
+def test_an_error_inside_a_stream_is_masked_and_what_a_model_writes_is_not(proxy, upstream):
+    for event, left in (
+        (wire.error(f"Bad key {KEY}"), "[masked]"),
+        (wire.completion(wire.assistant(KEY)), KEY),
+    ):
+        upstream.script = lambda peer, _seen, event=event: peer.stream(
+            [b"data: %s\n\n" % wire.as_bytes(event)]
+        )
+        row = proxy.row(proxy.chat(wire.request(stream=True), headers={"authorization": f"Bearer {KEY}"}))
+        assert left in (row["error"] or row["content"])

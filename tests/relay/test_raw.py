@@ -65,7 +65,8 @@ def test_the_sdks_read_its_streams(raw):
             "text",
             "tool_use",
         ]
-    chunks = list(ollama.Client(host=raw.url).chat("m", [wire.user("Hi")], tools=wire.TOOLS, stream=True))
+    client = ollama.Client(host=raw.url, headers={"connection": "close"})
+    chunks = list(client.chat("m", [wire.user("Hi")], tools=wire.TOOLS, stream=True))
     assert [call.function.name for one in chunks for call in one.message.tool_calls or []] == ["ping"]
 
 

@@ -141,6 +141,7 @@ def test_a_command_that_does_not_exist_starts_nothing(upstream):
 
 
 def test_with_no_traffic_it_says_what_to_set_and_leaves_the_output_alone(upstream):
+    subprocess.run(["git", "init", "--quiet"], check=True)
     script = "import json, os; print(json.dumps(dict(os.environ)))"
     ran = cli_process("wrap", "--upstream", upstream.url, "--model", "m", "--", sys.executable, "-c", script)
     given = json.loads(ran.out)
@@ -148,6 +149,7 @@ def test_with_no_traffic_it_says_what_to_set_and_leaves_the_output_alone(upstrea
     assert given["OPENAI_MODEL"] == "m"
     assert "no request to a model came through" in ran.err
     assert "OPENAI_BASE_URL" in ran.err
+    assert "add `toolglass.db*` to .gitignore" in ran.err
 
 
 def test_from_python_it_reports_only_its_own_run(upstream):

@@ -141,10 +141,15 @@ def test_a_review_can_be_taken_back_through_the_api(site, db):
 
 
 def test_the_html_report_names_its_filters_defines_its_terms_and_holds_its_examples(sqlite_db):
-    record(sqlite_db, [wire.exchange(reply=calling("ping", host=["private"]), channel="rescue")])
+    replies = calling("ping", host=["private"], private=1), calling("a private name")
+    record(sqlite_db, [wire.exchange(reply=one, channel="rescue") for one in replies])
     page = cli(
         "report", "--db", sqlite_db, "--format", "html", "--channel", "rescue", "--until", "2099-01-01"
     ).out
     assert "Channel rescue, until 2099-01-01 00:00:00 UTC" in page
     assert all(f"<dt>{term}</dt>" in page for term in ("fidelity floor", "invalid_arguments", "blame"))
-    assert ("ping(host: array)" in page, "private" in page, "toolglass show" in page) == (True, False, False)
+    assert (
+        "ping(host: array, (not offered): number)" in page,
+        "private" in page,
+        "toolglass show" in page,
+    ) == (True, False, False)

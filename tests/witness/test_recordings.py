@@ -76,8 +76,11 @@ def test_the_right_parser_is_named(upstream, name, fix, said_from):
 def test_openais_sdk_sees_nothing_that_it_did_not_ask_for(upstream, name):
     upstream.script = stack = RecordedStack(name)
     whole, streamed = stack.cases["call-whole"], stack.cases["call-streamed"]
-    with toolglass.serve(upstream.url, witness=True) as proxy:
-        create = openai.OpenAI(base_url=proxy.base_url, api_key="none").chat.completions.create
+    with (
+        toolglass.serve(upstream.url, witness=True) as proxy,
+        openai.OpenAI(base_url=proxy.base_url, api_key="none") as client,
+    ):
+        create = client.chat.completions.create
         assert [steady(create(**whole["request"]).to_dict(warnings=False))] == events(whole["reply"])
         chunks = [steady(chunk.to_dict(warnings=False)) for chunk in create(**streamed["request"])]
         assert chunks == events(streamed["reply"])[:-1]
@@ -86,7 +89,9 @@ def test_openais_sdk_sees_nothing_that_it_did_not_ask_for(upstream, name):
 def test_a_client_that_asks_for_logprobs_keeps_them(upstream):
     upstream.script = stack = RecordedStack("ollama-right")
     case = stack.cases["call-whole"]
-    with toolglass.serve(upstream.url, witness=True) as proxy:
-        client = openai.OpenAI(base_url=proxy.base_url, api_key="none")
+    with (
+        toolglass.serve(upstream.url, witness=True) as proxy,
+        openai.OpenAI(base_url=proxy.base_url, api_key="none") as client,
+    ):
         tokens = client.chat.completions.create(**case["request"], logprobs=True).choices[0].logprobs.content
         assert "".join(one.token for one in tokens) == proxy.show("last").row["said"] == case["said"]

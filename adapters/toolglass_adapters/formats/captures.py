@@ -187,7 +187,9 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         replay_of=label(record, "replay_of"),
         observations=[read_observation(one) for one in as_objects(record.get("observations"))],
     )
-    if may_echo_a_key(exchange.status, is_generation=protocol_for(exchange.method, path) is not None):
+    if may_echo_a_key(
+        exchange.status, response, is_generation=protocol_for(exchange.method, path) is not None
+    ):
         mask_echoes(exchange, secrets_in(_unmasked_headers(record, "request_headers"), query))
     return exchange
 

@@ -93,8 +93,10 @@ def _reward(sample: JsonObject) -> object:
     return _GRADES.get(value) if isinstance(value, str) else value if isinstance(value, int | float) else None
 
 
-def read_sample(sample: JsonObject) -> LoggedEpisode:
-    attachments, task = as_object(sample.get("attachments")), required_label(sample, "id")
+def read_sample(sample: JsonObject, evaluation: JsonObject) -> LoggedEpisode:
+    """Its id is unique only within its evaluation's task."""
+    attachments = as_object(sample.get("attachments"))
+    task = "/".join(filter(None, (label(evaluation, "task"), required_label(sample, "id"))))
     pool = as_objects(as_object(sample.get("events_data")).get("messages"))
     captures = [
         _capture(event, [_as_chat(_attached(one, attachments)) for one in _input(event, pool)], attachments)

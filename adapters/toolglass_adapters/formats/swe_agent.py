@@ -45,7 +45,7 @@ def read_swe_agent(record: JsonObject, tools: list[JsonObject], model: str | Non
         for position, message in enumerate(messages)
         if message.get("role") == "assistant" and not history[position].get("is_demo")
     ]
-    task = label(as_object(config.get("problem_statement")), "id") or label(record, "environment")
+    task = label(as_object(config.get("problem_statement")), "id")
     return LoggedEpisode(task, captures, _reward(record), task)
 
 

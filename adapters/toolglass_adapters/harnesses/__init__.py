@@ -25,6 +25,7 @@ BY_NAME: dict[str, Harness] = {}
 _SESSION_HEADERS: set[str] = set()
 _RETRY_HEADER = "x-stainless-retry-count"  # of OpenAI's and Anthropic's SDKs, under any harness
 _LAUNCHERS = ("env", "npx", "bunx", "pnpx", "pnpm", "uv", "uvx", "pipx", "node", "bun")
+_FOR_A_LAUNCHER = re.compile(r"-|\w+=|(?:run|tool|exec|dlx|x)$")
 _PROMPT_START = 200
 
 
@@ -64,10 +65,12 @@ def recognise(headers: Headers, request: Request) -> Harness | None:
 
 def launched_by(command: Sequence[str]) -> tuple[Harness | None, int]:
     """The harness that a command starts, perhaps through a launcher such as `npx`, and its name's place."""
-    names = [re.sub(r"(?<=.)(?:@|==).*|\.(?:js|exe)$", "", PurePath(word).name) for word in command]
-    for place, name in enumerate(names if names[0] in _LAUNCHERS else names[:1]):
+    for place, word in enumerate(command):
+        name = re.sub(r"(?<=.)(?:@|==).*|\.(?:js|exe)$", "", PurePath(word).name)
         if found := next((one for one in BY_NAME.values() if name in one.commands), None):
             return found, place
+        if name not in _LAUNCHERS and not (place and _FOR_A_LAUNCHER.match(word)):
+            break
     return None, 0
 
 

@@ -94,9 +94,12 @@ BODIES = ("request_body", "response_body", "sent_request_body", "delivered_respo
 """The fields of `Exchange` that hold bytes, in the order that the spool and the store rely on."""
 
 
-def may_echo_a_key(status: int | None, *, is_generation: bool) -> bool:
-    """What a model writes is left as it is, even if its prompt held a key."""
-    return not is_generation or (status or 0) >= 300
+_AN_ERROR = re.compile(rb'"error"(?! ?: ?null)|error: ')
+
+
+def may_echo_a_key(status: int | None, body: bytes | bytearray, *, is_generation: bool) -> bool:
+    """What a model writes is left as it is, even if its prompt held a key. A stream can end in an error."""
+    return not is_generation or (status or 0) >= 300 or (b"error" in body and bool(_AN_ERROR.search(body)))
 
 
 def mask_echoes(exchange: Exchange, secrets: Iterable[str]) -> None:

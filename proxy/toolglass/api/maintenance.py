@@ -108,6 +108,11 @@ def prune(
     given = {"bodies": bodies, "verdicts": verdicts, "max_size": max_size}
     limits = {key: value for key, value in given.items() if value is not None}
     filters = filters_from(run, model, channel, since, until, **senders)
+    given = {"run": run, "model": model, "channel": channel, **senders}
+    if empty := [name for name, value in given.items() if value is not None and not value]:
+        raise ToolglassError(
+            Option(empty[0]), " is empty, which would prune everything; leave it out for that"
+        )
     is_filtered = filters != filters_from()
     if is_filtered and (max_size or not limits):
         ages = Option("bodies", "AGE"), " or ", Option("verdicts", "AGE")

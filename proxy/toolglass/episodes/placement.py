@@ -74,7 +74,7 @@ def dependents(keys: Keys) -> set[tuple[int, int]]:
     if keys.thread:
         return {(keys.thread, keys.thread)}
     offered = (keys.history, keys.call, keys.response, keys.session, keys.harness)
-    among_its_like = (-keys.prefix, keys.history if keys.retryable else 0)
+    among_its_like = (-keys.prefix, keys.history)
     return {*((-key, key) for key in offered), *((key, key) for key in among_its_like)} - {(0, 0)}
 
 

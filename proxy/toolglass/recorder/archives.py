@@ -11,7 +11,7 @@ import zstandard
 
 from toolglass.errors import ToolglassError
 from toolglass_adapters.formats.records import FORMATS, RecordError
-from toolglass_adapters.wire.jsonio import JsonObject, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, load_object
 
 ZIP_MARK = b"PK\x03\x04"
 _MIB = 2**20
@@ -55,12 +55,19 @@ def _read(archive: zipfile.ZipFile, file: IO[bytes], member: zipfile.ZipInfo) ->
 
 
 def samples_in(file: IO[bytes], path: Path) -> Iterator[tuple[int, JsonObject | RecordError]]:
-    """Each sample with its number, or what is wrong with it."""
+    """Each sample as a log of its own, with its number, or what is wrong with it."""
     try:
         with zipfile.ZipFile(file) as archive:
-            for number, member in enumerate(_samples(archive, path), 1):
-                sample = load_object(_read(archive, file, member))
-                yield number, sample or RecordError(f"{member.filename} is not a JSON object")
+            samples, start = _samples(archive, path), archive.NameToInfo.get("_journal/start.json")
+            head = (
+                load_object(_read(archive, file, start)) if start and start.file_size < MEMBER_LIMIT else None
+            )
+            evaluation = {"task": None} | as_object(as_object(head).get("eval"))
+            for number, member in enumerate(samples, 1):
+                if sample := load_object(_read(archive, file, member)):
+                    yield number, {"eval": evaluation, "samples": [sample]}
+                else:
+                    yield number, RecordError(f"{member.filename} is not a JSON object")
     except (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, struct.error, RuntimeError) as error:
         raise ToolglassError(
             f"cannot read {path}, which is a damaged or encrypted zip archive: {error}"

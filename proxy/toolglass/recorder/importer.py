@@ -23,7 +23,7 @@ from toolglass_adapters.formats.labels import Labels, read_labels
 from toolglass_adapters.formats.logged import LoggedEpisode
 from toolglass_adapters.formats.records import FORMATS, RecordError, label
 from toolglass_adapters.protocols import protocol_for
-from toolglass_adapters.wire.jsonio import JsonObject, as_objects
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 _BATCH_EXCHANGES = 500
 _BATCH_BYTES = 16 * 2**20
@@ -112,10 +112,10 @@ class Importer:
                 capture | labels | {"reward": episode.reward, "task": episode.task}, *place, turn
             )
 
-    def _samples(self, samples: list[JsonObject], line: int, position: int) -> Iterator[ExchangeRows]:
-        for number, sample in enumerate(samples):
+    def _samples(self, record: JsonObject, line: int, position: int) -> Iterator[ExchangeRows]:
+        for number, sample in enumerate(as_objects(record.get("samples", [record]))):
             try:
-                episode = inspect_logs.read_sample(sample)
+                episode = inspect_logs.read_sample(sample, as_object(record.get("eval")))
                 self.passed_over += not episode.captures
                 yield from self._episode(episode, position, number) if episode.captures else ()
             except RecordError as error:
@@ -143,11 +143,13 @@ class Importer:
         elif inspect_logs.is_inspect_log(record) and not record.get("samples"):
             raise RecordError("it is an Inspect log with no samples")
         elif inspect_logs.is_inspect_log(record) or inspect_logs.is_inspect_sample(record):
-            yield from self._samples(as_objects(record.get("samples", [record])), line, position)
+            yield from self._samples(record, line, position)
         elif swe_agent.is_mini_swe_agent(record):
             yield from self._episode(swe_agent.read_mini_swe_agent(record, *given), position)
         elif swe_agent.is_swe_agent(record):
-            yield from self._episode(swe_agent.read_swe_agent(record, *given), position)
+            episode = swe_agent.read_swe_agent(record, *given)
+            task = episode.task or self._defaults.path.name.partition(".traj")[0]  # it names its files so
+            yield from self._episode(episode._replace(name=task, task=task), position)
         elif trajectories.messages_of(record) is not None:
             yield from self._episode(trajectories.read_trajectory(record, *given), position)
         elif "role" in record:

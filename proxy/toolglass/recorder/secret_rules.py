@@ -30,7 +30,18 @@ _NAME = (
 )
 _CLOSERS = r"""[*"'`\])]{0,4}[ \t]{0,64}"""
 _TYPE = r"(?:(?::[ \t]{0,8}|(?<= ))[A-Za-z&][\w\[\]<>|.,?&' ]{0,40}?[ \t]{0,8}(?==))?"
-_IS = r"(?::=|=>|[:=](?!=))\*{0,2}[ \t]{0,64}"
+_IS = r"(?::=|=>|[:=])\*{0,2}[ \t]{0,64}"
+_OPENER = r"""(?:[\w.]{1,40}\((?:default ?= ?)?)?[bfru]?(?:["']{3}|["'`])"""
+_QUOTED = rf"""{_TYPE}{_IS}{_OPENER}(?P<secret>[^"'`\n]{{8,}}+)"""
+_A_TYPE_ALONE = r": ?[A-Za-z_][\w.]*+(?:\[[^=\n]{1,40}\])?(?: \| \w+)* = "
+_BARE = rf"""(?!{_A_TYPE_ALONE}){_IS}(?P<secret>[^\s"'`{{\[][^\s"'`]{{6,}}[^\s"'`,;}}\]])"""
+# An argument in a raw output or a prompt, where markup stands between its name and its value.
+_IN_MARKUP = r"""(?:"[^<>]{0,40})?(?:>|</arg_key>\s{0,8}<arg_value>)\s{0,8}(?P<secret>[^<\s][^<\n]{7,}+)"""
+# Any other kind of key, if its value looks random.
+_OTHER_KEY = (
+    rf"(?i:key){_CLOSERS}{_TYPE}{_IS}(?:{_OPENER})?"
+    r"(?=[A-Za-z]{0,30}\d+[A-Za-z]+\d)(?P<secret>[A-Za-z0-9+/]{20,}+=*+)"
+)
 BUILT_IN = {
     "keys": (
         Rule(
@@ -51,29 +62,14 @@ BUILT_IN = {
             ("bearer ", "basic "),
             r"(?i)(?:\bbearer|(?<=authorization: )basic) (?P<secret>[\w.~+/\-]{16,}+=*+)",
         ),
-        Rule(  # an argument in a raw output or a prompt, where markup stands between its name and its value
-            _NAME_HINTS,
-            _NAME
-            + r"""(?:"[^<>]{0,40})?(?:>|</arg_key>\s{0,8}<arg_value>)\s{0,8}(?P<secret>[^<\s][^<\n]{7,}+)""",
-        ),
-        Rule(_NAME_HINTS, _NAME + _CLOSERS + _TYPE + _IS + r"""[bru]?["'`](?P<secret>[^"'`\n]{8,}+)"""),
-        Rule(
-            _NAME_HINTS,
-            rf"{_NAME}{_CLOSERS}(?!:[\w\[\]|., ]{{1,40}} = ){_IS}"
-            r"""(?P<secret>[^\s"'`{\[][^\s"'`]{6,}[^\s"'`,;}\]])""",
-        ),
-        Rule(  # any other kind of key, if its value looks random
-            ("key",),
-            rf"""(?i:key){_CLOSERS}{_TYPE}{_IS}["'`]?"""
-            r"(?=[A-Za-z]{0,30}\d)(?P<secret>[A-Za-z0-9+/]{32,}+=*+)",
-        ),
+        Rule(_NAME_HINTS, rf"{_NAME}(?:{_IN_MARKUP}|{_CLOSERS}(?:{_QUOTED}|{_BARE}))|{_OTHER_KEY}"),
         Rule(("://",), r"://[^\s/:@]{0,100}+:(?P<secret>[^\s/@]{1,200}+)(?=@)"),
     ),
     "emails": (Rule(("@",), r"(?<=(?P<secret>[\w.+%\-]++))(?P<secret>@[\w\-]++(?:\.[\w\-]++)+)"),),
 }
 _TIMEOUT_S = 5
 _SHORT = 200
-_COLOUR = r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033|\\e)\[[0-9;]{0,24}[mK]"
+_COLOUR = r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033|\\e)(?:\[[0-9;]{0,24}[mK]|\(B)"
 _ESCAPE = re.compile(rf"{_COLOUR}|\\(?:u([0-9a-fA-F]{{4}})|(.))|%([0-9A-Fa-f]{{2}})")
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t", None: ""}
 
@@ -107,7 +103,7 @@ def _merged(spans: list[Extent]) -> list[Extent]:
 
 
 class SecretFinder:
-    """Raises TimeoutError if a pattern takes too long."""
+    """Raises TimeoutError if one of the user's patterns takes too long."""
 
     def __init__(self, kinds: Sequence[str], patterns: Sequence[str]) -> None:
         self._own = [regex.compile(one) for one in patterns]
@@ -125,7 +121,7 @@ class SecretFinder:
             for pattern in patterns if hint in lowered else ():
                 at = lowered.find(hint)
                 while at >= 0:
-                    if found := pattern.match(text, at, timeout=_TIMEOUT_S):
+                    if found := pattern.match(text, at):
                         yield min(found.starts("secret")), max(found.ends("secret"))
                     at = lowered.find(hint, found.end() if found else at + 1)
 

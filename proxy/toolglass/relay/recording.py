@@ -31,20 +31,16 @@ _OF_THE_REQUEST = (
 )
 
 
-def _no_secrets(_status: int) -> set[str]:
-    return set()
-
-
 class Recording:
     """Gathers fields and body bytes, and writes them out in a few records."""
 
     __slots__ = (
         "_bodies",
-        "_echoable",
         "_entry",
         "_fields",
         "_is_held",
         "_limit",
+        "_reply",
         "_retained",
         "_sizes",
         "_spool",
@@ -62,9 +58,9 @@ class Recording:
         self._bodies = (bytearray(), bytearray(), bytearray(), bytearray())
         self._sizes = [0] * len(BODIES)
         self.is_oversize = self._is_held = False
-        self.may_echo: Callable[[int], set[str]] = _no_secrets
-        """Gives the secrets that a reply with a given status must not be recorded with."""
-        self._echoable: tuple[set[str], Headers] | None = None
+        self.may_echo: Callable[[int, bytearray], set[str]] | None = None
+        """Gives the secrets that a reply with a given status and body must not be recorded with."""
+        self._reply: tuple[int, Headers] | None = None
         self._retained: tuple[dict[str, Any], list[bytearray]] | None = None
 
     def elapsed_ms(self) -> float:
@@ -76,8 +72,7 @@ class Recording:
 
     def note_reply(self, status: int, headers: RawHeaders) -> None:
         self._fields.update(status=status, response_headers=(masked := mask_headers(decoded(headers))))
-        secrets = self.may_echo(status)
-        self._echoable = (secrets, masked) if secrets else None
+        self._reply = status, masked
 
     def _mask_echoes(self, secrets: set[str], headers: Headers) -> None:
         for body, own in ((RESPONSE, headers), (DELIVERED, [])):
@@ -97,8 +92,12 @@ class Recording:
 
     def flush(self, *, last: bool = False) -> None:
         """What is flushed survives the death of this process."""
-        if self._echoable:
-            self._mask_echoes(*self._echoable)
+        if (
+            self._reply
+            and self.may_echo
+            and (secrets := self.may_echo(self._reply[0], self._bodies[RESPONSE]))
+        ):
+            self._mask_echoes(secrets, self._reply[1])
         self._entry.append(self._fields, self._bodies, last)
         if not last:
             if self._retained:

@@ -59,8 +59,8 @@ class Transfer:
         if self._protocol and (self._wants_witness or may_be_auto):
             recording.retain()
 
-    def _secrets_for(self, status: int) -> set[str]:
-        if not may_echo_a_key(status, is_generation=self._protocol is not None):
+    def _secrets_for(self, status: int, body: bytearray) -> set[str]:
+        if not may_echo_a_key(status, body, is_generation=self._protocol is not None):
             return set()
         held = self._sender.route.credentials if self._sender else []
         return secrets_in([*headers.decoded(self._downstream.scope["headers"]), *held], self._query)
@@ -73,7 +73,7 @@ class Transfer:
             self._shared.witness.follow_up(witnessed, recording)
         if self._queue:
             self._queue.request_ended()
-        del self._recording.may_echo  # a cycle would keep the bodies until the next collection
+        self._recording.may_echo = None  # a cycle would keep the bodies until the next collection
 
     async def run(self) -> None:
         shared, protocol = self._shared, self._protocol

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from urllib.parse import urlsplit
 
 from toolglass.analysis.reports.report import Report
 from toolglass.api import browse
+from toolglass.config.location import locate
 from toolglass.config.plugins import load_plugins
 from toolglass.errors import NotFoundError, Option, ToolglassError
 from toolglass.service import proxy as proxy_module
@@ -115,6 +117,14 @@ def _silence_of(upstream: str) -> str | None:
     return None
 
 
+def _is_open_to_git(db: Path | None) -> bool:
+    """Whether an agent's `git add -A` would take the record of its own prompts."""
+    if db is None or not shutil.which("git"):
+        return False
+    asked = ["git", "-C", db.parent, "check-ignore", "--quiet", "--no-index", db.name]
+    return subprocess.run(asked, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 1
+
+
 def _what_to_set(harness: Harness | None, upstream: str) -> str:
     serve = f"run `toolglass serve --upstream {upstream} --witness`"
     if harness and "base_url" in harness.settings:
@@ -167,6 +177,10 @@ def wrap(
     address, began_us = next(iter(settings.named_upstreams().values())).address, now_us()
     if silence := _silence_of(address):
         monitor.note(silence)
+    if _is_open_to_git(path := locate(settings.db).path) and path:
+        monitor.note(
+            f"{path.name} holds your prompts, and git does not ignore it: add `{path.name}*` to .gitignore."
+        )
     with _warnings_held(), Proxy(settings) as proxy:
         status = _run_pointed(command, proxy.url, address, model)
     if not (runs := browse.runs_through(proxy, proxy.url, began_us)):

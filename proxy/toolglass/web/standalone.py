@@ -1,6 +1,7 @@
 """The report as one HTML file, which loads nothing and runs nothing."""
 
 from base64 import b64encode
+from collections.abc import Mapping
 from hashlib import sha256
 
 from markupsafe import Markup
@@ -14,23 +15,31 @@ from toolglass.api.store import Store
 from toolglass.util import clock
 from toolglass.util.resources import shipped
 from toolglass.web.templates import render
-from toolglass_adapters.wire.jsonio import JsonObject, load_object
+from toolglass_adapters.model.turn import Tool
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, load_object
 
 _JSON_TYPES = {str: "string", bool: "boolean", list: "array", dict: "object", type(None): "null"}
 
 
-def _call_shape(call: JsonObject) -> str:
-    """A call with the types of its arguments in place of their values."""
+def _call_shape(call: JsonObject, tools: Mapping[str, Tool]) -> str:
+    """A call with types in place of its values. A name that was not offered is the model's own text too."""
+    if (tool := tools.get(call["name"])) is None:
+        return "(a tool that was not offered)"
     if (arguments := load_object(call["arguments"] or "")) is None:
-        return f"{call['name']}(…)"
-    kinds = (f"{name}: {_JSON_TYPES.get(type(value), 'number')}" for name, value in arguments.items())
-    return f"{call['name']}({', '.join(kinds)})"
+        return f"{tool.name}(…)"
+    offered = as_object(as_object(tool.schema).get("properties"))
+    kinds = (
+        f"{name if name in offered else '(not offered)'}: {_JSON_TYPES.get(type(value), 'number')}"
+        for name, value in arguments.items()
+    )
+    return f"{tool.name}({', '.join(kinds)})"
 
 
 def _example(detail: ExchangeDetail, with_prompts: bool) -> JsonObject:
     both = wrote_and_got(detail.facts) if with_prompts and detail.exchange.response_body else None
+    calls = [_call_shape(call, detail.facts.request.tools) for call in detail.calls]
     flags = [flag["flag"] for flag in detail.flags]
-    return {"row": detail.row, "flags": flags, "calls": list(map(_call_shape, detail.calls)), "both": both}
+    return {"row": detail.row, "flags": flags, "calls": calls, "both": both}
 
 
 def standalone_report(store: Store, report: Report, with_prompts: bool) -> str:

@@ -217,7 +217,9 @@ def _noise(source: str, a: Sequence[Row], b: Sequence[Row], rate: str) -> Noise 
 def _noise_floor(
     found: Comparison, a: Sequence[Row], b: Sequence[Row], repeat: Sequence[Row]
 ) -> Noise | None:
-    if not (found.differs_in or found.shows_a_difference):
+    # Equal names do not make equal set-ups, so only a replay is sure to be a repeat.
+    is_a_repeat = found.paired_by == "request" or not (found.to_wrong or found.to_right)
+    if is_a_repeat and not (found.differs_in or found.shows_a_difference):
         return _noise("these two sides, which name the same set-up", a, b, found.rate)
     own = {row.id for row in b}
     candidates = [

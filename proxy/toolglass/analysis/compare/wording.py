@@ -84,8 +84,8 @@ def comparison_lines(found: Comparison) -> Iterator[tuple[str, str]]:
     elif found.paired_by and not found.differs_in:
         yield (
             "noise",
-            "not measured. The sides name the same set-up, so look for what else changed: the weights, the "
-            "template, the server's flags or the sampling",
+            "not measured. The sides name the same set-up, which does not rule out a change in the "
+            "weights, the template, the server's flags or the sampling",
         )
     elif found.paired_by:
         yield "noise", f"not measured: replay {found.names[0]} with nothing changed"

@@ -92,7 +92,7 @@ def _beyond_the_wire(report: "Report") -> Iterator[str]:
         stage, number = wrong.most_common(1)[0]
         which = "It" if wrong.total() == 1 else "They" if len(wrong) == 1 else f"Of those, {number:,}"
         share = _of(wrong.total(), served, "answered turn")
-        yield f"Against gold, the model was wrong in {share}. {which} {_WRONG_AT[stage]}."
+        yield f"Against gold, what arrived was wrong in {share}. {which} {_WRONG_AT[stage]}."
     rates = [group.success for group in report.groups if group.success]
     if failed := sum(rate.n - rate.hits for rate in rates):
         yield f"The task failed in {_of(failed, sum(rate.n for rate in rates), 'episode')} with a reward."
@@ -103,10 +103,16 @@ def _beyond_the_wire(report: "Report") -> Iterator[str]:
         yield f"{count(report.tool_errors, 'valid call')} got an error back from the tool."
 
 
+def _turns_with_gold(group: "Group") -> int:
+    return group.accuracy.sieve["turns"] + group.accuracy.restraint["turns"] if group.accuracy else 0
+
+
 def _not_checked(report: "Report") -> str | None:
     groups, open_questions = report.groups, []
-    if not any(group.accuracy or group.rewarded for group in groups):
-        open_questions.append("whether the calls were the right ones (no gold or rewards)")
+    unjudged = sum(group.turns - _turns_with_gold(group) for group in groups if not group.rewarded)
+    if unjudged:
+        where = "" if unjudged == sum(group.turns for group in groups) else f" on {count(unjudged, 'turn')}"
+        open_questions.append(f"whether the calls were the right ones (no gold or rewards{where})")
     unseen, attempts = (
         sum(one.attempts - one.witnessed for one in groups),
         sum(one.attempts for one in groups),
@@ -120,17 +126,21 @@ def _not_checked(report: "Report") -> str | None:
 
 
 def _with_failures(report: "Report", lost: int, turns: int) -> Summary:
-    delivered = any((rate := group.rates["delivered"]) and rate.hits for group in report.groups)
-    fails = lost == turns or (2 * lost > turns and not delivered)
-    how = "does not work" if fails else "mostly works" if lost < _MOSTLY * turns else "works only in part"
+    wrong = list(_beyond_the_wire(report))
+    fails = lost == turns or not any(
+        (rate := group.rates["delivered"]) and rate.hits for group in report.groups
+    )
+    is_rare = lost < _MOSTLY * turns and not _wrong_against_gold(report.groups)[0]
+    how = "does not work" if fails else "mostly works" if is_rare else "works only in part"
+    none_came = ", and no other delivered a call" if fails and lost < turns else ""
     findings, (first, *others) = report.findings, merged(report.findings)
     cause = meaning_of(first.worst.cause)
     if any(one.turns_lost for one in others):
         cause = f"In {first.turns_lost:,}, {cause[0].lower()}{cause[1:]}"
     return Summary(
         "fails" if fails else "flawed",
-        f"Tool calling {how}: {_of(lost, turns, 'turn')} failed.",
-        [_whose(findings), cause, *_where(findings, report.turns_by_setup), *_beyond_the_wire(report)],
+        f"Tool calling {how}: {_of(lost, turns, 'turn')} failed{none_came}.",
+        [_whose(findings), cause, *_where(findings, report.turns_by_setup), *wrong],
         first.worst.fix,
         None,
     )
@@ -140,23 +150,21 @@ def _with_no_failure(report: "Report", turns: int) -> Summary:
     findings, wrong, not_checked = report.findings, list(_beyond_the_wire(report)), _not_checked(report)
     calls, fix = sum(group.calls for group in report.groups), findings[0].fix if findings else None
     size = f"{count(calls, 'call')} in {count(turns, 'turn')}"
-    has_gold = any(group.accuracy or group.rewarded for group in report.groups)
-    if repaired := [one for one in findings if one.repaired or one.avoided]:
-        parties = " and ".join(
-            dict.fromkeys(f"the {one.blame}" for one in repaired if one.blame != Blame.UNDETERMINED)
-        )
-        headline = (
-            f"Tool calling works, because Toolglass repaired faults{parties and ' of ' + parties}: {size}."
-        )
-        return Summary("flawed", headline, wrong, repaired[0].fix, not_checked)
-    if wrong:
-        if _wrong_against_gold(report.groups)[0] or any(group.tasks for group in report.groups):
-            fix = "See where it goes wrong with `toolglass report --sieve`, or `compare` another model."
-        headline = "No call was lost or broken on the way, but not all went well."
-        return Summary("flawed", headline, wrong, fix, not_checked)
-    if not (calls or has_gold):
+    if not (calls or wrong):
         headline = f"No call was made in {count(turns, 'turn')}, so nothing shows that tool calling works."
         return Summary("unknown", headline, [], fix or "Test the stack with `toolglass doctor`.", not_checked)
+    if calls and (repaired := [one for one in findings if one.repaired or one.avoided]):
+        parties = dict.fromkeys(f"the {one.blame}" for one in repaired if one.blame != Blame.UNDETERMINED)
+        whose = f" of {' and '.join(parties)}" if parties else ""
+        headline = f"Calls arrive, because Toolglass repaired faults{whose}: {size}."
+        return Summary("flawed", headline, wrong, repaired[0].fix, not_checked)
+    if wrong:
+        if _wrong_against_gold(report.groups)[0]:
+            wrong.insert(1, "As far as the traffic shows, that is the model's fault.")
+        if _wrong_against_gold(report.groups)[0] or any(group.tasks for group in report.groups):
+            fix = "See where it goes wrong with `toolglass report --sieve`, or `compare` another model."
+        headline = "No recorded turn failed on the way, but not all went well."
+        return Summary("flawed", headline, wrong, fix, not_checked)
     if findings or report.gaps:
         detail = f"{capitalised(count(len(merged(findings)), 'finding'))} cost no turn."
         headline = f"No recorded turn failed, with {size}."
@@ -167,7 +175,13 @@ def _with_no_failure(report: "Report", turns: int) -> Summary:
 def summary_of(report: "Report") -> Summary:
     if report.findings and not report.groups:
         first = report.findings[0]
-        return Summary("fails", "No request reached a model.", [capitalised(first.message)], first.fix, None)
+        return Summary(
+            "fails",
+            "No request that offered tools reached a model.",
+            [capitalised(first.message)],
+            first.fix,
+            None,
+        )
     if not report.groups:
         nothing = "No turn offered tools or has gold" if report.left_out else "No exchanges match"
         return Summary("unknown", f"{nothing}, so there is nothing to measure.", [], None, None)

@@ -17,8 +17,8 @@ def print_outcome(done: WrapResult, db: str | None) -> None:
         note(wrapped(f"Toolglass: no request to a model came through the proxy. {done.advice}"))
         return
     summary, findings = done.report.summary, merged(done.report.findings)
-    next_step = [summary.fix] if summary.fix and not findings else []
-    note(wrapped(" ".join(["Toolglass:", summary.headline, *summary.details, *next_step])))
+    said = [summary.headline, *summary.details] if findings else summary.sentences()
+    note(wrapped(" ".join(["Toolglass:", *said])))
     for number, found in enumerate(findings[:_FINDINGS], 1):
         note(wrapped(f"{found.message} Blame: {found.worst.blame}.", f"{number}. "))
         note(wrapped(f"Fix: {found.worst.fix}", "   "))

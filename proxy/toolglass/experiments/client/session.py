@@ -134,7 +134,7 @@ class Session:
         except httpx.HTTPError:  # the relay has recorded how
             exchange.error = "the reply broke off"
         exchange.response_body = bytes(received)
-        if may_echo_a_key(exchange.status, is_generation=True):
+        if may_echo_a_key(exchange.status, received, is_generation=True):
             held = [("authorization", one.key) for one in self.settings.named_upstreams().values() if one.key]
             mask_echoes(exchange, secrets_in([*sent, *held]))
         _note_own_reply(exchange)

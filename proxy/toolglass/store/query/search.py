@@ -36,7 +36,7 @@ _SPACE_IN_JSON = re.compile(r'("(?:[^"\\]|\\.)*")|\s+')
 _PLACE = tuple_(E.started_at, E.id)
 _NEWEST_FIRST = (E.started_at.desc(), E.id.desc())
 _OWN_KEYS: dict[str, ColumnElement[Any]] = {
-    name: E[name] for name in ("id", "outcome", "blame", "cause", "episode_id", "counted", "guard")
+    name: E[name] for name in ("outcome", "blame", "cause", "episode_id", "counted", "guard")
 }
 _OWN_KEYS["stage"] = func.coalesce(scores.c.failed_stage, task_results.c.failed_stage)
 _OWN_KEYS["reviewed"] = select(func.count()).where(reviews.c.exchange_id == E.id).scalar_subquery()
@@ -103,12 +103,14 @@ class Search:
     needs: str | None = None
     """A tool that the gold or task needs."""
     text: str | None = None
+    id: str | None = None
+    """Of an exchange, which is also that of the episode that it opens."""
 
     def _with_text(self, text: str) -> ColumnElement[bool]:
         def holds(texts: Iterable[str], *columns: ColumnElement[Any]) -> ColumnElement[bool]:
             return or_(*(one.icontains(storable(part), autoescape=True) for one in columns for part in texts))
 
-        named = holds([text], E.id, E.episode_id, E.episode_name, E.case_id, E.session)
+        named = holds([text], E.id, E.episode_id, E.episode_name, E.case_id, E.session, E.run)
         texts = ("first_message", "last_message", "content", "said", "error", "reason")
         said = holds([text], *(details.c[name] for name in texts))
         called = holds([text], calls.c.name, calls.c.unparsed) | holds(_as_stored(text), calls.c.arguments)
@@ -129,6 +131,8 @@ class Search:
         for table, column, values in ((flags, flags.c.flag, self.flags), (calls, calls.c.name, self.tools)):
             if values:
                 query = query.where(exists().where(table.c.exchange_id == E.id, is_among(column, values)))
+        if self.id:
+            query = query.where((E.id == self.id) | (E.episode_id == self.id))
         if self.needs:
             listed = literal(" + ") + func.coalesce(known["tool"], NONE) + " + "
             query = query.where(
@@ -145,7 +149,7 @@ def with_its_id(database: Database, search: Search) -> Search:
     """A text that is an exchange's id, or its start or end, finds that one however old it is."""
     if search.text and _AN_ID.fullmatch(text := search.text.strip()):
         with suppress(ToolglassError), database.reading() as connection:
-            return replace(search, text=None, keys={**search.keys, "id": [resolve_id(connection, text)]})
+            return replace(search, text=None, id=resolve_id(connection, text))
     return search
 
 

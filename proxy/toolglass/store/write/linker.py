@@ -97,11 +97,11 @@ class Linker:
             found.update(row[0] for row in rows)
         return found
 
-    def _dependents_of(self, nodes: Sequence[Node], also: Iterable[tuple[int, int]] = ()) -> list[Node]:
+    def _dependents_of(self, nodes: Sequence[Node]) -> list[Node]:
         """Loads the stored exchanges whose places these may change, unless it has done so before."""
         times: dict[tuple[int, int], list[int]] = defaultdict(list)
         for node in nodes:
-            for pair in dependents(node.keys).union(also):
+            for pair in dependents(node.keys):
                 times[pair].append(node.at_us)
         busy = self._keys_with_later(
             {key for key, _ in times}, min((node.at_us for node in nodes), default=0)
@@ -122,12 +122,7 @@ class Linker:
             _, node = heappop(waiting)
             before, node.placement = node.placement, place(node, self._earlier)
             if node.id in self._stored and node.placement != before:
-                repeats = (
-                    [(node.keys.history, node.keys.history)]
-                    if before.attempt + node.placement.attempt > 2
-                    else []
-                )
-                for other in self._dependents_of([node], repeats):
+                for other in self._dependents_of([node]):
                     heappush(waiting, (other.order, other))
 
     def place(self, new: list[Node]) -> None:
