@@ -28,7 +28,8 @@ def test_a_sound_run_says_so_and_what_was_not_checked(db):
 def test_a_failure_gets_its_party_and_its_fix_first(db):
     record(db, [gated(), gated()])
     assert opening(db).startswith(
-        "Tool calling does not work: all 2 turns failed. That is the stack's fault. The server said"
+        "Tool calling does not work: all 2 turns failed. That is the stack's fault. "
+        "The server refused those turns because"
     )
     record(db, [exchange(reply=calling("order_pizza")), exchange(request(model="good"))])
     assert "3 of 4 turns failed. The fault is the stack's in 2, the model's in 1." in opening(db)
@@ -128,7 +129,10 @@ def test_compare_suggests_the_group_for_a_models_name(sqlite_db):
 def test_rare_failures_are_not_mostly_working_when_no_call_ever_arrives(sqlite_db):
     record(
         sqlite_db,
-        [exchange(request(user("First")), error("Oops"), 500), *(exchange(reply=assistant("Hm.")) for _ in range(29))],
+        [
+            exchange(request(user("First")), error("Oops"), 500),
+            *(exchange(reply=assistant("Hm.")) for _ in range(29)),
+        ],
     )
     assert opening(sqlite_db).startswith("Tool calling does not work: 1 of 30 turns failed, and no other")
 

@@ -127,3 +127,12 @@ def test_swe_agents_older_files_are_tasks_by_their_names():
         Path(f"{name}.traj").write_text(json.dumps(log | {"run": name}))
     cli("import", "a__b-1.traj", "a__b-2.traj", "--run", "r")
     assert report("toolglass.db")["groups"][0]["delivered"]["episodes"] == 2
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_score_that_is_nan_is_no_reward(indent):
+    log = json.loads((LOGS / "inspect.json").read_text())
+    for sample in log["samples"]:
+        sample["scores"] = {"judge": {"value": float("nan")}}
+    Path("nan.json").write_text(json.dumps(log, indent=indent))
+    assert turns("nan.json") == [(name, None, turn, outcome) for name, _, turn, outcome in INSPECT]

@@ -1,5 +1,6 @@
 """Inspect's logs. Each sample is an episode, and each of its model events an exchange."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -90,7 +91,9 @@ def _capture(event: JsonObject, messages: list[JsonObject], attachments: JsonObj
 def _reward(sample: JsonObject) -> object:
     """The first scorer's, if that is a grade, a number or a truth value."""
     value = next((as_object(one).get("value") for one in as_object(sample.get("scores")).values()), None)
-    return _GRADES.get(value) if isinstance(value, str) else value if isinstance(value, int | float) else None
+    if isinstance(value, str):
+        return _GRADES.get(value)
+    return value if isinstance(value, int | float) and math.isfinite(value) else None
 
 
 def read_sample(sample: JsonObject, evaluation: JsonObject) -> LoggedEpisode:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from toolglass_adapters.wire.jsonio import JsonObject, loads
+from toolglass_adapters.wire.jsonio import JsonObject, load_as_python_does, loads
 
 MAX_LABEL = 200
 # Control characters, lone surrogates, and marks that break or reorder a line.
@@ -115,7 +115,8 @@ def json_records(lines: Iterable[str]) -> Iterator[tuple[int, JsonObject | Recor
         try:
             yield number, _undecodable(text) or _record(loads(text.removesuffix(",")))
         except ValueError as error:
-            yield number, RecordError(f"it is not JSON: {error}", text)
+            with_nan = load_as_python_does(text.removesuffix(",").encode())
+            yield number, with_nan or RecordError(f"it is not JSON: {error}", text)
 
 
 FORMATS = (

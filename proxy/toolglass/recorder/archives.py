@@ -11,7 +11,7 @@ import zstandard
 
 from toolglass.errors import ToolglassError
 from toolglass_adapters.formats.records import FORMATS, RecordError
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, load_as_python_does
 
 ZIP_MARK = b"PK\x03\x04"
 _MIB = 2**20
@@ -60,11 +60,13 @@ def samples_in(file: IO[bytes], path: Path) -> Iterator[tuple[int, JsonObject | 
         with zipfile.ZipFile(file) as archive:
             samples, start = _samples(archive, path), archive.NameToInfo.get("_journal/start.json")
             head = (
-                load_object(_read(archive, file, start)) if start and start.file_size < MEMBER_LIMIT else None
+                load_as_python_does(_read(archive, file, start))
+                if start and start.file_size < MEMBER_LIMIT
+                else None
             )
             evaluation = {"task": None} | as_object(as_object(head).get("eval"))
             for number, member in enumerate(samples, 1):
-                if sample := load_object(_read(archive, file, member)):
+                if sample := load_as_python_does(_read(archive, file, member)):
                     yield number, {"eval": evaluation, "samples": [sample]}
                 else:
                     yield number, RecordError(f"{member.filename} is not a JSON object")

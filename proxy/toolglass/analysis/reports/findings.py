@@ -99,6 +99,13 @@ def _share(fault: Fault) -> str:
     return "the only request" if fault.total == 1 else f"all {count(fault.total, 'request')}"
 
 
+def what_happened(cause: str, share: str) -> str:
+    """A sentence, without its capital. `share` says to which requests, as in "3 of 8 requests"."""
+    known, record = stacks.KNOWN_ERRORS.get(cause), record_of(cause)
+    happened = (record.finding or record.name + " in {share}").replace("{share}", share)
+    return happened + (f" because {known.signature.because}." if known else ".")
+
+
 def _with_repairs(message: str, fault: Fault) -> str:
     if not fault.count:
         avoided = f"Toolglass sent {count(fault.avoided, 'request')} by another channel"
@@ -116,11 +123,8 @@ def _with_repairs(message: str, fault: Fault) -> str:
 
 
 def _finding(fault: Fault, rule: str) -> Finding:
-    known, setup = stacks.KNOWN_ERRORS.get(fault.cause), fault.setup
-    record = record_of(fault.cause)
-    code = record.name
-    happened = (record.finding or code + " in {share}").replace("{share}", _share(fault))
-    message = f"{setup}: {happened}" + (f" because {known.signature.because}." if known else ".")
+    setup, record = fault.setup, record_of(fault.cause)
+    code, message = record.name, f"{setup}: {what_happened(fault.cause, _share(fault))}"
     ignored = rule == "paper" and code == FlagName.TOOLS_DROPPED
     if fault.count == fault.total and record.undefined_because and not (ignored or fault.produced):
         message += f" {record.undefined_because}, so fidelity is undefined, not 0%."

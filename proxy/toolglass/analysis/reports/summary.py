@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from toolglass.analysis.reports.findings import Finding, Setup
+from toolglass.analysis.reports.findings import Finding, Setup, what_happened
 from toolglass.analysis.reports.merging import merged
 from toolglass.util.text import capitalised, count
-from toolglass.verdicts.causes import meaning_of
 from toolglass_adapters.model.codes import Blame
 
 if TYPE_CHECKING:
@@ -133,14 +132,15 @@ def _with_failures(report: "Report", lost: int, turns: int) -> Summary:
     is_rare = lost < _MOSTLY * turns and not _wrong_against_gold(report.groups)[0]
     how = "does not work" if fails else "mostly works" if is_rare else "works only in part"
     none_came = ", and no other delivered a call" if fails and lost < turns else ""
-    findings, (first, *others) = report.findings, merged(report.findings)
-    cause = meaning_of(first.worst.cause)
-    if any(one.turns_lost for one in others):
-        cause = f"In {first.turns_lost:,}, {cause[0].lower()}{cause[1:]}"
+    findings, first = report.findings, merged(report.findings)[0]
+    share = "that turn" if lost == 1 else "those turns"
+    cause = what_happened(
+        first.worst.cause, share if first.turns_lost == lost else f"{first.turns_lost:,} of them"
+    )
     return Summary(
         "fails" if fails else "flawed",
         f"Tool calling {how}: {_of(lost, turns, 'turn')} failed{none_came}.",
-        [_whose(findings), cause, *_where(findings, report.turns_by_setup), *wrong],
+        [_whose(findings), capitalised(cause), *_where(findings, report.turns_by_setup), *wrong],
         first.worst.fix,
         None,
     )
