@@ -13,7 +13,7 @@ serve: .venv/runtime
 	$(BIN)/toolglass serve $(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 test-harnesses: .venv/harnesses
 	$(BIN)/pytest tests/harnesses $(ARGS)

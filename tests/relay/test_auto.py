@@ -8,11 +8,11 @@ from pathlib import Path
 import httpx
 import pytest
 
-import toolglass
 from tests.support import protocols, wire
 from tests.support.recorded_stack import RecordedStack
 from tests.support.running import Serve, cli, eventually, report, sql
 from tests.support.stack import Stack, tagged
+from tests.support.threaded import ThreadedProxy
 from tests.support.witnessed import ask, generations, with_tokens
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT, PROTOCOLS
@@ -29,7 +29,7 @@ def obeying(prompt):
 @contextmanager
 def auto(upstream, script, **settings):
     upstream.script = script
-    with toolglass.serve(upstream.url, db="t.db", channel="auto", **settings) as proxy:
+    with ThreadedProxy(upstream.url, db="t.db", channel="auto", **settings) as proxy:
         yield proxy
 
 

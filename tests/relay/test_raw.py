@@ -8,10 +8,10 @@ import ollama
 import openai
 import pytest
 
-import toolglass
 from tests.support import protocols, wire
 from tests.support.running import eventually
 from tests.support.stack import Stack, tagged
+from tests.support.threaded import ThreadedProxy
 from toolglass_adapters.protocols import PROTOCOLS
 
 SAID = "<think>Ping it.</think>\nOn it.\n" + tagged("ping", host=" db1", tries=2**53 + 1)
@@ -22,7 +22,7 @@ BY_NAME = {protocol.name: protocol for protocol in PROTOCOLS}
 @pytest.fixture
 def raw(upstream):
     upstream.script = Stack("llama.cpp", model=lambda _prompt: SAID)
-    with toolglass.serve(upstream.url, channel="raw") as proxy:
+    with ThreadedProxy(upstream.url, channel="raw") as proxy:
         yield proxy
 
 
@@ -119,5 +119,5 @@ def test_hanging_up_ends_the_completion(raw, upstream):
 
 def test_an_unknown_upstream_is_refused(upstream):
     upstream.script = Stack(None)
-    with toolglass.serve(upstream.url, channel="raw") as proxy:
+    with ThreadedProxy(upstream.url, channel="raw") as proxy:
         assert "no Ollama, llama.cpp, vLLM or SGLang" in post(proxy).text

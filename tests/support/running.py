@@ -91,6 +91,8 @@ class Serve:
     def __init__(self, db, folder, *options, config="version_lookup = false\n"):
         self.db, self._log = db, Path(folder) / f"serve-{time.monotonic_ns()}.log"
         (Path(folder) / "serve.toml").write_text(config)
+        if "://" not in str(db) and not Path(db).exists():
+            record(db)  # which spares its recorder the import of Alembic
         self.spool = Path(folder) / "spool" if "://" in str(db) else Path(f"{db}.spool")
         command = [sys.executable, "-m", "toolglass", "serve", "--db", db, "--port", 0, "--admin-port", 0]
         command += ["--config", Path(folder) / "serve.toml", "--spool-dir", self.spool, *options]

@@ -1,6 +1,6 @@
 import pytest
 
-import toolglass
+from tests.support.threaded import ThreadedProxy
 
 
 @pytest.fixture
@@ -8,8 +8,8 @@ def serve(upstream):
     """Starts a witness in front of `upstream`, once the test has given that its script."""
     started = []
 
-    def start(**settings):
-        started.append(toolglass.serve(upstream.url, **{"witness": True} | settings))
+    def start(starter=ThreadedProxy, **settings):
+        started.append(starter(upstream.url, **{"witness": True} | settings))
         return started[-1]
 
     yield start

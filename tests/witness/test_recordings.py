@@ -6,9 +6,9 @@ import httpx
 import openai
 import pytest
 
-import toolglass
 from tests.support import wire
 from tests.support.recorded_stack import FOLDER, RecordedStack
+from tests.support.threaded import ThreadedProxy
 from toolglass.verdicts.differences import same_text
 
 VARYING = {"id", "created", "timings", "usage"}
@@ -31,7 +31,7 @@ def events(body):
 def witnessed(upstream, name):
     """Each case of a recording, with the reply that the harness got and the stored exchange."""
     upstream.script = stack = RecordedStack(name)
-    with toolglass.serve(upstream.url, witness=True) as proxy, httpx.Client(trust_env=False) as client:
+    with ThreadedProxy(upstream.url, witness=True) as proxy, httpx.Client(trust_env=False) as client:
         replies = [client.post(proxy.url + wire.CHAT, json=case["request"]) for case in stack.cases.values()]
         return {
             case["id"]: (case, reply, proxy.show(reply.headers["x-toolglass-id"]))
@@ -77,7 +77,7 @@ def test_openais_sdk_sees_nothing_that_it_did_not_ask_for(upstream, name):
     upstream.script = stack = RecordedStack(name)
     whole, streamed = stack.cases["call-whole"], stack.cases["call-streamed"]
     with (
-        toolglass.serve(upstream.url, witness=True) as proxy,
+        ThreadedProxy(upstream.url, witness=True) as proxy,
         openai.OpenAI(base_url=proxy.base_url, api_key="none") as client,
     ):
         create = client.chat.completions.create
@@ -90,7 +90,7 @@ def test_a_client_that_asks_for_logprobs_keeps_them(upstream):
     upstream.script = stack = RecordedStack("ollama-right")
     case = stack.cases["call-whole"]
     with (
-        toolglass.serve(upstream.url, witness=True) as proxy,
+        ThreadedProxy(upstream.url, witness=True) as proxy,
         openai.OpenAI(base_url=proxy.base_url, api_key="none") as client,
     ):
         tokens = client.chat.completions.create(**case["request"], logprobs=True).choices[0].logprobs.content

@@ -6,6 +6,7 @@ import threading
 import httpx
 import pytest
 
+import toolglass
 from tests.support import wire
 from tests.support.running import eventually
 from tests.support.stack import tagged
@@ -67,7 +68,7 @@ def test_a_replay_is_pending_gives_way_to_a_live_request_and_has_a_deadline(upst
         return peer.wait_for_hang_up() and broken_off.set()
 
     upstream.script = llamacpp(chat)
-    proxy = serve(replay_timeout=3)
+    proxy = serve(toolglass.serve, replay_timeout=3)
     assert pending(proxy) == 0
     reply = ask(proxy, stream=True)
     assert began.wait(20)
