@@ -108,8 +108,8 @@ def prune(
     given = {"bodies": bodies, "verdicts": verdicts, "max_size": max_size}
     limits = {key: value for key, value in given.items() if value is not None}
     filters = filters_from(run, model, channel, since, until, **senders)
-    given = {"run": run, "model": model, "channel": channel, **senders}
-    if empty := [name for name, value in given.items() if value is not None and not value]:
+    chosen: dict[str, object] = {"run": run, "model": model, "channel": channel, **senders}
+    if empty := [name for name, value in chosen.items() if value is not None and not value]:
         raise ToolglassError(
             Option(empty[0]), " is empty, which would prune everything; leave it out for that"
         )

@@ -121,7 +121,7 @@ def _is_open_to_git(db: Path | None) -> bool:
     """Whether an agent's `git add -A` would take the record of its own prompts."""
     if db is None or not shutil.which("git"):
         return False
-    asked = ["git", "-C", db.parent, "check-ignore", "--quiet", "--no-index", db.name]
+    asked = ["git", "-C", str(db.parent), "check-ignore", "--quiet", "--no-index", db.name]
     return subprocess.run(asked, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 1
 
 
