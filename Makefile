@@ -4,7 +4,7 @@ INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --con
 # Python compiles each module when it is first imported, and keeps it: compiling them all doubles an install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo serve test test-harnesses soak lint live bench docs constraints
+.PHONY: demo serve test test-harnesses test-training soak lint live bench docs constraints
 
 demo: .venv/runtime
 	$(BIN)/toolglass demo
@@ -17,6 +17,9 @@ test: .venv/dev
 
 test-harnesses: .venv/harnesses
 	$(BIN)/pytest tests/harnesses $(ARGS)
+
+test-training: .venv/train
+	$(BIN)/pytest tests/fitting $(ARGS)
 
 soak: .venv/dev
 	$(BIN)/pytest --soak --verbose tests/faults tests/fuzz tests/store/test_migrations.py $(ARGS)
@@ -46,8 +49,8 @@ docs: .venv/runtime
 
 constraints:
 	rm -rf .venv-pins && $(PYTHON) -m venv .venv-pins
-	.venv-pins/bin/pip install --quiet --editable '.[dev,harnesses]'
-	.venv-pins/bin/pip freeze --exclude-editable > constraints.txt
+	.venv-pins/bin/pip install --quiet --editable '.[dev,harnesses,train]'
+	.venv-pins/bin/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
 	rm -rf .venv-pins
 
 $(BIN)/python:
@@ -67,6 +70,11 @@ $(BIN)/python:
 .venv/harnesses: .venv/dev
 	@echo "Installing the agent frameworks into .venv"
 	@$(BIN)/python $(INSTALL) --editable '.[harnesses]'
+	@touch $@
+
+.venv/train: .venv/dev
+	@echo "Installing PyTorch and Transformers into .venv"
+	@$(BIN)/python $(INSTALL) --editable '.[train]'
 	@touch $@
 
 .venv-bench/ready: pyproject.toml

@@ -48,6 +48,9 @@ if TYPE_CHECKING:
     from toolglass.service.proxy import Proxy, serve
     from toolglass.service.wrapping import WrapResult, wrap
     from toolglass.store.write.retention import Pruned
+    from toolglass.training.data.operations import SplitPart, SplitResult, generate, split
+    from toolglass.training.operation import TrainResult, train
+    from toolglass.training.scoring import TrainScore
     from toolglass.util.monitor import Monitor
     from toolglass.verdicts.facts import Facts
     from toolglass.verdicts.records import UNCHECKED, Flag, Unchecked
@@ -104,10 +107,14 @@ __all__ = [
     "RunResult",
     "SideRequest",
     "Signature",
+    "SplitPart",
+    "SplitResult",
     "Stack",
     "Store",
     "Summary",
     "ToolglassError",
+    "TrainResult",
+    "TrainScore",
     "Unchecked",
     "UpgradeResult",
     "Verdict",
@@ -117,6 +124,7 @@ __all__ = [
     "classify",
     "demo",
     "doctor",
+    "generate",
     "import_files",
     "json_form",
     "open",
@@ -124,7 +132,9 @@ __all__ = [
     "pollute",
     "run",
     "serve",
+    "split",
     "text_form",
+    "train",
     "upgrade",
     "wrap",
 ]
@@ -165,6 +175,9 @@ _NAMES_BY_MODULE = {
     "toolglass.service.proxy": ["serve", "Proxy"],
     "toolglass.service.wrapping": ["wrap", "WrapResult"],
     "toolglass.store.write.retention": ["Pruned"],
+    "toolglass.training.data.operations": ["generate", "split", "SplitResult", "SplitPart"],
+    "toolglass.training.operation": ["train", "TrainResult"],
+    "toolglass.training.scoring": ["TrainScore"],
     "toolglass.util.monitor": ["Monitor"],
     "toolglass.verdicts.facts": ["Facts"],
     "toolglass.verdicts.records": ["Flag", "UNCHECKED", "Unchecked"],

@@ -62,7 +62,7 @@ class IncompleteError(ToolglassError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped an operation that sends requests. All that was sent is stored."""
+    """Ctrl-C stopped an operation that sends requests, or trains. All that it had done is kept."""
 
     def __init__(self, result: Any = None) -> None:
         super().__init__()

@@ -28,6 +28,8 @@ class Gold:
     """In Chat Completions' form."""
     nested_choices: bool = False
     """As in BFCL: an object among the values lists the right values of each key, "" if optional."""
+    reply: str = ""
+    """Words that would be a right answer, where no call is. They are trained on, and never scored."""
 
     @cached_property
     def offered(self) -> dict[str, Tool]:

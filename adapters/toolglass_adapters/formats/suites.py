@@ -48,23 +48,37 @@ def read_gold_call(found: Any) -> GoldCall:
     return GoldCall(call["name"], values, optional, free)
 
 
-def _own_case(record: JsonObject, defined: dict[str, JsonObject]) -> Case:
-    calls, tools = lower_keys(as_object(required(record, "gold"))).get("calls"), record.get("tools") or []
-    tags, turn = record.get("tags") or {}, as_count(record.get("turn", 1))
-    if not isinstance(calls, list):
+def read_gold(record: JsonObject, defined: dict[str, JsonObject]) -> Gold:
+    """The `gold` and `tools` of a record. `defined` has the tools that may be given by name."""
+    gold, tools = lower_keys(as_object(required(record, "gold"))), record.get("tools") or []
+    if not isinstance(gold.get("calls"), list):
         raise RecordError('gold must be {"calls": [...]}, with an empty list when no call is right')
-    if not isinstance(tools, list) or not isinstance(tags, dict) or not turn:
-        raise RecordError("tools must be a list, tags an object, and turn a whole number from 1")
-    nested = lower_keys(record["gold"]).get("nested_choices") is True
-    gold = Gold([read_gold_call(call) for call in calls], [_tool(spec, defined) for spec in tools], nested)
+    if not isinstance(tools, list):
+        raise RecordError("tools must be a list")
+    return Gold(
+        [read_gold_call(call) for call in gold["calls"]],
+        [_tool(spec, defined) for spec in tools],
+        gold.get("nested_choices") is True,
+        as_text(gold.get("reply")),
+    )
+
+
+def _own_case(record: JsonObject, defined: dict[str, JsonObject]) -> Case:
+    gold = read_gold(record, defined)
+    tags, turn = record.get("tags") or {}, as_count(record.get("turn", 1))
+    if not isinstance(tags, dict) or not turn:
+        raise RecordError("tags must be an object, and turn a whole number from 1")
     named = {key: value if isinstance(value, str) else dumps(value).decode() for key, value in tags.items()}
     return Case(required_label(record, "id"), required(record, "messages"), gold, named, turn)
 
 
-def _checked(case: Case) -> Case:
-    messages: Any = case.messages
+def check_messages(messages: Any, key: str) -> None:
     if not messages or not isinstance(messages, list) or not all("role" in as_object(m) for m in messages):
-        raise RecordError("messages must be a list of objects that each have a role")
+        raise RecordError(f"{key} must be a list of objects that each have a role")
+
+
+def _checked(case: Case) -> Case:
+    check_messages(case.messages, "messages")
     return check_gold(case)
 
 
@@ -114,8 +128,9 @@ def _written_call(call: GoldCall) -> JsonObject:
 
 
 def write_gold(gold: Gold) -> JsonObject:
-    nested = {"nested_choices": True} if gold.nested_choices else {}
-    return {"calls": [_written_call(call) for call in gold.calls], **nested}
+    more = {"nested_choices": gold.nested_choices, "reply": gold.reply}
+    calls = [_written_call(call) for call in gold.calls]
+    return {"calls": calls, **{key: value for key, value in more.items() if value}}
 
 
 def write_case(case: Case) -> JsonObject:

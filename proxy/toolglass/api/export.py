@@ -21,7 +21,7 @@ from toolglass.store.query.triples import paired_views
 from toolglass.util import parsing
 from toolglass.util.extras import needing_extra
 from toolglass.util.files import Output, destination
-from toolglass.util.jsonout import as_json, plain
+from toolglass.util.jsonout import plain, write_lines
 from toolglass.util.monitor import SILENT, Monitor, counted
 from toolglass.util.parsing import OneOrMore, When
 from toolglass.util.tables import write_csv
@@ -45,10 +45,6 @@ class ExportResult:
     """How many exchanges, or triples."""
     warnings: list[str]
     """What the file leaves out."""
-
-
-def _write_lines(file: IO[bytes], records: Iterable[JsonObject]) -> None:
-    file.writelines(as_json(record, None).encode() + b"\n" for record in records)
 
 
 def _write_csv(file: IO[bytes], columns: list[str], batches: Iterable[list[JsonObject]]) -> None:
@@ -75,7 +71,7 @@ def _export_triples(database: Database, filters: Filters, output: Output, monito
     if not (pairs := paired_views(database, filters)):
         raise ToolglassError("no polluted case has its oracle view here; run a suite that `pollute` wrote")
     with destination(output) as file:
-        _write_lines(
+        write_lines(
             file, chain.from_iterable(counted(monitor, "Exporting", len(pairs), triples(database, pairs)))
         )
     return ExportResult("triples", len(pairs), [])
@@ -140,7 +136,7 @@ def export(
         with destination(output) as file:
             if chosen == "jsonl":
                 batches = counted(monitor, "Exporting", len(ids), in_batches(database, ids))
-                _write_lines(file, _captures(database, filters, batches))
+                write_lines(file, _captures(database, filters, batches))
             else:
                 write = _write_csv if chosen == "csv" else _write_parquet
                 write(

@@ -8,20 +8,20 @@ from toolglass.store.query.gold import stored_gold
 from toolglass.store.query.triples import Views
 from toolglass.util.batches import batched
 from toolglass.verdicts.facts import facts_of
-from toolglass_adapters.formats.suites import write_gold
+from toolglass_adapters.formats.triples import Triple, write_triple
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.protocols.chat.writing import write_request
 from toolglass_adapters.wire.codings import decode_body
-from toolglass_adapters.wire.jsonio import JsonObject, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, as_objects, load_object
 
 _BATCH = 50
 
 
-def _messages(exchange: Exchange) -> object:
+def _messages(exchange: Exchange) -> list[JsonObject]:
     facts = facts_of(exchange)
     sent = load_object(decode_body(exchange.request_body, exchange.request_headers)) or {}
-    return (sent if facts.protocol is CHAT else write_request(facts.request)).get("messages")
+    return as_objects((sent if facts.protocol is CHAT else write_request(facts.request)).get("messages"))
 
 
 def triples(database: Database, pairs: Sequence[Views]) -> Iterator[list[JsonObject]]:
@@ -31,14 +31,15 @@ def triples(database: Database, pairs: Sequence[Views]) -> Iterator[list[JsonObj
             messages = {one.id: _messages(one) for one in load_exchanges(connection, ids)}
             gold = stored_gold(connection, ids, {})
         yield [
-            {
-                "id": gold[one.polluted_id].case_id,
-                "pair": one.pair,
-                "intervention": one.intervention,
-                "tools": gold[one.polluted_id].gold.tools,
-                "polluted": messages[one.polluted_id],
-                "oracle": messages[one.oracle_id],
-                "gold": write_gold(gold[one.polluted_id].gold),
-            }
+            write_triple(
+                Triple(
+                    gold[one.polluted_id].case_id,
+                    one.pair,
+                    one.intervention,
+                    messages[one.polluted_id],
+                    messages[one.oracle_id],
+                    gold[one.polluted_id].gold,
+                )
+            )
             for one in batch
         ]

@@ -21,7 +21,7 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def sent(
     operation: Callable[[], T], show: Callable[[T], None], resume: Callable[[T], str] | None = None
 ) -> T:
-    """Runs an operation that sends requests, and shows its result even if it got only part of the way.
+    """Runs a long operation, and shows its result even if it got only part of the way.
 
     SIGTERM stops it as Ctrl-C does. `resume` words the advice for then.
     """

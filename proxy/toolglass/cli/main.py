@@ -23,6 +23,7 @@ from toolglass.cli.commands import (
     doctor,
     explain,
     export,
+    generate,
     import_,
     label,
     plugins,
@@ -32,8 +33,10 @@ from toolglass.cli.commands import (
     run,
     serve,
     show,
+    split,
     sql,
     tail,
+    train,
     wrap,
 )
 from toolglass.cli.options import as_flag
@@ -58,6 +61,9 @@ app.command()(run.run)
 app.command()(label.label)
 app.command()(pollute.pollute)
 app.command()(check.check)
+app.command()(generate.generate)
+app.command()(split.split)
+app.command()(train.train)
 app.command("import")(import_.import_)
 app.command()(export.export)
 app.command()(plugins.plugins)

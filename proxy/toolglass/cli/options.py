@@ -54,7 +54,7 @@ RateOption = Annotated[
     typer.Option(
         "--rate",
         metavar="RATE",
-        help="call_validity, fidelity, fidelity_floor, delivered, tcr, ocr, bta or success.  "
+        help="call_validity, fidelity, fidelity_floor, delivered, tcr, ocr, bta, success or flip_rate.  "
         "[default: tcr or success if both sides have it, or else delivered]",
     ),
 ]
@@ -65,6 +65,8 @@ Strata = Annotated[
 OutputFile = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: standard output]")
 ]
+Suite = Annotated[str, typer.Argument(metavar="SUITE", help="A suite, BFCL or When2Call file, or `basics`.")]
+FileSeed = Annotated[int, typer.Option(min=0, help="The same seed writes the same cases.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Only the first so many cases of a suite.")]
 By = Annotated[
     str,

@@ -11,6 +11,8 @@ from toolglass.util.monitor import Advance, Monitor
 from toolglass.util.text import printable
 
 _LOG_EVERY_S = 5
+_ESTIMATE_OVER_S = 3600
+"""A step of training can take longer than the half minute over which rich would estimate."""
 
 
 def note(message: str) -> None:
@@ -28,19 +30,33 @@ def _bar(task: str, total: int) -> Iterator[Advance]:
         TaskProgressColumn(),
         TimeRemainingColumn(),
     )
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Progress(
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        speed_estimate_period=_ESTIMATE_OVER_S,
+    ) as bar:
         shown = bar.add_task(printable(task), total=total or None)
         yield lambda done: bar.update(shown, completed=done)
 
 
+def time_left(spent_s: float, done: int, total: int) -> str:
+    """Words for the end of a line of progress, or none when there is less than a minute to go."""
+    hours, minutes = divmod(int(spent_s * (total - done) / done / 60) if 0 < done < total else 0, 60)
+    return (
+        f", about {hours} h {minutes} min left" if hours else f", about {minutes} min left" if minutes else ""
+    )
+
+
 def _logging(task: str, total: int) -> Advance:
-    logged = time.monotonic()
+    started = logged = time.monotonic()
 
     def log(done: int) -> None:
         nonlocal logged
         if total and time.monotonic() - logged >= _LOG_EVERY_S:
             logged = time.monotonic()
-            note(f"{task}: {done / total:.0%}")
+            note(f"{task}: {done / total:.0%}{time_left(logged - started, done, total)}")
 
     return log
 

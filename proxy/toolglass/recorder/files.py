@@ -19,6 +19,7 @@ from toolglass_adapters.formats import bfcl, rewards
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.formats.records import RecordError, encoding_of, json_records
 from toolglass_adapters.formats.suites import read_cases
+from toolglass_adapters.formats.triples import SuiteLineError, Triple, read_triples
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 log = logging.getLogger(__name__)
@@ -104,6 +105,24 @@ def load_suite(path: Path, answers: Path | None, on_bad_line: OnBadLine) -> list
     if not cases:
         raise ToolglassError(f"{path} holds no case that can be used")
     return cases
+
+
+def load_triples(path: Path, on_bad_line: OnBadLine) -> list[Triple]:
+    """The good triples. Raises if there is none."""
+    triples: list[Triple] = []
+    with open_text(path) as file:
+        for line, triple in read_triples(json_records(file.lines)):
+            if isinstance(triple, SuiteLineError) and not triples:
+                raise ToolglassError(
+                    f"{path} is a suite; `pollute` writes its triples, given ", Option("format", "triples")
+                )
+            if isinstance(triple, RecordError):
+                on_bad_line(line, str(triple))
+            else:
+                triples.append(triple)
+    if not triples:
+        raise ToolglassError(f"{path} holds no triple that can be used")
+    return triples
 
 
 def load_rewards(path: Path, on_bad_line: OnBadLine) -> list[tuple[int, rewards.Reward]] | None:

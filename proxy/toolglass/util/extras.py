@@ -13,5 +13,6 @@ def needing_extra(extra: str, feature: str, package: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise MissingExtraError(
-            f"{feature} needs {package}: install Toolglass with its `{extra}` extra"
+            f"{feature} needs {package}: install Toolglass with its `{extra}` extra, toolglass[{extra}], "
+            f"as by `pip install '.[{extra}]'` in its clone"
         ) from error

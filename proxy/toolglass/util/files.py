@@ -43,6 +43,13 @@ def destination(output: Output, source: Path | None = None) -> Iterator[IO[bytes
             draft.unlink(missing_ok=True)
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ToolglassError(f"cannot make the folder {path}: {error.strerror}") from error
+
+
 def flattened(given: Iterable[FilePath | Sequence[FilePath]]) -> list[str]:
     """The paths of `*arguments`, each of which may be a list of them."""
     lists = ([one] if isinstance(one, str | os.PathLike) else one for one in given)

@@ -2,9 +2,10 @@
 
 import json
 import math
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import IO, Any
 
 from toolglass.util import clock
 from toolglass.util.text import inert_json
@@ -25,3 +26,7 @@ def plain(value: Any) -> Any:
 
 def as_json(value: Any, indent: int | None = 2) -> str:
     return inert_json(json.dumps(value, indent=indent, ensure_ascii=False, default=plain))
+
+
+def write_lines(file: IO[bytes], records: Iterable[Any]) -> None:
+    file.writelines(as_json(record, None).encode() + b"\n" for record in records)

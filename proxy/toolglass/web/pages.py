@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from toolglass.analysis.compare.pairing import ALL_RATES
+from toolglass.analysis.compare.pairing import COMPARED_RATES
 from toolglass.api import browse
 from toolglass.util import clock
 from toolglass.util.text import storable
@@ -20,7 +20,7 @@ from toolglass_adapters.wire.jsonio import JsonObject
 
 router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
 
-_CHOICES = {"outcome": NAMES, "flag": FLAGS, "blame": BLAMES, "rate": ALL_RATES}
+_CHOICES = {"outcome": NAMES, "flag": FLAGS, "blame": BLAMES, "rate": COMPARED_RATES}
 _TURNS_LISTED = 100
 _WITH_FORMS = ("overview", "exchanges", "episodes", "scores", "compare", "review")
 

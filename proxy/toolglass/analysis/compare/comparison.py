@@ -14,7 +14,7 @@ from toolglass.util.text import count
 from toolglass_adapters.wire.jsonio import JsonObject
 
 _FACTORS = {"model": "model", "stack": "stack", "stack_version": "version", "channel": "channel"}
-_MAIN_RATES = ("tcr", "success", "ocr", "bta", RATE)
+_MAIN_RATES = ("tcr", "success", "ocr", "bta", "flip_rate", RATE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,9 +146,9 @@ class Comparison:
 def gain_sign(rate: str) -> int:
     """1 if more of a rate is better, and -1 if less is.
 
-    OCR counts unwanted calls, so there less is better.
+    OCR counts unwanted calls, and the flip rate answers that went wrong, so there less is better.
     """
-    return -1 if rate == "ocr" else 1
+    return -1 if rate in ("ocr", "flip_rate") else 1
 
 
 def _answer(rate: str, measure: Measure, margin: float) -> Answer:
@@ -180,6 +180,10 @@ def _unpaired_measure(a: Sequence[Row], b: Sequence[Row], rate: str) -> Measure 
 
 
 def _measure(a: Sequence[Row], b: Sequence[Row], pairs: Sequence[Pair] | None, rate: str) -> Measure | None:
+    if rate == "flip_rate":  # a pair counts only where both sides had the original right
+        a, b = pairing.able_to_flip(a), pairing.able_to_flip(b)
+        ids = {row.id for row in (*a, *b)}
+        pairs = pairs and [pair.among(ids) for pair in pairs]
     if rate != "bta":
         return _unpaired_measure(a, b, rate) if pairs is None else _paired_measure(pairs, rate)
     tcr, ocr = _measure(a, b, pairs, "tcr"), _measure(a, b, pairs, "ocr")

@@ -1,7 +1,7 @@
 """Pairs the turns of two sides, and clusters the pairs into independent units."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from statistics import fmean
@@ -9,12 +9,14 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.analysis.reports.accuracy import SUCCESS
 from toolglass.analysis.reports.findings import Setup
+from toolglass.analysis.reports.flips import after_a_right_original
 from toolglass.analysis.reports.rates import RATES, TurnClass, hits_of
 from toolglass.errors import ToolglassError
 
 PairedBy: TypeAlias = Literal["request", "case"]
 TURN_RATES = (*RATES, "tcr", "ocr")
 ALL_RATES = (*TURN_RATES, "bta", "success")
+COMPARED_RATES = (*ALL_RATES, "flip_rate")
 
 
 class Row(NamedTuple):
@@ -29,6 +31,7 @@ class Row(NamedTuple):
     case: str | None
     family: str | None
     """Its case's original, if that is one of several views, or else its case."""
+    view: str | None
     suite: str | None
     group: str | None
     """Its stratum, for a decision from part of a run."""
@@ -49,9 +52,17 @@ def hit_of(row: Row, rate: str) -> bool | None:
         return hits_of(row.kind, "default").get(rate)
     if rate == "success":
         return None if row.reward is None else row.reward >= SUCCESS
+    if rate == "flip_rate":  # of rows that `able_to_flip` gave
+        return not row.correct
     if row.correct is None or not row.kind.is_turn or row.expects_call != (rate == "tcr"):
         return None
     return row.correct == (rate == "tcr")
+
+
+def able_to_flip(rows: Iterable[Row]) -> list[Row]:
+    """The answered polluted turns of the cases whose original was answered rightly."""
+    later = after_a_right_original([row for row in rows if row.kind.is_turn])
+    return [row for row in later if row.view == "polluted"]
 
 
 def value_of(rows: Iterable[Row], rate: str) -> float | None:
@@ -91,6 +102,9 @@ class Pair:
     @property
     def whole(self) -> bool:
         return bool(self.a and self.b)
+
+    def among(self, ids: Collection[str]) -> "Pair":
+        return Pair(self.unit, *([row for row in side if row.id in ids] for side in (self.a, self.b)))
 
     def transitions(self) -> Iterator[tuple[Row, Row]]:
         """Each turn of one side with its turn of the other.

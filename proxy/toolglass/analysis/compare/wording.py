@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from toolglass.analysis.compare.comparison import Comparison
+from toolglass.analysis.compare.comparison import Comparison, gain_sign
 from toolglass.analysis.compare.pairing import ChangedCase
 from toolglass.analysis.stats.format import difference_words, points
 from toolglass.util.text import count, first_few
@@ -53,7 +53,7 @@ def comparison_lines(found: Comparison) -> Iterator[tuple[str, str]]:
     for label, name, mean, setups in zip("AB", found.names, means, found.setups, strict=True):
         yield label, f"{name}: {mean}{first_few(setups, 3, '; ')}"
     if measure:
-        direction = ", where less is better" if found.rate == "ocr" else ""
+        direction = ", where less is better" if gain_sign(found.rate) < 0 else ""
         yield "B - A", difference_words(measure.difference) + direction
     for other in found.others:
         sides = f"{points(other.measure.a)}% and {points(other.measure.b)}%"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from toolglass.analysis.reports.accuracy import Balanced, CaseRate, Scored, accuracy_of
 from toolglass.analysis.reports.rates import Rate, rate_over
@@ -26,6 +26,18 @@ class CaseTurn(NamedTuple):
     cause: str | None
 
 
+class _Answered(Protocol):
+    @property
+    def family(self) -> str | None: ...
+    @property
+    def view(self) -> str | None: ...
+    @property
+    def correct(self) -> bool | None: ...
+
+
+T = TypeVar("T", bound=_Answered)
+
+
 @dataclass(frozen=True, slots=True)
 class View:
     tcr: CaseRate | None
@@ -41,12 +53,12 @@ class Pollution:
     interventions: dict[str, Rate | None]
 
 
-def after_a_right_original(turns: Sequence[CaseTurn]) -> Iterator[CaseTurn]:
+def after_a_right_original(turns: Sequence[T]) -> Iterator[T]:
     """The other answered turns of each case whose first answer to the original was right.
 
     Taking the first, and not any, selects the same cases for a polluted view as for a plain repeat.
     """
-    first: dict[str, CaseTurn] = {}
+    first: dict[str | None, T] = {}
     for turn in turns:
         if turn.view == "original" and turn.correct is not None:
             first.setdefault(turn.family, turn)

@@ -1,4 +1,5 @@
 import sys
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -11,14 +12,23 @@ from toolglass.util import defaults
 from toolglass.util.text import count
 
 
+class PolluteFormat(StrEnum):
+    SUITE = "suite"
+    TRIPLES = "triples"
+
+
 def pollute(
-    suite: Annotated[
-        str, typer.Argument(metavar="SUITE", help="A suite, BFCL or When2Call file, or `basics`.")
-    ],
+    suite: options.Suite,
     path: options.OutputFile = None,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed writes the same file.")] = defaults.SEED,
+    output: Annotated[
+        PolluteFormat, typer.Option("--format", help="A suite for `run`, or triples for `train`.")
+    ] = PolluteFormat.SUITE,
+    seed: options.FileSeed = defaults.SEED,
     intervention: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this intervention. Repeatable.")
+    ] = None,
+    per_case: Annotated[
+        int | None, typer.Option(min=1, help="At most so many polluted copies of a case, chosen by the seed.")
     ] = None,
     limit: options.Limit = None,
     answers: options.Answers = None,
@@ -29,12 +39,17 @@ def pollute(
         path or sys.stdout.buffer,
         seed=seed,
         intervention=intervention,
+        per_case=per_case,
+        format=output.value,
         limit=limit,
         answers=answers,
         monitor=TERMINAL,
     )
-    polluted = count(sum(done.polluted.values()), "polluted case")
-    note(f"Wrote {count(done.originals, 'original')}, as many oracles, and {polluted}:")
+    polluted, originals = sum(done.polluted.values()), count(done.originals, "original")
+    if output is PolluteFormat.TRIPLES:
+        note(f"Wrote {count(polluted, 'triple')}, from {originals}:")
+    else:
+        note(f"Wrote {originals}, as many oracles, and {count(polluted, 'polluted case')}:")
     for name, number in done.polluted.items():
         note(f"{number:>9,}  {name}")
     exit_for_bad_cases(done.bad_lines)

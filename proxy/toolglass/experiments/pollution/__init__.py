@@ -1,6 +1,6 @@
 """Misleading history for any suite, modelled on ContextPollute-Bench (arXiv 2608.06057)."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from random import Random
@@ -9,9 +9,10 @@ from toolglass.experiments.pollution.interventions import INTERVENTIONS, Scene
 from toolglass.experiments.pollution.oracle import oracle_messages
 from toolglass.experiments.pollution.values import UnfitError
 from toolglass_adapters.formats.gold import Case
+from toolglass_adapters.formats.triples import Triple
 from toolglass_adapters.wire.jsonio import JsonObject
 
-__all__ = ["INTERVENTIONS", "views_of"]
+__all__ = ["INTERVENTIONS", "triples_of", "views_of"]
 
 _LONGEST_STEM = 160
 
@@ -26,12 +27,8 @@ def _view(case: Case, messages: list[JsonObject], view: str, intervention: str |
     return replace(case, id=name, messages=messages, tags=tags)
 
 
-def views_of(case: Case, seed: int, chosen: Collection[str] = INTERVENTIONS.keys()) -> Iterator[Case]:
-    """A case as it is, polluted in each way that fits, and as its oracle.
-
-    New turns go before the case's own, which therefore keep their meaning and have the last word.
-    """
-    yield _view(case, case.messages, "original")
+def _polluted_views(case: Case, seed: int, chosen: Collection[str]) -> Iterator[Case]:
+    """New turns go before the case's own, which therefore keep their meaning and have the last word."""
     start = next((n for n, message in enumerate(case.messages) if message["role"] == "user"), None)
     for name, intervention in INTERVENTIONS.items():
         if name in chosen and start is not None and intervention.for_calls == bool(case.gold.calls):
@@ -42,4 +39,22 @@ def views_of(case: Case, seed: int, chosen: Collection[str] = INTERVENTIONS.keys
             yield _view(
                 case, [*case.messages[:start], *scene.messages, *case.messages[start:]], "polluted", name
             )
-    yield _view(case, oracle_messages(case), "oracle")
+
+
+def views_of(
+    case: Case, seed: int, chosen: Collection[str] = INTERVENTIONS.keys(), most: int | None = None
+) -> list[Case]:
+    """A case as it is, polluted in each way that fits or in a sample of `most` of them, and as its oracle."""
+    polluted = list(_polluted_views(case, seed, chosen))
+    if most is not None and len(polluted) > most:
+        polluted = Random(f"{seed} {case.id}").sample(polluted, most)
+    return [_view(case, case.messages, "original"), *polluted, _view(case, oracle_messages(case), "oracle")]
+
+
+def triples_of(views: Sequence[Case]) -> list[Triple]:
+    """A triple for each polluted view among those that `views_of` gave."""
+    original, *polluted, oracle = views
+    return [
+        Triple(view.id, original.id, view.tags["intervention"], view.messages, oracle.messages, view.gold)
+        for view in polluted
+    ]

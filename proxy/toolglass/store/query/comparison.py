@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, and_, func
 
 from toolglass.analysis.compare.comparison import Comparison, compare
-from toolglass.analysis.compare.pairing import Row, checked_rate
+from toolglass.analysis.compare.pairing import COMPARED_RATES, Row, checked_rate
 from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports.findings import Setup
 from toolglass.analysis.reports.gaps import gap_warnings
@@ -28,8 +28,8 @@ _ORIGINAL = exchanges.alias("original")
 
 
 def _query(strata: str) -> Select[Any]:
-    grouping = Grouping(["case", "tag:pair", "suite", strata], Filters())
-    case, pair, suite, group = grouping.columns
+    grouping = Grouping(["case", "tag:pair", "tag:view", "suite", strata], Filters())
+    case, pair, view, suite, group = grouping.columns
     case = func.coalesce(case, rewards.c.task)
     place = (
         E.id,
@@ -37,7 +37,8 @@ def _query(strata: str) -> Select[Any]:
         *(func.coalesce(_ORIGINAL.c[name], E[name]) for name in ("episode_id", "turn")),
     )
     columns = (
-        *(*place, case, func.coalesce(pair, case), suite, group, E.upstream, func.coalesce(E.arrival, 0)),
+        *(*place, case, func.coalesce(pair, case), view, suite, group),
+        *(E.upstream, func.coalesce(E.arrival, 0)),
         *(E.status, scores.c.expects_call, scores.c.correct, rewards.c.reward),
         *(E.stack, E.stack_version, E.model, E.channel),
         *(E.outcome, E.retried, *(E[name] for name in RateFacts._fields)),
@@ -50,11 +51,11 @@ def _query(strata: str) -> Select[Any]:
 def _rows(connection: Connection, condition: ColumnElement[bool], strata: str = STRATA) -> list[Row]:
     rows, setups = [], dict[Setup, Setup]()
     for found in map(tuple, connection.execute(_query(strata).where(condition, E.counted == 1))):
-        status, expects, correct, reward = found[10:14]
-        setup, kind = Setup(*found[14:18]), turn_class_of(*found[18:])
+        status, expects, correct, reward = found[11:15]
+        setup, kind = Setup(*found[15:19]), turn_class_of(*found[19:])
         gold = [None if value is None else bool(value) for value in (expects, correct)]
         described = is_answer(kind.outcome, status), setups.setdefault(setup, setup), kind
-        rows.append(Row._make((*found[:10], *described, *gold, reward)))
+        rows.append(Row._make((*found[:11], *described, *gold, reward)))
     return rows
 
 
@@ -100,7 +101,8 @@ def build_comparison(
         repeat, changes = _same_setup_replays(connection, first), cautions_about(connection, first, second)
     if shared := {row.id for row in a}.intersection(row.id for row in b):
         raise ToolglassError(f"{first.text!r} and {second.text!r} share exchanges, such as {min(shared)}")
-    found = compare((first.text, second.text), a, b, rate and checked_rate(rate), margin, budget, repeat)
+    rate = rate and checked_rate(rate, COMPARED_RATES)
+    found = compare((first.text, second.text), a, b, rate, margin, budget, repeat)
     found.cautions += changes
     if budget and not found.paired_by:
         raise ToolglassError(Option("budget"), " needs sides that share cases or replayed requests")

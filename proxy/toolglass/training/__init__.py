@@ -1,0 +1,1 @@
+"""Training data and training. Only the modules of `fitting` need PyTorch."""

@@ -1,0 +1,105 @@
+"""A training run, from loading the models to saving the result."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch.nn import Module
+
+from toolglass.errors import Option, ToolglassError
+from toolglass.training.fitting.examples import Encoder, Example
+from toolglass.training.fitting.measuring import measure
+from toolglass.training.fitting.methods import Losses, opd_losses, sft_losses
+from toolglass.training.fitting.models import Teacher, load_student, load_teacher
+from toolglass.training.fitting.saving import save_model
+from toolglass.training.fitting.trainer import Trainer
+from toolglass.training.folder import CHECKPOINT, Record, write_record
+from toolglass.training.scoring import teacher_warning
+from toolglass.util.monitor import Monitor
+
+
+@contextmanager
+def accelerating(batch_size: int) -> Iterator[Accelerator]:
+    """Takes the GPU if there is one, and joins the other processes of `accelerate launch`."""
+    # A mixture of experts leaves some weights unused by each case.
+    unused = DistributedDataParallelKwargs(find_unused_parameters=True)
+    accelerator = Accelerator(cpu=not torch.accelerator.is_available(), kwargs_handlers=[unused])
+    if batch_size % accelerator.num_processes:
+        raise ToolglassError(
+            Option("batch_size"), f" must be a multiple of the {accelerator.num_processes} processes"
+        )
+    try:
+        yield accelerator
+    except torch.OutOfMemoryError as error:
+        raise ToolglassError(
+            "the GPU ran out of memory; start again in a new folder, with a lower ",
+            *(Option("batch_size"), " or ", Option("max_length")),
+        ) from error
+    accelerator.wait_for_everyone()
+    accelerator.end_training()
+
+
+class Run:
+    def __init__(
+        self, record: Record, folder: Path, encoder: Encoder, accelerator: Accelerator, monitor: Monitor
+    ) -> None:
+        self._record, self._recipe, self._folder = record, record.recipe, folder
+        self._template, self._accelerator, self._monitor = encoder.student, accelerator, monitor
+        self._student = load_student(encoder.student, self._recipe, accelerator.device)
+        self._teacher: Teacher | None = None
+        self._losses: Losses = sft_losses
+        if encoder.teacher:
+            self._teacher = load_teacher(encoder.teacher, self._recipe, self._student, accelerator.device)
+            self._losses = partial(
+                opd_losses, self._student, self._template, self._teacher, self._recipe.max_tokens
+            )
+
+    def _write_record(self) -> None:
+        if self._accelerator.is_main_process:
+            write_record(self._folder, self._record)
+
+    def _measure(self, who: str, model: Module, examples: Sequence[Example]) -> None:
+        """Unless the record has it from before the run was stopped."""
+        if who in self._record.scores:
+            return
+        teacher = self._teacher if who == "teacher" else None
+        cases = [(one.oracle_prompt if teacher else one.prompt, one.triple.gold) for one in examples]
+        template = teacher.template if teacher else self._template
+        with self._monitor.progress(f"Measuring the {who} model", len(cases)) as advance:
+            score = measure(model, template, cases, self._recipe, self._accelerator, advance)
+        self._record.scores[who] = score
+        self._write_record()
+        view = "oracle" if teacher else "polluted"
+        self._monitor.note(f"On the {view} view, the {who} model has {score.right} of {score.cases} right.")
+
+    def _measure_the_start(self, examples: Sequence[Example]) -> None:
+        self._measure("student", self._student, examples)
+        if self._teacher:
+            with self._teacher.frozen() as model:
+                self._measure("teacher", model, examples)
+            if warning := teacher_warning(self._record.scores):
+                self._monitor.note(warning)
+
+    def train(self, examples: Sequence[Example], checked: Sequence[Example], *, is_validation: bool) -> None:
+        """`checked` are the examples to measure on. Only held-out ones say anything of the trained model."""
+        self._accelerator.wait_for_everyone()  # all have read the folder before one writes to it
+        self._write_record()
+        checkpoint = self._folder / CHECKPOINT
+        if checked and not checkpoint.exists():
+            self._measure_the_start(checked)
+        trainer = Trainer(self._student, self._recipe, self._accelerator, checkpoint)
+        self._record.losses = trainer.losses
+        if trainer.losses:
+            self._monitor.note(f"Resuming after step {len(trainer.losses):,}.")
+        trainer.run(examples, self._losses, self._monitor)
+        if checked and is_validation:
+            self._measure("trained", self._student, checked)
+        if self._accelerator.is_main_process:
+            save_model(self._student, self._template, self._folder)
+        self._record.finished = True
+        self._write_record()
+        if self._accelerator.is_main_process:
+            checkpoint.unlink()

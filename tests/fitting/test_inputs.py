@@ -1,0 +1,132 @@
+"""What `train` refuses, skips and warns of."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import toolglass
+from tests.support import wire
+from tests.support.running import cli
+from tests.support.suites import case, write_lines
+from tests.support.tiny_model import CALLS_PART, TEMPLATE, TOOLS_PART, TRIPLES, make_model, triple
+
+
+def command(model, *options, file="triples.jsonl"):
+    quick = ["--steps", 1, "--batch-size", 2, "--max-tokens", 4, "--check-cases", 0]
+    return cli("train", file, "--model", model, "--output", "out", *quick, *options)
+
+
+@pytest.mark.parametrize(
+    ("template", "method", "words"),
+    [
+        (TEMPLATE.replace(TOOLS_PART, ""), "opd", "leaves the tools out of the prompt"),
+        (TEMPLATE.replace(CALLS_PART, ""), "sft", "leaves calls of the tools out of a reply"),
+        (None, "opd", "has no chat template"),
+        (
+            "{{ raise_exception('Roles must alternate') }}",
+            "opd",
+            "4 because the chat template of m fails: Roles",
+        ),
+    ],
+    ids=["tools", "calls", "none", "raises"],
+)
+def test_a_template_that_cannot_serve_is_refused(triples, template, method, words):
+    assert command(make_model("m", template=template), "--method", method).fails_with(words)
+    assert not Path("out").exists()
+
+
+def test_a_teacher_with_another_vocabulary_is_refused(model, triples):
+    ran = command(model, "--teacher", make_model("other", words=300))
+    assert ran.fails_with("--teacher other has another vocabulary", "300 and")
+
+
+def test_a_model_that_is_not_there_is_named(triples):
+    assert command("./nowhere").fails_with("--model ./nowhere is no Transformers model")
+
+
+def test_what_cannot_be_used_is_skipped_and_counted(train):
+    image = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}
+    free = {"calls": [{"name": "ping", "any": ["host"]}]}
+    odd = [triple(300), triple(301), triple(5, polluted=[image]), triple(6, gold=free)]
+    odd += [triple(7, oracle=[wire.user("very " * 300)]), triple(8, polluted=[wire.user("\ud83d")])]
+    file = write_lines(Path("odd.jsonl"), TRIPLES + odd)
+    too_long = "the prompt and its reply are too long for a context of 256 tokens"
+    by_both = {"of an image or other media": 1, "of half a character (a lone surrogate)": 1}
+    opd, sft = train("opd", file), train("sft", file, method="sft")
+    assert (opd.triples, opd.skipped) == (5, {too_long: 3, **by_both})
+    assert (sft.triples, sft.skipped) == (
+        5,
+        {too_long: 2, "the gold gives no value for an argument": 1, **by_both},
+    )
+
+
+def test_if_every_case_is_too_long_it_says_so(model, triples):
+    assert command(model, "--max-length", 20).fails_with("every triple", "4 because", "context of 20 tokens")
+
+
+def test_nothing_from_basics_is_trained_on(model, train):
+    toolglass.pollute("basics", "basics.jsonl", format="triples", per_case=1)
+    renamed = [
+        json.loads(line) | {"id": "mine", "pair": "mine"}
+        for line in Path("basics.jsonl").read_text().splitlines()
+    ]
+    assert command(model, file="basics.jsonl").fails_with("every triple", "`basics` is kept for testing")
+    result = train(file=write_lines(Path("both.jsonl"), TRIPLES + renamed))
+    assert (result.triples, result.skipped) == (4, {"`basics` is kept for testing": len(renamed)})
+
+
+def test_a_bad_line_is_named_and_the_others_are_trained_on(model):
+    write_lines(Path("triples.jsonl"), [*TRIPLES, triple(5, oracle=[]), triple(6, tools=[])])
+    ran = command(model)
+    assert "line 5: oracle must be a list" in ran.err
+    assert "line 6: the gold of t6 calls ping, which the case does not offer" in ran.err
+    assert (ran.status, Path("out/model.safetensors").exists()) == (2, True)
+
+
+def test_a_suite_is_told_how_to_become_triples(model):
+    write_lines(Path("suite.jsonl"), [case("c", "Is db1 up?", "db1")])
+    assert command(model, file="suite.jsonl").fails_with("is a suite", "--format triples")
+
+
+def test_another_run_or_other_files_are_never_written_over(model, triples):
+    assert command(model, "--output", model).fails_with("holds something else")
+    assert command(model).status == 0
+    assert command(model, "--seed", 1).fails_with("out holds a run with --seed 0;")
+    write_lines(triples, TRIPLES[1:])
+    assert command(model).fails_with("out holds a run with other triples")
+
+
+def test_a_damaged_checkpoint_is_named(train):
+    train()
+    record = Path("out/training.json")
+    record.write_text(record.read_text().replace('"finished": true', '"finished": false'))
+    Path("out/checkpoint.pt").write_bytes(b"oops")
+    with pytest.raises(toolglass.ToolglassError, match=r"checkpoint\.pt; delete it to start again"):
+        train()
+
+
+def test_it_warns_only_of_a_teacher_that_is_no_better(train, model):
+    clean = write_lines(Path("clean.jsonl"), [one | {"polluted": one["oracle"]} for one in TRIPLES])
+    train("expert", clean, method="sft", lora_rank=0, steps=80, batch_size=4)
+    own = train("own", check_cases=4, max_tokens=40)
+    taught = train("taught", teacher="expert", check_cases=4, max_tokens=40)
+    assert own.teacher.right <= own.student.right < taught.teacher.right == 4
+    assert [warning[:24] for warning in own.warnings] == ["The teacher is no better"]
+    assert (taught.warnings, taught.trained) == ([], None)
+
+
+def test_it_warns_of_data_that_would_mislead(train, triples):
+    file = write_lines(Path("prose.jsonl"), [TRIPLES[1] | {"gold": {"calls": []}}])
+    one_sided, wordless, shared = train(file=file, method="sft", validation=triples).warnings
+    assert one_sided == "No case wants a call, so the model may learn to never call."
+    assert "1 case has no call or `reply`" in wordless
+    assert "share 1 case" in shared
+
+
+def test_generated_cases_train_from_end_to_end():
+    assert cli("generate", "--cases", 20, "--output", "cases.jsonl").status == 0
+    assert cli("pollute", "cases.jsonl", "--format", "triples", "--output", "triples.jsonl").status == 0
+    for method in ("opd", "sft"):
+        ran = command(make_model("m", context=2048), "--method", method, "--output", method)
+        assert (ran.status, "of 20 cases" in ran.err, "skipped" in ran.err) == (0, True, False), ran.err
