@@ -37,7 +37,7 @@ def passes(monkeypatch):
     def watched(self, input_ids=None, attention_mask=None, logits_to_keep=0, **more):
         out = forward(self, input_ids, attention_mask, logits_to_keep=logits_to_keep, **more)
         on = any(isinstance(one, LoraLayer) and not one.disable_adapters for one in self.modules())
-        seen.append(Pass(self, input_ids.tolist(), out.logits, on, attention_mask is not None))
+        seen.append(Pass(self, input_ids.tolist(), out.logits, on, bool(more.get("use_cache"))))
         return out
 
     monkeypatch.setattr(LlamaForCausalLM, "forward", watched)

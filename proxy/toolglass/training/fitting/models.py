@@ -63,7 +63,7 @@ def reply_logits(model: Module, prompt: Tokens, reply: Tokens) -> Tensor:
     They are counted from the end, so the rows of two prompts of any lengths line up.
     """
     tokens = torch.tensor([prompt + reply[:-1]], device=next(model.parameters()).device)
-    return model(input_ids=tokens, logits_to_keep=len(reply)).logits[0, -len(reply) :]
+    return model(input_ids=tokens, logits_to_keep=len(reply), use_cache=False).logits[0, -len(reply) :]
 
 
 def replies(
