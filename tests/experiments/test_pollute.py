@@ -228,6 +228,31 @@ def test_a_model_that_copies_is_caught_by_the_matching_interventions(
     assert cell["parts"]["consistency"]["mean"] == pytest.approx(1 - found["flip_rate"]["mean"])
 
 
+def test_compare_gives_the_difference_in_flip_rate_over_cases_that_both_sides_had_right(
+    upstream, db, polluted
+):
+    first = next(one for one in BASICS if one.id == "single-01").messages[-1]
+
+    def weak(request):
+        """Wrong on every view of one case, which can therefore not flip."""
+        return wire.assistant("No.") if request["messages"][-1] == first else PERFECT(request)
+
+    upstream.script = serving({"copying": copying("everything"), "perfect": PERFECT, "weak": weak})
+    for model in ("copying", "perfect", "weak"):
+        cli("run", polluted, "--upstream", upstream.url, "--model", model, "--db", db, "--run", model)
+
+    def compared(a, b):
+        return cli("compare", a, b, "--rate", "flip_rate", "--db", db, "--format", "json").json()
+
+    found = compared("copying", "perfect")
+    assert (found["a"]["mean"], found["b"]["mean"], found["difference"]["mean"]) == (1, 0, -1)
+    assert (found["units"], compared("copying", "weak")["units"]) == (5, 4)
+    assert compared("perfect", "weak")["difference"]["mean"] == 0
+    assert (
+        "where less is better" in cli("compare", "copying", "perfect", "--rate", "flip_rate", "--db", db).out
+    )
+
+
 def test_the_same_seed_writes_the_same_file_and_polluting_twice_adds_nothing(polluted):
     assert (
         cli("pollute", polluted).out
