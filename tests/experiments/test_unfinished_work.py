@@ -1,8 +1,12 @@
 """A run, a replay and an episode that a released version began go on under this one."""
 
+import fcntl
 import gzip
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 from tests.support import freeze_unfinished as frozen
 from tests.support import wire
@@ -14,19 +18,28 @@ from tests.support.upstream import Upstream
 DB = "toolglass.db"
 
 
-def unpack(release):
+@pytest.fixture(autouse=True, params=sorted((wire.DATA / "unfinished").iterdir()), ids=lambda path: path.name)
+def _unpacked(request):
+    release = request.param
     Path(DB).write_bytes(gzip.decompress((release / "store.sqlite.gz").read_bytes()))
     shutil.copytree(release / "spool", f"{DB}.spool")
     frozen.write_inputs()
+
+
+@contextmanager
+def _turn_at_the_port(tmp_path_factory):
+    """Each release's runs have the same address, and the tests run side by side."""
+    with (tmp_path_factory.getbasetemp().parent / "port.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def column(query):
     return [next(iter(row.values())) for row in sql(DB, query)]
 
 
-def test_runs_and_a_replay_send_only_what_is_missing():
-    unpack(wire.DATA / "unfinished/1")
-    with Upstream(port=frozen.PORT) as upstream:
+def test_runs_and_a_replay_send_only_what_is_missing(tmp_path_factory):
+    with _turn_at_the_port(tmp_path_factory), Upstream(port=frozen.PORT) as upstream:
 
         def sent_by(command):
             upstream.reset()
@@ -44,7 +57,6 @@ def test_runs_and_a_replay_send_only_what_is_missing():
 
 
 def test_a_new_turn_joins_a_stored_episode():
-    unpack(wire.DATA / "unfinished/1")
     asked = wire.request(*frozen.FIRST_TURN["messages"], calling("ping", host="db1"), wire.result())
     second = {"path": wire.CHAT, "request": asked, "status": 200, "run": "agent"}
     second["response_body"] = wire.completion(wire.assistant("It is up."))

@@ -43,4 +43,4 @@ def test_a_postgresql_database(frozen, postgres):
 def test_a_spool(frozen, sqlite_db):
     spool = shutil.copytree(frozen / "spool", sqlite_db.with_name(f"{sqlite_db.name}.spool"))
     holds_all_of(sqlite_db, json.loads(unpacked(frozen / "expected.json"))["spool"])
-    assert list(spool.iterdir()) == []
+    assert not {path.suffix for path in spool.iterdir()} & {".log", ".lost"}

@@ -17,7 +17,8 @@ from pathlib import Path
 from tests.support import wire
 from tests.support.models import calling, gated, serving, solver
 from tests.support.postgres import Postgres, find_programs
-from tests.support.running import Serve, cli, sql
+from tests.support.running import Serve, cli, eventually, sql
+from tests.support.stack import Stack, tagged
 from tests.support.suites import case, write_lines
 from tests.support.upstream import Upstream
 
@@ -49,6 +50,25 @@ def _relay_and_kill(db, upstream):
     return serve.spool
 
 
+def _witness_and_kill(db, upstream):
+    """Leaves a spool with a named client's session: raw output, a replay, a tool's result and a repair."""
+    upstream.script = stack = Stack("llama.cpp", model=lambda _: tagged("ping", host="db1"), context=4096)
+    config = 'witness = true\n[client_keys]\nlaptop = "not-a-secret"'
+    headers = {"user-agent": "opencode/1.0", "x-session-id": "s1", "x-toolglass-key": "not-a-secret"}
+    with Serve(db, Path.cwd(), "--upstream", upstream.url, config=config) as serve:
+        os.kill(serve.recorder_pid, signal.SIGSTOP)
+        asked = wire.user("Is db1 up now?")
+        called = serve.chat(wire.request(asked), headers=headers).json()["choices"][0]["message"]
+        result = {"role": "tool", "tool_call_id": called["tool_calls"][0]["id"], "content": "up"}
+        serve.chat(wire.request(asked, called, result, stream=True), headers=headers)
+        eventually(lambda: serve.client.get(f"{serve.admin}/api/status").json()["pending"] == 0)
+        stack.faults.add("no_jinja")
+        for words in ("And again?", "Once more?"):
+            serve.chat(wire.request(wire.user(words)), "/channel/auto", headers=headers)
+        serve.kill()
+    return serve.spool
+
+
 def _fill(db, upstream):
     suite = write_lines(Path("suite.jsonl"), [case("c", "Is db1 up?", "db1")])
     where = ["--upstream", upstream.url, "--db", db]
@@ -67,8 +87,11 @@ def main(target):
     postgres = Postgres(programs := find_programs())
     try:
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch), Upstream() as upstream:
-            upstream.script, db, url = serving(MODELS), Path("frozen.db").absolute(), postgres.new_database()
-            shutil.copytree(_relay_and_kill(db, upstream), target / "spool")
+            db, url = Path("frozen.db").absolute(), postgres.new_database()
+            shutil.copytree(_witness_and_kill(db, upstream), target / "spool")
+            assert cli("report", "--db", db).status == 0  # which stores that spool
+            upstream.script = serving(MODELS)
+            shutil.copytree(_relay_and_kill(db, upstream), target / "spool", dirs_exist_ok=True)
             views = [row["name"] for row in sql(db, "SELECT name FROM sqlite_master WHERE type = 'view'")]
             expected = {"spool": contents(db, ["v_gaps"])}
             _fill(db, upstream)
