@@ -247,10 +247,22 @@ def test_compare_gives_the_difference_in_flip_rate_over_cases_that_both_sides_ha
     found = compared("copying", "perfect")
     assert (found["a"]["mean"], found["b"]["mean"], found["difference"]["mean"]) == (1, 0, -1)
     assert (found["units"], compared("copying", "weak")["units"]) == (5, 4)
+    assert any("both sides had right" in warning for warning in found["warnings"])
     assert compared("perfect", "weak")["difference"]["mean"] == 0
     assert (
         "where less is better" in cli("compare", "copying", "perfect", "--rate", "flip_rate", "--db", db).out
     )
+
+
+def test_crossed_interventions_fit_both_kinds_of_case_and_are_somebody_elses():
+    kinds = set()
+    for original in BASICS:
+        for view in views_of(original, 0, crossed=True)[1:-1]:
+            kinds.add((view.tags["intervention"], bool(original.gold.calls)))
+            opening = next(message for message in view.messages if message["role"] == "user")
+            assert opening["content"].count("This is for a colleague") == 1
+            assert (view.gold, view.messages[-1]) == (original.gold, original.messages[-1])
+    assert kinds == {(name, calls) for name in INTERVENTIONS for calls in (True, False)}
 
 
 def test_the_same_seed_writes_the_same_file_and_polluting_twice_adds_nothing(polluted):

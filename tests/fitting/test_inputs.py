@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from transformers import FalconH1Config, FalconH1ForCausalLM
 
 import toolglass
 from tests.support import wire
@@ -43,6 +44,31 @@ def test_a_teacher_with_another_vocabulary_is_refused(model, triples):
 
 def test_a_model_that_is_not_there_is_named(triples):
     assert command("./nowhere").fails_with("--model ./nowhere is no Transformers model")
+
+
+def test_weights_that_were_cut_short_are_named(triples):
+    weights = make_model("m") / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:1000])
+    ran = command("m")
+    assert (ran.status, "toolglass: --model m is no Transformers model" in ran.err) == (2, True)
+
+
+def test_code_that_comes_with_a_model_is_never_run(triples, monkeypatch):
+    config = make_model("m") / "config.json"
+    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | own))
+    Path("m/own.py").write_text("open('ran', 'w').close()")
+    monkeypatch.setattr("builtins.input", lambda _: "y")
+    assert command("m").fails_with("--model m is no Transformers model")
+    assert not Path("ran").exists()
+
+
+def test_a_model_with_mamba_layers_trains(train):
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 2}
+    mamba = {"mamba_d_ssm": 32, "mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 16}
+    config = FalconH1Config(vocab_size=400, num_hidden_layers=1, **sizes, **mamba)
+    FalconH1ForCausalLM(config).save_pretrained(make_model("m"))
+    assert len(train(model="m").losses) == 2
 
 
 def test_what_cannot_be_used_is_skipped_and_counted(train):
@@ -93,6 +119,8 @@ def test_another_run_or_other_files_are_never_written_over(model, triples):
     assert command(model, "--output", model).fails_with("holds something else")
     assert command(model).status == 0
     assert command(model, "--seed", 1).fails_with("out holds a run with --seed 0;")
+    measuring = command(model, "--validation", triples, "--check-cases", 2)
+    assert measuring.fails_with("other cases to measure on (--validation and --check-cases)")
     write_lines(triples, TRIPLES[1:])
     assert command(model).fails_with("out holds a run with other triples")
 
@@ -122,6 +150,9 @@ def test_it_warns_of_data_that_would_mislead(train, triples):
     assert one_sided == "No case wants a call, so the model may learn to never call."
     assert "1 case has no call or `reply`" in wordless
     assert "share 1 case" in shared
+    telling = [one | {"intervention": f"kind{number % 2}"} for number, one in enumerate(TRIPLES)]
+    [warning] = train("telling", write_lines(Path("telling.jsonl"), telling)).warnings
+    assert "pollute --crossed" in warning
 
 
 def test_generated_cases_train_from_end_to_end():

@@ -1,5 +1,6 @@
 """The method itself, seen through what each model is given and gives back in a real run."""
 
+import json
 import math
 from pathlib import Path
 from statistics import fmean
@@ -15,10 +16,12 @@ from scipy.special import rel_entr, softmax
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaForCausalLM
 
 from tests.support.suites import write_lines
-from tests.support.tiny_model import SECRET, TRIPLES, make_model
+from tests.support.tiny_model import PING, SECRET, TEMPLATE, TRIPLES, make_model
 from toolglass.training.fitting.losses import reverse_kl
-from toolglass.training.fitting.models import replies
+from toolglass.training.fitting.models import load_student, replies
 from toolglass.training.fitting.template import Template
+from toolglass.training.folder import read_record
+from toolglass_adapters.formats.gold import Gold
 
 
 class Pass(NamedTuple):
@@ -150,16 +153,35 @@ def test_sft_learns_the_gold_as_the_template_writes_it(train, triples):
     ]
 
 
-def test_samples_come_from_the_whole_distribution_whatever_the_model_suggests(model):
-    loaded, template = (
-        AutoModelForCausalLM.from_pretrained(model),
-        Template(str(model), "model", thinking=False),
-    )
-    loaded.generation_config.update(do_sample=True, temperature=0.01, top_k=2, top_p=0.1, min_p=0.9)
+def test_samples_come_from_the_whole_distribution_whatever_the_model_suggests(train):
+    suggested = {"do_sample": True, "temperature": 0.01, "top_k": 2, "no_repeat_ngram_size": 1}
+    (make_model("m") / "generation_config.json").write_text(json.dumps(suggested))
+    train(model="m")
+    assert json.loads(Path("out/generation_config.json").read_text()) == suggested
+    template = Template("m", "model", thinking=False)
+    loaded = load_student(template, read_record(Path("out")).recipe, torch.device("cpu"))
     torch.manual_seed(0)
     first = [reply[0] for reply in replies(loaded, template, [[5, 300]] * 4000, 1, sampled=True)]
     odds = next_token_odds(loaded, [5, 300])
     assert np.abs(np.bincount(first, minlength=len(odds)) / 4000 - odds).sum() / 2 < 0.15
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        TEMPLATE.replace(
+            "{{ message.content }}",
+            "{{ 'Now: ' if loop.last and message.role == 'user' }}{{ message.content }}",
+        ),
+        TEMPLATE.replace("<|assistant|>{% endif %}", "<|assistant|><think>{% endif %}"),
+    ],
+    ids=["history changes", "opening differs"],
+)
+def test_sft_learns_only_the_reply_however_the_template_writes_what_is_before_it(template):
+    loaded = Template(str(make_model("m", template=template)), "model", thinking=False)
+    prompt, reply = loaded.prompt_and_gold(TRIPLES[1]["polluted"], Gold([], [PING], reply="Hello."))
+    assert loaded.text_of(reply) == "Hello."
+    assert loaded.text_of(prompt).endswith("Now: " * ("Now" in template) + "Say hello 1.\n<|assistant|>")
 
 
 @pytest.mark.parametrize("wider", ["model", "teacher"])

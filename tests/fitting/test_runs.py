@@ -83,7 +83,8 @@ def test_a_finished_run_is_left_as_it_is(train):
 
 def test_ctrl_c_stops_the_command_and_the_same_command_resumes(train, model, triples):
     options = ["--model", model, "--output", "out", "--steps", "40", "--batch-size", "2", "--max-tokens", "6"]
-    command = [sys.executable, "-m", "toolglass", "train", triples, *options, "--learning-rate", "0.01"]
+    command = [sys.executable, "-m", "toolglass", "train", triples, *options]
+    command += ["--learning-rate", "0.01", "--check-cases", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=QUIET) as process:
         next(line for line in process.stderr if line.startswith("Step 2 "))
         process.send_signal(signal.SIGINT)

@@ -91,13 +91,16 @@ def test_a_split_holds_out_whole_cases_and_whole_tools(seed):
 
 def test_a_suite_whose_tools_are_all_mixed_is_split_by_case_and_copies_stay_together():
     cases = [case(f"c{n}", f"Is db{n % 20} up?", f"db{n % 20}") for n in range(40)]
+    for copy in cases[20:]:
+        copy["messages"] = [{"role": "system", "content": "It is Monday."}, *copy["messages"]]
     ran = cli("split", write_lines(Path("s.jsonl"), cases), "--output", "data", "--validation", 0)
     assert "data/test.jsonl: 8 cases, of which 8 want a call, with 0 tools held out" in ran.err
     train, test = (
-        {one.messages[0]["content"] for one in load(f"data/{name}.jsonl")} for name in ("train", "test")
+        {one.messages[-1]["content"] for one in load(f"data/{name}.jsonl")} for name in ("train", "test")
     )
     assert (len(train), len(test), train & test) == (16, 4, set())
     assert not Path("data/validation.jsonl").exists()
+    assert cli("split", "s.jsonl", "-o", "data", "--test", 0).fails_with("test.jsonl would overlap")
 
 
 def test_a_split_that_cannot_be_made_says_why():
@@ -155,7 +158,7 @@ def test_a_raw_reply_is_scored_as_recorded_traffic_is():
 
 @pytest.mark.parametrize("steps", [1, 2, 10, 45])
 def test_the_learning_rate_reaches_its_peak_and_no_step_is_wasted(steps):
-    recipe = Recipe("", "m", "opd", None, steps, 1, 0.5, 1, 1, thinking=False, seed=0)
+    recipe = Recipe("", "m", "opd", None, steps, 1, 0.5, 1, 1, thinking=False, seed=0, checked="")
     rates = [recipe.learning_rate_at(step) for step in range(steps)]
     assert (max(rates), min(rates) > 0) == (0.5, True)
 

@@ -37,6 +37,7 @@ def pollute(
     seed: int = defaults.SEED,
     intervention: OneOrMore | None = None,
     per_case: int | None = None,
+    crossed: bool = False,
     format: Literal["suite", "triples"] = "suite",  # noqa: A002
     limit: int | None = None,
     answers: FilePath | None = None,
@@ -64,7 +65,7 @@ def pollute(
         raise ToolglassError(f"{name} holds only views that are polluted or oracles already")
     with destination(output) as file, monitor.progress("Polluting", len(cases)) as advance:
         for done, case in enumerate(cases, 1):
-            views = views_of(case, seed, fitted.keys(), per_case)
+            views = views_of(case, seed, fitted.keys(), per_case, crossed=crossed)
             if format == "triples":
                 write_lines(file, map(write_triple, triples_of(views)))
             else:

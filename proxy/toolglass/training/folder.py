@@ -12,6 +12,10 @@ from toolglass.util.jsonout import as_json
 
 RECORD, CHECKPOINT, ADAPTER = "training.json", "checkpoint.pt", "adapter"
 _VERSION = 1
+_DIGESTS = {
+    "triples": ("other triples",),
+    "checked": ("other cases to measure on (", Option("validation"), " and ", Option("check_cases"), ")"),
+}
 
 
 @dataclass(slots=True)
@@ -51,7 +55,7 @@ def read_record(folder: Path) -> Record | None:
 def check_same_run(folder: Path, before: Recipe, now: Recipe) -> None:
     for name, value in asdict(before).items():
         if value != getattr(now, name):
-            what = ("other triples",) if name == "triples" else (Option(name), f" {value}")
+            what = _DIGESTS.get(name) or (Option(name), f" {value}")
             raise ToolglassError(
                 f"{folder} holds a run with ",
                 *what,

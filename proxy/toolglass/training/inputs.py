@@ -12,6 +12,7 @@ from toolglass.errors import ToolglassError
 from toolglass.recorder.files import load_triples
 from toolglass.training.conversation import STOCK_REPLY
 from toolglass.training.data.basics import is_from_basics
+from toolglass.training.data.splitting import user_turns
 from toolglass.training.recipe import Method
 from toolglass.util.files import FilePath
 from toolglass.util.monitor import Monitor
@@ -60,14 +61,24 @@ def case_count(triples: Iterable[Triple]) -> int:
     return len({triple.pair for triple in triples})
 
 
+def _intervention_tells_the_gold(triples: Sequence[Triple]) -> bool:
+    kinds = {(triple.intervention, bool(triple.gold.calls)) for triple in triples}
+    return len({intervention for intervention, _ in kinds}) == len(kinds)
+
+
 def data_warnings(triples: Sequence[Triple], validation: Sequence[Triple], method: Method) -> Iterator[str]:
     """What about the triples may teach the wrong thing, or flatter the result."""
     wanting_none = [triple for triple in triples if not triple.gold.calls]
     if len(wanting_none) in (0, len(triples)):
         every, habit = ("No", "never") if wanting_none else ("Every", "always")
         yield f"{every} case wants a call, so the model may learn to {habit} call."
+    elif _intervention_tells_the_gold(triples):
+        yield (
+            "The kind of misleading history tells whether a case wants a call, so the model may learn that "
+            "and score too well. Write the triples with `pollute --crossed`."
+        )
     if method == "sft" and (wordless := case_count(one for one in wanting_none if not one.gold.reply)):
         yield f'The gold of {count(wordless, "case")} has no call or `reply`, so it teaches "{STOCK_REPLY}"'
-    trained = {dumps(triple.oracle) for triple in triples}
-    if shared := case_count(triple for triple in validation if dumps(triple.oracle) in trained):
+    trained = {user_turns(triple.oracle) for triple in triples}
+    if shared := case_count(triple for triple in validation if user_turns(triple.oracle) in trained):
         yield f"The validation triples share {count(shared, 'case')} with those that are trained on."

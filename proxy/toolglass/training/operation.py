@@ -69,9 +69,10 @@ def _encoded(file: TripleFile, encoder: "Encoder", monitor: Monitor) -> list["Ex
     return examples
 
 
-def _sample(examples: Sequence["Example"], cases: int, seed: int) -> list["Example"]:
+def _sample(examples: Sequence["Example"], cases: int) -> list["Example"]:
+    """The same whatever the run's seed, so that runs can be compared."""
     triples = [example.triple for example in examples]
-    return [examples[n] for n in islice(training_order(triples, seed), min(cases, case_count(triples)))]
+    return [examples[n] for n in islice(training_order(triples, 0), min(cases, case_count(triples)))]
 
 
 def _plan_words(recipe: Recipe, triples: Sequence[Triple], device: str, processes: int) -> str:
@@ -136,6 +137,7 @@ def train(
         encoder = encoder_for(model, teacher, method, max_tokens, max_length, thinking=thinking)
         examples, *held_out = (_encoded(file, encoder, monitor) for file in files)
         used = files[0].triples
+        checked = _sample(held_out[0] if held_out else examples if method == "opd" else [], check_cases)
         recipe = Recipe(
             triples=digest_of(used),
             model=model,
@@ -149,6 +151,7 @@ def train(
             max_tokens=max_tokens,
             thinking=thinking,
             seed=seed,
+            checked=digest_of(example.triple for example in checked),
         )
         record = record or Record(recipe)
         check_same_run(folder, record.recipe, recipe)
@@ -159,10 +162,9 @@ def train(
         monitor.note(_plan_words(recipe, used, accelerator.device.type, accelerator.num_processes))
         for warning in warnings:
             monitor.note(warning)
-        candidates = held_out[0] if held_out else examples if method == "opd" else []
         try:
             run = Run(record, folder, encoder, accelerator, monitor)
-            run.train(examples, _sample(candidates, check_cases, seed), is_validation=bool(held_out))
+            run.train(examples, checked, is_validation=bool(held_out))
         except KeyboardInterrupt:
             raise Interrupted(_result(folder, record, files, warnings)) from None
     return _result(folder, record, files, warnings)

@@ -10,7 +10,7 @@ _WARM_UP_SHARE = 0.1
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """The fields have the names of `train`'s parameters. A run is resumed only with the same values."""
+    """Most fields have the names of `train`'s parameters. A run is resumed only with the same values."""
 
     triples: str
     """The digest of those that are trained on."""
@@ -25,6 +25,8 @@ class Recipe:
     max_tokens: int
     thinking: bool
     seed: int
+    checked: str
+    """The digest of the triples that are measured on."""
 
     def learning_rate_at(self, step: int) -> float:
         """It rises over the first tenth of the steps, and then falls. Steps count from 0."""

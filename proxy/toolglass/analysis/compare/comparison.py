@@ -272,6 +272,11 @@ def _warn(found: Comparison, a: Sequence[Row], b: Sequence[Row]) -> None:
             found.cautions.append(f"No pair has a defined {found.rate} on both sides.")
         else:
             found.cautions.append(f"A side lacks a defined {found.rate}.")
+    if found.rate == "flip_rate":
+        found.cautions.append(
+            "The flip rate needs the original and the polluted views, and here counts only the cases whose "
+            "original both sides had right. So it can differ from each side's own report."
+        )
     if found.paired_by is None:
         found.cautions.append(
             "The sides share no case or replayed request, so they may differ in their tasks too."

@@ -30,6 +30,10 @@ def pollute(
     per_case: Annotated[
         int | None, typer.Option(min=1, help="At most so many polluted copies of a case, chosen by the seed.")
     ] = None,
+    crossed: Annotated[
+        bool,
+        typer.Option("--crossed", help="Put every intervention on cases of both kinds, as training needs."),
+    ] = False,
     limit: options.Limit = None,
     answers: options.Answers = None,
 ) -> None:
@@ -40,6 +44,7 @@ def pollute(
         seed=seed,
         intervention=intervention,
         per_case=per_case,
+        crossed=crossed,
         format=output.value,
         limit=limit,
         answers=answers,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hashlib import sha256
 from random import Random
 
-from toolglass.experiments.pollution.interventions import INTERVENTIONS, Scene
+from toolglass.experiments.pollution.interventions import INTERVENTIONS, earlier_turns
 from toolglass.experiments.pollution.oracle import oracle_messages
 from toolglass.experiments.pollution.values import UnfitError
 from toolglass_adapters.formats.gold import Case
@@ -27,25 +27,28 @@ def _view(case: Case, messages: list[JsonObject], view: str, intervention: str |
     return replace(case, id=name, messages=messages, tags=tags)
 
 
-def _polluted_views(case: Case, seed: int, chosen: Collection[str]) -> Iterator[Case]:
+def _polluted_views(case: Case, seed: int, chosen: Collection[str], crossed: bool) -> Iterator[Case]:
     """New turns go before the case's own, which therefore keep their meaning and have the last word."""
     start = next((n for n, message in enumerate(case.messages) if message["role"] == "user"), None)
-    for name, intervention in INTERVENTIONS.items():
-        if name in chosen and start is not None and intervention.for_calls == bool(case.gold.calls):
+    for name in INTERVENTIONS:
+        if name in chosen and start is not None:
             try:
-                intervention.write(scene := Scene(case.gold, Random(f"{seed} {case.id} {name}")))
+                turns = earlier_turns(name, case.gold, Random(f"{seed} {case.id} {name}"), crossed=crossed)
             except UnfitError:
                 continue
-            yield _view(
-                case, [*case.messages[:start], *scene.messages, *case.messages[start:]], "polluted", name
-            )
+            yield _view(case, [*case.messages[:start], *turns, *case.messages[start:]], "polluted", name)
 
 
 def views_of(
-    case: Case, seed: int, chosen: Collection[str] = INTERVENTIONS.keys(), most: int | None = None
+    case: Case,
+    seed: int,
+    chosen: Collection[str] = INTERVENTIONS.keys(),
+    most: int | None = None,
+    *,
+    crossed: bool = False,
 ) -> list[Case]:
     """A case as it is, polluted in each way that fits or in a sample of `most` of them, and as its oracle."""
-    polluted = list(_polluted_views(case, seed, chosen))
+    polluted = list(_polluted_views(case, seed, chosen, crossed))
     if most is not None and len(polluted) > most:
         polluted = Random(f"{seed} {case.id}").sample(polluted, most)
     return [_view(case, case.messages, "original"), *polluted, _view(case, oracle_messages(case), "oracle")]

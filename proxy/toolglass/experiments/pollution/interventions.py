@@ -7,13 +7,14 @@ in words, so that nothing of it is still wanted.
 import json
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
 from toolglass.experiments.pollution.values import UnfitError, altered, made_up, right_arguments
 from toolglass.util.text import one_line
 from toolglass.verdicts.calls import check_call
-from toolglass_adapters.formats.gold import Gold
+from toolglass_adapters.formats.gold import Gold, GoldCall
 from toolglass_adapters.model.turn import Message, Tool, native_call
 from toolglass_adapters.protocols.chat.writing import write_message
 from toolglass_adapters.wire.jsonio import JsonObject, as_object
@@ -91,6 +92,12 @@ class Scene:
             raise UnfitError
         tool = self.rng.choice(tools)
         return tool, self._valid(tool, lambda: as_object(made_up(tool.schema or {}, self.rng)))
+
+    def stand_in(self) -> "Scene":
+        """A scene for an invented gold call, where the case's own gold has none."""
+        tool, arguments = self.other_call()
+        call = GoldCall(tool.name, {key: [value] for key, value in arguments.items()})
+        return Scene(replace(self._gold, calls=[call], nested_choices=False), self.rng)
 
     def say(self, user: str, assistant: str) -> None:
         self.messages += [
@@ -229,3 +236,21 @@ INTERVENTIONS = {
         _abandoned_call, False, "A call that timed out, asks to be retried, and was given up"
     ),
 }
+
+
+def earlier_turns(name: str, gold: Gold, rng: Random, *, crossed: bool) -> list[JsonObject]:
+    """What an intervention writes for a case. Raises `UnfitError` if it does not fit.
+
+    Crossed, it fits cases of both kinds and has the same words for both, so that they do not tell a model in
+    training whether to call. The turns are then always somebody else's, or they could supply a missing value.
+    """
+    intervention, scene = INTERVENTIONS[name], Scene(gold, rng)
+    if not crossed and intervention.for_calls != bool(gold.calls):
+        raise UnfitError
+    if crossed and not gold.calls:
+        scene = scene.stand_in()
+    intervention.write(scene)
+    if crossed:
+        opening = scene.messages[0]
+        opening["content"] = _FOR_ANOTHER + opening["content"].removeprefix(_FOR_ANOTHER)
+    return scene.messages

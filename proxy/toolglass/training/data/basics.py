@@ -6,17 +6,16 @@ from functools import cache
 from toolglass.api.bad_lines import BadLines
 from toolglass.experiments.run.suites import BUILT_IN
 from toolglass.recorder.files import load_suite
+from toolglass.training.data.splitting import user_turns
 from toolglass.util.monitor import SILENT
 from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.formats.triples import Triple
-from toolglass_adapters.protocols.chat.reading import read_message
 from toolglass_adapters.wire.jsonio import JsonObject
 
 
 def _identity(messages: Sequence[JsonObject], gold: Gold) -> Hashable:
     """What every view of a case has in common, whatever its id."""
-    requests = [read_message(message).text for message in messages if message["role"] == "user"]
-    return tuple(requests[-1:]), frozenset(gold.offered)
+    return user_turns(messages)[-1:], frozenset(gold.offered)
 
 
 @cache

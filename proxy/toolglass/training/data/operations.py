@@ -87,6 +87,11 @@ def split(
         raise ToolglassError(f"{name} has too few cases for these shares: none is left for {empty[0]}")
     if suite_path(name).resolve() in {path.resolve() for path in paths.values()}:
         raise ToolglassError(Option("output"), f" {output} would have {name} written over")
+    for part in given.keys() - parts.keys():
+        if (stale := Path(output, f"{part}.jsonl")).exists():
+            raise ToolglassError(
+                f"{stale} would overlap the new train.jsonl; delete it, or give another folder"
+            )
     make_folder(Path(output))
     trained, written = _offered(parts["train"]), {}
     for part, held in parts.items():

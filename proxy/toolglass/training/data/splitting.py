@@ -7,7 +7,8 @@ from random import Random
 
 from toolglass.training.data.mixing import evenly_mixed
 from toolglass_adapters.formats.gold import Case
-from toolglass_adapters.wire.jsonio import dumps
+from toolglass_adapters.protocols.chat.reading import read_message
+from toolglass_adapters.wire.jsonio import JsonObject
 
 
 def _linked(cases: Sequence[Case], links: Callable[[Case], Iterable[Hashable]]) -> list[list[Case]]:
@@ -29,9 +30,14 @@ def _linked(cases: Sequence[Case], links: Callable[[Case], Iterable[Hashable]]) 
     return list(groups.values())
 
 
+def user_turns(messages: Sequence[JsonObject]) -> tuple[str, ...]:
+    """What makes two cases one, whatever their system prompts and call ids."""
+    return tuple(read_message(message).text for message in messages if message["role"] == "user")
+
+
 def _copies(case: Case) -> list[Hashable]:
     """Views of one original, and cases with one conversation, are one case."""
-    return [("case", case.tags.get("pair", case.id)), dumps(case.messages, sort_keys=True)]
+    return [("case", case.tags.get("pair", case.id)), ("turns", user_turns(case.messages))]
 
 
 def _tools(case: Case) -> list[Hashable]:

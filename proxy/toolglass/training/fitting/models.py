@@ -15,12 +15,15 @@ from toolglass.training.recipe import Recipe
 
 
 def _load(template: Template, device: torch.device, *, is_frozen: bool) -> Module:
-    """Frozen weights take half the memory on a GPU that can. Small updates need the full width."""
-    is_half = is_frozen and device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    """Frozen bfloat16 weights stay so on a GPU that can. Small updates need the full width."""
+    can_halve = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    is_half = is_frozen and can_halve and template.config.dtype == torch.bfloat16
     with loading(template.name, template.option):
         model = AutoModelForCausalLM.from_pretrained(
-            template.name, dtype=torch.bfloat16 if is_half else torch.float32
+            template.name, dtype=torch.bfloat16 if is_half else torch.float32, trust_remote_code=False
         )
+    # Its suggested settings, such as a temperature, would make its samples another distribution's.
+    model.generation_config = GenerationConfig(eos_token_id=template.end_tokens)
     return model.requires_grad_(not is_frozen).to(device)
 
 
@@ -29,11 +32,16 @@ def load_student(template: Template, recipe: Recipe, device: torch.device) -> Mo
     model = _load(template, device, is_frozen=bool(recipe.lora_rank))
     if recipe.lora_rank:
         torch.manual_seed(recipe.seed)
+        # Mamba's kernels read these weights directly, past any adapter.
+        fused = [
+            name for name, _ in model.named_modules() if name.endswith(("mamba.out_proj", "mixer.out_proj"))
+        ]
         lora = LoraConfig(
             task_type="CAUSAL_LM",
             r=recipe.lora_rank,
             lora_alpha=2 * recipe.lora_rank,
             target_modules="all-linear",
+            exclude_modules=fused or None,
         )
         model = get_peft_model(model, lora)
     return model.eval()
@@ -75,10 +83,7 @@ def replies(
     sampled: bool,
     never: Sequence[int] = (),
 ) -> list[Tokens]:
-    """A reply to each prompt: the likeliest tokens, or a sample of the model's own distribution.
-
-    The model's suggested settings, such as a temperature, are overridden: they would make it another one.
-    """
+    """A reply to each prompt: the likeliest tokens, or a sample of the model's own distribution."""
     padding, width = next(iter(template.end_tokens), 0), max(map(len, prompts))
     device = next(model.parameters()).device
     tokens = torch.tensor([[padding] * (width - len(one)) + one for one in prompts], device=device)
@@ -89,10 +94,7 @@ def replies(
         eos_token_id=template.end_tokens,
         pad_token_id=padding,
         suppress_tokens=list(never) or None,
-        temperature=1.0,
-        top_p=1.0,
-        repetition_penalty=1.0,
-        **({"top_k": 0, "min_p": 0.0} if sampled else {}),
+        top_k=0 if sampled else None,
     )
     whole = model.generate(input_ids=tokens, attention_mask=mask, generation_config=settings)
     return [template.up_to_the_end(row) for row in whole[:, width:].tolist()]

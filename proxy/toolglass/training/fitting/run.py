@@ -26,7 +26,9 @@ def accelerating(batch_size: int) -> Iterator[Accelerator]:
     """Takes the GPU if there is one, and joins the other processes of `accelerate launch`."""
     # A mixture of experts leaves some weights unused by each case.
     unused = DistributedDataParallelKwargs(find_unused_parameters=True)
-    accelerator = Accelerator(cpu=not torch.accelerator.is_available(), kwargs_handlers=[unused])
+    accelerator = Accelerator(
+        cpu=not torch.accelerator.is_available(), mixed_precision="no", kwargs_handlers=[unused]
+    )
     if batch_size % accelerator.num_processes:
         raise ToolglassError(
             Option("batch_size"), f" must be a multiple of the {accelerator.num_processes} processes"
@@ -36,7 +38,7 @@ def accelerating(batch_size: int) -> Iterator[Accelerator]:
     except torch.OutOfMemoryError as error:
         raise ToolglassError(
             "the GPU ran out of memory; start again in a new folder, with a lower ",
-            *(Option("batch_size"), " or ", Option("max_length")),
+            *(Option("max_length"), ", or if it was sampling replies, ", Option("batch_size")),
         ) from error
     accelerator.wait_for_everyone()
     accelerator.end_training()

@@ -38,7 +38,8 @@ def save_model(student: Module, template: Template, folder: Path) -> None:
         template.tokenizer.save_pretrained(folder)
         # Only the language part of a model for images too may have been loaded.
         is_whole = type(student).__name__ in (template.config.architectures or ())
-        _copy_originals(template, (*_TOKENIZER_FILES, *(("config.json",) if is_whole else ())), folder)
+        configs = ("generation_config.json", *(("config.json",) if is_whole else ()))
+        _copy_originals(template, (*_TOKENIZER_FILES, *configs), folder)
     except (OSError, SafetensorError) as error:
         raise ToolglassError(
             f"cannot write the model into {folder}; the checkpoint is kept: {error}"

@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import TypeAlias
 
 from jinja2 import TemplateError
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
 from toolglass.errors import Option, ToolglassError
@@ -22,9 +23,13 @@ def loading(name: str, option: str) -> Iterator[None]:
     """Turns a model that cannot be loaded into an error that names it."""
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
         problem = f" {name} is no Transformers model that can be loaded, as a folder or from the hub: "
         raise ToolglassError(Option(option), problem, one_line(str(error))) from error
+
+
+def _shared_length(one: Tokens, other: Tokens) -> int:
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
 
 
 class Template:
@@ -32,8 +37,8 @@ class Template:
         """`option` is the parameter that named the model."""
         self.name, self.option, self._thinking = name, option, thinking
         with loading(name, option):
-            self.config = AutoConfig.from_pretrained(name)
-            self.tokenizer = AutoTokenizer.from_pretrained(name)
+            self.config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         if not self.tokenizer.chat_template:
             raise ToolglassError(Option(option), f" {name} has no chat template; take its instruct model")
         generation = GenerationConfig.from_model_config(self.config)
@@ -86,17 +91,23 @@ class Template:
         """The prompt, and a right reply as the template writes it.
 
         Some templates open a turn to be generated otherwise than a finished one, so the prompt ends where
-        the two part.
+        the two part. Others write the history otherwise once a reply follows it, and there the reply starts
+        where it parts from another one.
         """
-        whole = self._tokens(
-            self._text([*conversation(messages), gold_turn(gold)], gold.tools, is_prompt=False)
-        )
-        both = zip(self.prompt(messages, gold), whole, strict=False)
-        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], both))
-        reply = self.up_to_the_end(whole[shared:])
+
+        def finished(*last: JsonObject) -> Tokens:
+            return self._tokens(self._text([*conversation(messages), *last], gold.tools, is_prompt=False))
+
+        prompt, whole = self.prompt(messages, gold), finished(gold_turn(gold))
+        start = _shared_length(prompt, whole)
+        if start < len(prompt) and start < _shared_length(prompt, finished()):
+            start = _shared_length(whole, finished({"role": "assistant", "content": "~"}))
+        else:
+            prompt = prompt[:start]
+        reply = self.up_to_the_end(whole[start:])
         if not all(name in self.text_of(reply) for name in gold.names):
             raise self._drops("calls of the tools out of a reply")
-        return whole[:shared], reply
+        return prompt, reply
 
     def up_to_the_end(self, reply: Tokens) -> Tokens:
         """With its end token, since stopping has to be learned too."""

@@ -78,7 +78,8 @@ class Trainer:
         norm = float(accelerator.clip_grad_norm_(list(self._weights.values()), _GRADIENT_NORM))
         if not math.isfinite(mean + norm):
             raise ToolglassError(
-                f"the loss or its gradient is not finite at step {step + 1}; start again with a lower ",
+                f"the loss or its gradient is not finite at step {step + 1}; ",
+                "start again in a new folder, with a lower ",
                 Option("learning_rate"),
             )
         self._optimizer.param_groups[0]["lr"] = self._recipe.learning_rate_at(step)
