@@ -77,9 +77,9 @@ def assert_valid(messages):
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(BASICS) | any_case(), st.integers(0, 1000))
-def test_every_view_is_a_valid_conversation_with_the_same_gold(original, seed):
-    views = [read(write_case(view)) for view in views_of(original, seed)]
+@given(st.sampled_from(BASICS) | any_case(), st.integers(0, 1000), st.booleans())
+def test_every_view_is_a_valid_conversation_with_the_same_gold(original, seed, crossed):
+    views = [read(write_case(view)) for view in views_of(original, seed, crossed=crossed)]
     assert len({view.id for view in views}) == len(views)
     assert [views[0].tags["view"], views[-1].tags["view"]] == ["original", "oracle"]
     policy, latest = (
