@@ -24,9 +24,11 @@ import os, urllib.request
 def ask():
     url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
     try:
-        return urllib.request.urlopen(url, {wire.as_bytes(wire.request())!r}).status
-    except OSError as error:
-        return error.code
+        reply = urllib.request.urlopen(url, {wire.as_bytes(wire.request())!r})
+    except urllib.request.HTTPError as error:
+        reply = error
+    reply.read()  # to hang up after the headers would be an abort
+    return reply.status
 """
 
 
