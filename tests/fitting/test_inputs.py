@@ -144,6 +144,15 @@ def test_it_warns_only_of_a_teacher_that_is_no_better(train, model):
     assert (taught.warnings, taught.trained) == ([], None)
 
 
+def test_it_warns_of_a_trained_model_that_has_lost_ground(train, triples):
+    measured = {"method": "sft", "lora_rank": 0, "validation": triples, "check_cases": 4, "max_tokens": 40}
+    good = train("good", steps=80, batch_size=4, **measured)
+    spoiled = train("spoiled", model="good", learning_rate=1.0, **measured)
+    assert spoiled.trained.right < spoiled.student.right == good.trained.right
+    assert "fewer validation cases right" in spoiled.warnings[-1]
+    assert not any("fewer" in warning for warning in good.warnings)
+
+
 def test_it_warns_of_data_that_would_mislead(train, triples):
     file = write_lines(Path("prose.jsonl"), [TRIPLES[1] | {"gold": {"calls": []}}])
     one_sided, wordless, shared = train(file=file, method="sft", validation=triples).warnings

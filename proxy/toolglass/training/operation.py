@@ -14,7 +14,7 @@ from toolglass.training.data.mixing import training_order
 from toolglass.training.folder import Record, check_same_run, read_record
 from toolglass.training.inputs import TripleFile, case_count, data_warnings, digest_of, read_triple_file
 from toolglass.training.recipe import Method, Recipe
-from toolglass.training.scoring import TrainScore, teacher_warning
+from toolglass.training.scoring import TrainScore, result_warning, teacher_warning
 from toolglass.util import defaults, parsing
 from toolglass.util.extras import needing_extra
 from toolglass.util.files import FilePath
@@ -93,7 +93,7 @@ def _result(folder: Path, record: Record, files: Sequence[TripleFile], warnings:
         record.scores.get("student"),
         record.scores.get("teacher"),
         record.scores.get("trained"),
-        [*warnings, *filter(None, [teacher_warning(record.scores)])],
+        [*warnings, *filter(None, [teacher_warning(record.scores), result_warning(record.scores)])],
         [line for file in files for line in file.bad_lines],
     )
 

@@ -35,5 +35,16 @@ def teacher_warning(found: Mapping[str, TrainScore]) -> str | None:
     return (
         f"The teacher is no better on the oracle view ({teacher.right} of {teacher.cases} right) than the "
         f"student is on the polluted one ({student.right} of {student.cases}), so distilling it may teach "
-        "nothing. Try a larger teacher, or the method `sft`."
+        "nothing, or do harm. Try a larger teacher, or the method `sft`."
+    )
+
+
+def result_warning(found: Mapping[str, TrainScore]) -> str | None:
+    """A warning, if the trained model was measured and has lost ground."""
+    student, trained = found.get("student"), found.get("trained")
+    if not student or not trained or trained.right >= student.right:
+        return None
+    return (
+        f"The trained model has fewer validation cases right ({trained.right} of {trained.cases}) than "
+        f"before ({student.right} of {student.cases}). Check it with `compare` before you use it."
     )

@@ -17,7 +17,7 @@ from toolglass.training.fitting.models import Teacher, load_student, load_teache
 from toolglass.training.fitting.saving import save_model
 from toolglass.training.fitting.trainer import Trainer
 from toolglass.training.folder import CHECKPOINT, Record, write_record
-from toolglass.training.scoring import teacher_warning
+from toolglass.training.scoring import result_warning, teacher_warning
 from toolglass.util.monitor import Monitor
 
 
@@ -99,6 +99,8 @@ class Run:
         trainer.run(examples, self._losses, self._monitor)
         if checked and is_validation:
             self._measure("trained", self._student, checked)
+            if warning := result_warning(self._record.scores):
+                self._monitor.note(warning)
         if self._accelerator.is_main_process:
             save_model(self._student, self._template, self._folder)
         self._record.finished = True
