@@ -53,8 +53,8 @@ def test_runs_and_a_replay_send_only_what_is_missing(tmp_path_factory):
         assert sent_by(frozen.WHOLE) == 0
     assert column("SELECT count(*) FROM v_episodes WHERE run = 'half'") == [8]
     assert column("SELECT reward FROM v_episodes WHERE run = 'tasks' AND reward IS NOT NULL") == [1, 1]
-    snapshots = "SELECT count(*) FROM v_runs WHERE run IN ('whole', 'again') GROUP BY run, toolglass_version"
-    assert set(column(snapshots)) == {1}
+    repeats = "SELECT count(*) - count(DISTINCT toolglass_version) FROM v_runs"
+    assert column(f"{repeats} WHERE run IN ('whole', 'again') GROUP BY run") == [0, 0]
 
 
 def test_a_new_turn_joins_a_stored_episode():
