@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.dialect_samples import samples
 from toolglass.channels.restore import CallRestorer
-from toolglass_adapters.dialects import DIALECTS, read_text
-from toolglass_adapters.model.turn import Tool
+from toolglass_adapters.dialects import BY_NAME, DIALECTS, read_text
+from toolglass_adapters.model.turn import Request, Tool
 
 SCHEMA = {
     "properties": {"q": {"type": "string"}, "n": {"anyOf": [{"$ref": "#/$defs/count"}, {"type": "null"}]}},
@@ -54,10 +54,11 @@ def test_cut_inside_its_arguments_it_is_malformed(dialect, body, closer):
 
 @each_sample
 def test_streamed_a_letter_at_a_time_only_the_prose_is_left(dialect, body, closer):
-    restorer = CallRestorer(TOOLS)
-    passed = "".join(map(restorer.feed, f"Let me look.\n{body}{closer}"))
+    restorer = CallRestorer(Request(tools=TOOLS))
+    prose = "Let me look.\n" if BY_NAME[dialect].marked else ""
+    passed = "".join(map(restorer.feed, f"{prose}{body}{closer}"))
     rest, calls = restorer.finish("", "", [])
-    assert (passed, rest, [call.arguments for call in calls]) == ("Let me look.\n", "", [ARGUMENTS])
+    assert (passed, rest, [call.arguments for call in calls]) == (prose, "", [ARGUMENTS])
 
 
 @each_sample

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolglass.channels.restore import CallRestorer
-from toolglass_adapters.model.turn import Tool
+from toolglass_adapters.model.turn import Request, Tool
 
 TOOLS = {"run": Tool("run"), "write": Tool("write")}
 CALL = '<tool_call>{"name": "run", "arguments": {"cmd": "rm -r build"}}</tool_call>'
@@ -35,7 +35,10 @@ MADE = [
 
 
 def restored(text, cuts):
-    restorer, edges = CallRestorer(TOOLS), sorted({0, len(text), *(cut % len(text) for cut in cuts)})
+    restorer, edges = (
+        CallRestorer(Request(tools=TOOLS)),
+        sorted({0, len(text), *(cut % len(text) for cut in cuts)}),
+    )
     passed = "".join(restorer.feed(text[start:end]) for start, end in itertools.pairwise(edges))
     rest, calls = restorer.finish("", "", [])
     return passed + rest, [call.name for call in calls]

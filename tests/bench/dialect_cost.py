@@ -7,7 +7,7 @@ import time
 
 from toolglass.channels.restore import CallRestorer
 from toolglass_adapters.dialects import read_text
-from toolglass_adapters.model.turn import Tool
+from toolglass_adapters.model.turn import Request, Tool
 
 TOOLS = {"ping": Tool("ping")}
 REPEATED = [
@@ -49,7 +49,7 @@ def whole(text):
 
 
 def streamed(text):
-    restorer = CallRestorer(TOOLS)
+    restorer = CallRestorer(Request(tools=TOOLS))
     for at in range(0, len(text), 8):
         restorer.feed(text[at : at + 8])
     restorer.finish("", "", [])

@@ -9,7 +9,7 @@ from tests.support import protocols, wire
 from toolglass.channels.holding import HeldStream, written_as_stream, written_whole
 from toolglass.channels.restore import CallRestorer
 from toolglass_adapters.dialects.reasoning import ReasoningSplitter
-from toolglass_adapters.model.turn import Call, Reply
+from toolglass_adapters.model.turn import Call, Reply, Request
 from toolglass_adapters.protocols import CHAT, PROTOCOLS
 
 TOOLS = CHAT.read_request(wire.request()).tools
@@ -61,7 +61,7 @@ def test_splitting_does_not_depend_on_the_cuts(prompt, said, sizes):
 def test_a_held_stream_gives_the_same_for_any_cuts(protocol, text, tokens, packets, is_repaired):
     def through(parts, sizes):
         events = b"".join(protocols.reply(protocol.name, parts, [("c", "uptime", {})], streamed=True))
-        stream = HeldStream(protocol, lambda: CallRestorer(TOOLS))
+        stream = HeldStream(protocol, lambda: CallRestorer(Request(tools=TOOLS)))
         passed = b"".join(map(stream.feed, cut(events, sizes)))
         assert b"uptime" not in passed
         if not is_repaired:
@@ -86,7 +86,7 @@ def test_a_written_reply_is_the_same_whole_and_streamed(protocol):
 
 
 def test_text_beside_a_held_call_keeps_its_place():
-    stream = HeldStream(CHAT, lambda: CallRestorer(TOOLS))
+    stream = HeldStream(CHAT, lambda: CallRestorer(Request(tools=TOOLS)))
     deltas = [{"content": "One. "}, {"content": "Two. ", "tool_calls": [wire.call()]}, {"content": "Three."}]
     passed = b"".join(stream.feed(wire.event(delta)) for delta in deltas)
     assert CHAT.read_reply(passed + stream.close()).content == "One. Two. Three."
@@ -98,7 +98,7 @@ def test_text_beside_a_held_call_keeps_its_place():
 )
 def test_reasoning_that_broke_off_is_closed_before_the_calls(protocol, closing):
     first, second = (protocol.writer({"model": "m"}, "reasoning") for _ in range(2))
-    stream = HeldStream(protocol, lambda: CallRestorer(TOOLS))
+    stream = HeldStream(protocol, lambda: CallRestorer(Request(tools=TOOLS)))
     passed = stream.feed(first.start() + first.reasoning("Hm."))
     rest = stream.end_with(Reply(calls=[RIGHT]), second)
     assert rest.startswith(closing)

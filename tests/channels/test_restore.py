@@ -125,26 +125,17 @@ def test_prose_is_passed_on_as_it_comes(channel, pieces, passed):
     assert following.finish("", "", []) == ("", [])
 
 
-def test_text_after_a_call_streams_on():
+def test_text_streams_on_past_a_quoted_call_and_waits_behind_one_that_may_be_made():
     following = restorer("text")()
-    assert [following.feed(piece) for piece in ("On it.\n", HERMES, "\nThat will", " do.")] == [
-        *("On it.\n", ""),
-        *("\nThat will", " do."),
-    ]
-    assert [made.name for made in following.finish("", "", [])[1]] == ["ping"]
+    pieces = [f"Not `{HERMES}`, no. ", "On it.\n", HERMES, "\nThat will", " do."]
+    assert [following.feed(piece) for piece in pieces] == [*pieces[:2], "", "", ""]
+    rest, calls = following.finish("", "", [])
+    assert (rest, [made.name for made in calls]) == ("\nThat will do.", ["ping"])
 
 
-@pytest.mark.parametrize(
-    ("earlier", "expected"),
-    [("Hello.", f"Hm.\n\nNo.{HERMES}</think>Hi."), ("Well.</think>Hello.", f"Hm.\n{HERMES}\nNo.</think>Hi.")],
-)
-def test_a_call_that_turns_out_to_be_musing_stays_text(earlier, expected):
-    history = [wire.user("Hi"), assistant(earlier), wire.user("And?")]
-    assert seen(whole(assistant(f"Hm.\n{HERMES}\nNo.</think>Hi."), messages=history)) == (
-        expected,
-        [],
-        "stop",
-    )
+def test_a_call_that_turns_out_to_be_musing_stays_text_in_its_place():
+    message = assistant(f"Hm.\n{HERMES}\nWell.</think>Hi.")
+    assert seen(whole(message)) == seen(streamed(wire.stream(message))) == (message["content"], [], "stop")
 
 
 def test_a_stream_with_nothing_to_restore_keeps_its_bytes():
@@ -243,12 +234,12 @@ def test_no_text_is_lost_or_repeated(text, tokens):
         streamed([*(event({"content": piece}) for piece in cut(text, tokens)), event({}, "stop")])
     )
     reading = read_text(text, "", CHAT.read_request(request()).tools)
-    taken = [span for span in reading.spans if span.parses]
+    taken = [span for span in reading.spans if span.parses and not span.doubt]
     left = "".join(
         letter for at, letter in enumerate(text) if not any(span.start <= at < span.end for span in taken)
     )
     expected = left if left.strip() or not taken else ""
-    assert sorted(content) == sorted(expected) if "</think>" in text else content == expected
+    assert content == expected
     if reading.spans:
         assert calls == [(made.name, made.arguments) for span in taken for made in span.calls]
 

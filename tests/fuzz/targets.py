@@ -18,6 +18,7 @@ from toolglass.store.db.rows import as_rows
 from toolglass.verdicts import classify
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols import CHAT, PROTOCOLS, protocol_for, sse
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.wire.jsonio import load_object
@@ -57,10 +58,10 @@ def protocols(data):
         rewrite_for(BUILT_IN[("text", "constrained")[len(data) % 2]], protocol, asked)
     except RewriteError:
         assert asked != wire.as_bytes(wire.request())
-    stream = protocol.restore_stream(partial(CallRestorer, TOOLS))
+    stream = protocol.restore_stream(partial(CallRestorer, Request(tools=TOOLS)))
     protocol.read_reply(stream.feed(said) + stream.close())
     if whole := load_object(said):
-        protocol.restore_whole(whole, partial(CallRestorer, TOOLS))
+        protocol.restore_whole(whole, partial(CallRestorer, Request(tools=TOOLS)))
 
 
 def _restored(restorer, pieces):
@@ -74,10 +75,12 @@ def dialects(data):
     text = data.decode(errors="replace")
     read_text("", text, TOOLS, cut=True)
     pieces = wire.pieces(text, 1 + len(data) % 5)
-    whole = _restored(CallRestorer(TOOLS), [text])
-    assert _restored(CallRestorer(TOOLS), pieces) == whole
+    whole = _restored(CallRestorer(Request(tools=TOOLS)), [text])
+    assert _restored(CallRestorer(Request(tools=TOOLS)), pieces) == whole
     assert whole[1] or whole[0] == text
-    streamed, at_once = (_restored(AnswerRestorer(CallRestorer(TOOLS)), one) for one in (pieces, [text]))
+    streamed, at_once = (
+        _restored(AnswerRestorer(CallRestorer(Request(tools=TOOLS))), one) for one in (pieces, [text])
+    )
     assert streamed == at_once
 
 

@@ -103,7 +103,7 @@ def _written(template, name, text):
         "CALL": json.dumps({"name": name, "arguments": arguments}),
         "PARAMS": json.dumps({"name": name, "parameters": arguments}),
         "ARGS": json.dumps(arguments),
-        "PY": f'{name}(q="{text}", n=7)',
+        "PY": f"{name}(q={json.dumps(text, ensure_ascii=False)}, n=7)",
         "QWEN": f"<function={name}>\n<parameter=q>\n{text}\n</parameter>\n<parameter=n>\n7\n</parameter>\n</function>",
         "INVOKE": f'<@invoke name="{name}">\n<@parameter name="q">{text}</@parameter><@parameter name="n">7</@parameter></@invoke>',
         "STATED": f'<@invoke name="{name}">\n<@parameter name="q" string="true">{text}</@parameter>\n<@parameter name="n" string="false">7</@parameter>\n</@invoke>',

@@ -40,6 +40,8 @@ class Dialect:
     forms: Sequence[Form] = ()
     marked: bool = True
     """Whether it has markers of its own. Unmarked shapes do not identify a model family."""
+    is_trained: bool = False
+    """It identifies no family, but its tags are the ones that several are trained to call in."""
 
 
 def parsed(name: str, arguments: JsonObject) -> Call:

@@ -187,7 +187,7 @@ def read_fenced(cursor: Cursor, tools: Tools) -> list[Call]:
     for call in calls:
         call.dialect = None
     if calls:
-        cursor.take(GAP + "```")
+        cursor.take(GAP + "`{3,9}+")
     return calls
 
 

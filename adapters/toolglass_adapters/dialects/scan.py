@@ -1,7 +1,7 @@
-"""Finds the calls in a model's text, in one pass from left to right."""
+"""Finds the calls in a model's text, in one pass from left to right, and judges each by its place."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from re import escape
@@ -10,14 +10,20 @@ from typing import NamedTuple
 from toolglass_adapters.dialects import pythonic, quoting
 from toolglass_adapters.dialects.base import GAP, Dialect, Form, Reader, Tools
 from toolglass_adapters.dialects.cursor import Cursor, compiled, unfinished
+from toolglass_adapters.dialects.markdown import Fence, Markdown
+from toolglass_adapters.dialects.quoting import Doubt
 from toolglass_adapters.dialects.reasoning import CLOSERS, LONE_CLOSER
 from toolglass_adapters.dialects.registry import BY_NAME, DIALECTS, OPENING_MARKS, OPENING_WORDS, PYTHONIC
 from toolglass_adapters.model.tool_names import address
 from toolglass_adapters.model.turn import Call
 
-_REASONING_OPENS = rf"{GAP}({'|'.join(map(escape, CLOSERS))})"
-_NOT_MENTIONED = r"(?<![`'\"(])(?<!\w )" + LONE_CLOSER
+REASONING_OPENS = rf"{GAP}({'|'.join(map(escape, CLOSERS))})"
+NOT_MENTIONED = r"(?<![`'\"(])(?<!\w )" + LONE_CLOSER
 
+NO_WORDS_YET = re.compile(r"(?:[\s,;]|<\|[\w ]{1,32}\|>)*+(?:[`~]++\w*+\s*+)?")
+"""The start of an answer that may yet be nothing but calls, in a fence or not."""
+
+_OPENER_AFTER_WORDS = re.compile(r"(?<![`'\"(])(?<!\w )<think>")
 _BETWEEN_CALLS = rf"{GAP}(?:[,;]{GAP})?"
 _WORD_STARTS = "|".join(word[:size] for word in OPENING_WORDS for size in range(1, len(word)))
 
@@ -35,18 +41,37 @@ class _Openers(NamedTuple):
 def _openers(dialect_count: int) -> _Openers:
     """The count is the cache's key: plug-ins only ever add dialects."""
     forms = [(dialect, form) for dialect in DIALECTS[:dialect_count] for form in dialect.forms]
-    pattern = "|".join([*(f"(?:{form.marker}{form.payload})" for _, form in forms), _NOT_MENTIONED])
+    pattern = "|".join([*(f"(?:{form.marker}{form.payload})" for _, form in forms), NOT_MENTIONED])
     marks = escape(OPENING_MARKS + "".join(form.first_character for _, form in forms))
     return _Openers(forms, pattern, re.compile(rf"[{marks}]|{'|'.join(OPENING_WORDS)}|(?:{_WORD_STARTS})\Z"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Span:
     """A stretch of text that attempts one or more calls."""
 
     start: int
     end: int
     calls: list[Call]
+    doubt: Doubt | None = None
+    """None while nothing speaks against its being a call that the model makes."""
+    must_be_alone: bool = False
+    """It has no markers, and the prompt does not ask for its form."""
+    fence: Fence | None = None
+    has_own_fence: bool = False
+    """The fence is part of its dialect."""
+    is_last: bool = False
+    """No prose follows it."""
+
+    def cast_doubt(self, doubt: Doubt | None) -> None:
+        """The first doubt stands, unless a later one shows that it is no attempt at all."""
+        self.doubt = doubt if doubt == Doubt.QUOTED else self.doubt or doubt
+        for call in self.calls:
+            call.doubt = self.doubt
+
+    def lift_doubt(self) -> None:
+        self.doubt = None
+        self.cast_doubt(None)
 
     @property
     def parses(self) -> bool:
@@ -75,13 +100,12 @@ def _note_missing_closers(text: str, run: Sequence[Span]) -> None:
 
 @dataclass(slots=True)
 class Scanner:
-    """Reads a text that may still be growing. What it has passed never depends on what comes later."""
+    """Reads a text that may still be growing. What comes later can cast a doubt, but never lift one."""
 
     tools: Tools
-    keeps_quoted: bool = False
+    taught: Collection[str] = ()
     spans: list[Span] = field(default_factory=list)
-    mused: list[Span] = field(default_factory=list)
-    """Those that a `</think>` with no opener took back."""
+    """Those of the answer. A `</think>` with no opener takes back all that came before it."""
     pos: int = 0
     """How far the text has been read."""
     answer_start: int = 0
@@ -90,8 +114,8 @@ class Scanner:
     _closer: str = ""
     _run: list[Span] = field(default_factory=list)
     """Calls that stand together, until what follows them shows whether they are only quoted."""
+    _markdown: Markdown = field(default_factory=Markdown)
     _prose_start: int = 0
-    _quote_end: int | None = None
     _open_string: int | None = None
     """How far a string of a broken call is known to reach. Calls in it are part of that argument."""
 
@@ -100,23 +124,20 @@ class Scanner:
         """All before this is prose, reasoning, or in `spans`."""
         return self._run[0].start if self._run else self.pos
 
-    @property
-    def may_be_reasoning(self) -> bool:
-        """Whether a `</think>` with no opener could still show all the text so far to be reasoning."""
-        return not self.answer_start
-
     def advance(self, text: str, *, final: bool, cut: bool = False) -> None:
         """Settle as much of `text` as can be. It must extend the text that was given before."""
         while self.pos < len(text) and self._step(Cursor(text, self.pos, final, cut)):
             pass
         if final and self._run:
             self._end_run(Cursor(text, self._run[-1].end, final))
+        if final and self.spans:
+            self._markdown.feed(text[self._prose_start :] + "\n")
         if final and self._stage == "reasoning":
             self.answer_start = len(text)
 
     def _step(self, cursor: Cursor) -> bool:
         if self._stage == "start":
-            opened = cursor.take(_REASONING_OPENS)
+            opened = cursor.take(REASONING_OPENS)
             if cursor.starved and not opened:
                 return False
             self._stage, self._closer = ("reasoning", CLOSERS[opened[1]]) if opened else ("answer", "")
@@ -145,31 +166,50 @@ class Scanner:
         return True
 
     def _is_in_an_argument(self, text: str, start: int) -> bool:
-        return self._open_string is not None and not quoting.closes_a_call(text[self._open_string : start])
+        return self._open_string is not None and not quoting.CLOSING_MARK.search(
+            text, self._open_string, start
+        )
+
+    def _doubt_of_run(self, before: str, after: Cursor) -> Doubt | None:
+        text, last = after.text, self._run[-1]
+        is_whole = last.parses or text[last.end - 1] == ">"
+        doubt = quoting.doubt_by_place(self._markdown, before, after, is_whole=is_whole)
+        earlier = self.spans[-1] if self.spans else None
+        if earlier and earlier.doubt and self._open_string is None and quoting.in_one_sentence(before):
+            return earlier.doubt if doubt != Doubt.QUOTED else doubt
+        return doubt
+
+    def _keep(self, span: Span, text: str, doubt: Doubt | None, has_words_before: bool) -> None:
+        markdown, block = self._markdown, text[span.start : span.end].lstrip()
+        markdown.feed(text[self._prose_start : span.start])
+        span.fence, dialect = markdown.fence, BY_NAME[span.calls[0].dialect or ""]
+        span.must_be_alone = not (dialect.marked or dialect.is_trained or dialect.name in self.taught)
+        span.cast_doubt(doubt)
+        span.has_own_fence = block.startswith("```")
+        if span.fence and span.has_own_fence:
+            span.cast_doubt(Doubt.QUOTED)
+        elif has_words_before and (span.fence or span.must_be_alone):
+            span.cast_doubt(Doubt.IN_CODE if span.fence else Doubt.NOT_ALONE)
+        span.fence = markdown.pass_over(block) or span.fence
+        self.spans.append(span)
+        self._prose_start = span.end
 
     def _end_run(self, after: Cursor) -> bool:
-        """Keeps the calls that stand together, unless they are quoted. False if that takes more text."""
+        """Judges the calls that stand together by their place. False if that takes more text."""
         text, first, last = after.text, self._run[0], self._run[-1]
+        prose_start = self.spans[-1].end if self.spans else self.answer_start
+        before = text[max(prose_start, first.start - quoting.LOOK_BACK) : first.start]
+        self._markdown.feed(text[self._prose_start : first.start])
+        self._prose_start = first.start
         is_inside = self._is_in_an_argument(text, first.start)
-        is_quoted = (
-            is_inside
-            or (self._quote_end is not None and quoting.in_one_sentence(text[self._quote_end : first.start]))
-            or quoting.is_quoted(
-                text[max(self._prose_start, first.start - quoting.LOOK_BACK) : first.start],
-                after,
-                is_whole=last.parses or text[last.end - 1] == ">",
-                is_marked=first.is_marked,
-            )
-        )
+        doubt = Doubt.QUOTED if is_inside else self._doubt_of_run(before, after)
         breaks_at_string = not last.parses and after.peek("[\"']") is not None
         if after.starved and not after.final:
             return False
-        self._open_string = last.end if is_inside or (breaks_at_string and not is_quoted) else None
-        self._quote_end = last.end if is_quoted and not is_inside else None
-        if self.keeps_quoted or not is_quoted:
-            _note_missing_closers(text, self._run)
-            self.spans += self._run
-            self._prose_start = last.end
+        self._open_string = last.end if is_inside or (breaks_at_string and doubt != Doubt.QUOTED) else None
+        _note_missing_closers(text, self._run)
+        for span in self._run:
+            self._keep(span, text, doubt, not NO_WORDS_YET.fullmatch(before))
         self._run = []
         return True
 
@@ -183,9 +223,14 @@ class Scanner:
 
     def _start_answer(self, pos: int) -> None:
         self.pos = self.answer_start = self._prose_start = pos
-        self._quote_end = self._open_string = None
-        self._stage = "answer"
-        self.mused, self.spans = self.spans, []
+        self._open_string, self._stage = None, "answer"
+        self.spans, self._markdown = [], Markdown()
+
+    def _is_quoting_reasoning(self, text: str) -> bool:
+        """Whether the `</think>` that comes next is in a fence, or has its opener after other words."""
+        self._markdown.feed(text[self._prose_start : self.pos])
+        self._prose_start = self.pos
+        return self._markdown.fence is not None or _OPENER_AFTER_WORDS.search(text, 0, self.pos) is not None
 
     def _search(self, cursor: Cursor) -> bool:
         text, openers = cursor.text, _openers(len(DIALECTS))
@@ -198,7 +243,7 @@ class Scanner:
                 return False
             self.pos += found is None
         if found[0] == LONE_CLOSER:
-            if self.answer_start:
+            if self.answer_start or self._is_quoting_reasoning(text):
                 self.pos = found.end()
             else:
                 self._start_answer(found.end())
@@ -232,69 +277,6 @@ class Scanner:
         return True
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """What a reply's text holds."""
-
-    answer: str
-    """The content without inline reasoning."""
-    calls: list[Call]
-    spans: list[Span]
-    """Where the calls stand in the content. Empty for calls found in reasoning."""
-
-
-def beside(native: Sequence[Call], found: list[Call]) -> list[Call]:
-    """Beside native calls, reasoning is only musing, and text that repeats one is no second call."""
-    made = [(call.name, call.arguments) for call in native]
-    return [
-        call
-        for call in found
-        if not (made and (call.source == "reasoning" or (call.name, call.arguments) in made))
-    ]
-
-
-def _scan(text: str, tools: Tools, cut: bool) -> Scanner:
-    scanner = Scanner(tools)
-    scanner.advance(text, final=True, cut=cut)
-    return scanner
-
-
-def quoted_calls(text: str, tools: Tools) -> list[Call]:
-    """The calls of a text that makes none, but may quote some."""
-    scanner = Scanner(tools, keeps_quoted=True)
-    scanner.advance(text, final=True)
-    return [call for span in scanner.spans for call in span.calls]
-
-
-def _unwrapped(reasoning: str) -> str:
-    if opened := compiled(_REASONING_OPENS).match(reasoning):
-        return reasoning[opened.end() :].removesuffix(CLOSERS[opened[1]])
-    return reasoning.removesuffix(LONE_CLOSER)
-
-
-def without_reasoning(content: str) -> str:
-    """The content after any inline reasoning."""
-    if opened := compiled(_REASONING_OPENS).match(content):
-        return content.partition(CLOSERS[opened[1]])[2]
-    return compiled(_NOT_MENTIONED).split(content, 1)[-1] if LONE_CLOSER in content else content
-
-
-def read_text(content: str, reasoning: str, tools: Tools, *, cut: bool = False) -> Reading:
-    """The calls in a reply's content, or in its reasoning when there is no content."""
-    scanner = _scan(content, tools, cut)
-    answer = content[scanner.answer_start :]
-    if answer.strip():
-        return Reading(answer, [call for span in scanner.spans for call in span.calls], scanner.spans)
-    thought = reasoning + _unwrapped(content[: scanner.answer_start])
-    spans = _scan(thought, tools, cut).spans
-    if cut and spans and thought[spans[-1].end :].strip():  # it was still thinking
-        spans = []
-    calls = [call for span in spans for call in span.calls]
-    for call in calls:
-        call.source = "reasoning"
-    return Reading(answer, calls, [])
-
-
 def is_call_marker(text: str) -> bool:
     """Whether a text, such as a stop string, is what a dialect with markers starts a call with."""
     marker = text.strip()
@@ -304,10 +286,3 @@ def is_call_marker(text: str) -> bool:
     return marker[-1] in ">]=" and any(
         unfinished(form.marker + form.payload).match(marker, partial=True) for form in forms
     )
-
-
-def examples_in(prompt: str) -> list[tuple[Call, str]]:
-    """The calls that a prompt shows, each with the text of its block. Nothing in a prompt is reasoning."""
-    text, scanner = "." + prompt.replace(LONE_CLOSER, ""), Scanner({}, keeps_quoted=True)
-    scanner.advance(text, final=True)
-    return [(call, text[span.start : span.end]) for span in scanner.spans for call in span.calls]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from toolglass_adapters.dialects import json_calls
 from toolglass_adapters.dialects.base import GAP, Tools, broken, parsed
-from toolglass_adapters.dialects.cursor import Cursor
+from toolglass_adapters.dialects.cursor import Cursor, compiled
 from toolglass_adapters.dialects.values import arguments_of, decoded
 from toolglass_adapters.model.turn import Call
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -69,11 +69,29 @@ class Tags:
     tool: Callable[[str, Tools], str] = lambda written, _tools: written
     """The tool that a name stands for."""
 
+    def _read_value(self, cursor: Cursor) -> str | None:
+        """The text up to the value's own closer, which is not that of a call that the value quotes.
+
+        None if the value is never closed.
+        """
+        text, depth = cursor.text, 0
+        start = value_start = cursor.pos
+        opener = rf"(?<![ \"'`(]){self.parameter}|{self.parameter}(?![ \"'`),.])"
+        while (passed := cursor.until(f"{self.value_end}|{opener}")) is not None:
+            tag_start, start = start + len(passed), cursor.pos
+            if not compiled(self.value_end).match(text, tag_start):
+                depth += 1
+            elif depth:
+                depth -= 1
+            elif not cursor.peek(GAP + r"[^\s<]"):  # text after a closer shows that it is only mentioned
+                return text[value_start:tag_start]
+        return None
+
     def _read_parameters(self, cursor: Cursor, tools: Tools, name: str, start: int) -> Call:
         slot, untyped = arguments_of(name, tools), not self.string_mark
         arguments: JsonObject = {}
         while opened := cursor.take(GAP + self.parameter):
-            key, stated, text = opened[1], opened.lastindex == 2 and opened[2], cursor.until(self.value_end)
+            key, stated, text = opened[1], opened.lastindex == 2 and opened[2], self._read_value(cursor)
             if text is None:
                 return unclosed(name, cursor.text[start:], f"the value of {key}")
             text = self.meaning(text)

@@ -60,6 +60,8 @@ class Call:
     namespace: str = ""
     rest: str = field(default="", compare=False)
     """Where `raw` ends because JSON broke there: the start of the text that follows."""
+    doubt: str | None = field(default=None, compare=False)
+    """Why a call that stands in a text may not be one that the model makes. It is then never delivered."""
 
     @property
     def built_in(self) -> bool:

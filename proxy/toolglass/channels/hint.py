@@ -21,6 +21,8 @@ _CALL = "For each tool call, return a json object with function name and argumen
 _TAGGED = " within <tool_call></tool_call> XML tags"
 _ANSWER = '\nOnce you have the result, return {"answer": "<text>"}'
 _ONE_AT_A_TIME = "Make at most one call in a reply."
+_EXAMPLE = ('"<tool name>"', "<arguments as a JSON object>")
+BARE_JSON = ("bare_json",)
 
 
 def _written(call_format: CallFormat, name: str, arguments: str) -> str:
@@ -50,10 +52,16 @@ def hint(channel: Channel, request: Request) -> str:
     """
     values = {
         "tools": _listed(function_tools(request.tools).values()),
-        "call_format": _written(channel.call_format, '"<tool name>"', "<arguments as a JSON object>"),
+        "call_format": _written(channel.call_format, *_EXAMPLE),
     }
     text = PLACEHOLDER.sub(lambda found: values[found[1]], channel.hint_template or _template(channel))
     return f"{text}\n{_ONE_AT_A_TIME}" if channel.drops_tools and not request.parallel else text
+
+
+def taught_by(sent: Request) -> tuple[str, ...]:
+    """The dialects with no markers that the hint in a rewritten request asks for."""
+    bare, tagged = _written("json", *_EXAMPLE), _written("hermes", *_EXAMPLE)
+    return BARE_JSON if any(bare in one.text and tagged not in one.text for one in sent.messages) else ()
 
 
 def instruction(request: Request) -> str | None:

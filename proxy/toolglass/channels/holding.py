@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from toolglass.channels.restore import CallRestorer, with_fresh_ids
-from toolglass_adapters.model.turn import Call, Reply
+from toolglass_adapters.model.turn import Call, Reply, Request
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.base import error_in
 from toolglass_adapters.protocols.restoring import NewRestorer, Restorer
@@ -41,7 +41,7 @@ class _Decidable:
 
 
 def _decided(reply: Reply) -> _Decidable:
-    restorer = _Decidable(CallRestorer({}, takes_calls=False))
+    restorer = _Decidable(CallRestorer(Request(), takes_calls=False))
     restorer.decided = reply
     return restorer
 

@@ -8,16 +8,16 @@ import json
 import re
 import secrets
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from toolglass.channels.constraint import ANSWER_KEY
+from toolglass.channels.text_calls import deliverable, weigh
 from toolglass.errors import PluginError
-from toolglass_adapters.dialects import Scanner, beside, read_text
+from toolglass_adapters.dialects import Scanner, read_text
 from toolglass_adapters.dialects.cursor import Cursor
-from toolglass_adapters.dialects.reasoning import LONE_CLOSER
-from toolglass_adapters.dialects.scan import Span, without_spans
-from toolglass_adapters.model.turn import Call, Tool
+from toolglass_adapters.dialects.scan import NO_WORDS_YET, without_spans
+from toolglass_adapters.model.turn import Call, Request
 from toolglass_adapters.protocols.restoring import Restorer
 
 _ALWAYS_RESCAN = 512
@@ -43,60 +43,23 @@ def with_fresh_ids(calls: Iterable[Call]) -> list[Call]:
 
 
 class CallRestorer:
-    """Prose is passed on as it comes, and calls are kept for the end.
+    """Passes prose on as it comes. From the first call that may be delivered, all is held until the end.
 
-    A `</think>` with no opener shows that earlier calls were only mused on. Those that prose has overtaken
-    by then are put back in front of it. With `waits`, nothing overtakes a call until it has come.
+    Only the end shows whether it is a call, and if it is not, the text must arrive whole and in its order.
     """
 
-    def __init__(
-        self,
-        tools: Mapping[str, Tool],
-        *,
-        takes_calls: bool = True,
-        waits: bool = False,
-        most: int | None = None,
-    ) -> None:
-        self._tools, self._takes_calls, self._waits, self._most = tools, takes_calls, waits, most
-        self._scanner, self._text = Scanner(tools), ""
-        self._passed = self._seen = self._scanned = 0
-        self._waiting: list[Span] = []
-        self._overtaken: list[Span] = []
-        self._is_answering = False
+    def __init__(self, request: Request, *, takes_calls: bool = True, taught: Collection[str] = ()) -> None:
+        self._request, self._takes_calls, self._taught = request, takes_calls, taught
+        self._scanner, self._text = Scanner(request.tools, taught), ""
+        self._passed = self._scanned = 0
 
-    def _prose_until(self, end: int) -> str:
-        """Passes prose on, with what waited for it. White space is no content if only calls are beside it."""
-        is_blank, self._seen = not self._text[self._seen : end].strip(), end
-        if (is_blank and not self._passed) or (self._waiting and (is_blank or self._waits)):
-            return ""
-        passed, self._passed = without_spans(self._text, self._passed, end, self._waiting), end
-        self._overtaken += self._waiting
-        self._waiting = []
-        return passed
-
-    def _read_until(self, end: int, spans: list[Span]) -> str:
-        passed = []
-        for span in spans:
-            if span.parses:
-                passed.append(self._prose_until(span.start))
-                self._waiting.append(span)
-                self._seen = span.end
-        spans.clear()
-        return "".join([*passed, self._prose_until(end)])
-
-    def _put_back(self, spans: Iterable[Span]) -> str:
-        return "".join(self._text[span.start : span.end] for span in spans)
-
-    def _advance(self, *, final: bool, cut: bool = False) -> str:
-        scanner, passed = self._scanner, ""
-        self._scanned = len(self._text)
-        scanner.advance(self._text, final=final, cut=cut)
-        if not (self._is_answering or scanner.may_be_reasoning):
-            if scanner.mused or self._waiting or self._overtaken:
-                passed = self._read_until(scanner.answer_start - len(LONE_CLOSER), scanner.mused)
-                passed += self._put_back(self._overtaken)
-            self._is_answering, self._waits, self._waiting, self._overtaken = True, False, [], []
-        return passed + self._read_until(scanner.settled, scanner.spans)
+    def _prose_end(self) -> int:
+        scanner = self._scanner
+        sure = (span.start for span in scanner.spans if span.parses and span.doubt is None)
+        end = next(sure, scanner.settled)
+        # White space, or a fence, is no content if only calls are beside it.
+        has_no_words = NO_WORDS_YET.fullmatch(self._text, scanner.answer_start, end)
+        return max(self._passed, scanner.answer_start if has_no_words else end)
 
     def feed(self, text: str) -> str:
         if not self._takes_calls:
@@ -105,16 +68,19 @@ class CallRestorer:
         whole += text
         self._text = whole
         # Reading a long call again for every token would be quadratic, so the wait grows with it.
-        held = self._scanned - self._scanner.pos
+        held = self._scanned - self._passed
         if held > _ALWAYS_RESCAN and len(whole) - self._scanned < held // 8:
             return ""
+        self._scanned = len(whole)
         try:
-            return self._advance(final=False)
+            self._scanner.advance(whole, final=False)
         except PluginError:  # the reply stays text, and its verdict names the plug-in
             return self.abandon()
+        start, self._passed = self._passed, self._prose_end()
+        return whole[start : self._passed]
 
     def abandon(self) -> str:
-        held = self._put_back(self._overtaken) + self._text[self._passed :] if self._takes_calls else ""
+        held = self._text[self._passed :] if self._takes_calls else ""
         self._takes_calls = False
         return held
 
@@ -125,19 +91,17 @@ class CallRestorer:
             return text, []
         self._text += text
         try:
-            reading = read_text(self._text, reasoning, self._tools, cut=cut)
+            reading = read_text(self._text, reasoning, self._request.tools, cut=cut, taught=self._taught)
+            weigh(reading, self._request, native, cut=cut)
         except PluginError:
             return self.abandon(), []
-        rest = self._advance(final=True, cut=cut)
-        taken = {span.start: span for span in reading.spans if span.parses and beside(native, span.calls)}
-        found = [call for span in taken.values() for call in span.calls] if reading.spans else reading.calls
-        calls = [call for call in beside(native, found) if call.arguments is not None]
-        rest += self._put_back(span for span in self._overtaken if span.start not in taken)
-        ahead = [span for start, span in taken.items() if start >= self._passed]
-        rest += without_spans(self._text, self._passed, len(self._text), ahead)
-        if taken and not self._passed and not rest.strip():
+        has_room = self._request.parallel or not native
+        taken = deliverable(reading, self._request) if has_room else []
+        rest = without_spans(self._text, self._passed, len(self._text), taken if reading.spans else [])
+        calls = [call for span in taken for call in span.calls]
+        if calls and not (self._passed or rest.strip()):
             rest = ""
-        return rest, with_fresh_ids(calls[: self._most])
+        return rest, with_fresh_ids(calls if self._request.parallel else calls[:1])
 
 
 def _opens_an_answer(text: str) -> bool:
@@ -194,5 +158,5 @@ def final_answer(content: str) -> str | None:
     """The text of a constrained reply that is an answer, or None if it is not one."""
     if not _opens_an_answer(content):
         return None
-    restorer = AnswerRestorer(CallRestorer({}))
+    restorer = AnswerRestorer(CallRestorer(Request()))
     return restorer.feed(content) + restorer.abandon()

@@ -8,7 +8,6 @@ from toolglass.channels.constraint import reply_schema
 from toolglass.channels.definition import Channel, Trait
 from toolglass.channels.raw import ChatRequest, as_chat_request
 from toolglass.channels.restore import AnswerRestorer, CallRestorer
-from toolglass_adapters.dialects.reasoning import LONE_CLOSER
 from toolglass_adapters.model.as_functions import function_tools
 from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols import Protocol
@@ -51,21 +50,11 @@ def _edit(channel: Channel, editor: Editor, request: Request) -> None:
     editor.body.update(channel.set)
 
 
-def _reasons_in_the_open(request: Request) -> bool:
-    """Whether the last turn shows that the prompt opens reasoning, and that the stack leaves it as text."""
-    text = next((message.text for message in reversed(request.messages) if message.role == "assistant"), "")
-    return LONE_CLOSER in text and "<think>" not in text
-
-
 def _restorer(channel: Channel, request: Request) -> NewRestorer | None:
-    # A harness that said `none` is not ready for a call, so whatever the model wrote stays text.
-    calls = partial(
-        CallRestorer,
-        request.tools,
-        takes_calls=request.choice != "none",
-        waits=not channel.is_raw and _reasons_in_the_open(request),
-        most=1 if channel.is_raw and not request.parallel else None,
-    )
+    # Where no call is allowed, nothing need be held.
+    takes_calls = request.choice != "none" and not request.format_field
+    taught = hint.BARE_JSON if channel.lists_tools and channel.call_format == "json" else ()
+    calls = partial(CallRestorer, request, takes_calls=takes_calls, taught=taught)
     if not channel.restore or not request.tools:
         return None
     return (lambda: AnswerRestorer(calls())) if channel.constraint else calls

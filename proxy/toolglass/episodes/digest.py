@@ -12,7 +12,7 @@ from toolglass.episodes.keys import Hashed, History
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.results import reports_error
 from toolglass.verdicts.steps import Step, steps_backwards
-from toolglass_adapters.dialects.scan import without_reasoning
+from toolglass_adapters.dialects import without_reasoning
 from toolglass_adapters.model.turn import Call, Message, Request
 from toolglass_adapters.wire.jsonio import dumps, loads
 

@@ -155,8 +155,8 @@ def _by_what_was_said(
         or wire.cause in _BEFORE_THE_MODEL
     ):
         return None
-    if any(one.call.source == "reasoning" for one in said.calls):  # musing, or a call: only the model knows
-        return None
+    if any(one.call.source == "reasoning" or one.call.doubt for one in said.calls):
+        return None  # only the model knows whether it meant a call
     if wrong := next((one for one in said.calls if one.fault), None):
         return _of_wrong_call(facts, said, wrong, losses)
     if said.calls:

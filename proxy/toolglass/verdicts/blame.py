@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from toolglass.channels import Trait
+from toolglass.channels.text_calls import forbids
 from toolglass.util.text import one_line
 from toolglass.verdicts.advice import NO_CALL_FIX, parser_fix
 from toolglass.verdicts.bad_calls import clue_to
@@ -21,6 +22,7 @@ _VERBS: dict[Outcome | None, str] = {
     Outcome.UNKNOWN_TOOL: "cannot run",
     Outcome.INVALID_ARGUMENTS: "breaks its schema",
 }
+_ASK_FOR_THE_CALL = "Read the reply. If the model meant the call, ask it to make the call on its own."
 _SEND_TOOLS = "Turn on the harness's native tool calling: the server reads such calls only beside `tools`."
 _IF_IN_DOUBT = (
     "To learn whose fault it is, send it again with `--witness`, which shows the prompt and the output."
@@ -70,11 +72,21 @@ def _text_call(facts: Facts) -> Diagnosis:
     if facts.calls_without_tools:
         reason = f"the model wrote a call in its own {dialect.title} format, and the request has no `tools`"
         return diagnosis_of(facts, Outcome.TEXT_CALL, reason, Blame.UNDETERMINED, _SEND_TOOLS)
+    fix = parser_fix(facts, dialect.name, "returned {} as text")
+    doubt = next((checked.call.doubt for checked in facts.calls if checked.call.doubt), None)
+    if doubt and facts.request.tools:
+        reason = f"what may be a call in {dialect.title} format came back as text, and was not delivered"
+        fix = _ASK_FOR_THE_CALL if facts.wants_text_calls or dialect.marked else fix
+        return diagnosis_of(facts, Outcome.TEXT_CALL, f"{reason}, since {doubt}", Blame.UNDETERMINED, fix)
     if facts.wants_text_calls or not facts.request.tools:  # text is what was asked for
         return Diagnosis()
-    effect = "the channel restored" if facts.has(Trait.RESTORES) else "most harnesses take for an answer"
+    if not facts.has(Trait.RESTORES):
+        effect = "most harnesses take for an answer"
+    elif why := forbids(facts.request, call):
+        effect = f"the channel left so, since {why}"
+    else:
+        effect = "the channel restored"
     reason = f"a valid call in {dialect.title} format came back as text, which {effect}"
-    fix = parser_fix(facts, dialect.name, "returned {} as text")
     if any(checked.call.lacks_marker for checked in facts.calls):
         reason += ", and the next call opens before it is closed"
         return diagnosis_of(facts, Outcome.TEXT_CALL, reason, Blame.UNDETERMINED, fix)

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field, replace
 
 from toolglass.channels import Trait
+from toolglass.channels.hint import taught_by
 from toolglass.channels.restore import final_answer
+from toolglass.channels.text_calls import weigh
 from toolglass.util.text import one_line
 from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass.verdicts.said import Said, read_said
 from toolglass.verdicts.unasked_calls import tools_called_unasked
 from toolglass_adapters import harnesses, stacks
-from toolglass_adapters.dialects import beside, read_text, without_reasoning
+from toolglass_adapters.dialects import read_text, without_reasoning
 from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.harnesses.base import Harness, Purpose
 from toolglass_adapters.harnesses.reading import purpose_of
@@ -129,9 +131,10 @@ def _read_calls(facts: Facts) -> None:
     if answer is not None:
         facts.answer = answer.strip()
     elif facts.measured and (reply.content or (reply.reasoning and not calls)):
-        reading = read_text(reply.content, reply.reasoning, tools, cut=reply.finish in CUT)
+        cut, taught = reply.finish in CUT, taught_by(facts.sent) if facts.has(Trait.LISTS_TOOLS) else ()
+        reading = read_text(reply.content, reply.reasoning, tools, cut=cut, taught=taught)
         facts.answer = reading.answer.strip()
-        calls += beside(reply.calls, reading.calls)
+        calls += weigh(reading, facts.request, reply.calls, cut=cut).calls
     elif reply.content:
         facts.answer = without_reasoning(reply.content).strip()
     if any(call.too_deep for call in calls):
@@ -139,7 +142,9 @@ def _read_calls(facts: Facts) -> None:
     facts.calls = [check_call(call, tools, is_cut=reply.finish in (*CUT, None)) for call in calls]
     facts.faults = {checked.fault for checked in facts.calls if checked.fault}
     if facts.exchange.observations and facts.measured:
-        facts.said = read_said(facts.exchange.observations, facts.sent, tools, reply, facts.calls)
+        facts.said = read_said(
+            facts.exchange.observations, facts.request, facts.sent, tools, reply, facts.calls
+        )
 
 
 def _read_error(facts: Facts, body: bytes) -> None:

@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
+from toolglass.channels.hint import taught_by
+from toolglass.channels.text_calls import deliverable, forbids, trust_the_parser, weigh
 from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass.verdicts.differences import LOST, CallDifferences, compare_calls
 from toolglass_adapters import dialects
-from toolglass_adapters.dialects import read_text
+from toolglass_adapters.dialects import Reading, Span, read_text
 from toolglass_adapters.dialects.base import NAME, parsed
+from toolglass_adapters.dialects.reading import quoted_calls
 from toolglass_adapters.dialects.reasoning import without_wrappers
-from toolglass_adapters.dialects.scan import Reading, quoted_calls, without_spans
+from toolglass_adapters.dialects.scan import without_spans
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Call, Reply, Request, Tool
 from toolglass_adapters.wire.jsonio import as_text, load_object
@@ -33,8 +36,10 @@ class Said:
     answer: str
     """The text without its reasoning, trimmed."""
     prose: str
-    """The answer without the calls that parse."""
+    """The answer without the calls that may be delivered."""
     calls: list[CheckedCall]
+    deliverable: list[Call]
+    """Those of the calls that the harness may be given."""
     block: str
     """The text of its first calls, with their markers."""
     differences: CallDifferences | None
@@ -69,7 +74,7 @@ def _bare_call(answer: str) -> list[Call]:
 
 
 def _is_marked(checked: CheckedCall) -> bool:
-    """Whether it is sure to be meant as a call. Bare JSON beside such a one is only talk."""
+    """Whether it is sure to be meant as a call."""
     dialect = dialects.BY_NAME.get(checked.call.dialect or "")
     return dialect is None or dialect.marked
 
@@ -100,8 +105,7 @@ def _is_comparable(written: Sequence[CheckedCall], reply: Reply, tools: Mapping[
     return not reply.calls or any(one.name for one in written)
 
 
-def _prose(text: str, reading: Reading) -> str:
-    taken = [span for span in reading.spans if span.parses]
+def _prose(text: str, reading: Reading, taken: Sequence[Span]) -> str:
     left = without_spans(text, len(text) - len(reading.answer), len(text), taken)
     return without_wrappers(left).strip()
 
@@ -119,6 +123,7 @@ def _observed(observations: Sequence[Observation], sent: Request) -> tuple[Obser
 
 def read_said(
     observations: Sequence[Observation],
+    request: Request,
     sent: Request,
     tools: Mapping[str, Tool],
     reply: Reply,
@@ -132,13 +137,20 @@ def read_said(
     if source != "sample" and not accounts_for(text, reply):
         return None
     readable = _for_reading(text, reply)
-    reading = read_text(readable, "", tools, cut=observation.cut)
+    reading = read_text(readable, "", tools, cut=observation.cut, taught=taught_by(sent))
+    read = trust_the_parser(weigh(reading, request, (), cut=observation.cut), reply.calls)
+    allowed = {span.start for span in (*read, *deliverable(reading, request)) if span.parses}
+    taken = [span for span in reading.finds if span.start in allowed]
     answer = reading.answer.strip()
-    calls = [check_call(call, tools) for call in reading.calls or _bare_call(answer)]
+    unknown = [] if reading.finds else _bare_call(answer)
+    calls = [check_call(call, tools) for call in reading.calls or unknown]
     if any(one.call.too_deep for one in calls):
         return None
-    if any(map(_is_marked, calls)):
-        calls, arrived = list(filter(_is_marked, calls)), list(filter(_is_marked, arrived))
+    may_go = [call for span in taken for call in span.calls]
+    may_go += [call for call in unknown if reply.calls or not forbids(request, call)]
+    if not all(one.call.doubt for one in calls):  # beside a sure call, a doubtful one is only talk
+        calls, arrived = ([one for one in some if not one.call.doubt] for some in (calls, arrived))
+    is_delivered = [any(one.call is call for call in may_go) for one in calls]
     differences = None
     quoted = (
         [check_call(call, tools) for call in quoted_calls(readable, tools)]
@@ -154,5 +166,6 @@ def read_said(
             if LOST in calls[position].name + calls[position].call.raw:
                 calls[position] = replace(same, call=replace(same.call, dialect=calls[position].call.dialect))
     block = readable[reading.spans[0].start : reading.spans[0].end] if reading.spans else ""
-    prose = "" if calls and not reading.spans else _prose(readable, reading)
-    return Said(text, source, observation.cut, answer, prose, calls, block, differences)
+    prose = "" if may_go and not reading.spans else _prose(readable, reading, taken if reading.spans else [])
+    given = [one.call for one, goes in zip(calls, is_delivered, strict=True) if goes]
+    return Said(text, source, observation.cut, answer, prose, calls, given, block, differences)

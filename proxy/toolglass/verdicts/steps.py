@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from toolglass.verdicts.results import reports_error
-from toolglass_adapters.dialects.scan import read_text
+from toolglass_adapters.dialects import read_text
 from toolglass_adapters.model.turn import Call, Message, as_one_turn
 
 

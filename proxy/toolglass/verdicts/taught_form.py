@@ -3,7 +3,7 @@
 import re
 
 from toolglass_adapters import dialects
-from toolglass_adapters.dialects.scan import examples_in
+from toolglass_adapters.dialects.reading import examples_in
 
 _MARKER = re.compile(r"<[^<>=\s]{1,40}[>=]?|\[[A-Z_]{3,40}\]")
 

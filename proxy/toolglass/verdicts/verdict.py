@@ -17,7 +17,7 @@ from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 
-VERSION = 9
+VERSION = 10
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 

@@ -2,7 +2,7 @@
 
 from toolglass.verdicts.prompt_losses import losses
 from toolglass.verdicts.tools_in_prompt import tools_in_prompt
-from toolglass_adapters.dialects.scan import examples_in
+from toolglass_adapters.dialects.reading import examples_in
 from toolglass_adapters.model.turn import Call, Message, Request, Tool
 from toolglass_adapters.protocols.chat.writing import write_request
 from toolglass_adapters.wire.jsonio import JsonObject

@@ -75,7 +75,7 @@ def _was_mishandled(facts: Facts, said: Said) -> bool:
 
 def _as_written(facts: Facts, said: Said) -> Reply:
     reply = facts.reply
-    calls = [checked.call for checked in said.calls if checked.arguments is not None]
+    calls = said.deliverable
     has_clean_text = (
         reply.calls and len(facts.calls) == len(reply.calls) and 0 < len(calls) == len(said.calls)
     )

@@ -19,7 +19,13 @@ def _read_react(cursor: Cursor, tools: Tools) -> list[Call]:
 
 
 DIALECTS = [
-    Dialect("hunyuan_a13b", "Hunyuan A13B", (array_after("<tool_calls>", "</tool_calls>"),), marked=False),
+    Dialect(
+        "hunyuan_a13b",
+        "Hunyuan A13B",
+        (array_after("<tool_calls>", "</tool_calls>"),),
+        marked=False,
+        is_trained=True,
+    ),
     Dialect(
         "tagged_json",
         "tagged JSON",
@@ -34,7 +40,7 @@ DIALECTS = [
     Dialect(
         "fenced_json",
         "fenced JSON",
-        (Form(r"```\w{0,16}+", GAP + CALL_LIKE, json_calls.read_fenced),),
+        (Form(r"(?<!`)`{3,9}+\w{0,16}+", GAP + CALL_LIKE, json_calls.read_fenced),),
         marked=False,
     ),
     Dialect("xlam", "JSON array", marked=False),

@@ -27,7 +27,7 @@ def dropped_calls(facts: Facts) -> list[CheckedCall]:
     found, sent = _differences(facts), facts.sent
     if found is None or sent.choice == "none" or (not sent.parallel and facts.calls):
         return []
-    return [one for one in found.dropped if one.call.source != "reasoning"]
+    return [one for one in found.dropped if one.call.source != "reasoning" and not one.call.doubt]
 
 
 def call_dropped(facts: Facts, _outcome: Outcome) -> str | None:
