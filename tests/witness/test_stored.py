@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import toolglass
+from tests.support import wire
 from tests.support.running import cli
-from tests.support.stack import tagged
+from tests.support.stack import Stack, tagged
 from tests.support.suites import case, write_lines
 from tests.support.witnessed import CALL, ask, ollama, with_tokens
 
@@ -69,3 +70,21 @@ def test_run_and_replay_take_it_too(upstream):
     assert cli("run", suite, "--model", "m", "--run", "first", *to).status == 0
     assert cli("replay", "first", *to).status == 0
     assert [row["said"] for row in toolglass.open().sql(COLUMNS)] == [SAID, SAID]
+
+
+def test_the_prompts_of_failing_turns_share_their_text_and_read_back_whole(upstream, serve, db):
+    stack = Stack("llama.cpp", model=lambda _: tagged("pong"), context=10**6)
+    upstream.script, proxy = stack, serve(db=db)
+    messages, prompts = [wire.user("".join(f"Line {n} of a long file, é.\n" for n in range(5000)))], []
+    for turn in range(10):
+        messages = [*messages, wire.assistant(f"Turn {turn}."), wire.user("Go on.")]
+        ask(proxy, messages=messages)
+        prompts.append(stack.render(wire.request(messages=messages)))
+    proxy.stop()
+    evidence = "SELECT text FROM v_evidence WHERE kind = 'prompt' ORDER BY observed_at"
+    assert [row["text"] for row in proxy.sql(evidence)] == prompts
+    assert prompts[-1] in [one.text for one in proxy.show("last").exchange.observations]
+    proxy.prune(max_size="600KB")  # room for four unshared prompts
+    assert len(list(proxy.sql(evidence))) == 10
+    proxy.prune(bodies=timedelta(microseconds=1))
+    assert list(proxy.sql("SELECT * FROM prompt_texts")) == []

@@ -1,6 +1,5 @@
 """Turns exchanges and verdicts into the values of table rows, and back. Pure."""
 
-from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
@@ -14,7 +13,6 @@ from toolglass.verdicts import VERSION, Verdict
 from toolglass.verdicts.calls import CheckedCall
 from toolglass_adapters.harnesses.reading import first_message, session_of
 from toolglass_adapters.model.exchange import BODIES, Exchange
-from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.wire.jsonio import dumps, loads
 
 Values: TypeAlias = dict[str, Any]
@@ -273,36 +271,3 @@ def as_rows(verdict: Verdict) -> ExchangeRows:
 
 def _column(value: object) -> object:
     return storable(value) if isinstance(value, str) else int(value) if isinstance(value, bool) else value
-
-
-_observation_values = attrgetter(
-    *(
-        "kind",
-        "at_us",
-        "applies",
-        "text",
-        "cut",
-        "tokens",
-        "outcome",
-        "reply",
-        "reproduces",
-        "forced",
-        "probe_id",
-    )
-)
-
-
-def observation_rows(exchange: Exchange) -> list[tuple[Any, ...]]:
-    return [
-        (exchange.id, position, clock.iso(one.at_us), *map(_column, _observation_values(one)))
-        for position, one in enumerate(exchange.observations)
-    ]
-
-
-def observation_from(row: Mapping[Any, Any]) -> Observation:
-    return Observation(
-        **{
-            one.name: bool(row[one.name]) if one.type is bool else row[one.name]  # type: ignore[arg-type]
-            for one in fields(Observation)
-        }
-    )

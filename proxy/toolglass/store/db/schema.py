@@ -171,6 +171,24 @@ observations = Table(
     Column("probe_id", ID),
 )
 
+prompt_texts = Table(
+    "prompt_texts",
+    metadata,
+    Column("hash", LargeBinary, primary_key=True),
+    Column("text", Text, nullable=False),
+)
+
+prompt_parts = Table(
+    "prompt_parts",
+    metadata,
+    Column("exchange_id", ID, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),  # the observation's
+    Column("part", Integer, primary_key=True, autoincrement=False),
+    Column("hash", LargeBinary, nullable=False),
+    Index("prompt_parts_hash", "hash"),
+    sqlite_with_rowid=False,
+)
+
 links = Table(
     "links",
     metadata,

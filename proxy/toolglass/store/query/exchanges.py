@@ -11,7 +11,8 @@ from toolglass.errors import NotFoundError, ToolglassError
 from toolglass.store.db.bodies import body_sizes, load_bodies
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.rows import exchange_from, observation_from
+from toolglass.store.db.observations import load_observations, prompt_part_sizes
+from toolglass.store.db.rows import exchange_from
 from toolglass.store.db.schema import E, details, exchanges, observations
 from toolglass.store.query.filters import passing
 from toolglass.util.batches import batched
@@ -31,9 +32,8 @@ def load_exchanges(connection: Connection, ids: Sequence[str]) -> list[Exchange]
         )
         for row in rows
     }
-    observed = select(observations).where(observations.c.exchange_id.in_(ids))
-    for row in connection.execute(observed.order_by(observations.c.position)).mappings():
-        found[row["exchange_id"]].observations.append(observation_from(row))
+    for exchange_id, observed in load_observations(connection, ids).items():
+        found[exchange_id].observations = observed
     return [found[exchange_id] for exchange_id in ids if exchange_id in found]
 
 
@@ -69,6 +69,8 @@ def batched_by_bytes(connection: Connection, ids: Sequence[str]) -> Iterator[lis
         for (exchange_id, _), size in zip(
             references, body_sizes(connection, [one for _, one in references]), strict=True
         ):
+            sizes[exchange_id] += size
+        for exchange_id, _, size in prompt_part_sizes(connection, part):
             sizes[exchange_id] += size
         batch, total = list[str](), 0
         for exchange_id in part:

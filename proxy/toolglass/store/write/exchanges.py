@@ -8,9 +8,10 @@ from sqlalchemy import Connection
 from toolglass.episodes.placement import Placement
 from toolglass.store.db import rows, schema, segments
 from toolglass.store.db.bodies import save_segments
-from toolglass.store.db.bulk import delete_in, insert_rows, select_in
+from toolglass.store.db.bulk import insert_rows, select_in
 from toolglass.store.db.database import Database
 from toolglass.store.db.migrate import known_revision
+from toolglass.store.db.observations import delete_observations, insert_observations
 from toolglass.store.db.rows import ExchangeRows, GuardRow
 from toolglass.store.write.between_turns import compare_turns
 from toolglass.store.write.fingerprint import profile_of
@@ -61,10 +62,7 @@ def _insert(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
     insert_rows(connection, schema.exchanges, list(map(_EXCHANGE_ROW, values)))
     insert_rows(connection, schema.details, list(map(_DETAILS_ROW, values)))
     insert_calls_and_flags(connection, batch)
-    observed = (item.exchange for item in batch if item.exchange.observations)
-    insert_rows(
-        connection, schema.observations, [row for one in observed for row in rows.observation_rows(one)]
-    )
+    insert_observations(connection, [item.exchange for item in batch if item.exchange.observations])
     linker.save()
     compare_turns(connection, linker.turns_before([item.node.id for item in batch if item.node]))
 
@@ -86,7 +84,5 @@ def store(
 
 
 def replace_observations(connection: Connection, exchanges: Sequence[Exchange]) -> None:
-    delete_in(connection, "DELETE FROM observations WHERE exchange_id IN ({})", [one.id for one in exchanges])
-    insert_rows(
-        connection, schema.observations, [row for one in exchanges for row in rows.observation_rows(one)]
-    )
+    delete_observations(connection, [one.id for one in exchanges])
+    insert_observations(connection, exchanges)

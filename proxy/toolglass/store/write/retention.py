@@ -13,6 +13,7 @@ from toolglass.config.sections import Retention, size_in_bytes
 from toolglass.store.db import schema
 from toolglass.store.db.bulk import execute_many, select_in
 from toolglass.store.db.database import Database
+from toolglass.store.db.observations import delete_observations, prompt_part_sizes
 from toolglass.store.db.schema import E, calls, details, exchanges, flags, observations, task_results
 from toolglass.store.query.filters import at_time, passing
 from toolglass.store.write.sweep import REFERENCES, NeededSegments, sweep_orphans, sweep_segments
@@ -75,7 +76,7 @@ def _drop_text(connection: Connection, ids: list[str]) -> None:
     connection.execute(calls.update().where(calls.c.exchange_id.in_(ids)).values(withheld))
     meaning = case({name: flag.meaning for name, flag in FLAGS.items()}, value=flags.c.flag, else_="")
     connection.execute(flags.update().where(flags.c.exchange_id.in_(ids)).values(detail=meaning))
-    connection.execute(observations.delete().where(observations.c.exchange_id.in_(ids)))
+    delete_observations(connection, ids)
     episodes = select(E.episode_id).where(E.id.in_(ids))
     connection.execute(
         task_results.update().where(task_results.c.episode_id.in_(episodes)).values(answer=None)
@@ -84,7 +85,8 @@ def _drop_text(connection: Connection, ids: list[str]) -> None:
 
 
 def _delete(connection: Connection, ids: list[str]) -> None:
-    for table in (details, calls, flags, observations, schema.scores, schema.reviews):
+    delete_observations(connection, ids)
+    for table in (details, calls, flags, schema.scores, schema.reviews):
         connection.execute(table.delete().where(table.c.exchange_id.in_(ids)))
     connection.execute(exchanges.delete().where(E.id.in_(ids)))
 
@@ -112,7 +114,8 @@ def stored_bytes(connection: Connection) -> int:
     """
     rows = connection.scalar(select(func.count()).select_from(exchanges)) or 0
     texts = sum(int(connection.scalar(select(_text_bytes(connection, table))) or 0) for table in _TEXTS)
-    return rows * _ROW_BYTES + _segment_bytes(connection) + texts
+    prompts = int(connection.scalar(select(func.sum(_length(connection, schema.prompt_texts.c.text)))) or 0)
+    return rows * _ROW_BYTES + _segment_bytes(connection) + texts + prompts
 
 
 def _added_by(connection: Connection, ids: Sequence[str], needed: NeededSegments) -> int:
@@ -137,10 +140,13 @@ def _past_the_limit(connection: Connection, most: int) -> list[str]:
         .where(~_HAS_TEXT)
     )
     room = most - rows * _ROW_BYTES - len(ids) * _BARE_BYTES - int(connection.scalar(bare) or 0)
-    needed, kept, step = NeededSegments(), 0, _STEP
+    needed, needed_parts, kept, step = NeededSegments(), set[bytes](), 0, _STEP
     while step and kept < len(ids):
-        if (added := _added_by(connection, ids[kept : kept + step], needed)) <= room:
+        more = ids[kept : kept + step]
+        parts = {one: size for _, one, size in prompt_part_sizes(connection, more) if one not in needed_parts}
+        if (added := _added_by(connection, more, needed) + sum(parts.values())) <= room:
             room, kept = room - added, kept + step
+            needed_parts.update(parts)
         else:
             needed.take_back()
             step //= 2

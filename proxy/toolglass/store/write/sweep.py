@@ -87,7 +87,7 @@ def _delete_where(database: Database, table: Table, key: str, is_orphan: ColumnE
 
 
 def sweep_orphans(database: Database) -> None:
-    """Deletes the links, rewards, task results and cases of exchanges that are gone."""
+    """Deletes the links, prompts, rewards, task results and cases of exchanges that are gone."""
     links = schema.links
     with database.reading() as connection:
         query = select(links.c.link_key, links.c.started_us, links.c.exchange_id)
@@ -99,6 +99,8 @@ def sweep_orphans(database: Database) -> None:
     for batch in batched(gone, ROWS_AT_ONCE):
         with database.writing() as connection:
             execute_many(connection, sql, list(map(tuple, batch)))
+    texts = schema.prompt_texts
+    _delete_where(database, texts, "hash", ~exists().where(schema.prompt_parts.c.hash == texts.c.hash))
     for table in (schema.rewards, schema.task_results):
         _delete_where(database, table, "episode_id", ~exists().where(table.c.episode_id == E.episode_id))
     scored = select(schema.scores.c.case_key).where(schema.scores.c.case_key.is_not(None))
