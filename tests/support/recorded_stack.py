@@ -8,10 +8,10 @@ FOLDER = wire.DATA / "witness"
 
 
 def _unseeded(body):
-    """A request without the seed, which the witness draws afresh each time."""
+    """A request without the seed, which is drawn afresh, and without asking for a count."""
     if not isinstance(body, dict):
         return body
-    return {key: _unseeded(value) for key, value in body.items() if key != "seed"}
+    return {key: _unseeded(value) for key, value in body.items() if key not in ("seed", "stream_options")}
 
 
 class RecordedStack:

@@ -7,7 +7,8 @@ from tests.support.stack import tagged, tokens
 
 SAID = tagged("ping", host="db1")
 CALL = wire.assistant(None, wire.call())
-VERSIONS = {"/api/version": {"version": "0.24.0"}, "/props": {"build_info": "b1-abcdef0"}}
+OLLAMA = {"/api/version": {"version": "0.24.0"}, "/api/tags": {"models": [{"name": "m", "digest": "a1"}]}}
+LLAMACPP = {"/props": {"build_info": "b1-abcdef0", "default_generation_settings": {}}}
 
 
 def with_tokens(message, said):
@@ -17,12 +18,12 @@ def with_tokens(message, said):
     return reply
 
 
-def stack(version_path, chat):
+def stack(pages, chat):
     """A script that says which stack it is, and leaves each generation to `chat(peer, seen)`."""
 
     def script(peer, seen):
-        if seen.target == version_path:
-            return peer.reply(VERSIONS[version_path])
+        if seen.target in pages:
+            return peer.reply(pages[seen.target])
         if seen.target == wire.CHAT and b"_debug_render_only" not in seen.body:
             return chat(peer, seen)
         return peer.reply(b"no such page", 404)
@@ -31,11 +32,11 @@ def stack(version_path, chat):
 
 
 def ollama(chat):
-    return stack("/api/version", chat)
+    return stack(OLLAMA, chat)
 
 
 def llamacpp(chat):
-    return stack("/props", chat)
+    return stack(LLAMACPP, chat)
 
 
 def generations(upstream):

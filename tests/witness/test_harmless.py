@@ -1,7 +1,6 @@
 """Whatever a stack makes of the witness's addition, the harness gets what it would have got without it."""
 
 import json
-import threading
 
 import anthropic
 import httpx
@@ -10,14 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import protocols, wire
-from tests.support.running import eventually
-from tests.support.witnessed import CALL, SAID, ask, generations, ollama, stored, with_tokens
+from tests.support.apis import EveryApi, every_way, got, post
+from tests.support.running import cli, eventually
+from tests.support.stack import Stack
+from tests.support.witnessed import CALL, SAID, ask, generations, llamacpp, ollama, stack, stored, with_tokens
 from toolglass.witness.asking import asking_for
 from toolglass.witness.reading import ReplyReader, output_of
 from toolglass_adapters.protocols import PROTOCOLS
 from toolglass_adapters.stacks import STACKS
 
 PLAIN = wire.completion(CALL, usage=(300, len(SAID)), system_fingerprint="fp_ollama")
+FIELD = map(json.loads, (wire.DATA / "field.jsonl").read_text().splitlines())
+REFUSAL = next(record for record in FIELD if record["id"] == "ollama-logprobs-with-tools")
 
 
 def willing(peer, seen):
@@ -43,29 +46,76 @@ def test_a_request_without_tools_goes_as_it_came(upstream, serve):
     assert [seen.body for seen in upstream.requests if seen.method == "POST"] == [reply.request.content]
 
 
-@pytest.mark.parametrize(
-    "balk",
-    [
-        lambda peer: peer.reply(wire.error("logprobs is not supported with tools"), 400),
-        lambda peer: peer.reply(wire.error("something went wrong"), 500),
-        lambda peer: peer.reply(b"<html>Hello</html>"),
-        lambda peer: peer.write(b"nonsense\r\n\r\n"),
-        lambda peer: peer.hang_up(),
-        lambda peer: peer.wait_for_hang_up(),
-    ],
-    ids=["refuses", "fails", "no reply of the API", "not HTTP", "hangs up", "hangs"],
-)
-def test_a_stack_that_balks_is_asked_again_without_the_addition_and_then_never_with(upstream, serve, balk):
+def real_refusal(peer):
+    peer.reply(REFUSAL["response_body"].encode(), REFUSAL["status"])
+
+
+BALKS = {
+    "names it": (real_refusal, 1),
+    "hangs": (lambda peer: peer.wait_for_hang_up(), 1),
+    "fails": (lambda peer: peer.reply(wire.error("something went wrong"), 500), 2),
+    "a known error": (lambda peer: peer.reply(wire.error("model runner has unexpectedly stopped"), 500), 2),
+    "a gateway": (lambda peer: peer.reply(b"Forbidden", 403), 2),
+    "in the stream": (lambda peer: peer.stream([b'data: {"error": {"message": "boom"}}\n\n']), 2),
+    "no reply of the API": (lambda peer: peer.reply(b"<html>Hello</html>"), 2),
+    "not HTTP": (lambda peer: peer.write(b"nonsense\r\n\r\n"), 2),
+    "hangs up": (lambda peer: peer.hang_up(), 2),
+}
+
+
+@pytest.mark.parametrize(("balk", "times"), BALKS.values(), ids=BALKS)
+def test_a_stack_that_balks_is_asked_again_without_the_addition_and_then_never_with(
+    upstream, serve, balk, times
+):
     upstream.script = ollama(
         lambda peer, seen: balk(peer) if "logprobs" in seen.json() else peer.reply(PLAIN)
     )
     proxy = serve()
-    first, second = ask(proxy), ask(proxy)
-    assert first.json() == second.json() == PLAIN
-    assert generations(upstream)[-2:] == [wire.request()] * 2
-    row = stored(proxy, first).row
+    replies = [ask(proxy) for _ in range(3)]
+    assert [reply.json() for reply in replies] == [PLAIN] * 3
+    assert sum("logprobs" in body and "max_tokens" not in body for body in generations(upstream)) == times
+    row = stored(proxy, replies[0]).row
     assert (row["outcome"], row["blame"], row["basis"]) == ("valid_call", None, "wire")
     assert "call_altered" in row["unchecked"]
+
+
+@every_way
+@pytest.mark.parametrize("channel", ["native", "auto"])
+def test_a_call_that_arrives_direct_arrives_where_logprobs_are_refused(
+    upstream, serve, api, streamed, channel
+):
+    stack = EveryApi(parsed=[("c", "ping", {"host": "db1"})])
+    upstream.script = lambda peer, seen: (
+        real_refusal(peer) if b'"logprobs"' in seen.body else stack(peer, seen)
+    )
+    proxy = serve()
+    assert [got(post(proxy, api, streamed, channel), api)[1] for _ in range(3)] == [
+        [("ping", {"host": "db1"})]
+    ] * 3
+    assert proxy.report().findings == []
+
+
+def test_doctor_does_not_take_a_refusal_of_logprobs_for_one_of_tools(upstream):
+    stack = Stack("ollama")
+    upstream.script = lambda peer, seen: (
+        real_refusal(peer) if b'"logprobs"' in seen.body else stack(peer, seen)
+    )
+    assert cli("doctor", "--upstream", upstream.url, "--model", "m").status == 0
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [lambda peer: peer.reply(wire.error("something went wrong"), 500), lambda peer: peer.hang_up()],
+    ids=["a 500", "a closed connection"],
+)
+def test_a_passing_failure_does_not_turn_the_witness_off(upstream, serve, mishap):
+    upstream.script = ollama(
+        lambda peer, seen: mishap(peer) if len(generations(upstream)) in (1, 4) else willing(peer, seen)
+    )
+    proxy = serve()
+    first, second, _, fourth = (ask(proxy) for _ in range(4))
+    assert [stored(proxy, reply).row["said"] for reply in (first, second, fourth)] == [None, SAID, SAID]
+    assert "refused" not in json.dumps(stored(proxy, first).as_json())
 
 
 def test_an_error_that_is_not_the_additions_does_not_turn_the_witness_off(upstream, serve):
@@ -89,18 +139,78 @@ def test_a_slow_stack_is_not_taken_for_one_that_hangs(upstream, serve):
     assert stored(proxy, ask(proxy)).row["said"] == SAID
 
 
-def test_a_harness_that_gave_up_on_the_first_request_has_its_retry_sent_without_it(upstream, serve):
-    gone = threading.Event()
+@pytest.mark.parametrize(("hang_ups", "said"), [(1, SAID), (2, None)])
+def test_only_a_second_hang_up_has_one_request_sent_without_the_addition(upstream, serve, hang_ups, said):
+    gone = []
 
     def chat(peer, seen):
-        return peer.wait_for_hang_up() and gone.set() if "logprobs" in seen.json() else peer.reply(PLAIN)
+        return gone.append(peer.wait_for_hang_up()) if seen.json().get("user") else willing(peer, seen)
 
     upstream.script = ollama(chat)
     proxy = serve()
-    with pytest.raises(httpx.ReadTimeout):
-        ask(proxy, timeout=1.5)
-    assert gone.wait(20)
-    assert ask(proxy).json() == PLAIN
+    for done in range(hang_ups):
+        with pytest.raises(httpx.ReadTimeout):
+            ask(proxy, timeout=1, user="impatient")
+        eventually(lambda done=done: len(gone) > done)
+    assert [stored(proxy, ask(proxy)).row["said"] for _ in range(2)] == [said, SAID]
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        {"/version": {"version": "2.1.0"}, "/v1/models": {"data": [{"id": "m", "owned_by": "acme"}]}},
+        {"/api/version": {"build_date": "unknown", "commit": "abcd1234", "version": "0"}},
+        {"/server_info": {"version": "3"}},
+    ],
+    ids=["any server", "llama-swap", "another"],
+)
+def test_a_version_alone_identifies_no_stack(upstream, serve, pages):
+    upstream.script = stack(
+        pages,
+        lambda peer, seen: (
+            peer.reply(wire.error("No."), 400) if seen.json().get("user") else peer.say(seen, CALL)
+        ),
+    )
+    proxy = serve()
+    replies = [ask(proxy, user="x"), ask(proxy), ask(proxy, "/channel/auto")]
+    assert [seen.body for seen in upstream.requests if seen.method == "POST"] == [
+        one.request.content for one in replies
+    ]
+    assert [stored(proxy, reply).row["stack"] for reply in replies] == [None] * 3
+
+
+def test_a_reply_that_the_stack_signs_is_the_second_sign(upstream, serve):
+    upstream.script = stack({"/api/version": {"version": "0.24.0"}}, willing)
+    proxy = serve()
+    assert [stored(proxy, ask(proxy)).row["said"] for _ in range(2)] == [None, SAID]
+
+
+@pytest.mark.parametrize(
+    ("script", "streamed"), [(ollama, False), (ollama, True), (llamacpp, False), (llamacpp, True)]
+)
+@pytest.mark.parametrize("channel", ["native", "auto"])
+@pytest.mark.parametrize("shown", [slice(1), slice(-5)], ids=["one token", "most"])
+def test_fewer_tokens_than_the_reply_counts_are_not_what_the_model_said(
+    upstream, serve, script, streamed, channel, shown
+):
+    def speculating(peer, seen):
+        body, reply = seen.json(), with_tokens(wire.assistant(""), SAID)
+        logprobs = reply["choices"][0]["logprobs"]
+        logprobs["content"] = logprobs["content"][shown]
+        if not body.get("stream"):
+            return peer.reply(reply)
+        chunks = [{"choices": [{"delta": {"content": ""}, "logprobs": logprobs, "finish_reason": "stop"}]}]
+        chunks += [{"choices": [], "usage": reply["usage"]}] * ("stream_options" in body)
+        return peer.stream(
+            [*(b"data: %s\n\n" % json.dumps(one).encode() for one in chunks), b"data: [DONE]\n\n"]
+        )
+
+    upstream.script = script(speculating)
+    proxy = serve()
+    reply = ask(proxy, f"/channel/{channel}", stream=streamed)
+    assert not (streamed and b"usage" in reply.content)
+    rows = proxy.sql("SELECT said, blame FROM v_exchanges")
+    assert [row for row in rows if row["said"] is not None or row["blame"] == "model"] == []
 
 
 def test_a_stack_that_hangs_on_every_question_holds_up_no_reply(upstream, serve):
@@ -161,9 +271,9 @@ JUNK = st.recursive(
 
 @given(st.dictionaries(KEYS, JUNK))
 def test_no_reply_makes_the_reader_raise(event):
-    for stack in STACKS:
-        for protocol in (one for one in PROTOCOLS if one.name in stack.taps):
-            asking = asking_for(stack, protocol, protocols.request(protocol.name), [])
+    for known in STACKS:
+        for protocol in (one for one in PROTOCOLS if one.name in known.taps):
+            asking = asking_for(known, protocol, protocols.request(protocol.name), [])
             reader, data = ReplyReader(asking), json.dumps(event).encode()
             kept = reader.whole(data)
             reader.feed(data + b"\n" if protocol.event_per_line else b"data: %s\n\n" % data)

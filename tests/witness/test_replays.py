@@ -117,4 +117,53 @@ async def test_failures_go_first_and_prose_is_dropped_first():
     assert (ran, queue.pending) == ([], 3)
     queue.request_ended()
     await asyncio.to_thread(eventually, lambda: not queue.pending)
-    assert ran == ["failure", "call", "new prose"]
+    assert ran == ["failure", "new prose", "call"]
+
+
+def turns(proxy, count):
+    """A conversation whose turns follow each other at once."""
+    messages = [wire.user("Is db1 up?")]
+    for _ in range(count):
+        ask(proxy, stream=True, messages=messages)
+        messages = [*messages, CALL, wire.result()]
+
+
+def replayed_lengths(upstream):
+    return [len(body["messages"]) for body in generations(upstream) if not body["stream"]]
+
+
+def test_only_the_latest_sound_turn_of_a_conversation_is_replayed(upstream, serve):
+    upstream.script = replaying(CALL, SAID)
+    proxy = serve(toolglass.serve)
+    turns(proxy, 4)
+    eventually(lambda: replayed_lengths(upstream) and pending(proxy) == 0)
+    assert replayed_lengths(upstream)[-1] == 7
+    assert len(replayed_lengths(upstream)) < 4
+
+
+def test_the_cache_ends_on_the_newest_turn_after_an_older_one_is_replayed(upstream, serve):
+    upstream.script = replaying(CALL, SAID)
+    proxy = serve(toolglass.serve)
+    ask(proxy, stream=True)
+    ask(proxy, stream=False, messages=[wire.user("And db2?")])
+    eventually(lambda: len(generations(upstream)) > 2 and pending(proxy) == 0)
+    assert generations(upstream)[-1]["messages"] == [wire.user("And db2?")]
+
+
+@pytest.mark.parametrize("path", ["/v1/completions", "/v1/embeddings", "/infill"])
+def test_a_live_request_of_any_kind_breaks_a_replay_off(upstream, serve, path):
+    began, broken_off = threading.Event(), threading.Event()
+
+    def chat(peer, seen):
+        if seen.json()["stream"]:
+            return peer.stream(wire.stream(CALL))
+        began.set()
+        return peer.wait_for_hang_up() and broken_off.set()
+
+    upstream.script = llamacpp(chat)
+    proxy = serve(replay_timeout=60)
+    ask(proxy, stream=True)
+    assert began.wait(20)
+    upstream.script = replaying(CALL, SAID)
+    httpx.post(proxy.url + path, json={"prompt": "Hi"}, trust_env=False)
+    assert broken_off.wait(10)

@@ -40,6 +40,20 @@ class VersionEndpoint:
     """The one field that is kept: such answers can hold launch arguments, keys among them."""
 
 
+class Sign(NamedTuple):
+    """A GET whose answer has something that only one stack's has."""
+
+    path: str
+    holds: Callable[[JsonObject], bool]
+
+
+def owns_its_models(owner: str) -> Sign:
+    return Sign(
+        "/v1/models",
+        lambda answer: any(one.get("owned_by") == owner for one in as_objects(answer.get("data"))),
+    )
+
+
 class Parser(NamedTuple):
     """A stack's tool-call parser for one dialect."""
 
@@ -91,6 +105,8 @@ class Stack:
     """By the dialect that each reads."""
     version_endpoints: Sequence[VersionEndpoint] = ()
     versions: Sequence[VersionRange] = ()
+    second_sign: Sign | None = field(default=None, kw_only=True)
+    """What must agree with a version endpoint, unless a reply does."""
 
     # What it reveals, if it does. Bodies are of Chat Completions or /api/chat.
     context_size: Callable[[str], Question[int]] | None = None

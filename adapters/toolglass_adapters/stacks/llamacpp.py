@@ -4,7 +4,7 @@ import re
 
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
-from toolglass_adapters.stacks.base import Signature, Stack, VersionEndpoint
+from toolglass_adapters.stacks.base import Sign, Signature, Stack, VersionEndpoint
 from toolglass_adapters.stacks.generating import Generation, settings_of
 from toolglass_adapters.stacks.revealing import (
     Completion,
@@ -106,6 +106,7 @@ LLAMACPP = Stack(
     title="llama.cpp",
     recognise=_recognise,
     version_endpoints=(VersionEndpoint("/props", "build_info"),),
+    second_sign=Sign("/props", lambda props: "default_generation_settings" in props),
     context_size=_context_size,
     render=_render,
     complete=_complete,
@@ -123,6 +124,7 @@ LLAMACPP = Stack(
             lambda body, _headers: bool(body.get("logprobs") or body.get("n_probs")),
             in_streams=False,
             in_errors=False,
+            may_skip_tokens=True,
         )
     },
     closes_after_stream=_SERVER,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import CHAT, protocol_for
-from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, VersionRange
+from toolglass_adapters.stacks.base import Parser, Sign, Signature, Stack, VersionEndpoint, VersionRange
 from toolglass_adapters.stacks.generating import Generation
 from toolglass_adapters.stacks.revealing import (
     Completion,
@@ -49,6 +49,11 @@ def _listed(answer: JsonObject, model: str) -> JsonObject:
     return next(
         (one for one in as_objects(answer.get("models")) if one.get("name") in (model, model + _LATEST)), {}
     )
+
+
+def _lists_its_models(answer: JsonObject) -> bool:
+    listed = answer.get("models")
+    return isinstance(listed, list) and all(as_text(one.get("digest")) for one in as_objects(listed))
 
 
 def _context_size(model: str) -> Question[int]:
@@ -131,6 +136,7 @@ def _tap(take: Callable[[JsonObject], list[Piece]]) -> Tap:
         lambda body, _headers: body.get("logprobs") is True,
         has_end_token=False,
         in_errors=False,
+        may_skip_tokens=True,
         starts_streams_early=True,
     )
 
@@ -140,6 +146,7 @@ OLLAMA = Stack(
     title="Ollama",
     recognise=_recognise,
     version_endpoints=(VersionEndpoint("/api/version", "version"),),
+    second_sign=Sign("/api/tags", _lists_its_models),
     context_size=_context_size,
     render=_render,
     complete=_complete,

@@ -64,6 +64,8 @@ class Tap:
     """Whether a stream has every token too. If not, it takes a replay."""
     in_errors: bool = True
     """False if a parser's error leaves no complete output, so that it takes a replay."""
+    may_skip_tokens: bool = False
+    """Whether tokens can be left out, as those of speculative decoding are, so that it takes a count."""
     starts_streams_early: bool = False
     """Whether the addition starts a stream that would otherwise have been an error status."""
 

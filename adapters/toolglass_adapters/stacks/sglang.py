@@ -2,7 +2,14 @@
 
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.stacks.base import Parser, Stack, VersionEndpoint, VersionRange, choice_has
+from toolglass_adapters.stacks.base import (
+    Parser,
+    Stack,
+    VersionEndpoint,
+    VersionRange,
+    choice_has,
+    owns_its_models,
+)
 from toolglass_adapters.stacks.generating import generate_by_openai
 from toolglass_adapters.stacks.revealing import (
     Piece,
@@ -125,6 +132,7 @@ SGLANG = Stack(
         VersionEndpoint("/server_info", "version"),
         VersionEndpoint("/get_server_info", "version"),
     ),
+    second_sign=owns_its_models("sglang"),
     signatures=SIGNATURES,
     fixes={
         FlagName.CALL_IN_REASONING: (

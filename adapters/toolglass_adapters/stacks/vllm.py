@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.stacks.base import Parser, Stack, VersionEndpoint, choice_has
+from toolglass_adapters.stacks.base import Parser, Stack, VersionEndpoint, choice_has, owns_its_models
 from toolglass_adapters.stacks.generating import generate_by_openai
 from toolglass_adapters.stacks.revealing import (
     Piece,
@@ -138,6 +138,7 @@ VLLM = Stack(
     },
     seen_live=True,
     version_endpoints=(VersionEndpoint("/version", "version"),),
+    second_sign=owns_its_models("vllm"),
     signatures=SIGNATURES,
     fixes={
         FlagName.CALL_IN_REASONING: (

@@ -10,7 +10,8 @@ from toolglass.verdicts import Verdict, classify
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.stacks import STACKS
-from toolglass_adapters.wire.jsonio import as_text, load_object
+from toolglass_adapters.stacks.identifying import Identity, identify
+from toolglass_adapters.wire.jsonio import load_object
 
 _FRESH_S = 300
 _RETRY_S = 5
@@ -19,28 +20,30 @@ _MAX_ANSWER = 2**20
 
 
 @dataclass(slots=True)
-class _Identity:
+class _Known:
     stack: str | None = None
     version: str | None = None
     fresh_until: float = 0
 
 
-def look_up(upstream: Upstream, only: str | None = None, key: str = "") -> tuple[str | None, str | None]:
-    """The stack and version that the upstream's own endpoints give. Only that one field is kept."""
+def look_up(upstream: Upstream, signed: str | None = None, key: str = "") -> tuple[str | None, str | None]:
+    """The stack and version that the upstream's endpoints give. `signed` is the stack that a reply shows."""
     import httpx  # most recorders never get here
 
     headers = {"authorization": f"Bearer {upstream.key or key}"} if upstream.key or key else {}
+    inquiry = identify(stack for stack in STACKS if signed in (None, stack.name))
     with httpx.Client(verify=upstream.tls(), headers=headers, timeout=_TIMEOUT_S, trust_env=False) as client:
-        for stack in STACKS:
-            for endpoint in stack.version_endpoints if only in (None, stack.name) else ():
-                try:
-                    with client.stream("GET", upstream.url + endpoint.path) as answer:
-                        body = next(answer.iter_bytes(_MAX_ANSWER), b"") if answer.is_success else b""
-                except httpx.HTTPError:
-                    return only, None
-                if version := as_text((load_object(body) or {}).get(endpoint.key)):
-                    return stack.name, version
-    return only, None
+        try:
+            path = next(inquiry)
+            while True:
+                with client.stream("GET", upstream.url + path) as answer:
+                    body = next(answer.iter_bytes(_MAX_ANSWER), b"") if answer.is_success else b""
+                path = inquiry.send(load_object(body) or {})
+        except httpx.HTTPError:
+            return signed, None
+        except StopIteration as ended:
+            found: Identity | None = ended.value
+    return (found.name, found.version) if found and (found.is_sure or signed) else (signed, None)
 
 
 class VersionedJudge:
@@ -49,20 +52,20 @@ class VersionedJudge:
     def __init__(self, upstreams: Mapping[str, Upstream], may_ask: bool) -> None:
         self._upstreams = {upstream.address: upstream for upstream in upstreams.values()}
         self._may_ask = may_ask
-        self._known = {address: _Identity() for address in self._upstreams}
+        self._known = {address: _Known() for address in self._upstreams}
 
-    def _identity(self, verdict: Verdict, address: str) -> _Identity:
+    def _identity(self, verdict: Verdict, address: str) -> _Known:
         facts, now = verdict.facts, time.monotonic()
         stack, known = facts.stack_name, self._known[address]
         if facts.exchange.own_reply and known.stack:
             known.fresh_until = 0  # an upstream that was down may come back as another version
         elif facts.stack_version:
-            known = _Identity(stack, facts.stack_version, now + _FRESH_S)
+            known = _Known(stack, facts.stack_version, now + _FRESH_S)
         elif now > known.fresh_until or stack not in (None, known.stack):
             found = (
                 look_up(self._upstreams[address], stack) if self._may_ask else (stack or known.stack, None)
             )
-            known = _Identity(*found, now + (_RETRY_S if facts.exchange.own_reply else _FRESH_S))
+            known = _Known(*found, now + (_RETRY_S if facts.exchange.own_reply else _FRESH_S))
         self._known[address] = known
         return known
 

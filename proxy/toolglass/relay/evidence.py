@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from toolglass.relay.witnessed_request import WitnessedRequest
 from toolglass.util import clock
-from toolglass.witness.reading import RawOutput, ReplyReader, output_of
+from toolglass.witness.reading import RawOutput, ReplyReader, adds_up, output_of
 from toolglass.witness.replays import extends, is_quoted_in, is_same_reply
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.stacks.revealing import Prompt
 
 _MORE_TOKENS = 4096
+TOO_FEW = "the stack showed fewer tokens than it counted, as it does under speculative decoding"
 DIFFERS = "a replay drew another sample, so it does not count"
 
 
@@ -36,21 +37,25 @@ async def rendered(witnessed: WitnessedRequest) -> Prompt | None:
     return await witnessed.client.ask(render(witnessed.path, asking.again(stream=False).body))
 
 
-async def _sent_again(witnessed: WitnessedRequest, *, stream: bool) -> tuple[Reply, RawOutput] | None:
+async def _sent_again(witnessed: WitnessedRequest, *, stream: bool) -> tuple[Reply, RawOutput, bool] | None:
+    """The reply, its tokens, and whether those are all that it counts."""
     asking = witnessed.asking.again(stream=stream)
     status, body = await witnessed.client.send(witnessed.path, asking.with_addition(), asking.tap.headers)
     if status == 0:
         return None
     reader = ReplyReader(asking)
     reply = asking.protocol.read_reply(reader.feed(body) + reader.close() if stream else reader.whole(body))
-    return reply, output_of(reader.pieces, asking, reply)
+    is_whole = adds_up(reader.pieces, asking, reply.completion_tokens)
+    return reply, output_of(reader.pieces, asking, reply), is_whole
 
 
 async def _replay_whole(witnessed: WitnessedRequest, first: Reply) -> Observation:
     """For a stream that left tokens out: the same request, answered whole."""
     if (found := await _sent_again(witnessed, stream=False)) is None:
         return missing("the stack gave no answer to the replay")
-    reply, output = found
+    reply, output, is_whole = found
+    if not is_whole:
+        return missing(TOO_FEW)
     if not is_same_reply(first, reply) or (text := await spelled(output, witnessed)) is None:
         return missing(DIFFERS)
     return Observation("replay", clock.now_us(), text=text, cut=output.cut, reproduces=True)
@@ -97,3 +102,9 @@ def silence(seconds: float) -> Observation:
         f"after this failure, the next request got no answer in {seconds:.0f} s, though it was the only one"
     )
     return Observation("no_answer", clock.now_us(), reply=said)
+
+
+async def cached_again(witnessed: WitnessedRequest) -> None:
+    """Has the stack read a turn's prompt once more, so that its cache ends on that turn."""
+    asking = witnessed.asking.again(stream=False)
+    await witnessed.client.send(witnessed.path, asking.protocol.with_token_limit(asking.body, 1))

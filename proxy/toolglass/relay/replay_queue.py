@@ -1,15 +1,33 @@
-"""Runs an upstream's replays: one at a time, the most urgent first, and only while it is idle."""
+"""Runs an upstream's replays: one at a time, and only while it is idle.
+
+A replay puts its own prompt into the stack's cache, where the next live turn expects the newest turn's.
+"""
 
 import asyncio
 import random
 import time
+from collections import deque
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 _POLL_S = 0.05
 _MOST_BYTES = 256 * 2**20
 _MOST_TRIES = 5
+_TURNS_KEPT = 64
+Job: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Turn(NamedTuple):
+    number: int
+    """In the order of their arrival."""
+    history: tuple[int, ...]
+
+    def follows(self, other: "Turn") -> bool:
+        size = len(other.history)
+        return (
+            self.number > other.number and len(self.history) > size and self.history[:size] == other.history
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -17,8 +35,13 @@ class WaitingReplay:
     urgency: int
     """0 for a failure, 1 for a call, and 2 for prose."""
     size: int
-    run: Callable[[], Coroutine[Any, Any, None]]
+    run: Job
+    turn: Turn | None = None
     tries: int = 0
+
+    def is_outdated_by(self, later: Turn) -> bool:
+        """Only a failure is worth taking its conversation back for."""
+        return self.urgency > 0 and self.turn is not None and later.follows(self.turn)
 
 
 class ReplayQueue:
@@ -32,6 +55,9 @@ class ReplayQueue:
         self._worker: asyncio.Task[None] | None = None
         self._running: asyncio.Task[None] | None = None
         self._quiet_since = 0.0
+        self._turns = deque[Turn](maxlen=_TURNS_KEPT)
+        self._newest: WaitingReplay | None = None
+        """What puts the newest turn back into the cache."""
         self.live = 0
 
     @property
@@ -54,8 +80,20 @@ class ReplayQueue:
         self._quiet_since = time.monotonic()
         self._on_change()
 
+    def turn_began(self, history: tuple[int, ...]) -> Turn:
+        self._turns.append(turn := Turn(self._turns[-1].number + 1 if self._turns else 0, history))
+        self._waiting = [one for one in self._waiting if not one.is_outdated_by(turn)]
+        self._newest = None
+        return turn
+
+    def turn_ended(self, turn: Turn, cache_again: Job) -> None:
+        if turn == self._turns[-1]:
+            self._newest = WaitingReplay(2, 0, cache_again, turn)
+
     def add(self, replay: WaitingReplay) -> None:
         """Queues a replay. If too many wait, the oldest of the least urgent is dropped."""
+        if any(map(replay.is_outdated_by, self._turns)):
+            return
         self._waiting.append(replay)
         while len(self._waiting) > self._limit or sum(one.size for one in self._waiting) > _MOST_BYTES:
             self._waiting.remove(max(self._waiting, key=lambda one: one.urgency))
@@ -88,11 +126,19 @@ class ReplayQueue:
     async def _work(self) -> None:
         while self._waiting:
             await self._until_quiet()
-            # The newest of the most urgent, whose prompt the stack is likeliest to have cached.
-            if replay := min(reversed(self._waiting), key=lambda one: one.urgency, default=None):
+            # Failures go first. The others go in their order, so that the last is the newest.
+            if replay := min(self._waiting, key=lambda one: one.urgency > 0, default=None):
                 replay.tries += 1
                 if (await self._try(replay) or replay.tries >= _MOST_TRIES) and replay in self._waiting:
                     self._waiting.remove(replay)
+                newest = self._newest
+                if (
+                    newest
+                    and self._quiet_s
+                    and not (self._waiting or self.live)
+                    and newest.turn != replay.turn
+                ):
+                    self._waiting.append(newest)
             self._on_change()
 
     def hurry(self) -> None:

@@ -10,9 +10,10 @@ from toolglass.relay.routing import Route
 from toolglass.relay.upstream import UpstreamPool, UpstreamReply
 from toolglass_adapters import stacks
 from toolglass_adapters.stacks.base import Stack
+from toolglass_adapters.stacks.identifying import Identity, identify
 from toolglass_adapters.stacks.revealing import Question
 from toolglass_adapters.wire.headers import Headers
-from toolglass_adapters.wire.jsonio import JsonObject, as_text, dumps, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object
 
 T = TypeVar("T")
 _LARGEST_ANSWER = 64 * 2**20
@@ -79,13 +80,16 @@ class StackClient:
             found = found.read((load_object(body) or {}) if status == 200 else {})
         return None if isinstance(found, Question) else found
 
-    async def identify(self, among: Iterable[Stack] = stacks.STACKS) -> tuple[str | None, str | None] | None:
-        """The stack's name and version, or None if the upstream cannot be reached."""
-        for stack in among:
-            for endpoint in stack.version_endpoints:
-                status, body = await self.send(endpoint.path, None)
+    async def identify(self, among: Iterable[Stack] = stacks.STACKS) -> Identity | None:
+        """Raises ConnectionError if the upstream cannot be reached."""
+        inquiry = identify(among)
+        try:
+            path = next(inquiry)
+            while True:
+                status, body = await self.send(path, None)
                 if status == 0:
-                    return None
-                if status == 200 and (found := as_text((load_object(body) or {}).get(endpoint.key))):
-                    return stack.name, found
-        return None, None
+                    raise ConnectionError
+                path = inquiry.send((load_object(body) or {}) if status == 200 else {})
+        except StopIteration as ended:
+            found: Identity | None = ended.value
+            return found

@@ -67,6 +67,8 @@ class Transfer:
 
     def close(self) -> None:
         """Called once the exchange's ending is recorded."""
+        if self._sender and self._protocol:
+            self._shared.witness.look_for_a_sign(self._sender.route, self._protocol, self._recording)
         if self._auto:
             self._auto.close()
         for recording, witnessed in self._sender.witnessed.items() if self._sender else ():
@@ -92,7 +94,7 @@ class Transfer:
                 raise RelayError(UPGRADE_REQUIRED, "no_websocket", "there is no WebSocket here; use HTTP")
             if protocol and channel.name in shared.guard.enforce:
                 await enforce(shared.guard, protocol, self._body, self._headers)
-            if protocol:
+            if self._method == "POST":  # whatever it is, it may need the model
                 self._queue = shared.witness.queues[route]
                 self._queue.request_began()
             incoming = Incoming(

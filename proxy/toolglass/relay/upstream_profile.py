@@ -2,14 +2,17 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import sha256
 from typing import TypeAlias
 
 from toolglass.relay.stack_client import StackClient
 from toolglass_adapters import stacks
 from toolglass_adapters.stacks import Stack
+from toolglass_adapters.stacks.identifying import Identity
 from toolglass_adapters.wire.jsonio import dumps
 
 _FRESH_S = 60
@@ -25,12 +28,17 @@ class UpstreamProfile:
     def __init__(self) -> None:
         self.stack: Stack | None = None
         self.version: str | None = None
+        self.unconfirmed: Identity | None = None
+        """What its version endpoint says that it is, while nothing else does."""
         self._looking: asyncio.Task[None] | None = None
         self._fresh_until, self.has_answered = 0.0, False
         self._forget()
 
     def _forget(self) -> None:
         self._refused: dict[RequestKind, float] = {}
+        self._strikes = Counter[RequestKind]()
+        self.hang_ups = Counter[RequestKind]()
+        """How often in a row a harness has given up on a kind of request that the stack has yet to accept."""
         self._accepted: set[RequestKind] = set()
         self._own_seeds: dict[str, bool] = {}
         self.rendered: set[int] = set()
@@ -40,21 +48,35 @@ class UpstreamProfile:
         self.stuck: set[str] = set()
         """The models that have stopped answering."""
 
+    def _become(self, found: Identity | None) -> None:
+        if (found and found[:2]) != (self.stack and (self.stack.name, self.version)):
+            self.stack = stacks.stack_at(found.name, found.version) if found else None
+            self.version = found.version if found else None
+            self._forget()
+
     async def _look_up(self, client: StackClient) -> None:
-        found, wait_s = None, _FRESH_S
         try:
             async with asyncio.timeout(_LOOK_UP_S):
                 found = await client.identify()
-            if self.stack and found == (None, None) and client.was_turned_away:
-                found = None
-            # An unknown stack may have wanted the key that the next request brings.
-            wait_s = _FRESH_S if found and (found[0] or self.has_answered) else 0 if found else _RETRY_S
-        except TimeoutError:
-            pass
-        self._fresh_until, self.has_answered = time.monotonic() + wait_s, found is not None
-        if found and found != (self.stack and self.stack.name, self.version):
-            self.stack, self.version = stacks.stack_at(*found), found[1]
-            self._forget()
+        except (TimeoutError, ConnectionError) as error:
+            wait_s = _FRESH_S if isinstance(error, TimeoutError) else _RETRY_S
+            self._fresh_until, self.has_answered = time.monotonic() + wait_s, False
+            return
+        if self.stack and found is None and client.was_turned_away:
+            self._fresh_until, self.has_answered = time.monotonic() + _RETRY_S, False
+            return
+        is_known = found is not None and (found.is_sure or bool(self.stack and self.stack.name == found.name))
+        # An unknown stack may have wanted the key that the next request brings.
+        wait_s = _FRESH_S if is_known or self.has_answered else 0
+        self._fresh_until, self.has_answered = time.monotonic() + wait_s, True
+        self.unconfirmed = None if is_known else found
+        self._become(found if is_known else None)
+
+    def note_signature(self, name: str | None) -> None:
+        """The stack that a reply shows, which is the second sign if it agrees with the first."""
+        if self.unconfirmed and self.unconfirmed.name == name:
+            self._become(self.unconfirmed)
+        self.unconfirmed = None
 
     def refresh(self, client: StackClient) -> None:
         """Starts a look-up if one is due."""
@@ -62,10 +84,8 @@ class UpstreamProfile:
         if is_due:
             self.prompts.clear()
             self._looking = asyncio.create_task(self._look_up(client))
-        if (
-            sum(map(len, (self._accepted, self._refused, self._own_seeds, self.rendered, self.prompts)))
-            > _MOST_KEYS
-        ):
+        kinds = (self._accepted, self._refused, self._strikes, self.hang_ups)
+        if sum(map(len, (*kinds, self._own_seeds, self.rendered, self.prompts))) > _MOST_KEYS:
             self._forget()
 
     async def identified(self, client: StackClient, wait_s: float) -> Stack | None:
@@ -79,10 +99,11 @@ class UpstreamProfile:
         """A text that changes when the stack or a model does, as they are now. None if they do not answer."""
         if (stack := self.stack) is None:
             return ""
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, ConnectionError):
             async with asyncio.timeout(_LOOK_UP_S):
-                found = await client.identify([stack])
-                if found != (stack.name, self.version) and not client.was_turned_away:
+                identity = await client.identify([replace(stack, second_sign=None)])
+                found = identity and identity.version
+                if found != self.version and not client.was_turned_away:
                     await self._look_up(client)
                 own = await client.ask(stack.model_version(model)) if stack.model_version else None
                 return None if client.was_turned_away else sha256(dumps([found, own])).hexdigest()[:16]
@@ -108,12 +129,17 @@ class UpstreamProfile:
     def accepts(self, key: RequestKind) -> bool:
         return key in self._accepted
 
-    def note_refused(self, key: RequestKind, for_s: float = _REMEMBERED_S) -> None:
-        self._refused[key] = time.monotonic() + for_s
-        self._accepted.discard(key)
+    def note_refused(self, key: RequestKind, *, is_sure: bool) -> None:
+        """The request worked only without the addition. Once may be chance, unless it `is_sure`."""
+        self._strikes[key] += 1
+        if is_sure or self._strikes[key] > 1:
+            self._refused[key] = time.monotonic() + _REMEMBERED_S
+            self._accepted.discard(key)
+            del self._strikes[key]
 
     def note_accepted(self, key: RequestKind) -> None:
         self._accepted.add(key)
+        del self._strikes[key], self.hang_ups[key]
 
     async def close(self) -> None:
         if self._looking:

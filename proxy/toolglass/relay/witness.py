@@ -33,14 +33,16 @@ from toolglass.verdicts.outcomes import FINISHED
 from toolglass.verdicts.prompt_losses import losses
 from toolglass.verdicts.said import accounts_for
 from toolglass.witness.asking import Asking, asking_for, has_seed
-from toolglass.witness.reading import output_of
+from toolglass.witness.reading import adds_up, output_of
 from toolglass.witness.repair import parser_may_have_failed
+from toolglass.witness.replays import history_of
+from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import WITNESSED, Observation
 from toolglass_adapters.model.turn import Request
-from toolglass_adapters.protocols import KEY_HEADERS, Protocol
-from toolglass_adapters.wire.codings import decode_body
+from toolglass_adapters.protocols import CHAT, KEY_HEADERS, Protocol
+from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, dumps, loads_exact
 
@@ -146,7 +148,17 @@ class Witness:
         needs_seed = asking.may_need_replay and not (is_greedy or has_seed(parsed))
         if needs_seed := needs_seed and not await profile.has_own_seed(client, model, self._pace.look_up_s):
             asking = asking.seeded(secrets.randbelow(2**31 - 1) + 1)
-        return WitnessedRequest(stack, asking, profile, client, path, needs_seed)
+        witnessed = WitnessedRequest(stack, asking, profile, client, path, needs_seed)
+        witnessed.turn = self.queues[route].turn_began(history_of(asking.request))
+        return witnessed
+
+    def look_for_a_sign(self, route: Route, protocol: Protocol, recording: Recording) -> None:
+        """Lets a reply that has ended say which stack it is from, while the upstream's own answers do not."""
+        if (profile := self.profiles[route]).unconfirmed and (reply := recording.reply_so_far()):
+            with suppress(UndecodableError):
+                read = protocol.read_reply(decode_body(reply[1], reply[0]))
+                if (name := stacks.recognise(reply[0], read)[0]) or (read.finish and protocol is CHAT):
+                    profile.note_signature(name)
 
     def follow_up(self, witnessed: WitnessedRequest, recording: Recording) -> None:
         """Gathers the evidence on an exchange that has ended, and then ends its record."""
@@ -191,6 +203,8 @@ class Witness:
             exchange.observations.append(evidence.silence(witnessed.silent_for_s))
         elif exchange.observations[0].reply == _WAITING and witnessed.observations is None:
             self._queue_replay(witnessed, exchange, verdict)
+        if witnessed.turn and verdict.outcome in FINISHED:
+            self.queues[witnessed.client.route].turn_ended(witnessed.turn, partial(self._cache, witnessed))
         has_prompt = any(one.kind == "prompt" for one in exchange.observations)
         if verdict.outcome in (*FINISHED, Outcome.SERVER_PARSE_FAILURE) and not has_prompt:
             await self._add_prompt(witnessed, exchange)
@@ -210,6 +224,8 @@ class Witness:
             return evidence.missing(_WAITING)
         if verdict.outcome not in FINISHED and verdict.outcome != Outcome.SERVER_PARSE_FAILURE:
             return evidence.missing("the model gave no complete output")
+        if pieces and not adds_up(pieces, asking, facts.reply.completion_tokens or witnessed.reader.counted):
+            return evidence.missing(evidence.TOO_FEW)
         output = output_of(pieces, asking, facts.reply)
         has_all = pieces or (facts.reply.completion_tokens or 0) <= 1
         text = await evidence.spelled(output, witnessed) if has_all else None
@@ -234,6 +250,11 @@ class Witness:
         if prompt is None or not (await asyncio.to_thread(losses, request, prompt.text)).tools:
             seen.add(pairing)
 
+    async def _cache(self, witnessed: WitnessedRequest) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.replay_timeout):
+                await evidence.cached_again(witnessed)
+
     def _queue_replay(self, witnessed: WitnessedRequest, exchange: Exchange, verdict: Verdict) -> None:
         first, took_s = verdict.facts.reply, (exchange.duration_ms or 0) / 1000
         deadline_s = self._settings.replay_timeout + _SLOWER * took_s
@@ -254,7 +275,7 @@ class Witness:
             self.on_evidence(exchange)
 
         size = len(exchange.request_body) + len(exchange.response_body)
-        self.queues[witnessed.client.route].add(WaitingReplay(urgency, size, replay))
+        self.queues[witnessed.client.route].add(WaitingReplay(urgency, size, replay, witnessed.turn))
 
     async def settled(self) -> None:
         """Returns when no evidence is pending."""

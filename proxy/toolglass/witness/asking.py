@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from toolglass_adapters.model.turn import Request
-from toolglass_adapters.protocols import Protocol
+from toolglass_adapters.protocols import CHAT, Protocol
 from toolglass_adapters.stacks import Stack
 from toolglass_adapters.stacks.revealing import Tap
 from toolglass_adapters.wire.headers import Headers
@@ -55,8 +55,24 @@ class Asking:
         body |= {"tools": body["tools"][:1]} if isinstance(body.get("tools"), list) else {}
         return replace(self, body=self.protocol.with_token_limit(body, 1))
 
+    @property
+    def adds_a_count(self) -> bool:
+        """A stream of Chat Completions counts its tokens only if it is asked to."""
+        is_counted = as_object(self.body.get("stream_options")).get("include_usage")
+        wants_one = self.adds and self.tap.may_skip_tokens and self.protocol is CHAT and self.request.stream
+        return wants_one and not is_counted
+
+    @property
+    def added_fields(self) -> JsonObject:
+        options = as_object(self.body.get("stream_options")) | {"include_usage": True}
+        return (
+            {**self.tap.fields, **({"stream_options": options} if self.adds_a_count else {})}
+            if self.adds
+            else {}
+        )
+
     def with_addition(self) -> JsonObject:
-        return {**self.body, **self.tap.fields} if self.adds else self.body
+        return self.body | self.added_fields
 
 
 def has_seed(body: JsonObject) -> bool:

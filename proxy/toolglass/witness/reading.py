@@ -10,7 +10,7 @@ from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import error_in
 from toolglass_adapters.stacks.revealing import Piece
-from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads_exact
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, dumps, loads_exact
 
 MARKER = re.compile(r"(?:<[^<>]{1,60}>|\[[^\[\]]{1,60}\])+")
 
@@ -34,6 +34,8 @@ class ReplyReader:
         self.has_content = False
         """Whether the stream has said anything that a client would notice, errors aside."""
         self.error: str | None = None
+        self.counted: int | None = None
+        """The reply's count of its tokens, where only the witness asked for it."""
 
     def _take(self, event: JsonObject) -> tuple[bool, bool]:
         """Takes the output out of an event. Says whether that changed it, and whether there was any."""
@@ -50,6 +52,9 @@ class ReplyReader:
         if (event := _parsed(data)) is None:
             self.has_content |= bool(data.strip())
             return raw
+        if self._asking.adds_a_count and event.get("usage") and not event.get("choices"):
+            self.counted = as_count(as_object(event["usage"]).get("completion_tokens"))
+            return b""
         changed, had_output = self._take(event)
         is_blank, error = self._asking.protocol.is_blank(event), error_in(event)
         self.error = self.error or error
@@ -104,3 +109,16 @@ def output_of(pieces: Sequence[Piece], asking: Asking, reply: Reply) -> RawOutpu
         found: list[Any] = list(run)
         parts.append(found if are_ids else b"".join(found).decode(errors="replace"))
     return RawOutput(parts, cut)
+
+
+def adds_up(pieces: Sequence[Piece], asking: Asking, counted: int | None) -> bool:
+    """Whether the tokens shown are all that the reply counts. With any missing, a value could be too.
+
+    A stack need not show its end token, a stop string's tokens, or those that are part of one character.
+    """
+    if counted is None:
+        return True
+    shown = b"".join(piece for piece in pieces if isinstance(piece, bytes))
+    merged, tap = len(shown) - len(shown.decode(errors="ignore")), asking.tap
+    end_token = not (tap.has_end_token and tap.may_skip_tokens)
+    return counted - len(pieces) <= end_token + merged + max(map(len, asking.request.stop), default=0)

@@ -1,7 +1,7 @@
 """Whether a replay drew the same sample as the reply that it repeats. Only then does it count."""
 
 from toolglass.verdicts.differences import LOST, as_if_lost
-from toolglass_adapters.model.turn import Reply
+from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.wire.jsonio import dumps
 
 _QUOTED = 24
@@ -30,3 +30,9 @@ def extends(text: str, shown: str) -> bool:
 def is_quoted_in(text: str, error: str) -> bool:
     """Whether a parser's error ends by quoting this raw output."""
     return len(text.strip()) >= _QUOTED and error.rstrip().endswith(text.rstrip()[-_QUOTED:])
+
+
+def history_of(request: Request) -> tuple[int, ...]:
+    """A later turn of the same conversation starts with this. Harnesses rewrite their system messages."""
+    messages = (one for one in request.messages if one.role != "system")
+    return hash(request.model), *(hash((one.role, one.text, one.call_id)) for one in messages)
