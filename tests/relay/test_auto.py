@@ -2,54 +2,19 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.support import protocols, wire
+from tests.support.auto import DELIVERED, PING, attempts, auto, calls_in, obeying, with_chat
 from tests.support.recorded_stack import RecordedStack
-from tests.support.running import Serve, cli, eventually, report, sql
+from tests.support.running import Serve, cli, eventually, report
 from tests.support.stack import Stack, tagged
-from tests.support.threaded import ThreadedProxy
 from tests.support.witnessed import ask, generations, with_tokens
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT, PROTOCOLS
-
-PING = tagged("ping", host="db1")
-DELIVERED = [("ping", {"host": "db1"})]
-PARSER_ERROR = wire.error("error parsing tool call: raw='…'")
-
-
-def obeying(prompt):
-    return PING if "Check that a host answers" in prompt else "I have no tools."
-
-
-@contextmanager
-def auto(upstream, script, **settings):
-    upstream.script = script
-    with ThreadedProxy(upstream.url, db="t.db", channel="auto", **settings) as proxy:
-        yield proxy
-
-
-def calls_in(answer, protocol=CHAT):
-    return [(call.name, call.arguments) for call in protocol.read_reply(answer.content).calls]
-
-
-def attempts(db="t.db"):
-    rows = sql(db, "SELECT via, attempt, outcome, repaired FROM v_exchanges ORDER BY started_at")
-    return [tuple(row.values()) for row in rows]
-
-
-def with_chat(stack, chat):
-    """A stack whose native generations are left to `chat`."""
-
-    def script(peer, seen):
-        is_native = seen.target == wire.CHAT and "tools" in seen.json() and b"_debug_render" not in seen.body
-        return chat(peer, seen) if is_native else stack(peer, seen)
-
-    return script
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -265,46 +230,10 @@ def test_workers_share_what_they_learn_and_show_it(upstream, sqlite_db, tmp_path
     assert lesson == {
         "upstream": upstream.url.removeprefix("http://"),
         "model": "m",
+        "protocol": "chat",
         "channel": "text",
         "cause": "ollama:no_tool_template",
     }
-
-
-class LosingASlot(Stack):
-    """Its parser's error leaves it silent, until it is unloaded."""
-
-    is_stuck = is_unloaded = False
-
-    def __call__(self, peer, seen):
-        body = seen.json() if seen.body else {}
-        if body.get("keep_alive") == 0:
-            self.is_unloaded = "cannot_unload" not in self.faults
-            self.is_stuck &= not self.is_unloaded
-            return peer.reply({"done": True})
-        if seen.target == "/api/ps" and self.is_unloaded:
-            return peer.reply({"models": []})
-        if seen.target == "/api/generate" and self.is_stuck:
-            return peer.wait_for_hang_up()
-        self.is_stuck |= bool(body.get("logprobs"))
-        return super().__call__(peer, seen)
-
-
-def test_a_stack_that_has_lost_its_slot_is_freed(upstream):
-    with auto(upstream, LosingASlot("ollama", "parse_error", model=obeying)) as proxy:
-        assert calls_in(ask(proxy)) == DELIVERED
-    assert {one["code"]: one["repaired"] for one in report("t.db")["findings"]} == {
-        "slot_lost": 1,
-        "server_parse_failure": 1,
-    }
-
-
-def test_one_that_cannot_be_freed_is_named_at_once_until_it_is_back(upstream):
-    stack = LosingASlot("ollama", "parse_error", "cannot_unload", model=obeying)
-    with auto(upstream, stack) as proxy:
-        for answer in (ask(proxy), ask(proxy, stream=True)):
-            assert (answer.status_code, "Restart it" in answer.text) == (504, True)
-        stack.is_stuck = False
-        assert calls_in(ask(proxy)) == DELIVERED
 
 
 def test_asking_again_has_a_deadline(upstream):

@@ -151,13 +151,14 @@ def test_a_call_in_reasoning_is_delivered_only_if_it_comes_last(deliver, api, st
 @pytest.mark.parametrize(
     "said", [f"<think>One way.\n{TAGGED}", f"One way.\n{TAGGED}\nThat deletes all, so I"]
 )
-def test_a_call_in_reasoning_that_the_limit_cut_is_not_delivered(relay, upstream, channel, streamed, said):
+def test_a_call_in_reasoning_that_the_limit_cut_is_not_delivered(upstream, channel, streamed, said):
     upstream.script = Stack(
         "llama.cpp", "no_parser", model=lambda _: said.replace("\n", " \n") + " more" * 99
     )
     upstream.script._parsed = lambda _body, text: wire.assistant(text)
     limit = len(tokens(said.replace("\n", " \n")))
-    assert got(post(relay, "chat", streamed, channel, max_tokens=limit), "chat")[1] == []
+    with ThreadedProxy(upstream.url) as proxy:
+        assert got(post(proxy, "chat", streamed, channel, max_tokens=limit), "chat")[1] == []
 
 
 @every_way

@@ -1,5 +1,6 @@
 """A scripted upstream on a real loopback socket, with full control of the bytes."""
 
+import itertools
 import json
 import socket
 import socketserver
@@ -73,7 +74,7 @@ class Peer(socketserver.StreamRequestHandler):
 
     def stream(self, events, **options):
         self.start_stream(**options)
-        for data in [*events, b""]:
+        for data in itertools.chain(events, [b""]):
             self.chunk(data)
 
     def say(self, seen, message):

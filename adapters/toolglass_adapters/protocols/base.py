@@ -14,7 +14,7 @@ from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
 from toolglass_adapters.protocols.writing import ReplyWriter
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps
 
-StreamPart: TypeAlias = Literal["reasoning", "call", "end"] | None
+StreamPart: TypeAlias = Literal["start", "reasoning", "call", "end"] | None
 _LINE_END = re.compile(rb"\n")
 
 
@@ -37,7 +37,9 @@ class Protocol:
     restore_stream: Callable[[NewRestorer], FramedStream]
     writer: type[ReplyWriter]
     part_of: Callable[[JsonObject], StreamPart]
-    """What an event of a stream carries, if that is reasoning, the start of a native call, or the finish."""
+    """Whether an event opens a stream, has reasoning, starts a native call, or ends the reply."""
+    empty_event: Callable[[JsonObject], bytes]
+    """An event that says nothing, for the stream that began with the given one."""
     with_token_limit: Callable[[JsonObject, int], JsonObject]
     """A copy of a request that allows so many tokens."""
     with_seed: Callable[[JsonObject, int], JsonObject] = lambda body, seed: body | {"seed": seed}

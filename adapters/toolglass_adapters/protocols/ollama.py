@@ -183,6 +183,11 @@ def _part_of(event: JsonObject) -> StreamPart:
     return "call" if message.get("tool_calls") else "reasoning" if message.get("thinking") else None
 
 
+def _empty_event(first: JsonObject) -> bytes:
+    envelope = {key: first[key] for key in ("model", "created_at") if key in first}
+    return dumps({**envelope, "message": {"role": "assistant", "content": ""}, "done": False}) + b"\n"
+
+
 def _with_token_limit(body: JsonObject, tokens: int) -> JsonObject:
     return body | {"options": as_object(body.get("options")) | {"num_predict": tokens}}
 
@@ -205,6 +210,7 @@ OLLAMA = Protocol(
     restore_stream=OllamaStream,
     writer=OllamaWriter,
     part_of=_part_of,
+    empty_event=_empty_event,
     with_token_limit=_with_token_limit,
     logprobs_fields={"logprobs": True, "top_logprobs": 3},
     chat_shaped=True,

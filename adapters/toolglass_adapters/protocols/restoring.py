@@ -48,6 +48,10 @@ class FramedStream(ABC):
     def feed(self, data: bytes) -> bytes:
         return b"".join([self._event(raw) for raw in self._framer.feed(data)])
 
+    def insert(self, event: bytes) -> bytes:
+        """Passes on a whole event of Toolglass's own, ahead of any that has only begun to arrive."""
+        return self._event(event)
+
     def close(self) -> bytes:
         """The stream has ended, well or badly. Its last event may lack its ending, or be cut short."""
         rest = self._framer.rest()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.turn import Reply, Request
@@ -77,6 +77,8 @@ class VersionRange:
     fixes: Mapping[str, str] = field(default_factory=dict)
     parsers: Mapping[str, Parser] = field(default_factory=dict)
     cuts_prompts: bool | None = None
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """Any other fields of the `Stack`, by their names."""
 
     def holds(self, version: str | None) -> bool:
         """Whether a version is known to be in the range."""
@@ -121,6 +123,10 @@ class Stack:
     """A text that changes when the model of that name, its template or its parser does."""
     unload: Callable[[str], Question[bool]] | None = None
     """Ends the process that runs a model, which the next request starts again."""
+    idle_mark: Callable[[str], Question[str]] | None = field(default=None, kw_only=True)
+    """A text that changes each time that the last of a model's requests ends."""
+    read_uncut: Callable[[Request], Question[bool]] | None = field(default=None, kw_only=True)
+    """Has it read the text of a request's messages, and fail if it would have to cut them."""
     detokenize: Callable[[str, list[int]], Question[str]] | None = None
     """The text of token ids, special ones included, from the model's name and the ids."""
     has_own_seed: Callable[[str], Question[bool]] | None = None
@@ -146,6 +152,8 @@ class Stack:
     """The stack that it runs inside itself, and whose errors it passes on."""
     loses_slots: bool = False
     """Whether a parser's error part-way through a reply can leave a slot taken for good."""
+    may_drop_markers: bool = field(default=False, kw_only=True)
+    """Whether its completions lack those of a model's markers that are control tokens."""
     closes_after_stream: str | None = None
     """Its `Server` header, if it promises keep-alive and then closes the connection after a stream."""
     implied_tag: str = ""
@@ -170,6 +178,7 @@ class Stack:
                     fixes={**stack.fixes, **changed.fixes},
                     parsers={**stack.parsers, **changed.parsers},
                     cuts_prompts=stack.cuts_prompts if changed.cuts_prompts is None else changed.cuts_prompts,
+                    **changed.changes,
                 )
         return stack
 

@@ -1,9 +1,9 @@
 """Which stack a server is, from its answers. Many servers have a `/version`, so it takes two signs."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from typing import NamedTuple, TypeAlias
 
-from toolglass_adapters.stacks.base import Stack
+from toolglass_adapters.stacks import STACKS
 from toolglass_adapters.wire.jsonio import JsonObject, as_text
 
 
@@ -18,14 +18,15 @@ Inquiry: TypeAlias = Generator[str, JsonObject, Identity | None]
 """Yields each path to GET, and is sent the answer, which is empty unless it is JSON with status 200."""
 
 
-def identify(among: Iterable[Stack]) -> Inquiry:
+def identify(known: str | None = None) -> Inquiry:
+    """`known` is a stack that has given a sign already, of which only the version is wanted."""
     likeliest = None
-    for stack in among:
+    for stack in (one for one in STACKS if known in (None, one.name)):
         for endpoint in stack.version_endpoints:
             answer = yield endpoint.path
             if not (version := as_text(answer.get(endpoint.key))):
                 continue
-            sign = stack.second_sign
+            sign = None if known else stack.second_sign
             if sign is None or sign.holds(answer if sign.path == endpoint.path else (yield sign.path)):
                 return Identity(stack.name, version, is_sure=True)
             likeliest = likeliest or Identity(stack.name, version, is_sure=False)

@@ -7,15 +7,13 @@ from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import CHAT, protocol_for
 from toolglass_adapters.stacks.base import Parser, Sign, Signature, Stack, VersionEndpoint, VersionRange
-from toolglass_adapters.stacks.generating import Generation
+from toolglass_adapters.stacks.ollama_completions import DROPPED_MARKERS, WITH_ALL_TOKENS, complete, generate
 from toolglass_adapters.stacks.revealing import (
-    Completion,
     Piece,
     Prompt,
     Question,
     Tap,
     logprob_pieces,
-    sampling_of,
     take_logprobs,
     values_of,
 )
@@ -30,7 +28,6 @@ _DERIVED_PARSER = (
     "Use a Modelfile `TEMPLATE` that writes calls the way this model does: Ollama derives its parser from "
     "the template."
 )
-_CHAT_SAMPLING = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
 _LARGER_CONTEXT = "Raise the context with `OLLAMA_CONTEXT_LENGTH`, or `PARAMETER num_ctx` in a Modelfile."
 _CHECK_PARSER = "Check that the Modelfile's `PARSER` and `TEMPLATE` belong to this model, and upgrade Ollama."
 
@@ -74,38 +71,16 @@ def _render(path: str, body: JsonObject) -> Question[Prompt]:
     return Question(path, limited | {"_debug_render_only": True, "stream": False}, read)
 
 
-def _completion(answer: JsonObject) -> Completion | None:
-    cut = answer.get("done_reason") == "length" or answer.get("done") is not True
-    return Completion(as_text(answer["response"]), cut) if "response" in answer else None
+def _idle_mark(model: str) -> Question[str]:
+    """A model's time of unloading is set anew when its last request ends, and not before."""
+    return Question("/api/ps", None, lambda answer: as_text(_listed(answer, model).get("expires_at")) or None)
 
 
-def _complete(prompt: str, path: str, body: JsonObject, request: Request) -> Question[Completion]:
-    if protocol_for("POST", path) is CHAT:  # where these are 1 unless they are given, whatever the model has
-        given = sampling_of(body, request)
-        options = {"temperature": 1, "top_p": 1} | {key: given[key] for key in _CHAT_SAMPLING if key in given}
-    else:
-        options = as_object(body.get("options")).copy()
-    if isinstance(options.get("stop"), str):
-        options["stop"] = [options["stop"]]
-    if request.max_tokens:
-        options["num_predict"] = request.max_tokens
-    asked = {"model": request.model, "prompt": prompt, "raw": True, "stream": False, "options": options}
-    return Question(
-        "/api/generate", asked | {key: body[key] for key in ("keep_alive",) if key in body}, _completion
-    )
-
-
-def _read_generated(event: JsonObject, reply: Reply) -> str:
-    if event.get("done") is True:
-        reply.finish = "length" if event.get("done_reason") == "length" else "stop"
-        reply.prompt_tokens = as_count(event.get("prompt_eval_count"))
-        reply.completion_tokens = as_count(event.get("eval_count"))
-    return as_text(event.get("response"))
-
-
-def _generate(prompt: Prompt, path: str, body: JsonObject, request: Request) -> Generation:
-    whole = _complete(prompt.text, path, body, request)
-    return Generation(whole.path, {**(whole.body or {}), "stream": True}, _read_generated)
+def _read_uncut(request: Request) -> Question[bool]:
+    options = {"num_predict": 1} | ({"num_ctx": request.context_size} if request.context_size else {})
+    messages = [{"role": message.role, "content": message.text} for message in request.messages]
+    asked = {"model": request.model, "messages": messages, "options": options}
+    return Question("/api/chat", asked | {"stream": False, "truncate": False}, bool)
 
 
 def _model_version(model: str) -> Question[str]:
@@ -149,8 +124,11 @@ OLLAMA = Stack(
     second_sign=Sign("/api/tags", _lists_its_models),
     context_size=_context_size,
     render=_render,
-    complete=_complete,
-    generate=_generate,
+    complete=complete,
+    generate=generate,
+    may_drop_markers=True,
+    idle_mark=_idle_mark,
+    read_uncut=_read_uncut,
     model_version=_model_version,
     unload=lambda model: Question("/api/generate", {"model": model, "keep_alive": 0}, bool),
     reasoning_key="reasoning",
@@ -166,6 +144,7 @@ OLLAMA = Stack(
     versions=(
         VersionRange(
             before=_RUNS_LLAMA_SERVER,
+            changes=WITH_ALL_TOKENS,
             fixes={
                 FlagName.TOOLS_DROPPED: f"{_RENDER_TOOLS} A `RENDERER` overrides it: "
                 "see `ollama show --modelfile`.",
@@ -237,6 +216,21 @@ OLLAMA = Stack(
             r"prompt is longer than the context length|input length exceeds the context length",
             "the prompt does not fit the context",
             fix=_LARGER_CONTEXT,
+        ),
+        Signature(
+            "emptied_context",
+            Outcome.REJECTED,
+            r"new sequence: no input provided",
+            "nothing was left of the prompt, as happens when the messages do not fit the context",
+            fix=_LARGER_CONTEXT,
+        ),
+        Signature(
+            "dropped_markers",
+            Outcome.SERVER_ERROR,
+            DROPPED_MARKERS,
+            "the model's markers are control tokens, which the endpoint that `raw` needs leaves out",
+            Blame.STACK,
+            "Use the channel `auto` or `text` with this model, and not `raw`.",
         ),
         Signature(
             "model_context",

@@ -120,7 +120,7 @@ def pending_evidence(handle: Handle) -> int:
 
 
 def learned(handle: Handle) -> list[JsonObject]:
-    keys = ("upstream", "model", "channel", "cause")
+    keys = ("upstream", "model", "protocol", "channel", "cause")
     return [{key: getattr(one, key) for key in keys} for one in lessons_in(spool_dir(handle.settings))]
 
 

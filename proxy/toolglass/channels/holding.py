@@ -17,10 +17,12 @@ class _Decidable:
     def __init__(self, restorer: Restorer) -> None:
         self._restorer, self.passed = restorer, list[str]()
         self.decided: Reply | None = None
+        self.held_size = 0
 
     def feed(self, text: str) -> str:
         if passed := self._restorer.feed(text):
             self.passed.append(passed)
+        self.held_size += len(text) - len(passed)
         return passed
 
     def abandon(self) -> str:
@@ -35,6 +37,7 @@ class _Decidable:
     def finish(
         self, text: str, reasoning: str, native: Sequence[Call], *, cut: bool
     ) -> tuple[str, list[Call]]:
+        self.held_size = 0
         if self.decided is None:
             return self._restorer.finish(text, reasoning, native, cut=cut)
         return self.rest_of(self.decided.content) or "", with_fresh_ids(self.decided.calls)
@@ -58,6 +61,37 @@ def written_as_stream(protocol: Protocol, writer: ReplyWriter, reply: Reply) -> 
     return stream.feed(events + writer.end(reply)) + stream.close()
 
 
+def _parsed(protocol: Protocol, event: bytes) -> JsonObject:
+    return load_object(protocol.name_and_data(event)[1]) or {}
+
+
+class RestoredStream:
+    """Passes a stream on, and holds only the text that may be a call."""
+
+    def __init__(self, protocol: Protocol, new_restorer: NewRestorer) -> None:
+        self._protocol, self._new_restorer, self._restorers = protocol, new_restorer, list[_Decidable]()
+        self._stream, self._framer = protocol.restore_stream(self._followed), protocol.framer()
+        self._first: JsonObject = {}
+
+    def _followed(self) -> Restorer:
+        self._restorers.append(_Decidable(self._new_restorer()))
+        return self._restorers[-1]
+
+    def feed(self, data: bytes) -> bytes:
+        if not self._first:
+            events = (_parsed(self._protocol, raw) for raw in self._framer.feed(data))
+            self._first = next(filter(None, events), {})
+        return self._stream.feed(data)
+
+    def keep_alive(self) -> bytes:
+        """An empty event, if anything is being held."""
+        is_holding = any(one.held_size for one in self._restorers)
+        return self._stream.insert(self._protocol.empty_event(self._first)) if is_holding else b""
+
+    def close(self) -> bytes:
+        return self._stream.close()
+
+
 class HeldStream:
     """Passes reasoning and prose on, and holds calls, errors and the finish.
 
@@ -69,18 +103,23 @@ class HeldStream:
         self._stream = protocol.restore_stream(lambda: self._restorer)
         self._opening, self._held = bytearray(), bytearray()
         self._holds_all, self._has_reasoned, self._is_released = holds_all, False, False
+        self._first: JsonObject = {}
+        self._is_kept_alive = False
 
     @property
     def has_spoken(self) -> bool:
-        return self._has_reasoned or bool(self._restorer.passed)
+        return self._has_reasoned or self._is_kept_alive or bool(self._restorer.passed)
 
     def _holds(self, raw: bytes) -> bool:
-        if self._holds_all:
+        if self._holds_all and self._held:
             return True
         name, data = self._protocol.name_and_data(raw)
         event = load_object(data) or {}
         is_over = data == b"[DONE]" or name == b"error" or error_in(event)
         part = "end" if is_over else self._protocol.part_of(event)
+        self._first = self._first or event
+        if self._holds_all:
+            return bool(event) and part != "start"
         self._has_reasoned |= part == "reasoning"
         keeps_its_place = part == "call" and (
             self._protocol.has_blocks or self._protocol.read_reply(raw).content
@@ -100,6 +139,13 @@ class HeldStream:
         passed = bytes(self._opening) if self.has_spoken else b""
         del self._opening[: len(passed)]
         return passed
+
+    def keep_alive(self, *, is_waiting: bool) -> bytes:
+        """An empty event, if anything is being held, or the harness `is_waiting` for another attempt."""
+        if not (self._first and (is_waiting or self._opening or self._held or self._restorer.held_size)):
+            return b""
+        opening, self._opening, self._is_kept_alive = bytes(self._opening), bytearray(), True
+        return opening + self._stream.insert(self._protocol.empty_event(self._first))
 
     def release(self) -> bytes:
         """All that is held, as the stack sent it. Nothing more is held after this."""

@@ -9,7 +9,6 @@ from toolglass.util.clock import now_us
 from toolglass.verdicts import Verdict, classify
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.protocols import CHAT
-from toolglass_adapters.stacks import STACKS
 from toolglass_adapters.stacks.identifying import Identity, identify
 from toolglass_adapters.wire.jsonio import load_object
 
@@ -31,7 +30,7 @@ def look_up(upstream: Upstream, signed: str | None = None, key: str = "") -> tup
     import httpx  # most recorders never get here
 
     headers = {"authorization": f"Bearer {upstream.key or key}"} if upstream.key or key else {}
-    inquiry = identify(stack for stack in STACKS if signed in (None, stack.name))
+    inquiry = identify(signed)
     with httpx.Client(verify=upstream.tls(), headers=headers, timeout=_TIMEOUT_S, trust_env=False) as client:
         try:
             path = next(inquiry)
@@ -43,7 +42,7 @@ def look_up(upstream: Upstream, signed: str | None = None, key: str = "") -> tup
             return signed, None
         except StopIteration as ended:
             found: Identity | None = ended.value
-    return (found.name, found.version) if found and (found.is_sure or signed) else (signed, None)
+    return (found.name, found.version) if found and found.is_sure else (signed, None)
 
 
 class VersionedJudge:

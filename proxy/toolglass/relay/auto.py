@@ -24,7 +24,12 @@ from toolglass.relay.refusals import RefusalError, RelayError, too_late
 from toolglass.relay.sender import Sender
 from toolglass.verdicts.calls import can_run
 from toolglass.verdicts.outcomes import USABLE
-from toolglass.witness.repair import AskAgain, kept_the_tools_out, parser_may_have_failed
+from toolglass.witness.repair import (
+    AskAgain,
+    kept_the_tools_out,
+    parser_may_have_failed,
+    shows_a_faulty_set_up,
+)
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
@@ -35,7 +40,7 @@ from toolglass_adapters.protocols.writing import ReplyWriter
 from toolglass_adapters.stacks.base import Stack
 from toolglass_adapters.wire.jsonio import JsonObject
 
-_AFTER_A_REFUSAL_S = 600  # nothing is cached yet, and the model may not be loaded
+_LONG_WAIT_S = 600  # for a model that may have to be loaded, or to finish with another client
 _SLOWER = 4
 _ORDER = ("raw", "text", "native")
 """Where a request goes if the channel that it starts with cannot carry it."""
@@ -77,6 +82,7 @@ class Auto:
 
     def close(self) -> None:
         """Ends the records. The witness ends those that it has evidence for."""
+        self._delivery.stop_keeping_alive()
         for recording in self._unanswered:
             recording.release({"repaired": self._is_repaired})
         for attempt in self._attempts:
@@ -91,7 +97,8 @@ class Auto:
     async def _first_that_carries(self, channels: Iterable[str]) -> tuple[str, Rewrite] | None:
         tried = {attempt.channel for attempt in self._attempts}
         for name in channels:
-            if name in tried or (name == "raw" and not self._planner.may_use_raw):
+            lacks_raw = self._planner.raw_drops_markers or not self._planner.may_use_raw
+            if name in tried or (name == "raw" and lacks_raw):
                 continue
             for channel in await self._planner.forms_of(name):
                 via = name if name == "native" else channel.name
@@ -112,7 +119,10 @@ class Auto:
             if attempt is None:
                 return
             wanted = attempt.repair.channels if isinstance(attempt.repair, AskAgain) else ()
+            if start.avoids and attempt.is_answer:  # `native` is known to do no better
+                wanted = tuple(name for name in wanted if name != "native")
             if found := await self._first_that_carries(wanted):
+                self._delivery.await_another()
                 attempt.recording.note(withheld=True)
                 attempt.recording.finish("complete")
             else:
@@ -151,48 +161,57 @@ class Auto:
             lift = partial(deadline.reschedule, None)
             return await self._sender.send(attempt.rewrite, witness=True, is_auto=True, on_answer=lift)
 
-    async def _free_the_model(self, stack: Stack, attempt: Attempt, waited_s: float) -> None:
+    def _send_afresh(self, attempt: Attempt, why: str) -> None:
         """Ends the record of a sending that got no answer, and gives the attempt a new one."""
-        sender, model, unanswered = self._sender, self._request.model or "", attempt.recording
-        unanswered.note(stack=stack.name, observations=[asdict(evidence.silence(waited_s))])
-        await self._planner.learn(attempt.channel, FlagName.SLOT_LOST.value)
-        if not await slots.freed(sender.client, stack, model):
-            sender.profile.stuck.add(model)
-            raise slots.stuck_error(sender.client, stack)
+        sender, unanswered = self._sender, attempt.recording
         unanswered.note(withheld=True)
-        unanswered.finish(
-            "transport_error", f"it got no reply in {waited_s:.0f} s, so the model was unloaded"
-        )
+        unanswered.finish("transport_error", why)
         self._unanswered.append(unanswered)
         sender.witnessed.pop(unanswered, None)
         attempt.recording = self._downstream.recording = unanswered.for_next_attempt(sender.incoming.body)
         attempt.recording.note(via=attempt.channel)
 
-    async def _send_after_a_failure(self, attempt: Attempt, before: Attempt) -> AnyReply:
+    async def _free_the_model(self, stack: Stack, attempt: Attempt, waited_s: float) -> None:
+        sender, model = self._sender, self._request.model or ""
+        attempt.recording.note(stack=stack.name, observations=[asdict(evidence.silence(waited_s))])
+        await self._planner.learn(attempt.channel, FlagName.SLOT_LOST.value)
+        if not await slots.freed(sender.client, stack, model):
+            sender.profile.stuck.add(model)
+            raise slots.stuck_error(sender.client, stack)
+        self._send_afresh(attempt, f"it got no reply in {waited_s:.0f} s, so the model was unloaded")
+
+    async def _deadline_after(self, attempt: Attempt, before: Attempt) -> float | None:
+        """How long a further attempt may wait for its reply to begin. A lost slot is freed first."""
+        if attempt.channel == "native":
+            return None
+        if before.verdict.outcome in (Outcome.GATED, Outcome.REJECTED):
+            return _LONG_WAIT_S
         sender, stack = self._sender, self._sender.profile.stack
-        was_refused = before.verdict.outcome in (Outcome.GATED, Outcome.REJECTED)
-        deadline_s = (
-            _AFTER_A_REFUSAL_S if was_refused else self._shared.replay_timeout + _SLOWER * before.took_s
-        )
-        if stack and stack.loses_slots and parser_may_have_failed(before.verdict):
-            is_alone = self._shared.witness.queues[sender.route].live == 1
-            wait_s = slots.PATIENCE_S + _SLOWER * before.took_s if is_alone else deadline_s
-            shows_progress = attempt.channel == "raw" or self._request.stream
-            if shows_progress or await slots.answers(sender.client, stack, self._request.model or ""):
-                with suppress(TimeoutError):
-                    return await self._send(attempt, wait_s if shows_progress else deadline_s)
-            await self._free_the_model(stack, attempt, wait_s)
-            deadline_s += _SLOWER * wait_s
+        deadline_s = self._shared.replay_timeout + _SLOWER * before.took_s
+        if not (stack and stack.loses_slots and parser_may_have_failed(before.verdict)):
+            return deadline_s
+        state, waited_s = await slots.state_of(sender.client, stack, self._request), float(slots.PATIENCE_S)
+        if state == "unknown":  # only a long silence is left to go by
+            state, waited_s = (
+                await slots.state_of(sender.client, stack, self._request, deadline_s),
+                deadline_s,
+            )
+        if state in ("lost", "unknown"):
+            await self._free_the_model(stack, attempt, waited_s)
+        return _LONG_WAIT_S
+
+    async def _send_after_a_failure(self, attempt: Attempt, before: Attempt) -> AnyReply:
+        deadline_s = await self._deadline_after(attempt, before)
         try:
             return await self._send(attempt, deadline_s)
         except TimeoutError:
             why = f"{before.channel} had failed, and {attempt.channel} got no reply in {deadline_s:.0f} s"
-            raise too_late(sender.route.address, why) from None
+            raise too_late(self._sender.route.address, why) from None
 
     async def _send_first(self, attempt: Attempt) -> AnyReply:
         client, profile, model = self._sender.client, self._sender.profile, self._request.model or ""
         if profile.stack and model in profile.stuck:
-            if not await slots.answers(client, profile.stack, model):
+            if await slots.state_of(client, profile.stack, self._request) == "lost":
                 raise slots.stuck_error(client, profile.stack)
             profile.stuck.discard(model)
         return await self._send(attempt, None)
@@ -203,7 +222,10 @@ class Auto:
         before = self._attempts[-2:-1]
         answer = await (self._send_after_a_failure(attempt, *before) if before else self._send_first(attempt))
         try:
-            attempt.begin(answer, holds_all=bool(self._delivery.speaking or attempt.observations))
+            is_unproven = channel == "raw" and self._planner.raw_is_unproven
+            attempt.begin(
+                answer, holds_all=bool(self._delivery.speaking or attempt.observations or is_unproven)
+            )
             await self._delivery.receive(attempt, answer)
             if attempt.recording.is_oversize and self._delivery.speaking in (None, attempt):
                 await self._delivery.let_through(attempt, answer)
@@ -224,6 +246,8 @@ class Auto:
             attempt.observations = answer.observations
             await self._add_replay(answer.observations, asked)
         await attempt.judge(asked)
+        if attempt.channel == "raw":
+            self._planner.note_raw(attempt.verdict)
         if witnessed := self._sender.witnessed.get(attempt.recording):
             attempt.observations.insert(0, await self._shared.witness.said_in(witnessed, attempt.verdict))
             await attempt.judge(asked)
@@ -250,9 +274,9 @@ class Auto:
             works and is_changed and blame is not None and (blame != Blame.MODEL or was_asked_again)
         )
         has_media = any(message.media for message in self._request.messages)
-        # An empty reply may have been only a bad turn, and an image rules out `raw` for this request alone.
-        is_lasting = cause != Outcome.EMPTY and (kept_the_tools_out(first.verdict) or not has_media)
-        if self._is_repaired and blame != Blame.MODEL and is_lasting:
+        # An image rules out `raw` for this request alone.
+        is_lasting = first.channel == "native" and (kept_the_tools_out(first.verdict) or not has_media)
+        if self._is_repaired and is_lasting and shows_a_faulty_set_up(first.verdict, has_calls=has_calls):
             # `constrained` keeps weak models from ever answering.
             await self._planner.learn("text" if last.channel == "constrained" else last.channel, str(cause))
 
@@ -273,6 +297,10 @@ class Auto:
 
     async def _deliver(self) -> None:
         last = self._attempts[-1]
-        rest = self._delivery.rest_from(chosen := self._best(self._attempts) or last)
+        # Of errors, the refusal of tools says the least: it is why the others were tried.
+        telling = next(
+            (one for one in reversed(self._attempts) if one.verdict.outcome != Outcome.GATED), last
+        )
+        rest = self._delivery.rest_from(chosen := self._best(self._attempts) or telling)
         await self._note_what_worked(self._delivery.as_read(rest))
         await self._delivery.end(chosen, last, rest)

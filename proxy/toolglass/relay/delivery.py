@@ -6,6 +6,7 @@ from toolglass.relay import headers
 from toolglass.relay.attempt import Attempt
 from toolglass.relay.downstream import Downstream
 from toolglass.relay.forwarding import AnyReply
+from toolglass.relay.keep_alive import KeepAlive
 from toolglass.relay.recording import DELIVERED
 from toolglass.relay.refusals import RelayError, broken_reply
 from toolglass_adapters.model.as_functions import function_arguments
@@ -30,6 +31,22 @@ class Delivery:
         self._address, self._limit, self._sent = address, limit, bytearray()
         self.speaking: Attempt | None = None
         """The attempt whose stream the harness has begun to get."""
+        self._receiving: Attempt | None = None
+        self._keep_alive: KeepAlive | None = None
+
+    async def _beat(self) -> None:
+        attempt = self.speaking or self._receiving
+        stream = attempt.stream if attempt else None
+        if attempt and stream and (event := stream.keep_alive(is_waiting=attempt is not self._receiving)):
+            await self._pass_on(attempt, event)
+
+    def await_another(self) -> None:
+        """The attempt that has been received will not do."""
+        self._receiving = None
+
+    def stop_keeping_alive(self) -> None:
+        if self._keep_alive:
+            self._keep_alive.stop()
 
     async def _pass_on(self, attempt: Attempt, data: bytes) -> None:
         if self.speaking is None:
@@ -40,15 +57,22 @@ class Delivery:
 
     async def receive(self, attempt: Attempt, answer: AnyReply) -> None:
         """Reads an attempt's reply, and passes on what need not wait."""
+        self._receiving = attempt
+        if attempt.stream and self._keep_alive is None:
+            self._keep_alive = KeepAlive(self._beat)
         try:
             while not attempt.recording.is_oversize and (chunk := await answer.next_chunk()):
-                if passed := attempt.take(chunk):
+                passed = attempt.take(chunk)
+                if self._keep_alive:
+                    self._keep_alive.note(has_sent=bool(passed))
+                if passed:
                     await self._pass_on(attempt, passed)
         except Exception as error:
             attempt.broke_off = broken_reply(self._address, error)
 
     async def let_through(self, attempt: Attempt, answer: AnyReply) -> None:
         """A reply that is too large to hold goes on unchecked."""
+        self.stop_keeping_alive()
         stream = attempt.stream
         try:
             await self._pass_on(attempt, stream.release() if stream else bytes(attempt.received))
@@ -63,6 +87,7 @@ class Delivery:
 
     def rest_from(self, chosen: Attempt) -> bytes:
         """What the harness has yet to get, if an attempt's reply is to be the one."""
+        self.stop_keeping_alive()
         speaking, rest = self.speaking, chosen.rest(self._writer(chosen), self._limit)
         if speaking is None or speaking is chosen or speaking.stream is None:
             return rest
@@ -96,6 +121,7 @@ class Delivery:
 
     async def end_in_error(self, error: RelayError) -> None:
         """Raises the error, unless a stream has begun: that can only end with it."""
+        self.stop_keeping_alive()
         if not (self.speaking and self.speaking.stream):
             raise error
         body = self._protocol.error_body(error.code, error.message)

@@ -4,18 +4,21 @@ from typing import TypeAlias
 
 import aiohttp
 
+from toolglass.channels.holding import RestoredStream
 from toolglass.relay import headers
 from toolglass.relay.downstream import Downstream
+from toolglass.relay.error_reply import ErrorReply
+from toolglass.relay.keep_alive import KeepAlive
 from toolglass.relay.raw_reply import RawReply
 from toolglass.relay.recording import DELIVERED, RESPONSE, Recording
 from toolglass.relay.upstream import UpstreamReply
 from toolglass.relay.witnessed_reply import STREAM_TYPES, WitnessedReply
 from toolglass_adapters.protocols import Protocol
-from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
+from toolglass_adapters.protocols.restoring import NewRestorer
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.jsonio import dumps, loads_exact
 
-AnyReply: TypeAlias = UpstreamReply | WitnessedReply | RawReply
+AnyReply: TypeAlias = UpstreamReply | WitnessedReply | RawReply | ErrorReply
 
 _MARKER_OVERLAP = 32
 
@@ -49,7 +52,7 @@ class Forwarding:
         self._answer, self._downstream = answer, downstream
         self._recording, self._protocol = recording, protocol
         self._headers = headers.for_harness(answer.head.code, answer.head.raw_headers)
-        self._stream: FramedStream | None = None
+        self._stream: RestoredStream | None = None
         recording.note_reply(answer.head.code, self._headers)
 
     async def _first_chunk(self) -> bytes:
@@ -72,7 +75,7 @@ class Forwarding:
         await self._downstream.start_reply(self._answer.head.code, reply_headers, body_is_ready=True)
         await self._downstream.end_reply(body)
 
-    async def _pump(self, chunk: bytes) -> None:
+    async def _pump(self, chunk: bytes, keep_alive: KeepAlive | None = None) -> None:
         answer, recording, send = self._answer, self._recording, self._downstream.send
         markers = self._protocol.end_markers if self._protocol else ()
         remaining, tail = int(answer.head.headers.get("content-length", -1)), b""
@@ -85,6 +88,8 @@ class Forwarding:
                 chunk = stream.feed(chunk) + (stream.close() if given_up else b"")
                 recording.add(DELIVERED, chunk)
                 self._stream = None if given_up else stream
+            if keep_alive:
+                keep_alive.note(has_sent=bool(chunk))
             if last:
                 break
             tail = tail[-_MARKER_OVERLAP:] + chunk
@@ -100,20 +105,27 @@ class Forwarding:
         if self._answer.head.code != 200:
             await self.untouched()
         elif is_plain_stream(self._answer):
-            await self._restored_stream(protocol.restore_stream(new_restorer))
+            await self._restored_stream(RestoredStream(protocol, new_restorer))
         else:
             await self._restored_whole(protocol, new_restorer, limit)
 
-    async def _restored_stream(self, stream: FramedStream) -> None:
+    async def _beat(self) -> None:
+        if self._stream and (event := self._stream.keep_alive()):
+            self._recording.add(DELIVERED, event)
+            await self._downstream.send_more(event)
+
+    async def _restored_stream(self, stream: RestoredStream) -> None:
         await self._downstream.start_reply(200, headers.for_new_body(self._headers), body_is_ready=False)
-        self._stream = stream
+        self._stream, keep_alive = stream, KeepAlive(self._beat)
         try:
-            await self._pump(await self._first_chunk())
+            await self._pump(await self._first_chunk(), keep_alive)
         except Exception:
             if self._stream:
                 self._recording.add(DELIVERED, held := stream.close())
                 await self._downstream.send_more(held)
             raise
+        finally:
+            keep_alive.stop()
 
     async def _restored_whole(self, protocol: Protocol, new_restorer: NewRestorer, limit: int) -> None:
         answer, body, restored = self._answer, bytearray(), None

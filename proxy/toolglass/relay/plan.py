@@ -15,6 +15,7 @@ from toolglass.relay.sender import Sender
 from toolglass.relay.witness import pairing_of
 from toolglass.spool.lessons import Lesson, LessonFiles
 from toolglass.util.clock import now_us
+from toolglass.verdicts import Verdict
 from toolglass.witness.foresight import (
     lacks_roles,
     lacks_system_message,
@@ -23,7 +24,8 @@ from toolglass.witness.foresight import (
     with_a_system_message,
     writes_bare_values,
 )
-from toolglass_adapters.model.codes import FlagName
+from toolglass.witness.repair import dropped_markers
+from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols import CHAT, Protocol
@@ -48,28 +50,44 @@ class Planner:
     def __init__(self, lessons: LessonFiles, sender: Sender, protocol: Protocol, request: Request) -> None:
         self._lessons, self._sender, self._protocol, self._request = lessons, sender, protocol, request
         self._model, self._profile = request.model or "", sender.profile
+        self._subject = sender.route.name, self._model, protocol.name
         self.may_use_raw = False
 
     async def recall(self) -> Lesson | None:
         """What has been learned of this model, unless it or the stack has changed since."""
-        upstream = self._sender.route.name
-        if (lesson := self._lessons.find(upstream, self._model)) is None:
+        if (lesson := self._lessons.find(*self._subject)) is None:
             return None
         await self._sender.stack()
         if await self._profile.version_of(self._sender.client, self._model) in (lesson.version, None):
             return lesson
-        self._lessons.drop(upstream, self._model)
+        self._lessons.drop(*self._subject)
         self._profile.prompts.clear()
         return None
 
     async def learn(self, channel: str, cause: str) -> None:
-        """A flag of the stack can change unseen, so a lesson expires, unless trying again could hang it."""
-        upstream, stack = self._sender.route.name, self._profile.stack
-        if channel == "native" and self._lessons.find(upstream, self._model):
+        """A flag of the stack can change unseen, so a lesson expires, and `native` is then tried again."""
+        if channel == "native" and self._lessons.find(*self._subject):
             return
         if (version := await self._profile.version_of(self._sender.client, self._model)) is not None:
-            expires_s = None if stack and stack.loses_slots else time.time() + _LESSON_S
-            self._lessons.add(Lesson(upstream, self._model, channel, cause, version, expires_s))
+            self._lessons.add(Lesson(*self._subject, channel, cause, version, time.time() + _LESSON_S))
+
+    @property
+    def raw_drops_markers(self) -> bool:
+        return self._profile.raw_fails_until.get(self._model, 0) > time.monotonic()
+
+    @property
+    def raw_is_unproven(self) -> bool:
+        """Whether a completion may turn out to lack its markers, so that none of it may be passed on yet."""
+        stack = self._profile.stack
+        return stack is not None and stack.may_drop_markers and self._model not in self._profile.raw_works
+
+    def note_raw(self, verdict: Verdict) -> None:
+        if dropped_markers(verdict):
+            self._profile.raw_fails_until[self._model] = time.monotonic() + _LESSON_S
+            self._profile.raw_works.discard(self._model)
+            self._lessons.drop(*self._subject)
+        elif verdict.outcome == Outcome.TEXT_CALL:
+            self._profile.raw_works.add(self._model)
 
     async def _rendered(self, stack: Stack, chat: ChatRequest) -> Prompt | None:
         with suppress(TimeoutError):
@@ -140,6 +158,8 @@ class Planner:
             return Start()
         if proof := await self._prompt_without_tools(stack):
             return Start(prompt_without_tools=proof)
+        if self.raw_drops_markers:
+            return Start()
         if stack.skipped_tools(self._protocol.name, self._request):
             return Start("raw", FlagName.TOOLS_SKIPPED.value)
         return Start("raw") if self.may_use_raw and await self._alters_unseen(stack) else Start()

@@ -1,24 +1,26 @@
 """The `raw` channel's reply: a completion, written as the harness's API would have it with no parser."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from toolglass.channels.raw import ChatRequest
+from toolglass.relay.error_reply import ErrorReply
+from toolglass.relay.overflow import may_not_fit
 from toolglass.relay.recording import SENT, Recording
 from toolglass.relay.stack_client import StackClient, StackError, whole_body
 from toolglass.relay.upstream import UpstreamReply
 from toolglass.relay.witnessed_reply import Head
 from toolglass.util.clock import now_us
-from toolglass.util.text import one_line
+from toolglass.verdicts.prompt_losses import losses
 from toolglass.witness.completion import CompletionReader
 from toolglass.witness.reading import MARKER
 from toolglass_adapters.model.observation import Observation
-from toolglass_adapters.protocols import CHAT, Protocol
-from toolglass_adapters.protocols.base import error_in
+from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.stacks.base import Stack
 from toolglass_adapters.stacks.revealing import Prompt
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, dumps, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 _SPARE_TOKENS = 2  # SGLang wants the prompt and the reply to stay below the context's size
 _BROKE_OFF = "the server ended the completion with no finish reason"
@@ -47,14 +49,8 @@ class RawReply:
         self._ready, self._has_ended = body, True
 
     def _fail(self, error: StackError) -> None:
-        """Passes the stack's error on, in a shape that the harness reads."""
-        found = load_object(error.body) or {}
-        message = error_in(found) or one_line(error.body.decode(errors="replace"), 1000)
-        is_in_shape = self._protocol is CHAT and as_object(found.get("error"))
-        self._be_whole(
-            error.status,
-            dumps(found if is_in_shape else self._protocol.error_body("upstream_failed", message)),
-        )
+        failed = ErrorReply(self._protocol, error)
+        self._be_whole(error.status, failed.body)
 
     async def _limit(self, prompt: Prompt) -> int | None:
         stack, request = self._stack, self._request
@@ -64,11 +60,21 @@ class RawReply:
             raise RewriteError("it has no token limit, and the stack does not say how large its context is")
         return max(1, context - (prompt.tokens or 0) - _SPARE_TOKENS)
 
+    async def _check_nothing_is_dropped(self, chat: ChatRequest, prompt: Prompt) -> None:
+        """Tools that the stack itself would leave out can push old messages out of the prompt."""
+        request = self._request
+        has_more_tools = any(tool.namespace or tool.freeform for tool in request.tools.values())
+        if has_more_tools and await may_not_fit(self._client, self._stack, request, len(dumps(chat.body))):
+            lost = await asyncio.to_thread(losses, request, prompt.text)
+            if lost.by_age:
+                raise RewriteError("its messages do not fit the model's context beside all its tools")
+
     async def _generate(self, chat: ChatRequest, keeps_prompt: bool) -> None:
         assert self._stack.render
         assert self._stack.generate
         if (prompt := await self._client.ask(self._stack.render(chat.path, chat.body), raises=True)) is None:
             raise RewriteError("the stack does not show its prompt")
+        await self._check_nothing_is_dropped(chat, prompt)
         if keeps_prompt:
             self.observations.append(Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens))
         request = replace(chat.protocol.read_request(chat.body), max_tokens=await self._limit(prompt))

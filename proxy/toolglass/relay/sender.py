@@ -14,13 +14,15 @@ from toolglass.relay import headers
 from toolglass.relay.access import is_cross_site
 from toolglass.relay.context import RelayContext
 from toolglass.relay.downstream import Downstream
+from toolglass.relay.error_reply import ErrorReply
 from toolglass.relay.evidence import missing
 from toolglass.relay.forwarding import AnyReply, Forwarding
+from toolglass.relay.overflow import check_fit
 from toolglass.relay.raw_reply import RawReply
 from toolglass.relay.recording import SENT, Recording
 from toolglass.relay.refusals import RefusalError, broken_reply, cannot_take, no_answer
 from toolglass.relay.routing import Route
-from toolglass.relay.stack_client import StackClient
+from toolglass.relay.stack_client import StackClient, StackError
 from toolglass.relay.upstream_profile import UpstreamProfile
 from toolglass.relay.witness import pairing_of
 from toolglass.relay.witnessed_request import WitnessedRequest
@@ -110,6 +112,18 @@ class Sender:
         self.profile.rendered.add(pairing)
         return reply
 
+    async def _overflow(self, rewritten: bytes) -> ErrorReply | None:
+        """The stack's error for a rewritten request that it would otherwise cut in silence."""
+        protocol, stack = self.incoming.protocol, self.profile.stack
+        if protocol and stack:
+            try:
+                await check_fit(
+                    self.client, stack, protocol.read_request(parsed_request(rewritten)), len(rewritten)
+                )
+            except StackError as error:
+                return ErrorReply(protocol, error)
+        return None
+
     async def _witness(
         self, rewrite: Rewrite, recording: Recording, sent: CIMultiDict[str], body: bytes
     ) -> WitnessedRequest | None:
@@ -151,6 +165,8 @@ class Sender:
         try:
             if rewrite.to_render:
                 return await self._raw(rewrite.to_render, recording, on_answer)
+            if is_auto and rewrite.body and (overflow := await self._overflow(rewrite.body)):
+                return overflow
             target = route.target(incoming.path, incoming.query)
             rest = downstream.rest() if downstream.more_body else None
             send = partial(self._shared.upstreams.ask, route, incoming.method, target, rest=rest)

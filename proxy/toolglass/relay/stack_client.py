@@ -1,6 +1,6 @@
 """The relay's own requests to one upstream. None of them is an exchange."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TypeVar
 
@@ -8,8 +8,6 @@ from multidict import CIMultiDict
 
 from toolglass.relay.routing import Route
 from toolglass.relay.upstream import UpstreamPool, UpstreamReply
-from toolglass_adapters import stacks
-from toolglass_adapters.stacks.base import Stack
 from toolglass_adapters.stacks.identifying import Identity, identify
 from toolglass_adapters.stacks.revealing import Question
 from toolglass_adapters.wire.headers import Headers
@@ -80,9 +78,9 @@ class StackClient:
             found = found.read((load_object(body) or {}) if status == 200 else {})
         return None if isinstance(found, Question) else found
 
-    async def identify(self, among: Iterable[Stack] = stacks.STACKS) -> Identity | None:
+    async def identify(self, known: str | None = None) -> Identity | None:
         """Raises ConnectionError if the upstream cannot be reached."""
-        inquiry = identify(among)
+        inquiry = identify(known)
         try:
             path = next(inquiry)
             while True:

@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import replace
 from hashlib import sha256
 from typing import TypeAlias
 
@@ -45,6 +44,9 @@ class UpstreamProfile:
         """The pairings of model and tools whose prompt has been seen to hold the tools."""
         self.prompts: dict[Hashable, bool] = {}
         """What `auto` has found by rendering prompts, by its question, until the next look-up."""
+        self.raw_works: set[str] = set()
+        """The models whose raw completions have been seen to hold a call with its markers."""
+        self.raw_fails_until: dict[str, float] = {}
         self.stuck: set[str] = set()
         """The models that have stopped answering."""
 
@@ -101,7 +103,7 @@ class UpstreamProfile:
             return ""
         with suppress(TimeoutError, ConnectionError):
             async with asyncio.timeout(_LOOK_UP_S):
-                identity = await client.identify([replace(stack, second_sign=None)])
+                identity = await client.identify(stack.name)
                 found = identity and identity.version
                 if found != self.version and not client.was_turned_away:
                     await self._look_up(client)

@@ -266,7 +266,7 @@ class Witness:
                     found = [await evidence.replayed(witnessed, first)]
             except TimeoutError:
                 found = [evidence.missing("its replay took longer than it may")]
-                if first.finish is None:
+                if first.finish is None and not await witnessed.is_busy():
                     found.append(evidence.silence(deadline_s))
             except Exception as error:
                 found = [evidence.missing(f"its replay raised {type(error).__name__}")]

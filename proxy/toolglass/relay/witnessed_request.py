@@ -9,7 +9,7 @@ from typing import TypeAlias
 import aiohttp
 from multidict import CIMultiDict
 
-from toolglass.relay import headers
+from toolglass.relay import headers, slots
 from toolglass.relay.refusals import NotHttpError
 from toolglass.relay.replay_queue import Turn
 from toolglass.relay.stack_client import StackClient
@@ -130,6 +130,11 @@ class WitnessedRequest:
                 raise _HangsError from None
             raise
 
+    async def is_busy(self) -> bool:
+        """Whether another client is why the stack gave no answer, and not a lost slot."""
+        stack, request = self.stack, self.asking.request
+        return stack.loses_slots and await slots.state_of(self.client, stack, request) == "busy"
+
     async def _for_its_error(
         self, send: SendUpstream, sent: CIMultiDict[str], first: WitnessedReply, took_s: float
     ) -> UpstreamReply | WitnessedReply:
@@ -140,7 +145,7 @@ class WitnessedRequest:
             async with asyncio.timeout(deadline_s):
                 return await send(sent, dumps(self.asking.body))
         except TimeoutError:
-            self.silent_for_s = deadline_s
+            self.silent_for_s = None if await self.is_busy() else deadline_s
         return self._as_error(first, "the server ended its reply with no content, and then stopped answering")
 
     def _as_error(self, reply: WitnessedReply, otherwise: str) -> WitnessedReply:

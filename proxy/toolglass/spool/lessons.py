@@ -21,22 +21,23 @@ _MOST = 200
 
 @dataclass(frozen=True, slots=True)
 class Lesson:
-    """The channel that works for a model on an upstream."""
+    """The channel that works for a model on one API of an upstream."""
 
     upstream: str
     model: str
+    protocol: str
     channel: str
     """`native` where the calls can be repaired from the same generation."""
     cause: str
     """The fault that `native` showed."""
     version: str
     """A hash of the stack's version and the model's."""
-    expires_s: float | None
+    expires_s: float
     """In Unix time."""
 
 
-def _key(upstream: str, model: str) -> str:
-    return sha256(dumps([upstream, model])).hexdigest()[:24]
+def _key(upstream: str, model: str, protocol: str) -> str:
+    return sha256(dumps([upstream, model, protocol])).hexdigest()[:24]
 
 
 def lessons_in(directory: Path, key: str = "") -> Iterator[Lesson]:
@@ -44,7 +45,7 @@ def lessons_in(directory: Path, key: str = "") -> Iterator[Lesson]:
     for path in sorted(directory.glob(f"{key}*{_SUFFIX}")):
         with suppress(OSError, ValueError, TypeError), path.open("rb") as file:
             lesson = Lesson(**loads(file.read()))
-            if is_abandoned(file.fileno()) or (lesson.expires_s and lesson.expires_s < time.time()):
+            if is_abandoned(file.fileno()) or lesson.expires_s < time.time():
                 path.unlink()
             else:
                 yield lesson
@@ -57,8 +58,8 @@ class LessonFiles:
         self._directory = directory
         self._own: dict[str, tuple[Path, int]] = {}
 
-    def find(self, upstream: str, model: str) -> Lesson | None:
-        return [None, *lessons_in(self._directory, _key(upstream, model))][-1]
+    def find(self, upstream: str, model: str, protocol: str) -> Lesson | None:
+        return [None, *lessons_in(self._directory, _key(upstream, model, protocol))][-1]
 
     def _let_go(self, key: str) -> None:
         if own := self._own.pop(key, None):
@@ -66,17 +67,17 @@ class LessonFiles:
             with suppress(OSError):
                 own[0].unlink()
 
-    def drop(self, upstream: str, model: str) -> None:
-        self._let_go(key := _key(upstream, model))
+    def drop(self, upstream: str, model: str, protocol: str) -> None:
+        self._let_go(key := _key(upstream, model, protocol))
         for path in self._directory.glob(f"{key}*{_SUFFIX}"):
             with suppress(OSError):
                 path.unlink()
 
     def add(self, lesson: Lesson) -> None:
-        self.drop(lesson.upstream, lesson.model)
+        self.drop(lesson.upstream, lesson.model, lesson.protocol)
         if len(self._own) >= _MOST:
             self._let_go(next(iter(self._own)))
-        key = _key(lesson.upstream, lesson.model)
+        key = _key(lesson.upstream, lesson.model, lesson.protocol)
         stem = f"{key}-{new_id(now_us())}"
         with suppress(OSError):
             fd = create_locked(self._directory, _SUFFIX, dumps(asdict(lesson)), stem)

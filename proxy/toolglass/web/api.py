@@ -85,7 +85,7 @@ def status(site: CurrentSite) -> Json:
     """`stored` grows with every exchange, so it is a cheap thing to poll.
 
     With `behind`, more are waiting. `pending` counts those whose evidence the witness is still gathering.
-    `learned` has the channel that `auto` has found for each upstream and model.
+    `learned` has the channel that `auto` has found for each upstream, model and API.
     """
     stored, behind = browse.stored_count(site.store), browse.backlog_warning(site.store)
     return Json(

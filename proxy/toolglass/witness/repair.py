@@ -50,6 +50,26 @@ def kept_the_tools_out(verdict: Verdict) -> bool:
     return FlagName.TOOLS_DROPPED in verdict.flags and not verdict.calls
 
 
+def dropped_markers(verdict: Verdict) -> bool:
+    known = verdict.facts.known_error
+    return known is not None and known.signature.name == "dropped_markers"
+
+
+def shows_a_faulty_set_up(verdict: Verdict, *, has_calls: bool) -> bool:
+    """Whether a fault of `native` that another channel mended would come again, whoever asks and when.
+
+    A refusal may be of one client's own field, and an error or an empty reply may pass.
+    """
+    outcome, facts = verdict.outcome, verdict.facts
+    if outcome == Outcome.GATED:
+        return "tool_choice" not in (facts.error or "")
+    if outcome in (Outcome.REJECTED, Outcome.SERVER_ERROR) or FlagName.PROMPT_TRUNCATED in verdict.flags:
+        return False
+    if outcome == Outcome.SERVER_PARSE_FAILURE:  # with the same seed and no parser, the call was right
+        return has_calls and verdict.blame != Blame.MODEL
+    return verdict.blame == Blame.STACK and (has_calls or kept_the_tools_out(verdict))
+
+
 def _is_only_musing(facts: Facts, said: Said) -> bool:
     """Whether the stack took all of it for reasoning that the prompt opened, which the text cannot show."""
     reply = facts.reply
@@ -132,15 +152,31 @@ def _cannot_keep_to_the_hint(verdict: Verdict) -> bool:
     return is_broken and all(checked.arguments is None for checked in verdict.calls)
 
 
+def _without_the_parser(verdict: Verdict) -> Repair:
+    """For a reply of `raw` or `text`. Whatever failed there may still work as the harness sent it."""
+    facts = verdict.facts
+    if facts.has(Trait.DROPS_TOOLS) and _cannot_keep_to_the_hint(verdict):
+        return AskAgain(("constrained",))
+    if facts.has(Trait.RAW) and (kept_the_tools_out(verdict) or facts.status in _NO_SUCH_ENDPOINT):
+        return AskAgain(("text",))
+    if dropped_markers(verdict):
+        return AskAgain(("native", "text"))
+    is_busy = facts.status in (*_BUSY_OR_AWAY, 401, 429)
+    has_failed = verdict.outcome in (Outcome.REJECTED, Outcome.SERVER_ERROR) and not is_busy
+    # The stack's parser may take what is in doubt here, and its grammar may keep the model from a bad call.
+    is_unusable = verdict.outcome in BAD_CALLS or any(checked.call.doubt for checked in facts.calls)
+    return AskAgain(("native",)) if has_failed or is_unusable else None
+
+
 def repair_of(verdict: Verdict) -> Repair:
     facts = verdict.facts
     if facts.exchange.ending != "complete":
         return None
-    if facts.has(Trait.DROPS_TOOLS):
-        return AskAgain(("constrained",)) if _cannot_keep_to_the_hint(verdict) else None
-    if kept_the_tools_out(verdict) or (facts.has(Trait.RAW) and facts.status in _NO_SUCH_ENDPOINT):
-        return AskAgain(("text",)) if facts.has(Trait.RAW) else AskAgain()
-    if facts.has(Trait.RAW) or facts.request.choice == "none":
+    if facts.has(Trait.DROPS_TOOLS) or facts.has(Trait.RAW):
+        return _without_the_parser(verdict)
+    if kept_the_tools_out(verdict):
+        return AskAgain()
+    if facts.request.choice == "none":
         return None
     if any(is_of_another_kind(call, facts.request.tools) for call in facts.reply.calls):
         return AskAgain()

@@ -1,10 +1,11 @@
 """OpenAI's Chat Completions, whole and streamed."""
 
+from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import Protocol, StreamPart
 from toolglass_adapters.protocols.chat.editing import ChatEditor
 from toolglass_adapters.protocols.chat.reading import FINISHES, read_reply, read_request, reasoning_of
 from toolglass_adapters.protocols.chat.replying import ChatWriter
-from toolglass_adapters.protocols.chat.restoring import ChatStream, restore_whole
+from toolglass_adapters.protocols.chat.restoring import ENVELOPE_KEYS, ChatStream, restore_whole
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 
@@ -40,6 +41,11 @@ def _part_of(event: JsonObject) -> StreamPart:
     return "call" if delta.get("tool_calls") else "reasoning" if reasoning_of(delta) else None
 
 
+def _empty_event(first: JsonObject) -> bytes:
+    envelope = {key: first[key] for key in ENVELOPE_KEYS if key in first}
+    return sse.encode({**envelope, "choices": [{"index": 0, "delta": {}, "finish_reason": None}]})
+
+
 CHAT = Protocol(
     name="chat",
     path_suffix="/chat/completions",
@@ -53,6 +59,7 @@ CHAT = Protocol(
     restore_stream=ChatStream,
     writer=ChatWriter,
     part_of=_part_of,
+    empty_event=_empty_event,
     with_token_limit=_with_token_limit,
     logprobs_fields={"logprobs": True, "top_logprobs": 3},
     filter_reasons=tuple(reason for reason, finish in FINISHES.items() if finish == "filtered"),

@@ -16,7 +16,7 @@ from toolglass_adapters.wire.jsonio import (
     load_object,
 )
 
-_ENVELOPE_KEYS = ("id", "object", "created", "model", "system_fingerprint")
+ENVELOPE_KEYS = ("id", "object", "created", "model", "system_fingerprint")
 
 
 def _entry(call: Call) -> JsonObject:
@@ -85,7 +85,7 @@ class ChatStream(FramedStream):
         return self._release(well=False)
 
     def _chunk(self, index: int, delta: JsonObject, reason: object = None) -> bytes:
-        envelope = {key: self._last[key] for key in _ENVELOPE_KEYS if key in self._last}
+        envelope = {key: self._last[key] for key in ENVELOPE_KEYS if key in self._last}
         return sse.encode(
             {**envelope, "choices": [{"index": index, "delta": delta, "finish_reason": reason}]}
         )

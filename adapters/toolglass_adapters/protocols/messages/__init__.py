@@ -1,5 +1,6 @@
 """Anthropic's Messages, whole and streamed."""
 
+from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import Protocol, StreamPart
 from toolglass_adapters.protocols.messages.editing import MessagesEditor
 from toolglass_adapters.protocols.messages.reading import FINISHES, read_reply, read_request
@@ -16,6 +17,8 @@ def error_body(code: str, message: str) -> JsonObject:
 def _part_of(event: JsonObject) -> StreamPart:
     if event.get("type") in ("message_delta", "message_stop"):
         return "end"
+    if event.get("type") == "message_start":
+        return "start"
     if as_object(event.get("content_block")).get("type") == "tool_use":
         return "call"
     return "reasoning" if as_object(event.get("delta")).get("thinking") else None
@@ -43,6 +46,7 @@ MESSAGES = Protocol(
     restore_stream=MessagesStream,
     writer=MessagesWriter,
     part_of=_part_of,
+    empty_event=lambda _first: sse.encode({"type": "ping"}, "ping"),
     has_blocks=True,
     as_chat_settings=_as_chat_settings,
     with_token_limit=lambda body, tokens: body | {"max_tokens": tokens},

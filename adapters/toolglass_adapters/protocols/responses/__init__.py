@@ -1,5 +1,6 @@
 """OpenAI's Responses, whole and streamed."""
 
+from toolglass_adapters.protocols import sse
 from toolglass_adapters.protocols.base import Protocol, StreamPart
 from toolglass_adapters.protocols.chat import error_body
 from toolglass_adapters.protocols.responses.editing import ResponsesEditor
@@ -14,14 +15,22 @@ from toolglass_adapters.protocols.responses.replying import ResponsesWriter
 from toolglass_adapters.protocols.responses.restoring import ResponsesStream, restore_whole
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
 
+_IN_PROGRESS = "response.in_progress"
+
 
 def _part_of(event: JsonObject) -> StreamPart:
     kind = as_text(event.get("type"))
     if kind in LAST_EVENTS:
         return "end"
+    if kind in ("response.created", _IN_PROGRESS):
+        return "start"
     if any(call.kind != "server" for call in calls_in([as_object(event.get("item"))])):
         return "call"
     return "reasoning" if kind.startswith("response.reasoning") and event.get("delta") else None
+
+
+def _empty_event(first: JsonObject) -> bytes:
+    return sse.encode({"type": _IN_PROGRESS, "response": as_object(first.get("response"))}, _IN_PROGRESS)
 
 
 def _as_chat_settings(body: JsonObject) -> JsonObject:
@@ -42,6 +51,7 @@ RESPONSES = Protocol(
     restore_stream=ResponsesStream,
     writer=ResponsesWriter,
     part_of=_part_of,
+    empty_event=_empty_event,
     has_blocks=True,
     as_chat_settings=_as_chat_settings,
     with_token_limit=lambda body, tokens: body | {"max_output_tokens": tokens},

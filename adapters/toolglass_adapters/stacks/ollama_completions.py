@@ -1,0 +1,92 @@
+"""Ollama's completions of a rendered prompt.
+
+From 0.30 they lack control tokens, which some families mark their calls with. Only a count shows that.
+"""
+
+from functools import partial
+
+from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.protocols import CHAT, protocol_for
+from toolglass_adapters.stacks.generating import Generation
+from toolglass_adapters.stacks.revealing import Completion, Prompt, Question, logprob_pieces, sampling_of
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text
+
+DROPPED_MARKERS = "Ollama's raw completion left out some of the model's tokens"
+_CHAT_SAMPLING = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
+
+
+class _TokenCount:
+    """The most tokens that the text of a completion can stand for."""
+
+    def __init__(self, request: Request) -> None:
+        self._most = 1 + max(map(len, request.stop), default=0)  # the end token, or a stop string's
+
+    def add(self, event: JsonObject) -> None:
+        text = as_text(event.get("response"))
+        shown = [piece for piece in logprob_pieces(event.get("logprobs")) if isinstance(piece, bytes)]
+        size = len(text.encode(errors="replace"))
+        # The start of a character, or of a stop string, is held back and sent with a later token.
+        if shown:
+            self._most += len(shown) + max(size - sum(map(len, shown)), size - len(text))
+        elif text:
+            self._most += 1 + size - len(text)
+
+    def lacks_some(self, last: JsonObject) -> bool:
+        return (as_count(last.get("eval_count")) or 0) > self._most
+
+
+def _asked(prompt: str, path: str, body: JsonObject, request: Request, is_counted: bool) -> JsonObject:
+    if protocol_for("POST", path) is CHAT:  # where these are 1 unless they are given, whatever the model has
+        given = sampling_of(body, request)
+        options = {"temperature": 1, "top_p": 1} | {key: given[key] for key in _CHAT_SAMPLING if key in given}
+    else:
+        options = as_object(body.get("options")).copy()
+    if isinstance(options.get("stop"), str):
+        options["stop"] = [options["stop"]]
+    if request.max_tokens:
+        options["num_predict"] = request.max_tokens
+    if request.context_size:
+        options["num_ctx"] = request.context_size
+    asked = {"model": request.model, "prompt": prompt, "raw": True, "stream": False, "options": options}
+    kept = {key: body[key] for key in ("keep_alive",) if key in body}
+    return asked | kept | ({"logprobs": True} if is_counted else {})
+
+
+def complete(
+    prompt: str, path: str, body: JsonObject, request: Request, *, is_counted: bool = True
+) -> Question[Completion]:
+    def read(answer: JsonObject) -> Completion | None:
+        (count := _TokenCount(request)).add(answer)
+        if "response" not in answer or (is_counted and count.lacks_some(answer)):
+            return None
+        cut = answer.get("done_reason") == "length" or answer.get("done") is not True
+        return Completion(as_text(answer["response"]), cut)
+
+    return Question("/api/generate", _asked(prompt, path, body, request, is_counted), read)
+
+
+def generate(
+    prompt: Prompt, path: str, body: JsonObject, request: Request, *, is_counted: bool = True
+) -> Generation:
+    count = _TokenCount(request)
+
+    def read(event: JsonObject, reply: Reply) -> str:
+        count.add(event)
+        if event.get("done") is True:
+            reply.finish = "length" if event.get("done_reason") == "length" else "stop"
+            reply.prompt_tokens = as_count(event.get("prompt_eval_count"))
+            reply.completion_tokens = as_count(event.get("eval_count"))
+            reply.error = DROPPED_MARKERS if is_counted and count.lacks_some(event) else None
+        return as_text(event.get("response"))
+
+    # Ollama would cut a prompt here that its chat API refuses as too long.
+    asked = _asked(prompt.text, path, body, request, is_counted) | {"stream": True, "truncate": False}
+    return Generation("/api/generate", asked, read)
+
+
+WITH_ALL_TOKENS = {
+    "complete": partial(complete, is_counted=False),
+    "generate": partial(generate, is_counted=False),
+    "may_drop_markers": False,
+}
+"""The fields of the releases whose completions are whole."""

@@ -1,0 +1,216 @@
+"""A turn that works without `auto` works with it, whatever `auto` has guessed or learned."""
+
+import itertools
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from tests.support import protocols, wire
+from tests.support.apis import APIS, EveryApi, every_way, got, is_generation, post, with_result
+from tests.support.auto import DELIVERED, PING, attempts, auto, calls_in, obeying
+from tests.support.running import report
+from tests.support.stack import Stack, tokens
+from tests.support.witnessed import ask
+from toolglass.relay import plan
+
+NATIVE = [("c", "ping", {"host": "db1"})]
+TOO_LONG = "the input length exceeds the context length"
+
+
+def longest_silence(proxy, api, channel):
+    """Between events, since a comment keeps no agent waiting. Also gives the reply."""
+    protocol, framer, times, body = APIS[api], APIS[api].framer(), [time.monotonic()], b""
+    url, asked = (
+        f"{proxy.url}/channel/{channel}{protocols.PATHS[api]}",
+        protocols.request(api) | {"stream": True},
+    )
+    with httpx.stream("POST", url, json=asked | {"model": channel}, timeout=30, trust_env=False) as answer:
+        for chunk in answer.iter_raw():
+            body += chunk
+            times += [time.monotonic() for event in framer.feed(chunk) if protocol.name_and_data(event)[1]]
+    return max(later - earlier for earlier, later in itertools.pairwise(times)), protocol.read_reply(body)
+
+
+def test_holding_a_call_is_never_silence(upstream):
+    stack = EveryApi(PING)
+
+    def slowly(peer, seen):
+        if seen.target == "/api/generate":
+            events = [{"response": piece, "done": False} for piece in wire.pieces(PING, 7)] + [{"done": True}]
+            events, kind = [json.dumps(one).encode() + b"\n" for one in events], "application/x-ndjson"
+        elif is_generation(seen):
+            api = next(name for name, path in protocols.PATHS.items() if path == seen.target)
+            written = ([], NATIVE) if seen.json()["model"] == "auto" else (wire.pieces(PING, 7), [])
+            events, kind = protocols.reply(api, *written, streamed=True), APIS[api].stream_type
+        else:
+            return stack(peer, seen)
+
+        def paced():
+            yield from events[: len(events) // 2]
+            for event in events[len(events) // 2 :]:
+                yield event
+                time.sleep(7 / (len(events) - len(events) // 2))
+
+        return peer.stream(paced(), headers=[("Content-Type", kind)])
+
+    ways = [(api, channel) for api in APIS for channel in ("auto", "rescue", "raw", "text")]
+    with auto(upstream, slowly) as proxy, ThreadPoolExecutor(len(ways)) as pool:
+        results = list(pool.map(lambda way: longest_silence(proxy, *way), ways))
+    for way, (silence_s, reply) in zip(ways, results, strict=True):
+        assert ([(one.name, one.arguments) for one in reply.calls], reply.content) == (DELIVERED, ""), way
+        assert silence_s < 5.5, way
+
+
+@every_way
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [
+        ("something went wrong", 500),
+        ("only function tools are supported", 400),
+        ("Unsupported param: tool_choice", 500),
+    ],
+    ids=["a passing 500", "a refused tool", "a refused field"],
+)
+def test_the_failure_of_one_request_is_no_lesson(upstream, api, streamed, error, status):
+    stack = EveryApi(PING)
+
+    def script(peer, seen):
+        if is_generation(seen) and "tools" in seen.json():
+            failing = "user" in seen.json()
+            return (
+                peer.reply(wire.error(error), status) if failing else protocols.answer(peer, seen, "", NATIVE)
+            )
+        return stack(peer, seen)
+
+    with auto(upstream, script) as proxy:
+        post(proxy, api, streamed, user="odd")
+        assert got(post(proxy, api, streamed), api)[1] == DELIVERED
+    assert attempts()[-1] == ("native", 1, "valid_call", 0)
+
+
+def gating_chat(peer, seen):
+    stack = Stack("ollama", "gate", model=obeying)
+    return protocols.answer(peer, seen, "", NATIVE) if seen.target == "/v1/messages" else stack(peer, seen)
+
+
+def test_a_lesson_holds_for_one_api(upstream):
+    with auto(upstream, gating_chat) as proxy:
+        for api in ("chat", "chat", "messages"):
+            assert got(post(proxy, api, False), api)[1] == DELIVERED
+    assert [via for via, *_ in attempts()] == ["native", "text", "text", "native"]
+
+
+def test_a_lesson_is_tested_again_on_ollama_too(upstream, monkeypatch):
+    monkeypatch.setattr(plan, "_LESSON_S", 0)
+    with auto(upstream, gating_chat) as proxy:
+        assert calls_in(ask(proxy)) == calls_in(ask(proxy)) == DELIVERED
+    assert [via for via, *_ in attempts()] == ["native", "text"] * 2
+
+
+class SmallContext(EveryApi):
+    """It refuses tools, and cuts a prompt that is too long unless it is told not to."""
+
+    def __call__(self, peer, seen):
+        body = seen.json() if seen.body else {}
+        self.context = 512
+        if body.get("truncate") is False:
+            return (
+                peer.reply({"error": TOO_LONG}, 400) if len(seen.body) > 3000 else peer.reply({"done": True})
+            )
+        if seen.target in protocols.PATHS.values() and body.get("tools"):
+            return peer.reply(wire.error("registry.ollama.ai/library/m:latest does not support tools"), 400)
+        return super().__call__(peer, seen)
+
+
+@every_way
+def test_a_prompt_that_does_not_fit_is_not_cut_for_a_channels_sake(upstream, api, streamed):
+    with auto(upstream, SmallContext(PING)) as proxy:
+        too_long = with_result(api, "word " * 1000)
+        answers = [post(proxy, api, streamed, body=body) for body in (too_long, None, too_long)]
+    assert got(answers.pop(1), api)[1] == DELIVERED
+    assert [(answer.status_code, TOO_LONG in answer.text) for answer in answers] == [(400, True)] * 2
+    assert any("OLLAMA_CONTEXT_LENGTH" in finding["fix"] for finding in report("t.db")["findings"])
+
+
+def test_a_prompt_of_which_nothing_is_left_names_the_context(upstream):
+    error = {"message": "Failed to create new sequence: no input provided", "type": "api_error"}
+    failure = {"error": error | {"param": None, "code": None}}
+    with auto(upstream, lambda peer, _: peer.reply(failure, 500)) as proxy:
+        ask(proxy, "/channel/constrained")
+    assert "OLLAMA_CONTEXT_LENGTH" in report("t.db")["findings"][0]["fix"]
+
+
+class NewOllama(EveryApi):
+    """Its template writes values as bare text, so that `auto` starts on `raw` where there is no witness."""
+
+    XML = "<tool_call>\n<function={}>\n<parameter={}>\n{}\n</parameter>\n</function>\n</tool_call>"
+
+    def __init__(self, said, control_tokens=()):
+        super().__init__(said, NATIVE)
+        self.version, self.control_tokens = "0.33.0", control_tokens
+
+    def render(self, body):
+        return super().render(body) + self.XML.format("note", "text", "Hi")
+
+    def __call__(self, peer, seen):
+        if is_generation(seen):
+            return protocols.answer(peer, seen, "", NATIVE)
+        if seen.target != "/api/generate":
+            return super().__call__(peer, seen)
+        if len(seen.body) > 3000 and seen.json().get("truncate") is False:
+            return peer.reply({"error": TOO_LONG}, 400)
+        written = [
+            piece
+            for word in self.said.split("|")
+            for piece in ([word] if word in self.control_tokens else tokens(word))
+        ]
+        events = [
+            {"response": piece, "done": False, "logprobs": [{"token": piece}]}
+            for piece in written
+            if piece not in self.control_tokens
+        ]
+        events.append({"done": True, "done_reason": "stop", "eval_count": len(written) + 1})
+        return peer.stream([json.dumps(one).encode() + b"\n" for one in events])
+
+
+MINISTRAL = NewOllama('[TOOL_CALLS]|ping|[ARGS]|{"host": "db1"}', ("[TOOL_CALLS]", "[ARGS]"))
+starting_on_raw = pytest.mark.parametrize("api", ["responses", "messages"])
+whole_and_streamed = pytest.mark.parametrize("streamed", [False, True])
+
+
+@starting_on_raw
+@whole_and_streamed
+def test_a_completion_that_lost_its_markers_is_not_delivered_or_tried_again(upstream, api, streamed):
+    with auto(upstream, MINISTRAL) as proxy:
+        assert [got(post(proxy, api, streamed), api) for _ in range(2)] == [("", DELIVERED)] * 2
+    assert [via for via, *_ in attempts()] == ["raw", "native", "native"]
+
+
+@every_way
+def test_raw_itself_says_that_markers_were_lost(upstream, api, streamed):
+    with auto(upstream, MINISTRAL) as proxy:
+        assert "left out some of the model's tokens" in post(proxy, api, streamed, "raw").text
+    assert "not `raw`" in report("t.db")["findings"][0]["fix"]
+
+
+@every_way
+def test_raw_gives_an_error_for_a_prompt_that_does_not_fit(upstream, api, streamed):
+    with auto(upstream, NewOllama(PING)) as proxy:
+        answer = post(proxy, api, streamed, "raw", with_result(api, "word " * 1000))
+    assert (answer.status_code, TOO_LONG in answer.text) == (400, True)
+
+
+@starting_on_raw
+@whole_and_streamed
+@pytest.mark.parametrize(
+    ("said", "result"),
+    [(PING.replace("db1", "db2"), "word " * 1000), (PING[:-15], "up"), (f"The file says:\n{PING}", "up")],
+    ids=["too long", "broken", "in doubt"],
+)
+def test_what_fails_on_raw_goes_as_the_harness_sent_it(upstream, api, streamed, said, result):
+    with auto(upstream, NewOllama(said)) as proxy:
+        assert got(post(proxy, api, streamed, body=with_result(api, result)), api)[1] == DELIVERED
+    assert [via for via, *_ in attempts()] == ["raw", "native"]
