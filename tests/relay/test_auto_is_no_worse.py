@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import protocols, wire
 from tests.support.apis import APIS, EveryApi, every_way, got, is_generation, post, with_result
-from tests.support.auto import DELIVERED, PING, attempts, auto, calls_in, obeying
+from tests.support.auto import DELIVERED, PING, attempts, auto, calls_in, obeying, with_chat
 from tests.support.running import report
 from tests.support.stack import Stack, tokens
 from tests.support.witnessed import ask
@@ -214,3 +214,14 @@ def test_what_fails_on_raw_goes_as_the_harness_sent_it(upstream, api, streamed, 
     with auto(upstream, NewOllama(said)) as proxy:
         assert got(post(proxy, api, streamed, body=with_result(api, result)), api)[1] == DELIVERED
     assert [via for via, *_ in attempts()] == ["raw", "native"]
+
+
+def test_a_streamed_call_whose_markers_are_control_tokens_is_had_from_raw(upstream):
+    said = '[TOOL_CALLS]ping[ARGS]{"host": "db1"}'
+    without_markers = wire.assistant('ping{"host": "db1"}')
+    script = with_chat(
+        Stack("llama.cpp", model=lambda _: said), lambda peer, seen: peer.say(seen, without_markers)
+    )
+    with auto(upstream, script) as proxy:
+        assert [calls_in(ask(proxy, stream=True)) for _ in range(2)] == [DELIVERED] * 2
+    assert [via for via, *_ in attempts()] == ["native", "raw", "raw"]

@@ -1,5 +1,6 @@
 """Asks a stack for the evidence that a reply does not hold: the text of tokens, the prompt, a replay."""
 
+import re
 from dataclasses import replace
 
 from toolglass.relay.witnessed_request import WitnessedRequest
@@ -10,6 +11,7 @@ from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.stacks.revealing import Prompt
 
+_MARKERS = re.compile(r"<\|[^<>]{1,60}\|>|\[/?[A-Z_]{3,40}\]")
 _MORE_TOKENS = 4096
 TOO_FEW = "the stack showed fewer tokens than it counted, as it does under speculative decoding"
 DIFFERS = "a replay drew another sample, so it does not count"
@@ -89,7 +91,10 @@ async def _replay_raw(witnessed: WitnessedRequest, first: Reply) -> Observation:
 def repeats(witnessed: WitnessedRequest, first: Reply, text: str) -> bool:
     """Whether a raw output is shown to be the sample that the parser failed on."""
     shown = output_of(witnessed.reader.pieces, witnessed.asking, first).text()
-    return is_quoted_in(text, first.error or "") or extends(text, shown)
+    is_all_but_markers = (
+        bool(first.content.strip()) and _MARKERS.sub("", text).strip() == first.content.strip()
+    )
+    return is_quoted_in(text, first.error or "") or extends(text, shown) or is_all_but_markers
 
 
 async def replayed(witnessed: WitnessedRequest, first: Reply) -> Observation:

@@ -131,6 +131,13 @@ def _may_be_rounded(call: Call) -> bool:
     return any(one >= 2**53 and one in (int(float(one)), int(Decimal(repr(float(one))))) for one in found)
 
 
+def _may_have_lost_its_markers(verdict: Verdict) -> bool:
+    """Whether prose ends in a tool's name and then JSON, as a call does whose markers were control tokens."""
+    facts = verdict.facts
+    is_open = verdict.outcome == Outcome.PROSE and facts.answer.endswith("}")
+    return is_open and any(f"{name}{{" in facts.answer for name in facts.request.tools)
+
+
 def _by_the_wire(verdict: Verdict) -> Repair:
     facts, outcome = verdict.facts, verdict.outcome
     is_swallowed = outcome == Outcome.EMPTY and FlagName.OUTPUT_SWALLOWED in (
@@ -143,7 +150,8 @@ def _by_the_wire(verdict: Verdict) -> Repair:
     if parser_may_have_failed(verdict):
         is_known = outcome == Outcome.SERVER_PARSE_FAILURE
         return AskAgain() if is_known or (facts.stack and facts.stack.loses_slots) else None
-    return AskAgain(("raw",)) if any(map(_may_be_rounded, facts.reply.calls)) else None
+    is_suspect = _may_have_lost_its_markers(verdict) or any(map(_may_be_rounded, facts.reply.calls))
+    return AskAgain(("raw",)) if is_suspect else None
 
 
 def _cannot_keep_to_the_hint(verdict: Verdict) -> bool:
