@@ -18,13 +18,14 @@ import toolglass
 from tests.support import wire
 from tests.support.running import cli, cli_process, eventually, sql
 from tests.support.upstream import unused_port
+from tests.support.witnessed import CALL, llamacpp
 
 ASK = f"""
 import os, urllib.request
-def ask():
+def ask(body={wire.as_bytes(wire.request())!r}):
     url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
     try:
-        reply = urllib.request.urlopen(url, {wire.as_bytes(wire.request())!r})
+        reply = urllib.request.urlopen(url, body)
     except urllib.request.HTTPError as error:
         reply = error
     reply.read()  # to hang up after the headers would be an abort
@@ -159,3 +160,21 @@ def test_from_python_it_reports_only_its_own_run(upstream):
     first, second = (toolglass.wrap(command, upstream.url, run=run) for run in "ab")
     assert (first.runs, second.runs, second.status) == (["a"], ["b"], 0)
     assert [group.turns for group in second.report.groups] == [1]
+
+
+def test_it_says_what_it_waits_for_and_ctrl_c_skips_only_that(in_terminal, upstream):
+    broken_off = []
+
+    def chat(peer, seen):
+        if "n_probs" not in seen.json():
+            return peer.stream(wire.stream(CALL))
+        return broken_off.append(peer.wait_for_hang_up())
+
+    upstream.script = llamacpp(chat)
+    streamed = wire.as_bytes(wire.request(stream=True))
+    terminal = in_terminal(f"ask({streamed!r})")
+    terminal.wait_for("finishing the evidence on 1 exchange. Ctrl-C skips that.")
+    terminal.type(b"\x03")
+    assert terminal.finish() == 0
+    assert "Tool calling works" in terminal.shown
+    assert eventually(lambda: broken_off) == [True]

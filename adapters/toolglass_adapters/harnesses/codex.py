@@ -26,18 +26,24 @@ def _config(launch: Launch) -> JsonObject:
 
 
 def _point(launch: Launch) -> Pointing:
-    """Its built-in providers cannot be changed, so one of those gives way to a new one."""
+    """Its built-in providers cannot be changed, so one of those gives way to a new one.
+
+    `--oss` chooses one of them all the same, whose address is in a variable.
+    """
     config = _config(launch)
     name = as_text(config.get("model_provider"))
+    provider = as_object(config.get("model_providers")).get(name)
+    is_foreign = not launch.is_upstream(as_object(provider).get("base_url"))
     values = {f"model_providers.{name}.base_url": launch.base_url}
-    if name not in as_object(config.get("model_providers")):
+    if provider is None or (launch.model and is_foreign):
         own = {"name": "Toolglass", "base_url": launch.base_url, "wire_api": "responses"}
         values = {f"model_providers.{OWN_PROVIDER}.{key}": value for key, value in own.items()}
         values["model_provider"] = OWN_PROVIDER
     values |= {"model": launch.model} if launch.model else {}
-    return Pointing(
-        after=[word for key, value in values.items() for word in ("-c", f"{key}={dumps(value).decode()}")]
-    )
+    after = [word for key, value in values.items() for word in ("-c", f"{key}={dumps(value).decode()}")]
+    if launch.model and "--oss" in launch.arguments and not launch.option("-m", "--model"):
+        after += ["--model", launch.model]  # or it would download a model of its own choice
+    return Pointing({"CODEX_OSS_BASE_URL": launch.base_url}, after=after, has_foreign_keys=is_foreign)
 
 
 CODEX = Harness(

@@ -53,7 +53,11 @@ def _point(launch: Launch) -> Pointing:
         f"  pi.registerProvider(...{dumps([name, one]).decode()});\n" for name, one in changes.items()
     )
     files = {"toolglass.js": f"export default function (pi) {{\n{calls}}}\n"}
-    return Pointing(after=["--extension", str(launch.scratch_folder / "toolglass.js"), *after], files=files)
+    return Pointing(
+        after=["--extension", str(launch.scratch_folder / "toolglass.js"), *after],
+        files=files,
+        has_foreign_keys=not all(launch.is_upstream(urls.get(one)) for one in changes if one != OWN_PROVIDER),
+    )
 
 
 PI = Harness(

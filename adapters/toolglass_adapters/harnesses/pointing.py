@@ -14,6 +14,24 @@ NO_KEY = "none"
 OWN_PROVIDER = "toolglass"
 _NOT_JSON = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.S)
 _LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*")|,(?=\s*[}\]])')
+_ANTHROPIC = ("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE")
+_KEYS = {
+    "OPENAI_API_KEY": ("https://api.openai.com", "OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "ANTHROPIC_API_KEY": _ANTHROPIC,
+    "ANTHROPIC_AUTH_TOKEN": _ANTHROPIC,
+    "OLLAMA_API_KEY": ("https://ollama.com", "OLLAMA_HOST", "OLLAMA_API_BASE"),
+}
+"""By each key's variable: where it goes by default, and the variables that name another address for it."""
+_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+
+
+def _address(url: str) -> tuple[str, int] | None:
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        host, port = parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        return None
+    return ("localhost" if host in _LOOPBACK else host, port) if host else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +50,8 @@ class Launch:
     """Where the files of its `Pointing` go."""
     read: Callable[[PurePath], str]
     """A file's text, or "" if there is no such file."""
+    files_in: Callable[[PurePath], Sequence[PurePath]] = lambda _folder: ()
+    """The files in a folder, at any depth."""
 
     @property
     def base_url(self) -> str:
@@ -60,20 +80,27 @@ class Launch:
         return ["", *self.options(*names)][-1]
 
     def is_upstream(self, url: object) -> bool:
-        def address(text: str) -> str:
-            return urlsplit(text).netloc.rpartition("@")[2].replace("localhost", "127.0.0.1")
-
-        return isinstance(url, str) and "[" not in url and address(url) == address(self.upstream)
+        return isinstance(url, str) and _address(url) is not None and _address(url) == _address(self.upstream)
 
     def providers_to_point(self, urls: Mapping[str, object], selected: str) -> list[str]:
         """Of a harness's own providers: the selected one first, and any other that is the upstream.
 
-        With a model given, a provider that has no URL of its own is a hosted one, and is left alone.
+        With a model given, only those that are the upstream, since another has another's key and models.
         """
         found = [name for name, url in urls.items() if self.is_upstream(url)]
-        if selected and (urls.get(selected) or not self.model):
+        if selected and (selected in found or not self.model):
             found.insert(0, selected)
-        return list(dict.fromkeys(found)) or (list(urls) if len(urls) == 1 else [])
+        return list(dict.fromkeys(found)) or (list(urls) if len(urls) == 1 and not self.model else [])
+
+    def foreign_keys(self) -> set[str]:
+        """The keys in the SDKs' variables that were set up for another address than the upstream."""
+        given = self.environment
+        return {
+            given[key]
+            for key, (host, *variables) in _KEYS.items()
+            if given.get(key) not in (None, "", NO_KEY)
+            and not any(map(self.is_upstream, [given[one] for one in variables if given.get(one)] or [host]))
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +114,13 @@ class Pointing:
     """Arguments that go last, so that they win."""
     files: Mapping[str, str] = field(default_factory=dict)
     """By name, in the scratch folder."""
+    has_foreign_keys: bool | None = None
+    """Whether what is pointed was set up for another address, so that none of its keys may go upstream.
+
+    None if that is not known. Only the `foreign_keys` of the `Launch` are then kept back.
+    """
+    refusal: str | None = None
+    """Why the command cannot be kept from going round the proxy. It is then not started."""
 
 
 def sdk_variables(launch: Launch) -> Pointing:

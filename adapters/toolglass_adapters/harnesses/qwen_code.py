@@ -1,5 +1,6 @@
 """Qwen Code."""
 
+import re
 from functools import reduce
 from pathlib import PurePath
 
@@ -10,46 +11,70 @@ from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as
 _SYSTEM_SETTINGS = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
 
 
-def _pointed(launch: Launch, entries: object, model: str) -> object:
-    """A list of `modelProviders`, whose URLs beat every variable and flag."""
-    if not isinstance(entries, list):
-        return entries
-    return [
-        one
-        | {
-            "baseUrl": launch.base_url
-            if as_text(one.get("baseUrl")).rstrip("/").endswith("/v1")
-            else launch.url
-        }
-        if one.get("id") == model or launch.is_upstream(one.get("baseUrl"))
-        else one
-        for one in as_objects(entries)
-    ]
+def _pointed(launch: Launch, entry: JsonObject) -> JsonObject:
+    has_path = as_text(entry.get("baseUrl")).rstrip("/").endswith("/v1")
+    return entry | {"baseUrl": launch.base_url if has_path else launch.url}
+
+
+def _chosen(launch: Launch, listed: JsonObject, model: str, picked_url: object) -> JsonObject | None:
+    """Of the `modelProviders` with this id, the one to use. A given model must be the upstream's."""
+    same = [one for entries in listed.values() for one in as_objects(entries) if one.get("id") == model]
+    local = [one for one in same if launch.is_upstream(one.get("baseUrl"))]
+    picked = [one for one in same if one.get("baseUrl") == picked_url]
+    return next(iter(local if launch.model else picked or local or same), None)
+
+
+def _own_url(launch: Launch, auth: JsonObject) -> str:
+    """The address that its key was set up for, when its model is none of the `modelProviders`."""
+    name = "ANTHROPIC_BASE_URL" if auth.get("selectedType") == "anthropic" else "OPENAI_BASE_URL"
+    folders = [launch.working_folder, *launch.working_folder.parents, launch.path("HOME", "")]
+    texts = (launch.read(folder / inner / ".env") for folder in folders for inner in (".qwen", ""))
+    saved = re.search(rf"""(?m)^(?:export )?{name} *= *["']?([^\s"']+)""", next(filter(None, texts), ""))
+    given = launch.option("--openai-base-url") or launch.environment.get(name)
+    return given or (saved[1] if saved else as_text(auth.get("baseUrl")))
 
 
 def _point(launch: Launch) -> Pointing:
-    """Its system settings win over the user's and the project's, and can come from any file."""
+    """Its system settings win over the user's and the project's, and can come from any file.
+
+    The URLs of its `modelProviders` beat every variable and flag.
+    """
     system = launch.read_json(
         PurePath(launch.environment.get(_SYSTEM_SETTINGS) or "/etc/qwen-code/settings.json")
     )
     folders = (launch.path("QWEN_HOME", ".qwen"), launch.working_folder / ".qwen")
     config = reduce(merged, [*(launch.read_json(folder / "settings.json") for folder in folders), system])
-    model = (
-        launch.model or launch.option("-m", "--model") or as_text(as_object(config.get("model")).get("name"))
-    )
-    listed = as_object(config.get("modelProviders"))
-    own: JsonObject = {"modelProviders": {kind: _pointed(launch, one, model) for kind, one in listed.items()}}
+    picked, listed = as_object(config.get("model")), as_object(config.get("modelProviders"))
+    model = launch.model or launch.option("-m", "--model") or as_text(picked.get("name"))
+    chosen = _chosen(launch, listed, model, picked.get("baseUrl"))
+    providers = {
+        kind: [
+            _pointed(launch, one) if one is chosen or launch.is_upstream(one.get("baseUrl")) else one
+            for one in as_objects(entries)
+            if one is chosen or one.get("id") != model
+        ]
+        for kind, entries in listed.items()
+        if isinstance(entries, list)
+    }
+    own: JsonObject = {"modelProviders": providers}
+    if chosen and "baseUrl" in picked:
+        own["model"] = {"baseUrl": _pointed(launch, chosen)["baseUrl"]}
     variables = {"OPENAI_BASE_URL": launch.base_url, "ANTHROPIC_BASE_URL": launch.url}
     auth = as_object(as_object(config.get("security")).get("auth"))
-    if launch.model and auth.get("selectedType") != "openai":
+    if launch.model:
         own["security"] = {"auth": {"selectedType": "openai"}}
-        variables["OPENAI_API_KEY"] = launch.environment.get("OPENAI_API_KEY") or NO_KEY
+        if auth.get("selectedType") != "openai" or not (chosen or launch.is_upstream(_own_url(launch, auth))):
+            variables["OPENAI_API_KEY"] = launch.environment.get("OPENAI_API_KEY") or NO_KEY
     after = ["--model", launch.model] if launch.model else []
     after += ["--openai-base-url", launch.base_url] if launch.option("--openai-base-url") else []
     variables[_SYSTEM_SETTINGS] = str(launch.scratch_folder / "settings.json")
     # Without its version, Qwen Code would migrate the file.
     text = dumps(merged(system, own | {key: config[key] for key in ("$version",) if key in config})).decode()
-    return Pointing(variables, after=after, files={"settings.json": text})
+    is_own = launch.is_upstream(chosen.get("baseUrl") if chosen else _own_url(launch, auth))
+    is_named = not chosen and bool(launch.option("--openai-api-key"))
+    return Pointing(
+        variables, after=after, files={"settings.json": text}, has_foreign_keys=not (is_own or is_named)
+    )
 
 
 QWEN_CODE = Harness(

@@ -40,12 +40,14 @@ def _masked_part_of_url(found: re.Match[str]) -> str:
     return MASK if is_login else mask_query(found[0], is_nested=True)
 
 
+def is_credential(name: str, value: str) -> bool:
+    """For a header, or a field of a query. The name must be in lower case."""
+    return _is_secret(name) or value.startswith(_SECRET_VALUES)
+
+
 def mask_headers(headers: Iterable[tuple[str, str]]) -> Headers:
     """The headers, with credentials masked. Names must be in lower case."""
-    return [
-        (name, MASK if _is_secret(name) or value.startswith(_SECRET_VALUES) else _masked_within(value))
-        for name, value in headers
-    ]
+    return [(name, MASK if is_credential(name, value) else _masked_within(value)) for name, value in headers]
 
 
 def mask_query(query: str, *, is_nested: bool = False) -> str:

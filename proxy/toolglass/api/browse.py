@@ -17,7 +17,7 @@ from toolglass.spool.reader import BEHIND, is_behind
 from toolglass.store.query import overview
 from toolglass.store.query.exchanges import scored_rows
 from toolglass.store.query.guard import recorded_decisions, review_counts
-from toolglass.store.query.runs import runs_relayed_by
+from toolglass.store.query.runs import has_unauthorized, runs_relayed_by
 from toolglass.store.query.search import (
     Matches,
     PageCursor,
@@ -122,6 +122,11 @@ def pending_evidence(handle: Handle) -> int:
 def learned(handle: Handle) -> list[JsonObject]:
     keys = ("upstream", "model", "protocol", "channel", "cause")
     return [{key: getattr(one, key) for key in keys} for one in lessons_in(spool_dir(handle.settings))]
+
+
+def was_locked_out(handle: Handle, runs: list[str], since_us: int) -> bool:
+    with handle.connected() as database:
+        return has_unauthorized(database, runs, since_us)
 
 
 def runs_through(handle: Handle, url: str, since_us: int) -> list[str]:

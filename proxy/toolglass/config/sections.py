@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import timedelta
+from hashlib import sha256
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -117,11 +118,19 @@ class Retention(Section):
         return bool(self.bodies or self.verdicts or self.max_size)
 
 
+def key_digest(key: str) -> str:
+    return sha256(key.encode(errors="replace")).hexdigest()
+
+
 class Wrapped(Section):
     """What `wrap` knows of the one command that uses its proxy."""
 
     run: str
     harness: str | None = None
+    keys_for: str | None = None
+    """The address of the upstream that the command's own keys may go to."""
+    foreign_keys: list[str] = []
+    """The `key_digest` of each key that may go to no upstream."""
 
 
 class RecordPolicy(Section):

@@ -16,6 +16,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from toolglass.channels import BUILT_IN, Channel
 from toolglass.channels.definition import CallFormat, Constraint
+from toolglass.config.precedence import beneath, only_privacy
 from toolglass.config.sections import Guard, Privacy, RecordPolicy, Retention, Scorecard, Wrapped, problem_of
 from toolglass.errors import Option, ToolglassError
 from toolglass_adapters.formats.records import encoding_of
@@ -262,15 +263,30 @@ def misspelled_variables() -> dict[str, str]:
     }
 
 
-def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    """The settings, with `flags` over the environment and the file. Flags that are None were not given."""
-    if config is None and (named := os.environ.get("TOOLGLASS_CONFIG")):
-        config = Path(named)
+def _named_file(config: Path | None) -> Path | None:
+    return config or (Path(named) if (named := os.environ.get("TOOLGLASS_CONFIG")) else None)
+
+
+def distrusted_settings(config: Path | None) -> list[str]:
+    """The names in the folder's own file that are left out when it is not trusted."""
+    return (
+        only_privacy(read_toml(DEFAULT_FILE))[1] if not _named_file(config) and DEFAULT_FILE.exists() else []
+    )
+
+
+def load_settings(config: Path | None = None, trusts_the_folder: bool = True, /, **flags: Any) -> Settings:
+    """The settings, with `flags` over the environment and the file. Flags that are None were not given.
+
+    A file that nobody named may have come with a cloned repository.
+    """
+    config = _named_file(config)
     in_file = read_toml(config or DEFAULT_FILE) if config or DEFAULT_FILE.exists() else {}
+    if not (config or trusts_the_folder):
+        in_file = only_privacy(in_file)[0]
     given = {key: value for key, value in flags.items() if value is not None}
     try:
         in_env = EnvSettingsSource(Settings)()
-        return Settings.model_validate(merged(merged(in_file, in_env), given))
+        return Settings.model_validate(merged(beneath(given, merged(in_file, in_env)), given))
     except SettingsError as error:
         raise ToolglassError(f"a TOOLGLASS_ variable is not valid JSON: {error}") from error
     except ValidationError as error:

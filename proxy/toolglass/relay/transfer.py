@@ -8,6 +8,7 @@ from toolglass.relay.access import headers_with_a_key, name_of_key, value_of
 from toolglass.relay.auto import Auto
 from toolglass.relay.context import RelayContext
 from toolglass.relay.downstream import Downstream
+from toolglass.relay.foreign_keys import without_foreign_keys
 from toolglass.relay.guard import enforce
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, Recording
@@ -97,9 +98,10 @@ class Transfer:
             if self._method == "POST":  # whatever it is, it may need the model
                 self._queue = shared.witness.queues[route]
                 self._queue.request_began()
-            incoming = Incoming(
-                self._method, self._target.path, self._query, self._headers, self._body, protocol
-            )
+            sent, query = self._headers, self._query
+            if shared.wrapped:
+                sent, query = without_foreign_keys(shared.wrapped, route.address, sent, query)
+            incoming = Incoming(self._method, self._target.path, query, sent, self._body, protocol)
             self._sender = Sender(shared, self._downstream, route, incoming)
             if channel.is_auto and protocol:
                 self._auto = Auto(shared, self._downstream, self._sender, protocol)

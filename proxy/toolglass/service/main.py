@@ -8,7 +8,7 @@ import signal
 import socket
 import sys
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -117,7 +117,7 @@ class _Service:
                 shared.close()
                 await stopping
 
-    async def _relay(self, recorder: Supervisor, port: socket.socket, admin: socket.socket) -> None:
+    async def _relay(self, recorder: Supervisor, port: socket.socket, admin: socket.socket | None) -> None:
         from toolglass.relay.app import Relay
         from toolglass.service.dashboard_proxy import DashboardProxy
         from toolglass.web.gateway import Gateway
@@ -137,15 +137,15 @@ class _Service:
         async with (
             relay,
             dashboard,
-            serving(front, admin),
+            serving(front, admin) if admin else nullcontext(),
             serving(relay, port) as self._server,
             self._further_workers(port),
         ):
-            self._witness = relay.witness
+            self._witness, admin_url = relay.witness, url_of(admin) if admin else ""
             if self._is_child:
-                emit(state="ready", url=url_of(port), admin_url=url_of(admin))
+                emit(state="ready", url=url_of(port), admin_url=admin_url)
             else:
-                self._printer.say(banner(settings, url_of(port), url_of(admin)))
+                self._printer.say(banner(settings, url_of(port), admin_url))
             gc.freeze()  # collections need not walk all that was imported
             gc.set_threshold(5000)
             await self._stop.wait()
@@ -161,7 +161,7 @@ class _Service:
         self._printer.say(f"What is not stored yet stays in {spool_dir(self._settings)}.")
         recorder.kill()
 
-    async def run(self, port: socket.socket, admin: socket.socket) -> None:
+    async def run(self, port: socket.socket, admin: socket.socket | None) -> None:
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, self._on_signal)
         if self._is_child:
@@ -182,7 +182,9 @@ def _run(settings: Settings, options: JsonObject, is_child: bool) -> None:
     _allow_many_connections()
     with ExitStack() as stack:
         port = stack.enter_context(listen(settings.host, settings.port, "port"))
-        admin = stack.enter_context(listen(settings.host, settings.admin_port, "admin_port"))
+        admin = None  # nobody asked `wrap` for a dashboard, which any local user could read
+        if not settings.wrapped:
+            admin = stack.enter_context(listen(settings.host, settings.admin_port, "admin_port"))
         options = options | {"owner": stack.enter_context(owning(spool_dir(settings)))}
         printer = Printer()
         stack.callback(printer.close)

@@ -5,7 +5,7 @@ import logging
 import subprocess
 import time
 from contextlib import AbstractContextManager, suppress
-from threading import Thread
+from threading import Thread, Timer
 from typing import IO, Any
 
 from toolglass.api.connect import record_spooled
@@ -18,12 +18,17 @@ from toolglass.service.supervisor import child_command, child_options
 from toolglass.spool.activity import pending_in
 from toolglass.store.db.database import Database
 from toolglass.util.files import FilePath
+from toolglass.util.monitor import Monitor
 from toolglass.util.parsing import OneOrMore
+from toolglass.util.text import count
 from toolglass_adapters.wire.jsonio import dumps, load_object
 
 _LAST_RECORDS_S = 1
 _FINISH_S = 5
 _EVIDENCE_S = 30
+_SIGNALS_APART_S = 0.2  # two that come together count as one
+_QUIET_S = 1.5
+_STORING = "Toolglass is storing the last exchanges."
 log = logging.getLogger(__name__)
 
 
@@ -46,7 +51,7 @@ class Proxy(Store):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        pipe = subprocess.PIPE
+        pipe, self._is_hurried = subprocess.PIPE, False
         # In a session of its own, so that interrupting a notebook's cell does not stop it.
         self._process = process = subprocess.Popen(
             child_command("toolglass.service.main"),
@@ -84,9 +89,13 @@ class Proxy(Store):
     def is_running(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def _pending(self) -> int:
+        return pending_in(spool_dir(self.settings))
+
     def _wait_for_evidence(self) -> None:
         deadline = time.monotonic() + _EVIDENCE_S
-        while pending_in(spool_dir(self.settings)) and self.is_running and time.monotonic() < deadline:
+        while self._pending and self.is_running and time.monotonic() < deadline:
             time.sleep(0.02)
 
     def connected(self, *, writable: bool = False) -> AbstractContextManager[Database]:
@@ -107,18 +116,40 @@ class Proxy(Store):
             process.terminate()  # closing its input may not do: a process that the caller forked holds it too
         else:
             process.kill()
-        try:
-            process.wait(_FINISH_S)
-        except subprocess.TimeoutExpired:
-            self._wait_for_evidence()
-            process.terminate()
-            process.wait()
+        began = time.monotonic()
+        while self.is_running:
+            time.sleep(0.02)
+            waited_s = time.monotonic() - began
+            is_late = waited_s > _FINISH_S and (waited_s > _FINISH_S + _EVIDENCE_S or not self._pending)
+            if is_late or (self._is_hurried and waited_s > _SIGNALS_APART_S):
+                process.terminate()
+                break
+        process.wait()
         with suppress(OSError):
             process.stdin.close()
         process.stdout.close()
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+class WrapProxy(Proxy):
+    """The proxy of `wrap`, whose user is waiting at the terminal while it stops."""
+
+    def skip_the_evidence(self) -> None:
+        """Ends the wait in `stop`. A signal handler may call it."""
+        self._is_hurried = True
+
+    def stop_aloud(self, monitor: Monitor) -> None:
+        def explain() -> None:
+            what = f"the evidence on {count(waiting, 'exchange')}" if (waiting := self._pending) else None
+            monitor.note(f"Toolglass is finishing {what}. Ctrl-C skips that." if what else _STORING)
+
+        (notice := Timer(_QUIET_S, explain)).start()
+        try:
+            self.stop()
+        finally:
+            notice.cancel()
 
 
 def serve(

@@ -18,23 +18,36 @@ from toolglass.analysis.reports.report import Report
 from toolglass.api import browse
 from toolglass.config.location import locate
 from toolglass.config.plugins import load_plugins
+from toolglass.config.sections import key_digest
+from toolglass.config.settings import Settings, distrusted_settings
 from toolglass.errors import NotFoundError, Option, ToolglassError
 from toolglass.service import proxy as proxy_module
-from toolglass.service.foreground import run_in_foreground
-from toolglass.service.proxy import Proxy
+from toolglass.service.deleted_database import HeldDatabase
+from toolglass.service.foreground import handling_signals, run_in_foreground
+from toolglass.service.proxy import WrapProxy
 from toolglass.service.settings import service_settings
 from toolglass.util import clock, parsing
 from toolglass.util.clock import now_us
 from toolglass.util.files import FilePath
 from toolglass.util.monitor import SILENT, Monitor
 from toolglass.util.parsing import OneOrMore
+from toolglass.util.text import one_line
 from toolglass_adapters import harnesses
 from toolglass_adapters.formats.records import is_label
 from toolglass_adapters.harnesses.base import Harness
-from toolglass_adapters.harnesses.pointing import Launch, sdk_variables
+from toolglass_adapters.harnesses.pointing import Launch, Pointing, sdk_variables
 
 _LOOPBACK = "127.0.0.1"
 _CONNECT_S = 2
+_IGNORED = (
+    "Of toolglass.toml, `wrap` takes only [privacy], since the file may have come with a repository. It "
+    "ignores {}. To use all of it, give --config toolglass.toml."
+)
+_DELETED = "{} was deleted or moved meanwhile. A new one has this run, and none of the earlier records."
+_NAME_A_KEY = (
+    "The upstream wants a key. `wrap` passes on only those that were set up for its address, so put the "
+    "upstream's own in TOOLGLASS_UPSTREAM_KEY."
+)
 
 
 class CommandNotFoundError(NotFoundError):
@@ -52,7 +65,7 @@ class WrapResult:
     report: Report | None
     """None if it sent no request to a model."""
     advice: str | None
-    """What to set, if it sent none."""
+    """What to set, if it sent none, or if the upstream wanted a key."""
 
 
 def _read(path: PurePath) -> str:
@@ -73,12 +86,41 @@ def _not_through_a_web_proxy(environment: Mapping[str, str]) -> dict[str, str]:
     )
 
 
-def _run_pointed(command: Sequence[str], url: str, upstream: str, model: str | None) -> int:
+def _files_in(folder: PurePath) -> list[PurePath]:
+    return sorted(Path(folder).expanduser().rglob("*"))
+
+
+def _launch(
+    command: Sequence[str], url: str, upstream: str, model: str | None, folder: str
+) -> tuple[Launch, Pointing]:
     harness, place = harnesses.launched_by(command)
-    program, arguments = command[: place + 1], list(command[place + 1 :])
+    arguments = command[place + 1 :]
+    launch = Launch(url, upstream, model, arguments, os.environ, Path.cwd(), Path(folder), _read, _files_in)
+    return launch, (harness.point if harness and harness.point else sdk_variables)(launch)
+
+
+def _guarding_keys(settings: Settings, command: Sequence[str], upstream: str, model: str | None) -> Settings:
+    """The proxy must know whose keys the command has before it starts, and so before it has a URL."""
+    launch, pointing = _launch(command, f"http://{_LOOPBACK}", upstream, model, "")
+    if pointing.refusal:
+        raise ToolglassError(f"{command[0]} would go round the proxy: {pointing.refusal}")
+    in_variables = launch.foreign_keys() if pointing.has_foreign_keys is None else set()
+    assert settings.wrapped is not None
+    keys = {
+        "keys_for": None if pointing.has_foreign_keys else upstream,
+        "foreign_keys": sorted(map(key_digest, {*in_variables, *settings.key_names})),
+    }
+    # Only its own command is told the port, and that has no client key.
+    return settings.model_copy(
+        update={"wrapped": settings.wrapped.model_copy(update=keys), "client_keys": []}
+    )
+
+
+def _run_pointed(command: Sequence[str], url: str, upstream: str, model: str | None) -> int:
     with TemporaryDirectory(prefix="toolglass-") as folder:
-        launch = Launch(url, upstream, model, arguments, os.environ, Path.cwd(), Path(folder), _read)
-        pointing = (harness.point if harness and harness.point else sdk_variables)(launch)
+        launch, pointing = _launch(command, url, upstream, model, folder)
+        arguments = list(launch.arguments)
+        program = command[: len(command) - len(arguments)]
         for name, text in pointing.files.items():
             Path(folder, name).write_text(text)
         end = arguments.index("--") if "--" in arguments else len(arguments)
@@ -170,19 +212,28 @@ def wrap(
     own: dict[str, Any] = {
         "host": _LOOPBACK,
         "port": 0,
-        "admin_port": 0,
         "wrapped": {"run": name, "harness": harness and harness.name},
     }
+    if ignored := distrusted_settings(Path(config) if config else None):
+        monitor.note(_IGNORED.format(one_line(", ".join(ignored), 200)))
     settings = service_settings(upstream, config, db=db, channel=channel, witness=witness, **own)
     address, began_us = next(iter(settings.named_upstreams().values())).address, now_us()
+    settings = _guarding_keys(settings, command, address, model)
     if silence := _silence_of(address):
         monitor.note(silence)
     if _is_open_to_git(path := locate(settings.db).path) and path:
         monitor.note(
             f"{path.name} holds your prompts, and git does not ignore it: add `{path.name}*` to .gitignore."
         )
-    with _warnings_held(), Proxy(settings) as proxy:
-        status = _run_pointed(command, proxy.url, address, model)
+    with _warnings_held(), WrapProxy(settings) as proxy, HeldDatabase(settings) as held:
+        with handling_signals(lambda _number: proxy.skip_the_evidence()):
+            status = _run_pointed(command, proxy.url, address, model)
+            proxy.stop_aloud(monitor)
+        if held.is_gone:
+            held.restore(began_us)
+            monitor.note(_DELETED.format(locate(settings.db).name))
     if not (runs := browse.runs_through(proxy, proxy.url, began_us)):
         return WrapResult(status, [], None, " ".join(filter(None, (_what_to_set(harness, address), silence))))
-    return WrapResult(status, runs, proxy.report(run=runs, since=clock.iso(began_us)), None)
+    report = proxy.report(run=runs, since=clock.iso(began_us))
+    wants_a_key = not settings.upstream_key and browse.was_locked_out(proxy, runs, began_us)
+    return WrapResult(status, runs, report, _NAME_A_KEY if wants_a_key else None)

@@ -124,7 +124,8 @@ class Spool:
         """
         if self._others + self._written >= self._cap:
             raise OSError(0, "the spool is at `max_spool_mb`")
-        if self._current and self._current.size > _ROTATE_BYTES:
+        current = self._current
+        if current and (current.size > _ROTATE_BYTES or not os.fstat(current.fd).st_nlink):  # or deleted
             self.rotate()
         file = self._current = self._current or self._create()
         file.open_entries += 1

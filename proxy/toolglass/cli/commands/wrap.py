@@ -1,3 +1,4 @@
+import os
 from typing import Annotated
 
 import typer
@@ -29,6 +30,7 @@ def wrap(
 ) -> None:
     """Run a coding agent, or any command, through a proxy of its own, and say what went wrong."""
     from toolglass.cli.views.wrap import print_outcome
+    from toolglass.config.settings import Settings, distrusted_settings
     from toolglass.service.wrapping import CommandNotFoundError
 
     try:
@@ -46,5 +48,7 @@ def wrap(
     except CommandNotFoundError as error:
         note(f"toolglass: {error}")
         raise typer.Exit(NOT_FOUND) from None
-    print_outcome(done, db)
+    # `report` would take the database from the folder's file, which `wrap` has ignored.
+    is_elsewhere = "db" in distrusted_settings(config) and not os.environ.get("TOOLGLASS_DB")
+    print_outcome(done, db or (Settings.model_fields["db"].default if is_elsewhere else None), config)
     raise typer.Exit(done.status)

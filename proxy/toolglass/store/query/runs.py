@@ -78,3 +78,10 @@ def runs_relayed_by(database: Database, url: str, since_us: int) -> list[str]:
     )
     with database.reading() as connection:
         return sorted(connection.scalars(query))
+
+
+def has_unauthorized(database: Database, runs: Collection[str], since_us: int) -> bool:
+    """Whether an upstream answered one of these runs' requests with a 401."""
+    query = select(E.id).where(passing(Filters(since_us=since_us)), E.run.in_(runs), E.status == 401)
+    with database.reading() as connection:
+        return connection.scalar(query.limit(1)) is not None
