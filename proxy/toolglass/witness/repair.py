@@ -132,10 +132,11 @@ def _may_be_rounded(call: Call) -> bool:
 
 
 def _may_have_lost_its_markers(verdict: Verdict) -> bool:
-    """Whether prose ends in a tool's name and then JSON, as a call does whose markers were control tokens."""
+    """Whether text has a tool's name and then JSON, as a call does whose markers were control tokens."""
     facts = verdict.facts
-    is_open = verdict.outcome == Outcome.PROSE and facts.answer.endswith("}")
-    return is_open and any(f"{name}{{" in facts.answer for name in facts.request.tools)
+    if verdict.outcome not in (Outcome.PROSE, Outcome.TEXT_CALL) or not facts.answer.endswith("}"):
+        return False
+    return any(re.search(rf"(?<![\w\]>:]){re.escape(name)}\{{", facts.answer) for name in facts.request.tools)
 
 
 def _by_the_wire(verdict: Verdict) -> Repair:
