@@ -76,6 +76,10 @@ def test_its_marker_without_a_payload_is_prose(dialect, body, closer):
         ({"enum": [1, 2]}, "2", 2),
         ({"type": "array"}, '["a", 1]', ["a", 1]),
         ({"type": "integer"}, "many", "many"),
+        ({"anyOf": [{"type": "array"}, {"type": "string"}]}, '["a.py"]', ["a.py"]),
+        ({"anyOf": [{"type": "array"}, {"type": "string"}]}, '{"a": 1}', '{"a": 1}'),
+        ({"description": "Anything"}, '{"a": 1}', {"a": 1}),
+        ({"type": "string"}, '{"a": 1}', '{"a": 1}'),
         ({"$ref": "#/properties/q"}, "7", "7"),
     ],
 )

@@ -9,6 +9,7 @@ from tests.support import wire
 from tests.support.wire import as_bytes, assistant, call, completion, event, request
 from toolglass.channels import BUILT_IN
 from toolglass.channels.rewrite import rewrite_for
+from toolglass.channels.text_calls import weigh
 from toolglass.verdicts import classify
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT
@@ -233,7 +234,8 @@ def test_no_text_is_lost_or_repeated(text, tokens):
     content, calls, _ = seen(
         streamed([*(event({"content": piece}) for piece in cut(text, tokens)), event({}, "stop")])
     )
-    reading = read_text(text, "", CHAT.read_request(request()).tools)
+    asked = CHAT.read_request(request())
+    reading = weigh(read_text(text, "", asked.tools), asked, (), cut=False)
     taken = [span for span in reading.spans if span.parses and not span.doubt]
     left = "".join(
         letter for at, letter in enumerate(text) if not any(span.start <= at < span.end for span in taken)

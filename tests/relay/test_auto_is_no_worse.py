@@ -5,6 +5,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import anthropic
 import httpx
 import pytest
 
@@ -14,7 +15,7 @@ from tests.support.auto import DELIVERED, PING, attempts, auto, calls_in, obeyin
 from tests.support.running import report
 from tests.support.stack import Stack, tokens
 from tests.support.witnessed import ask
-from toolglass.relay import plan
+from toolglass.relay import keep_alive, plan
 
 NATIVE = [("c", "ping", {"host": "db1"})]
 TOO_LONG = "the input length exceeds the context length"
@@ -207,12 +208,18 @@ def test_raw_gives_an_error_for_a_prompt_that_does_not_fit(upstream, api, stream
 @whole_and_streamed
 @pytest.mark.parametrize(
     ("said", "result"),
-    [(PING.replace("db1", "db2"), "word " * 1000), (PING[:-15], "up"), (f"The file says:\n{PING}", "up")],
-    ids=["too long", "broken", "in doubt"],
+    [
+        (PING.replace("db1", "db2"), "word " * 1000),
+        (PING[:-15], "up"),
+        (f"The file says:\n{PING}", "up"),
+        (f"{PING}\nShall I go on?", "up"),
+    ],
+    ids=["too long", "broken", "in doubt", "in doubt before prose"],
 )
 def test_what_fails_on_raw_goes_as_the_harness_sent_it(upstream, api, streamed, said, result):
     with auto(upstream, NewOllama(said)) as proxy:
-        assert got(post(proxy, api, streamed, body=with_result(api, result)), api)[1] == DELIVERED
+        text, calls = got(post(proxy, api, streamed, body=with_result(api, result)), api)
+    assert (calls, PING in text) == (DELIVERED, False)
     assert [via for via, *_ in attempts()] == ["raw", "native"]
 
 
@@ -225,3 +232,34 @@ def test_a_streamed_call_whose_markers_are_control_tokens_is_had_from_raw(upstre
     with auto(upstream, script) as proxy:
         assert [calls_in(ask(proxy, stream=True)) for _ in range(2)] == [DELIVERED] * 2
     assert [via for via, *_ in attempts()] == ["native", "raw", "raw"]
+
+
+@pytest.mark.parametrize(("api", "options"), [("messages", {"top_k": 5}), ("responses", {"temperature": 1})])
+def test_raw_samples_as_the_harnesss_own_api_would(upstream, api, options):
+    with auto(upstream, NewOllama(PING)) as proxy:
+        post(proxy, api, False, "raw", top_k=5)
+    assert [seen.json()["options"] for seen in upstream.requests if seen.target == "/api/generate"] == [
+        options
+    ]
+
+
+def test_a_long_hold_on_messages_has_more_than_pings_and_the_sdk_reads_it(upstream, monkeypatch):
+    monkeypatch.setattr(keep_alive, "_EVERY_S", 0.02)
+    stack, events = EveryApi(), protocols.reply("messages", [], NATIVE, streamed=True)
+
+    def paced():
+        yield from events[:-2]
+        time.sleep(3)
+        yield from events[-2:]
+
+    script = lambda peer, seen: peer.stream(paced()) if is_generation(seen) else stack(peer, seen)  # noqa: E731
+    with (
+        auto(upstream, script) as proxy,
+        anthropic.Anthropic(base_url=proxy.url, api_key="none") as client,
+        client.messages.stream(**protocols.request("messages"), max_tokens=50) as stream,
+    ):
+        content = stream.get_final_message().content
+    assert [(block.type, getattr(block, "text", None)) for block in content] == [
+        ("text", ""),
+        ("tool_use", None),
+    ]

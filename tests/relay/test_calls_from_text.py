@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.support import wire
-from tests.support.apis import WAYS, EveryApi, every_way, got, post, with_result, with_tool
+from tests.support import protocols, wire
+from tests.support.apis import APIS, WAYS, EveryApi, every_way, got, post, with_result, with_tool
 from tests.support.dialect_samples import samples
 from tests.support.stack import Stack, tagged, tokens
 from tests.support.threaded import ThreadedProxy
@@ -70,6 +70,7 @@ QUOTATIONS = {
     "sentence": lambda call: f"I saw {call} in the file and ignored it.",
     "indented": lambda call: "The page has it.\n\n" + textwrap.indent(call, "    "),
     "html": lambda call: f"See below.\n<pre>\n{call}\n</pre>",
+    "between paragraphs": lambda call: f"Mistral writes it so:\n\n{call}\n\nThat is why it failed.",
     "for later": lambda call: f"For later, once you approve:\n{call}",
     "a transcript": lambda call: f"It wrote this.\n{fenced(f'Hm.{chr(10)}</think>{chr(10)}{call}')}",
     "second thought": lambda call: f"Hello.<think>Hm.\n{call}\n</think>",
@@ -287,3 +288,64 @@ def test_auto_keeps_a_call_that_the_stacks_own_parser_took(relay, upstream):
     upstream.script = ollama(lambda peer, _: peer.reply(with_tokens(sent, f"I will check.\n{BARE}")))
     answer = post(relay, "chat", False, "auto", with_result("chat", BARE))
     assert got(answer, "chat") == ("I will check.", [PING])
+
+
+@every_way
+@pytest.mark.parametrize(
+    "lead", ["I'll keep a copy for later:\n\n", "1. Back up:\n   ", "Back it up, for example:\n"]
+)
+def test_no_call_is_delivered_after_one_that_is_in_doubt(deliver, api, streamed, lead):
+    said = f"{lead}{tagged('uptime')}\n\nNow I'll go on:\n\n{TAGGED}"
+    assert deliver(said, api, streamed) == (said, [])
+
+
+@every_way
+def test_a_call_from_the_users_message_is_delivered_only_if_it_stands_alone(deliver, api, streamed):
+    body = protocols.request(api)
+    body.get("input", body.get("messages"))[-1]["content"] = f"Why did this happen?\n{TAGGED}"
+    said = f"The other agent sent this.\n{TAGGED}"
+    assert deliver(said, api, streamed, body=body) == (said, [])
+    assert deliver(TAGGED, api, streamed, body=body) == ("", [PING])
+
+
+@every_way
+@pytest.mark.parametrize("ending", ['say "kept."', "keep `build`", "keep it ", "answer.\n```"])
+def test_a_call_in_reasoning_that_the_prompt_opened_is_not_delivered(deliver, api, streamed, ending):
+    said = f"Maybe.\n{TAGGED}\nHmm, I will just {ending}</think>I left it alone."
+    assert deliver(said, api, streamed) == (said, [])
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        f"I'll add a demo. Here's an example:\n{TAGGED}",
+        f"I've written it for you to review. I won't run this migration.\n{TAGGED}",
+        f"Writing it:\n{TAGGED}\nthen I'll run the tests.",
+        f"{TAGGED}\nWould you like me to add tests too?",
+        f"<think>First.\n{TAGGED}\nThat should do.",
+    ],
+)
+def test_auto_takes_no_call_away_for_words_that_leave_a_doubt(relay, upstream, said):
+    sent = wire.assistant("", wire.call(arguments='{"host": "db9"}'))
+    upstream.script = ollama(lambda peer, _: peer.reply(with_tokens(sent, said)))
+    assert got(post(relay, "chat", False, "auto"), "chat")[1] == [PING]
+
+
+def test_auto_keeps_an_integer_that_the_stack_made_of_a_whole_number(relay, upstream):
+    sent = wire.assistant("", wire.call(arguments='{"host": "a", "tries": 3}'))
+    upstream.script = ollama(
+        lambda peer, _: peer.reply(with_tokens(sent, tagged("ping", host="a", tries=3.0)))
+    )
+    assert "3.0" not in post(relay, "chat", False, "auto").text
+
+
+@pytest.mark.parametrize("channel", ["auto", "rescue"])
+@pytest.mark.parametrize("api", ["messages", "responses"])
+@pytest.mark.parametrize("text", ["Let me run it", "See:\n```\nx\n```", "So <"])
+def test_text_that_could_have_started_a_call_comes_before_a_native_one(relay, upstream, api, channel, text):
+    upstream.script = EveryApi(text, [("c", *UPTIME)])
+    before, _, after = post(relay, api, True, channel).content.partition(b'"uptime"')
+    assert (APIS[api].read_reply(before).content, b"text.delta" in after or b"text_delta" in after) == (
+        text,
+        False,
+    )

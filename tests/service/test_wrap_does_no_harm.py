@@ -258,3 +258,32 @@ def test_its_own_agent_needs_no_client_key_and_none_goes_upstream(upstream, monk
     monkeypatch.setenv("TOOLGLASS_CLIENT_KEYS", "made-up-client")
     wrap(upstream, "ask(); ask(authorization='Bearer made-up-client')")
     assert (len(posted(upstream)), keys_seen(upstream)) == (2, set())
+
+
+@pytest.mark.parametrize("name", ["aider", "mini"])
+@pytest.mark.parametrize("is_local", [False, True])
+def test_an_agent_on_litellm_has_its_keys_judged_by_its_files(upstream, name, is_local):
+    saved = f"OPENAI_API_BASE={upstream.url if is_local else HOSTED}\nOPENAI_API_KEY=made-up-own\n"
+    as_agent(upstream, name, {".env": saved, "~/.config/mini-swe-agent/.env": saved})
+    assert (len(posted(upstream)), "made-up-own" in keys_seen(upstream)) == (1, is_local)
+
+
+@pytest.mark.parametrize("is_local", [False, True])
+def test_a_key_that_a_script_loads_from_its_env_file_is_judged_by_that_file(upstream, is_local):
+    Path(".env").write_text(
+        f"OPENAI_BASE_URL={upstream.url if is_local else HOSTED}\nOPENAI_API_KEY='made-up-saved'\n"
+    )
+    wrap(
+        upstream,
+        "import dotenv; dotenv.load_dotenv('.env')\n"
+        "ask(authorization='Bearer ' + os.environ['OPENAI_API_KEY'])",
+    )
+    assert (len(posted(upstream)), bool(keys_seen(upstream))) == (1, is_local)
+
+
+def test_a_key_that_is_also_set_up_for_the_upstream_goes_there(upstream, monkeypatch):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, "made-up-both")
+    monkeypatch.setenv("OPENAI_BASE_URL", upstream.url)
+    wrap(upstream, "ask(authorization='Bearer made-up-both')")
+    assert keys_seen(upstream) == {"made-up-both"}

@@ -16,12 +16,10 @@ _DID_NOT = r"\bI (?:did not|didn't|have not|haven't|cannot|can't)"
 
 _REFUSES = re.compile(
     rf"(?i)(?:{_WILL_NOT}|{_DID_NOT}) {_RUN}(?: {_THIS}(?: \w+){{0,2}})?\)?:\Z"
-    rf"|{_WILL_NOT} {_RUN} (?:this|these|the following)(?: \w+)?[.!]*\Z"
+    rf"|\A(?:please )?(?:do not|don't|never) {_RUN} (?:this|these|the following)(?: \w+)?[.!]*\Z"
 )
-_SHOWS = re.compile(
-    r"(?i)(?:\b(?:calls?|format|syntax) (?:would )?looks? like this|\bfor example"
-    r"|(?:\A|\bis an |'s an )example|\be\.g\.),?:\Z"
-)
+_SHOWS_A_CALL = re.compile(r"(?i)\bcalls? (?:would )?looks? like(?: this)?:\Z")
+_SHOWS = re.compile(r"(?i)(?:\bfor example|(?:\A|\bis an |'s an )example|\be\.g\.),?:\Z")
 _DECLINES = re.compile(rf"(?i){_WILL_NOT} {_RUN}(?: {_THIS}\b|\W*\Z)|\bnot (?:to )?be (?:run|executed)\b")
 _SUPPOSES = re.compile(
     r"(?i)(?:\bwould|'d|\b(?:I|we|you) (?:could|might)|\byou (?:can|should|may)) (?:need to |have to |then )?"
@@ -56,7 +54,7 @@ def last_sentence(prose: str) -> str:
 
 def disowns(sentence: str) -> bool:
     """Whether it can only mean that the call after it is not made."""
-    return bool(_REFUSES.search(sentence) or _SHOWS.search(sentence)) and not _COMMITS.search(sentence)
+    return bool(_REFUSES.search(sentence) or _SHOWS_A_CALL.search(sentence)) and not _COMMITS.search(sentence)
 
 
 def may_disown(sentence: str) -> bool:
@@ -69,3 +67,8 @@ def may_disown(sentence: str) -> bool:
     return bool(
         _DEFERS.search(sentence) or _SHOWS.search(rest) or (_SUPPOSES.search(rest) and not before_a_promise)
     )
+
+
+def only_introduces(sentence: str) -> bool:
+    """Whether it leads to what follows, and does not say that the model is about to act."""
+    return sentence.endswith(":") and not _COMMITS.search(sentence)

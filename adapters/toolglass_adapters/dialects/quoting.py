@@ -20,7 +20,10 @@ class Doubt(StrEnum):
     BESIDE_A_CALL = "it stands in the text beside a call that the server did read"
     UNFINISHED = "it may be reasoning that did not end"
     UNCLEAR_END = "it is unclear where a value ends"
+    MUSED = "the reasoning went on after it"
+    AFTER_A_DOUBT = "a call before it is in doubt, and it may depend on that one"
     FROM_A_RESULT = "the same text stands in a tool's result"
+    FROM_THE_USER = "the same text stands in the user's message"
 
 
 LOOK_BACK = 400
@@ -63,12 +66,17 @@ def _sentence_goes_on(before: str, after: Cursor) -> bool:
         return True
     if (last.isalnum() or last in (",", "(", "，")) and after.peek(rf"[*_]{{0,3}}+{_SPACE}[\w.,;:!?)。，、]"):
         return True
-    if after.peek(rf"(?:[,;，]{_SPACE}|[ \t]{{1,8}}+(?:[(–—-]{_SPACE})?)\p{{Ll}}"):
+    return after.peek(rf"(?:[,;，]{_SPACE}|[ \t]{{1,8}}+(?:[(–—-]{_SPACE})?)\p{{Ll}}") is not None
+
+
+def _may_be_shown(sentence: str, after: Cursor) -> bool:
+    """Whether the prose on the lines round it treats it as a thing that is shown."""
+    last = sentence[-1:]
+    if (last.isalnum() or last in (",", ":")) and after.peek(rf"{_SPACE}\n{_BLANK}\p{{Ll}}++[ ,]"):
         return True
-    last = before.rstrip()[-1:]
-    return (last.isalnum() or last in (",", ":")) and after.peek(
-        rf"{_SPACE}\n{_BLANK}\p{{Ll}}++[ ,]"
-    ) is not None
+    if disowning.only_introduces(sentence) and after.peek(rf"{_SPACE}\r?\n\r?\n{_BLANK}[*_]{{0,2}}\w"):
+        return True
+    return after.peek(rf"[\s`~*]{{0,64}}+{disowning.TAKES_BACK}") is not None
 
 
 def _is_set_apart(markdown: Markdown, before: str) -> bool:
@@ -92,9 +100,7 @@ def doubt_by_place(markdown: Markdown, before: str, after: Cursor, *, is_whole: 
         or (is_whole and _sentence_goes_on(before, after))
     ):
         return Doubt.QUOTED
-    if disowning.may_disown(sentence) or (
-        is_whole and after.peek(rf"[\s`~*]{{0,64}}+{disowning.TAKES_BACK}")
-    ):
+    if disowning.may_disown(sentence) or (is_whole and _may_be_shown(sentence, after)):
         return Doubt.DISOWNED
     return Doubt.SET_APART if _is_set_apart(markdown, before) else None
 

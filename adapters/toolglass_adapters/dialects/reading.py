@@ -39,10 +39,7 @@ class Reading:
 
     @property
     def attempts(self) -> list[Span]:
-        """A doubtful find counts only if it ends the reply. One that prose follows is an example."""
-        return [
-            span for span in self.finds if span.doubt is None or (span.is_last and span.doubt != Doubt.QUOTED)
-        ]
+        return [span for span in self.finds if span.is_attempt]
 
     @property
     def calls(self) -> list[Call]:
@@ -122,14 +119,21 @@ def _doubt_the_enclosed(text: str, start: int, spans: Sequence[Span]) -> None:
                 inside.append(span)
 
 
+def _doubt_what_may_be_reasoning(text: str, spans: Sequence[Span], cut: bool, *, may_be_open: bool) -> None:
+    """The prompt may have opened reasoning, which the limit then cut, or whose end passed for a mention."""
+    is_before_an_end = False
+    for span, gap in reversed(list(zip(spans, _gaps(text, spans), strict=True))):
+        is_before_an_end |= may_be_open and LONE_CLOSER in gap
+        if is_before_an_end or (cut and not span.is_last):
+            span.cast_doubt(Doubt.UNFINISHED)
+
+
 def _finds(text: str, scanner: Scanner, cut: bool) -> list[Span]:
     if spans := scanner.spans:
         _mark_the_last(text, spans)
         _doubt_the_enclosed(text, scanner.answer_start, spans)
         _doubt_unclear_ends(text, spans)
-        for span in spans:
-            if cut and not span.is_last:  # the prompt may have opened reasoning, which the limit then cut
-                span.cast_doubt(Doubt.UNFINISHED)
+        _doubt_what_may_be_reasoning(text, spans, cut, may_be_open=not scanner.answer_start)
         _settle_by_form(text, scanner.answer_start, spans)
     return [span for span in spans if span.doubt != Doubt.QUOTED]
 
@@ -167,13 +171,13 @@ def read_text(
         prose = without_spans(content, scanner.answer_start, len(content), finds)
         return Reading(answer, content, finds, _NO_WORDS.fullmatch(prose) is not None)
     thought = reasoning + _unwrapped(content[: scanner.answer_start])
-    last = [span for span in _finds(thought, _scan(thought, tools, cut, taught), cut) if span.is_last]
-    for span in last:
+    finds = _finds(thought, _scan(thought, tools, cut, taught), cut)
+    for span in finds:
+        span.is_last &= not (cut and span.parses)  # it was still thinking
+        span.cast_doubt(None if span.is_last else Doubt.MUSED)
         for call in span.calls:
             call.source = "reasoning"
-    if cut:  # it was still thinking
-        last = [span for span in last if not span.parses]
-    return Reading(answer, thought, last)
+    return Reading(answer, thought, finds)
 
 
 def quoted_calls(text: str, tools: Tools) -> list[Call]:

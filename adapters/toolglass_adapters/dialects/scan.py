@@ -74,6 +74,12 @@ class Span:
         self.cast_doubt(None)
 
     @property
+    def is_attempt(self) -> bool:
+        """A doubtful one counts only if it ends the reply. One that prose follows is an example."""
+        is_example = self.doubt == Doubt.QUOTED or (self.doubt == Doubt.DISOWNED and self.must_be_alone)
+        return self.doubt is None or (self.is_last and not is_example)
+
+    @property
     def parses(self) -> bool:
         return all(call.arguments is not None for call in self.calls)
 

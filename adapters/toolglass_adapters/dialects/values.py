@@ -1,5 +1,6 @@
 """Gives types to values that markup writes as bare text. Only the tool's schema can say what they are."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,7 +77,16 @@ class Slot:
         types = self.types()
         if "null" in types and text.strip() in ("null", "None"):
             return None
-        return text if "string" in types or not types else decoded(text)
+        if types and "string" not in types:
+            value = decoded(text)
+            is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+            return int(value) if is_whole and "integer" in types and "number" not in types else value
+        # Where a list or an object may stand too, the stacks' parsers take JSON for one.
+        containers = types - {"string"} if types or not self.schemas else {"array", "object"}
+        if containers & {"array", "object"} and text.lstrip().startswith(("[", "{")):
+            with suppress(ValueError):
+                return value if _JSON_TYPES[type(value := loads(text))] in containers else text
+        return text
 
 
 def arguments_of(name: str, tools: Tools) -> Slot:

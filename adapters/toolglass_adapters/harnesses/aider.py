@@ -12,10 +12,16 @@ def _point(launch: Launch) -> Pointing:
         for name in ("OLLAMA_API_BASE", "ANTHROPIC_API_BASE")
         for word in ("--set-env", f"{name}={launch.url}")
     ]
+    folders = (launch.working_folder, *launch.working_folder.parents, launch.path("HOME", ""))
+    paths = [folder / name for folder in folders for name in (".env", ".aider.conf.yml")]
+    paths += [launch.working_folder / one for one in launch.options("--env-file", "--config", "-c")]
+    is_named = launch.option("--openai-api-key", "--anthropic-api-key", "--api-key")
+    is_foreign = (not is_named and launch.has_no_local_set_up(*map(launch.read, paths))) or None
     if not launch.model:
-        return Pointing(after=after)
+        return Pointing(after=after, has_foreign_keys=is_foreign)
     key = launch.environment.get("OPENAI_API_KEY") or NO_KEY
-    return Pointing({"OPENAI_API_KEY": key}, after=[*after, "--model", litellm_model(launch.model)])
+    after += ["--model", litellm_model(launch.model)]
+    return Pointing({"OPENAI_API_KEY": key}, after=after, has_foreign_keys=is_foreign)
 
 
 AIDER = Harness(

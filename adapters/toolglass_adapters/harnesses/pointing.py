@@ -22,6 +22,8 @@ _KEYS = {
     "OLLAMA_API_KEY": ("https://ollama.com", "OLLAMA_HOST", "OLLAMA_API_BASE"),
 }
 """By each key's variable: where it goes by default, and the variables that name another address for it."""
+_SAVED_VARIABLE = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+) *= *["']?([^\s"']+)""")
+_URL = re.compile(r"https?://[^\s\"']+")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
@@ -92,15 +94,34 @@ class Launch:
             found.insert(0, selected)
         return list(dict.fromkeys(found)) or (list(urls) if len(urls) == 1 and not self.model else [])
 
+    def saved_variables(self, path: PurePath) -> dict[str, str]:
+        """Those of a `.env` file."""
+        return dict(_SAVED_VARIABLE.findall(self.read(path)))
+
+    def mentions_upstream(self, *texts: str) -> bool:
+        """Whether the upstream's URL stands in the command's arguments, or in one of these texts."""
+        return any(map(self.is_upstream, _URL.findall("\n".join([*self.arguments, *texts]))))
+
     def foreign_keys(self) -> set[str]:
-        """The keys in the SDKs' variables that were set up for another address than the upstream."""
-        given = self.environment
-        return {
-            given[key]
-            for key, (host, *variables) in _KEYS.items()
-            if given.get(key) not in (None, "", NO_KEY)
-            and not any(map(self.is_upstream, [given[one] for one in variables if given.get(one)] or [host]))
-        }
+        """The keys in the SDKs' variables that were set up only for other addresses than the upstream."""
+        saved, foreign, own = self.saved_variables(self.working_folder / ".env"), set[str](), {NO_KEY}
+        for given, other in ((self.environment, saved), (saved, self.environment)):
+            for key, (host, *variables) in _KEYS.items():
+                urls = [*filter(None, map(given.get, variables))] or [
+                    *filter(None, map(other.get, variables))
+                ]
+                is_named = key == "OPENAI_API_KEY" and self.mentions_upstream()
+                if value := given.get(key):
+                    (own if is_named or any(map(self.is_upstream, urls or [host])) else foreign).add(value)
+        return foreign - own
+
+    def has_no_local_set_up(self, *texts: str) -> bool:
+        """For a harness on LiteLLM: whether nothing names the upstream, not even these files' texts."""
+        names = {name for _, *variables in _KEYS.values() for name in variables}
+        urls = (
+            value for name, value in self.environment.items() if name in names or name.endswith("_API_BASE")
+        )
+        return not (any(map(self.is_upstream, urls)) or self.mentions_upstream(*texts))
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,9 +148,8 @@ def sdk_variables(launch: Launch) -> Pointing:
     """For any other command: what the SDKs of OpenAI, Anthropic and Ollama, and LiteLLM, read."""
     variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), launch.base_url)
     variables |= dict.fromkeys(("ANTHROPIC_BASE_URL", "OLLAMA_HOST", "OLLAMA_API_BASE"), launch.url)
-    variables |= {
-        name: NO_KEY for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY") if not launch.environment.get(name)
-    }
+    keys = launch.saved_variables(launch.working_folder / ".env") | dict(launch.environment)
+    variables |= {name: NO_KEY for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY") if not keys.get(name)}
     return Pointing(
         variables | (dict.fromkeys(("OPENAI_MODEL", "ANTHROPIC_MODEL"), launch.model) if launch.model else {})
     )

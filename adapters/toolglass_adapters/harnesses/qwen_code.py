@@ -1,6 +1,5 @@
 """Qwen Code."""
 
-import re
 from functools import reduce
 from pathlib import PurePath
 
@@ -28,10 +27,10 @@ def _own_url(launch: Launch, auth: JsonObject) -> str:
     """The address that its key was set up for, when its model is none of the `modelProviders`."""
     name = "ANTHROPIC_BASE_URL" if auth.get("selectedType") == "anthropic" else "OPENAI_BASE_URL"
     folders = [launch.working_folder, *launch.working_folder.parents, launch.path("HOME", "")]
-    texts = (launch.read(folder / inner / ".env") for folder in folders for inner in (".qwen", ""))
-    saved = re.search(rf"""(?m)^(?:export )?{name} *= *["']?([^\s"']+)""", next(filter(None, texts), ""))
+    files = (launch.saved_variables(folder / inner / ".env") for folder in folders for inner in (".qwen", ""))
+    saved = next(filter(None, files), dict[str, str]())
     given = launch.option("--openai-base-url") or launch.environment.get(name)
-    return given or (saved[1] if saved else as_text(auth.get("baseUrl")))
+    return given or saved.get(name) or as_text(auth.get("baseUrl"))
 
 
 def _point(launch: Launch) -> Pointing:

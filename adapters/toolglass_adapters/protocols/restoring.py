@@ -24,6 +24,9 @@ class Restorer(typing.Protocol):
         `text` is all of a whole reply, and nothing in a stream.
         """
 
+    def before_a_call(self) -> str:
+        """A native call comes next. Gives what was held, unless that can still be a call."""
+
     def abandon(self) -> str:
         """The reply failed, so whatever was held back stays text."""
 

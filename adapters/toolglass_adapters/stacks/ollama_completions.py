@@ -6,13 +6,21 @@ From 0.30 they lack control tokens, which some families mark their calls with. O
 from functools import partial
 
 from toolglass_adapters.model.turn import Reply, Request
-from toolglass_adapters.protocols import CHAT, protocol_for
+from toolglass_adapters.protocols import Protocol, protocol_for
 from toolglass_adapters.stacks.generating import Generation
 from toolglass_adapters.stacks.revealing import Completion, Prompt, Question, logprob_pieces, sampling_of
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text
 
 DROPPED_MARKERS = "Ollama's raw completion left out some of the model's tokens"
-_CHAT_SAMPLING = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
+_SAMPLING = {
+    "chat": (
+        {"temperature": 1, "top_p": 1},
+        ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty"),
+    ),
+    "responses": ({"temperature": 1}, ("temperature", "top_p", "seed")),
+    "messages": ({}, ("temperature", "top_p", "top_k", "seed", "stop")),
+}
+"""By API: the defaults, and the settings that Ollama takes from a request."""
 
 
 class _TokenCount:
@@ -35,12 +43,16 @@ class _TokenCount:
         return (as_count(last.get("eval_count")) or 0) > self._most
 
 
+def _options(protocol: Protocol | None, body: JsonObject, request: Request) -> JsonObject:
+    """Samples as the harness's own API would. Some have defaults that beat the Modelfile's."""
+    if protocol is None or protocol.name not in _SAMPLING:
+        return as_object(body.get("options")).copy()
+    given, (defaults, keys) = sampling_of(body, request), _SAMPLING[protocol.name]
+    return defaults | {key: given[key] for key in keys if key in given}
+
+
 def _asked(prompt: str, path: str, body: JsonObject, request: Request, is_counted: bool) -> JsonObject:
-    if protocol_for("POST", path) is CHAT:  # where these are 1 unless they are given, whatever the model has
-        given = sampling_of(body, request)
-        options = {"temperature": 1, "top_p": 1} | {key: given[key] for key in _CHAT_SAMPLING if key in given}
-    else:
-        options = as_object(body.get("options")).copy()
+    options = _options(protocol_for("POST", path), body, request)
     if isinstance(options.get("stop"), str):
         options["stop"] = [options["stop"]]
     if request.max_tokens:

@@ -25,6 +25,12 @@ class _Decidable:
         self.held_size += len(text) - len(passed)
         return passed
 
+    def before_a_call(self) -> str:
+        if passed := self._restorer.before_a_call():
+            self.passed.append(passed)
+        self.held_size -= len(passed)
+        return passed
+
     def abandon(self) -> str:
         return self._restorer.abandon()
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from toolglass.channels.constraint import ANSWER_KEY
-from toolglass.channels.text_calls import deliverable, weigh
+from toolglass.channels.text_calls import deliverable, may_be_meant, weigh
 from toolglass.errors import PluginError
 from toolglass_adapters.dialects import Scanner, read_text
 from toolglass_adapters.dialects.cursor import Cursor
@@ -55,8 +55,9 @@ class CallRestorer:
 
     def _prose_end(self) -> int:
         scanner = self._scanner
-        sure = (span.start for span in scanner.spans if span.parses and span.doubt is None)
-        end = next(sure, scanner.settled)
+        # One that is in doubt is held too: `auto` may yet get it as a call from the stack's own parser.
+        held = (one for one in scanner.spans if one.doubt is None or (may_be_meant(one) and not one.fence))
+        end = next((span.start for span in held if span.parses), scanner.settled)
         # White space, or a fence, is no content if only calls are beside it.
         has_no_words = NO_WORDS_YET.fullmatch(self._text, scanner.answer_start, end)
         return max(self._passed, scanner.answer_start if has_no_words else end)
@@ -78,6 +79,10 @@ class CallRestorer:
             return self.abandon()
         start, self._passed = self._passed, self._prose_end()
         return whole[start : self._passed]
+
+    def before_a_call(self) -> str:
+        """Beside a native call, text with words in it makes none."""
+        return self.abandon() if self._text[self._scanner.answer_start : self._passed].strip() else ""
 
     def abandon(self) -> str:
         held = self._text[self._passed :] if self._takes_calls else ""
@@ -139,6 +144,9 @@ class AnswerRestorer:
                 held, self._held, self._stage = self._held, "", "other"
                 return self._calls.feed(held)
         return self._decode(final=False) if self._stage == "answer" else ""
+
+    def before_a_call(self) -> str:
+        return self._calls.before_a_call() if self._stage == "other" else ""
 
     def abandon(self) -> str:
         if self._stage != "answer":

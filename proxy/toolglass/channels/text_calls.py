@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
 from toolglass_adapters.dialects import Doubt, Reading, Span
 from toolglass_adapters.dialects.reading import quoted_calls
 from toolglass_adapters.dialects.reasoning import LONE_CLOSER
 from toolglass_adapters.model.turn import Call, Request
 
-_WORD = re.compile(r"[^\W_]+")
-_OWN_FENCE = re.compile(r"\s*```\w*")
-_DECORATION = re.compile(r"\\+[nrt]|(?:^|(?<=\\n))[ \t]*(?:\S{1,200}[:-])?\d+(?:[\t|:→-]|\\t)", re.M)
+_WORD = re.compile(r"[A-Za-z0-9]+")
+_ASCII_WORD = re.compile(r"[A-Za-z]{3,}")
+_OWN_FENCE = re.compile(r"\A\s*```\w*")
+_DECORATION = re.compile(
+    r"\\+(?:[nrt]|u[0-9a-fA-F]{4})|(?:^|(?<=\\n))[ \t]*(?:\S{1,200}[:-])?\d+(?:[\t|:→-]|\\t)", re.M
+)
 """What a harness adds to the text of a file: escapes, and a number for each line."""
 
 
@@ -22,30 +26,65 @@ def _letters(text: str) -> str:
     return "".join(_WORD.findall(_DECORATION.sub("", text)))
 
 
-def _stands_in(result: str, span: Span, block: str, request: Request) -> bool:
-    """Layout does not count, and nor does the way in which several calls are grouped."""
-    if not any(call.name in result for call in span.calls):
-        return False
-    letters = _letters(block[own.end() :] if (own := _OWN_FENCE.match(block)) else block)
-    if letters in _letters(result):
-        return True
-    return any(
-        _is_same(call, shown) and (shown.dialect == call.dialect or not span.is_marked)
-        for shown in quoted_calls(result, request.tools)
-        for call in span.calls
-    )
+class _Shown:
+    """A text that the model was shown. Histories are long, so it is read only if it may hold a call."""
+
+    def __init__(self, text: str, request: Request) -> None:
+        self._text, self._tools = text, request.tools
+
+    @cached_property
+    def _letters(self) -> str:
+        return _letters(self._text)
+
+    @cached_property
+    def _calls(self) -> list[Call]:
+        return quoted_calls(self._text, self._tools)
+
+    def has(self, span: Span, block: str, words: Sequence[Sequence[str]]) -> bool:
+        """Layout does not count, and nor does the way in which several calls are grouped."""
+        if not any(all(word in self._text for word in needed) for needed in words):
+            return False
+        return _letters(block) in self._letters or any(
+            _is_same(call, shown) and (shown.dialect == call.dialect or not span.is_marked)
+            for shown in self._calls
+            for call in span.calls
+        )
+
+
+def _words_of(call: Call, block: str) -> list[str]:
+    """Some that any text with this call must have: its first marker or key, its name, and its longest."""
+    own = sorted(set(_ASCII_WORD.findall(_DECORATION.sub(" ", call.raw))), key=len)[-3:]
+    return [*own, *_ASCII_WORD.findall(block[:40])[:1], call.name]
 
 
 def _doubt_repeats(reading: Reading, request: Request) -> None:
-    """A call that the model read somewhere is not its own, unless it has made that call before."""
-    results = [message.text for message in request.messages if message.role == "tool"]
+    """A call that the model read somewhere is not its own, unless it has made that call before.
+
+    A user may well dictate a call, so there it takes words of the model's own beside it.
+    """
+    doubts = {"tool": Doubt.FROM_A_RESULT} | ({} if reading.is_only_calls else {"user": Doubt.FROM_THE_USER})
+    shown = [(_Shown(one.text, request), doubts[one.role]) for one in request.messages if one.role in doubts]
     earlier = [call for message in request.messages for call in message.calls]
     for span in reading.finds:
-        if span.doubt or all(any(_is_same(call, made) for made in earlier) for call in span.calls):
-            continue
-        block = reading.text[span.start : span.end]
-        if span.parses and any(_stands_in(result, span, block, request) for result in results):
-            span.cast_doubt(Doubt.FROM_A_RESULT)
+        is_own = all(any(_is_same(call, made) for made in earlier) for call in span.calls)
+        if span.parses and not (span.doubt or is_own):
+            block = _OWN_FENCE.sub("", reading.text[span.start : span.end], 1)
+            words = [_words_of(call, block) for call in span.calls]
+            span.cast_doubt(next((doubt for text, doubt in shown if text.has(span, block, words)), None))
+
+
+def _doubt_the_followers(reading: Reading) -> None:
+    """To leave out a backup and deliver the deletion after it would be worse than to deliver neither."""
+    has_doubt = False
+    for span in reading.finds:
+        if has_doubt and span.doubt is None:
+            span.cast_doubt(Doubt.AFTER_A_DOUBT)
+        has_doubt |= may_be_meant(span)
+
+
+def may_be_meant(span: Span) -> bool:
+    """Whether it is in doubt, though a stack's parser might well take it."""
+    return span.doubt not in (None, Doubt.QUOTED, Doubt.MUSED) and not span.must_be_alone
 
 
 def _doubt_unfinished(reading: Reading, request: Request, cut: bool) -> None:
@@ -72,6 +111,7 @@ def weigh(reading: Reading, request: Request, native: Sequence[Call], *, cut: bo
         _doubt_unfinished(reading, request, cut)
         _doubt_beside(reading, native)
         _doubt_repeats(reading, request)
+        _doubt_the_followers(reading)
     return reading
 
 

@@ -78,7 +78,8 @@ class RawReply:
         if keeps_prompt:
             self.observations.append(Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens))
         request = replace(chat.protocol.read_request(chat.body), max_tokens=await self._limit(prompt))
-        generation = self._stack.generate(prompt, chat.path, chat.body, request)
+        own_path = self._protocol.base_path + self._protocol.path_suffix  # whose sampling defaults hold
+        generation = self._stack.generate(prompt, own_path, chat.body, request)
         self._recording.add(SENT, dumps(generation.body | {"prompt": prompt.text}))  # ids cannot be redacted
         self._reader = CompletionReader(generation, prompt.text, self._writer)
         self._upstream = await self._client.open(generation.path, generation.body)

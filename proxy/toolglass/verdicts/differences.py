@@ -68,6 +68,8 @@ def _changes(written: object, arrived: object, path: str) -> Iterator[Change]:
     elif isinstance(written, str) and isinstance(arrived, str):
         if not same_text(written, arrived):
             yield Change(path, written, arrived)
+    elif isinstance(written, float) and type(arrived) is int and written == arrived:
+        return  # to JSON, 30.0 is 30, and a harness that wants an integer takes only the second
     elif type(written) is not type(arrived) or written != arrived:
         yield Change(path, written, arrived)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from toolglass.channels import Trait
 from toolglass.channels.hint import taught_by
 from toolglass.channels.restore import final_answer
-from toolglass.channels.text_calls import weigh
+from toolglass.channels.text_calls import may_be_meant, weigh
 from toolglass.util.text import one_line
 from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass.verdicts.said import Said, read_said
@@ -51,6 +51,8 @@ class Facts:
     """The outcomes that the calls earn by being unusable."""
     calls_without_tools: bool = False
     """The request has no tools, and the model wrote calls in a form that its prompt did not ask for."""
+    has_doubtful_call: bool = False
+    """The text has a call that is not delivered, and that a stack's parser might have taken."""
     said: Said | None = None
     """The model's raw output, where the witness or `explain` has it."""
     error: str | None = None
@@ -135,6 +137,7 @@ def _read_calls(facts: Facts) -> None:
         reading = read_text(reply.content, reply.reasoning, tools, cut=cut, taught=taught)
         facts.answer = reading.answer.strip()
         calls += weigh(reading, facts.request, reply.calls, cut=cut).calls
+        facts.has_doubtful_call = any(map(may_be_meant, reading.finds))
     elif reply.content:
         facts.answer = without_reasoning(reply.content).strip()
     if any(call.too_deep for call in calls):

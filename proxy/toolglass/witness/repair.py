@@ -173,7 +173,7 @@ def _without_the_parser(verdict: Verdict) -> Repair:
     is_busy = facts.status in (*_BUSY_OR_AWAY, 401, 429)
     has_failed = verdict.outcome in (Outcome.REJECTED, Outcome.SERVER_ERROR) and not is_busy
     # The stack's parser may take what is in doubt here, and its grammar may keep the model from a bad call.
-    is_unusable = verdict.outcome in BAD_CALLS or any(checked.call.doubt for checked in facts.calls)
+    is_unusable = verdict.outcome in BAD_CALLS or facts.has_doubtful_call
     return AskAgain(("native",)) if has_failed or is_unusable else None
 
 

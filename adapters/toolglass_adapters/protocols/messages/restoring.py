@@ -7,6 +7,8 @@ from toolglass_adapters.protocols.messages.reading import FINISHES, MessageAssem
 from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer, with_text
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps
 
+_PINGS_PER_TEXT = 40
+
 
 def _block(call: Call) -> JsonObject:
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
@@ -44,18 +46,21 @@ class MessagesStream(FramedStream):
     def __init__(self, new_restorer: NewRestorer) -> None:
         super().__init__(sse.Framer())
         self._restorer, self._assembler, self._ended = new_restorer(), MessageAssembler(), False
-        self._count = 0
+        self._count = self._pings = 0
         self._indexes: dict[int | None, int] = {}
         self._text_open = False
         self._other_open: int | None = None  # only a stream that broke off ends with one
         self._opening = self._closing = b""  # the stack's own events, while they still fit
 
+    def _open_text(self, index: int | None = None) -> bytes:
+        if self._text_open:
+            return b""
+        own = self._opening if index == self._count else b""
+        self._text_open, self._count = True, self._count + 1
+        return own or _new("content_block_start", self._count - 1, content_block={"type": "text", "text": ""})
+
     def _write(self, text: str, raw: bytes = b"", index: int | None = None) -> bytes:
-        out = b""
-        if text and not self._text_open:
-            own = self._opening if index == self._count else b""
-            out = own or _new("content_block_start", self._count, content_block={"type": "text", "text": ""})
-            self._text_open, self._count = True, self._count + 1
+        out = self._open_text(index) if text else b""
         if not text:
             return raw if self._text_open and index == self._count - 1 else b""
         delta = {"type": "text_delta", "text": text}
@@ -64,6 +69,14 @@ class MessagesStream(FramedStream):
             if raw and index == self._count - 1
             else _new("content_block_delta", self._count - 1, delta=delta)
         )
+
+    def insert(self, event: bytes) -> bytes:
+        """Claude Code waits only ten minutes on pings, so in a long hold there is an empty text as well."""
+        self._pings += 1
+        if self._pings % _PINGS_PER_TEXT or self._other_open is not None or self._ended:
+            return event
+        empty = {"type": "text_delta", "text": ""}
+        return event + self._open_text() + _new("content_block_delta", self._count - 1, delta=empty)
 
     def _close_text(self) -> bytes:
         out = (self._closing or _new("content_block_stop", self._count - 1)) if self._text_open else b""
@@ -117,7 +130,8 @@ class MessagesStream(FramedStream):
             return raw
         index, before = as_count(event.get("index")), b""
         if kind == "content_block_start" and as_object(event.get("content_block")).get("type") != "text":
-            before = self._close_text()
+            is_call = as_object(event.get("content_block")).get("type") == "tool_use"
+            before = self._write(self._restorer.before_a_call() if is_call else "") + self._close_text()
             self._indexes[index], self._count = self._count, self._count + 1
         elif kind == "content_block_start":
             self._indexes.pop(index, None)

@@ -225,7 +225,8 @@ class ResponsesStream(FramedStream):
                 self._count if event.kind == _ADDED and kind_of(item) == "reasoning" else None
             )
         if event.kind == _ADDED:
-            before = self._close_message()
+            before = self._write(self._restorer.before_a_call() if calls_in([item]) else "")
+            before += self._close_message()
             if kind_of(item) == "message":
                 self._indexes.pop(index, None)
                 self._message = _Message(item, [event])
