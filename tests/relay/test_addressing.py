@@ -1,8 +1,13 @@
+import json
+
 import pytest
 
 from tests.support import wire
+from tests.support.apis import post
 from tests.support.running import Serve, report, sql
+from tests.support.threaded import ThreadedProxy
 from tests.support.upstream import Upstream
+from tests.support.witnessed import ollama, stored
 from toolglass.relay.labels import take_labels
 
 
@@ -125,3 +130,20 @@ def test_a_websocket_offer_gets_the_426_that_makes_codex_fall_back(proxy, upstre
     reply = proxy.client.get("/v1/responses", headers={"connection": "Upgrade", "upgrade": "websocket"})
     assert (reply.status_code, upstream.requests) == (426, [])
     assert (proxy.row(reply)["outcome"], proxy.row(reply)["blame"]) == ("passthrough", None)
+
+
+def test_an_error_of_the_llama_server_inside_ollama_gets_ollamas_fix(upstream):
+    inner = {"code": 400, "type": "exceed_context_size_error", "n_prompt_tokens": 7378, "n_ctx": 4096}
+    inner["message"] = (
+        "request (7378 tokens) exceeds the available context size (4096 tokens), try increasing it"
+    )
+    failed = {
+        "type": "response.failed",
+        "response": {"status": "failed", "error": {"message": json.dumps({"error": inner})}},
+    }
+    pages = ollama(None)
+    event = b"event: response.failed\ndata: %s\n\n" % json.dumps(failed).encode()
+    upstream.script = lambda peer, seen: peer.stream([event]) if seen.body else pages(peer, seen)
+    with ThreadedProxy(upstream.url) as proxy:
+        row = stored(proxy, post(proxy, "responses", True)).row
+    assert (row["stack"], "OLLAMA_CONTEXT_LENGTH" in row["fix"]) == ("ollama", True)

@@ -19,14 +19,15 @@ Inquiry: TypeAlias = Generator[str, JsonObject, Identity | None]
 
 
 def identify(known: str | None = None) -> Inquiry:
-    """`known` is a stack that has given a sign already, of which only the version is wanted."""
+    """`known` is a stack that has given a sign already. It may be running inside another."""
     likeliest = None
-    for stack in (one for one in STACKS if known in (None, one.name)):
+    own = [one for one in STACKS if known in (None, one.name)]
+    for stack in own + [one for one in STACKS if known and one.runs == known]:
         for endpoint in stack.version_endpoints:
             answer = yield endpoint.path
             if not (version := as_text(answer.get(endpoint.key))):
                 continue
-            sign = None if known else stack.second_sign
+            sign = None if known == stack.name else stack.second_sign
             if sign is None or sign.holds(answer if sign.path == endpoint.path else (yield sign.path)):
                 return Identity(stack.name, version, is_sure=True)
             likeliest = likeliest or Identity(stack.name, version, is_sure=False)

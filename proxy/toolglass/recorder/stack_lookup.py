@@ -9,6 +9,7 @@ from toolglass.util.clock import now_us
 from toolglass.verdicts import Verdict, classify
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.protocols import CHAT
+from toolglass_adapters.stacks import BY_NAME
 from toolglass_adapters.stacks.identifying import Identity, identify
 from toolglass_adapters.wire.jsonio import load_object
 
@@ -23,6 +24,10 @@ class _Known:
     stack: str | None = None
     version: str | None = None
     fresh_until: float = 0
+
+    @property
+    def runs(self) -> str | None:
+        return BY_NAME[self.stack].runs if self.stack in BY_NAME else None
 
 
 def look_up(upstream: Upstream, signed: str | None = None, key: str = "") -> tuple[str | None, str | None]:
@@ -60,7 +65,7 @@ class VersionedJudge:
             known.fresh_until = 0  # an upstream that was down may come back as another version
         elif facts.stack_version:
             known = _Known(stack, facts.stack_version, now + _FRESH_S)
-        elif now > known.fresh_until or stack not in (None, known.stack):
+        elif now > known.fresh_until or stack not in (None, known.stack, known.runs):
             found = (
                 look_up(self._upstreams[address], stack) if self._may_ask else (stack or known.stack, None)
             )
@@ -81,7 +86,7 @@ class VersionedJudge:
         if facts.stack_version or known.stack is None:
             return verdict
         exchange.stack, exchange.stack_version = known.stack, known.version
-        if facts.stack is None or facts.stack.versions:
+        if facts.stack is None or facts.stack.versions or facts.stack_name != known.stack:
             return classify(exchange)  # fixes depend on the stack, and may on its version
         facts.stack_version = known.version
         return verdict

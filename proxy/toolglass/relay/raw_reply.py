@@ -67,7 +67,7 @@ class RawReply:
         if has_more_tools and await may_not_fit(self._client, self._stack, request, len(dumps(chat.body))):
             lost = await asyncio.to_thread(losses, request, prompt.text)
             if lost.by_age:
-                raise RewriteError("its messages do not fit the model's context beside all its tools")
+                raise RewriteError("its messages and all its tools need a larger context than the model has")
 
     async def _generate(self, chat: ChatRequest, keeps_prompt: bool) -> None:
         assert self._stack.render

@@ -121,6 +121,7 @@ class Sender:
                     self.client, stack, protocol.read_request(parsed_request(rewritten)), len(rewritten)
                 )
             except StackError as error:
+                self._downstream.recording.note(stack=stack.name, stack_version=self.profile.version)
                 return ErrorReply(protocol, error)
         return None
 
