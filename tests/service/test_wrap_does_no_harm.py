@@ -246,9 +246,12 @@ def test_codex_with_oss_is_pointed_and_gets_the_model(upstream):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="it needs git")
-@pytest.mark.parametrize(("after", "turns"), [("", 1), ("ask()", 2)])
-def test_an_agent_that_deletes_the_database_still_gets_its_report(upstream, after, turns):
-    script = f"ask(); import time; time.sleep(1); os.system('git init -q && git clean -qfdx'); {after}"
+@pytest.mark.parametrize(
+    "deletion", ["git init -q && git clean -qfdx", "rm toolglass.db", "mv toolglass.db x"]
+)
+@pytest.mark.parametrize(("after", "turns"), [("", 1), ("ask(); time.sleep(3); ask()", 3)])
+def test_an_agent_that_deletes_the_database_still_gets_its_report(upstream, deletion, after, turns):
+    script = f"import time; ask(); time.sleep(1); os.system('{deletion}'); {after}"
     ran = wrap(upstream, script)
     assert (ran.status, "was deleted" in ran.err, "no request" in ran.err) == (0, True, False)
     assert sql("toolglass.db", "SELECT outcome FROM v_exchanges") == [{"outcome": "valid_call"}] * turns
