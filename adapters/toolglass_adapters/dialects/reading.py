@@ -15,7 +15,7 @@ _CALL_LANGUAGES = re.compile(r"|json\w?|xml|tool\w*|function\w*")
 _LEFTOVERS = r"(?:[\s,;]|<\|[\w ]{1,32}\|>|</tool_call>|</s>)*+"
 _NO_WORDS = re.compile(_LEFTOVERS)
 _ONE_FENCE = re.compile(rf"\s*+(`{{3,}}+|~{{3,}}+)\w*+{_LEFTOVERS}(?:\1[`~]*+{_LEFTOVERS})?")
-_ONLY_CLOSERS = re.compile(r"(?:\W|<[^<>]{1,40}>)*")
+_ONLY_CLOSERS = re.compile(r"(?:<[^<>]{1,40}>|\W)*+")
 _PROSE_AFTER_A_BREAK = re.compile(r"(?:```|\n[ \t]*\n)\s*+\w")
 _ELEMENTS = {
     "<!--": "-->",

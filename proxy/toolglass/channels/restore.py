@@ -8,6 +8,7 @@ import json
 import re
 import secrets
 import string
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
@@ -55,8 +56,11 @@ class CallRestorer:
 
     def _prose_end(self) -> int:
         scanner = self._scanner
+        first = bisect_left(scanner.spans, self._passed, key=lambda span: span.start)
         # One that is in doubt is held too: `auto` may yet get it as a call from the stack's own parser.
-        held = (one for one in scanner.spans if one.doubt is None or (may_be_meant(one) and not one.fence))
+        held = (
+            one for one in scanner.spans[first:] if one.doubt is None or (may_be_meant(one) and not one.fence)
+        )
         end = next((span.start for span in held if span.parses), scanner.settled)
         # White space, or a fence, is no content if only calls are beside it.
         has_no_words = NO_WORDS_YET.fullmatch(self._text, scanner.answer_start, end)

@@ -117,10 +117,10 @@ def weigh(reading: Reading, request: Request, native: Sequence[Call], *, cut: bo
 
 def trust_the_parser(reading: Reading, native: Sequence[Call]) -> list[Span]:
     """The finds in a raw output that the stack's parser took for calls. They are no longer in doubt."""
-    left, taken = list(native), list[Span]()
+    left, by_start = list(native), dict[int, Span]()
     for is_certain, is_exact in ((True, True), (True, False), (False, True), (False, False)):
         for span in reading.finds:
-            if (span.doubt is None) != is_certain or any(span is one for one in taken):
+            if (span.doubt is None) != is_certain or span.start in by_start:
                 continue
             for call in span.calls:
                 alike = [
@@ -128,7 +128,8 @@ def trust_the_parser(reading: Reading, native: Sequence[Call]) -> list[Span]:
                 ]
                 if alike:
                     left.remove(alike[0])
-                    taken.append(span)
+                    by_start[span.start] = span
+    taken = list(by_start.values())
     for span in taken:
         span.lift_doubt()
     dialects = {span.calls[0].dialect for span in taken}
