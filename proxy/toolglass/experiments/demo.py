@@ -12,9 +12,11 @@ from toolglass.store.db.database import Database
 from toolglass_adapters import stacks
 from toolglass_adapters.formats.captures import read_capture
 from toolglass_adapters.model.exchange import Exchange
-from toolglass_adapters.wire.jsonio import dumps, loads
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads, merged
 
 RUN = "demo"
+_SECOND_SIGNS: JsonObject = {"/api/tags": {"models": []}, "/props": {"default_generation_settings": {}}}
+"""What Ollama and llama.cpp are known by, beside their versions."""
 
 
 def recordings() -> list[Exchange]:
@@ -28,7 +30,8 @@ class _Playback:
     def __init__(self, recorded: list[Exchange]) -> None:
         self._replies = {dumps(loads(exchange.request_body)): exchange for exchange in recorded}
         endpoint = stacks.BY_NAME[recorded[0].stack or ""].version_endpoints[0]
-        self._version = {endpoint.path: dumps({endpoint.key: recorded[0].stack_version})}
+        pages = merged(_SECOND_SIGNS, {endpoint.path: {endpoint.key: recorded[0].stack_version}})
+        self._pages = {path: dumps(page) for path, page in pages.items()}
 
     async def __call__(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
         request, more = b"", True
@@ -40,7 +43,7 @@ class _Playback:
             status, body = recorded.status, recorded.response_body
             headers = [(name.encode(), value.encode()) for name, value in recorded.response_headers]
         else:
-            body = self._version.get(scope["path"], b"")
+            body = self._pages.get(scope["path"], b"")
             status = 200 if body else 404
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
