@@ -1,6 +1,5 @@
 """A turn that works without `auto` works with it, whatever `auto` has guessed or learned."""
 
-import itertools
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ import pytest
 from tests.support import protocols, wire
 from tests.support.apis import APIS, EveryApi, every_way, got, is_generation, post, with_result
 from tests.support.auto import DELIVERED, PING, attempts, auto, calls_in, obeying, with_chat
-from tests.support.running import report
+from tests.support.running import eventually, report
 from tests.support.stack import Stack, tokens
 from tests.support.witnessed import ask
 from toolglass.relay import keep_alive, plan
@@ -21,48 +20,47 @@ NATIVE = [("c", "ping", {"host": "db1"})]
 TOO_LONG = "the input length exceeds the context length"
 
 
-def longest_silence(proxy, api, channel):
-    """Between events, since a comment keeps no agent waiting. Also gives the reply."""
-    protocol, framer, times, body = APIS[api], APIS[api].framer(), [time.monotonic()], b""
-    url, asked = (
-        f"{proxy.url}/channel/{channel}{protocols.PATHS[api]}",
-        protocols.request(api) | {"stream": True},
-    )
-    with httpx.stream("POST", url, json=asked | {"model": channel}, timeout=30, trust_env=False) as answer:
+def streamed_to(events, proxy, api, channel):
+    """Adds each event that has data to `events` as it comes, since a comment keeps no agent waiting."""
+    protocol, framer = APIS[api], APIS[api].framer()
+    url, asked = f"{proxy.url}/channel/{channel}{protocols.PATHS[api]}", protocols.request(api)
+    asked |= {"stream": True, "model": f"{api} {channel}"}
+    with httpx.stream("POST", url, json=asked, timeout=30, trust_env=False) as answer:
         for chunk in answer.iter_raw():
-            body += chunk
-            times += [time.monotonic() for event in framer.feed(chunk) if protocol.name_and_data(event)[1]]
-    return max(later - earlier for earlier, later in itertools.pairwise(times)), protocol.read_reply(body)
+            events += [event for event in framer.feed(chunk) if protocol.name_and_data(event)[1]]
+    reply = protocol.read_reply(b"".join(events))
+    return reply.content, [(one.name, one.arguments) for one in reply.calls]
 
 
 def test_holding_a_call_is_never_silence(upstream):
+    """The stack stops part-way through a call, and goes on only once the harness has had further events."""
     stack = EveryApi(PING)
+    arrived = {(api, channel): [] for api in APIS for channel in ("auto", "rescue", "raw", "text")}
 
-    def slowly(peer, seen):
-        if seen.target == "/api/generate":
-            events = [{"response": piece, "done": False} for piece in wire.pieces(PING, 7)] + [{"done": True}]
-            events, kind = [json.dumps(one).encode() + b"\n" for one in events], "application/x-ndjson"
-        elif is_generation(seen):
-            api = next(name for name, path in protocols.PATHS.items() if path == seen.target)
-            written = ([], NATIVE) if seen.json()["model"] == "auto" else (wire.pieces(PING, 7), [])
-            events, kind = protocols.reply(api, *written, streamed=True), APIS[api].stream_type
-        else:
+    def halting(peer, seen):
+        if not (is_generation(seen) or seen.target == "/api/generate"):
             return stack(peer, seen)
+        api, channel = seen.json()["model"].split()
+        pieces = wire.pieces(PING, 7)
+        if seen.target == "/api/generate":
+            lines = [*({"response": piece, "done": False} for piece in pieces), {"done": True}]
+            events, kind = [json.dumps(one).encode() + b"\n" for one in lines], "application/x-ndjson"
+        else:
+            written = ([], NATIVE) if channel == "auto" else (pieces, [])
+            events, kind = protocols.reply(api, *written, streamed=True), APIS[api].stream_type
 
         def paced():
-            yield from events[: len(events) // 2]
-            for event in events[len(events) // 2 :]:
-                yield event
-                time.sleep(7 / (len(events) - len(events) // 2))
+            yield from events[: (half := (len(events) + 1) // 2)]
+            time.sleep(1)
+            before = len(arrived[api, channel])
+            eventually(lambda: len(arrived[api, channel]) > before, 15)
+            yield from events[half:]
 
         return peer.stream(paced(), headers=[("Content-Type", kind)])
 
-    ways = [(api, channel) for api in APIS for channel in ("auto", "rescue", "raw", "text")]
-    with auto(upstream, slowly) as proxy, ThreadPoolExecutor(len(ways)) as pool:
-        results = list(pool.map(lambda way: longest_silence(proxy, *way), ways))
-    for way, (silence_s, reply) in zip(ways, results, strict=True):
-        assert ([(one.name, one.arguments) for one in reply.calls], reply.content) == (DELIVERED, ""), way
-        assert silence_s < 5.5, way
+    with auto(upstream, halting) as proxy, ThreadPoolExecutor(len(arrived)) as pool:
+        results = pool.map(lambda way: streamed_to(arrived[way], proxy, *way), arrived)
+        assert dict(zip(arrived, results, strict=True)) == dict.fromkeys(arrived, ("", DELIVERED))
 
 
 @every_way

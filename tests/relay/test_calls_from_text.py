@@ -61,6 +61,7 @@ QUOTATIONS = {
     "fence in a fence": lambda call: fenced(fenced(call, "json")),
     "tildes": lambda call: f"The log has it.\n{fenced(f'```{chr(10)}{call}', '', '~~~')}",
     "unclosed fence": lambda call: f"The log has it.\n`````text\nfirst line\n{call}",
+    "fence that left its list": lambda call: f"Steps.\n- one\n   ```\n```\n{call}",
     "do not run": lambda call: f"Do not run this:\n{call}",
     "never run": lambda call: f"**Never run this command.**\n\n{call}",
     "block quote": lambda call: "It says so.\n\n" + textwrap.indent(call, "> "),

@@ -1,6 +1,7 @@
 """Follows the Markdown of a reply, to say what surrounds a place in it.
 
-Fences are CommonMark's. Where models' habits differ, a fence opens more easily, and closes less so.
+It works on a stream, and knows models' habits, such as a fence that opens after words. It does not follow the
+nesting of lists and block quotes, so a whole text is also given to a CommonMark parser.
 """
 
 import re
@@ -111,3 +112,13 @@ class Markdown:
 
 def is_block_quote(line: str) -> bool:
     return _QUOTE_LINE.match(line) is not None
+
+
+def fenced_lines(text: str) -> list[range]:
+    """The numbers of the lines in each fence, as CommonMark reads a whole text."""
+    if "```" not in text and "~~~" not in text:
+        return []
+    from markdown_it import MarkdownIt  # few replies have both a fence and a call
+
+    blocks = MarkdownIt("commonmark").disable("inline").parse(text)
+    return [range(*block.map) for block in blocks if block.type == "fence" and block.map]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from toolglass_adapters.dialects.base import Tools
 from toolglass_adapters.dialects.cursor import compiled
+from toolglass_adapters.dialects.markdown import fenced_lines
 from toolglass_adapters.dialects.quoting import CLOSING_MARK, Doubt
 from toolglass_adapters.dialects.reasoning import CLOSERS, LONE_CLOSER
 from toolglass_adapters.dialects.scan import NOT_MENTIONED, REASONING_OPENS, Scanner, Span, without_spans
@@ -119,6 +120,18 @@ def _doubt_the_enclosed(text: str, start: int, spans: Sequence[Span]) -> None:
                 inside.append(span)
 
 
+def _doubt_the_fenced(text: str, start: int, spans: Sequence[Span]) -> None:
+    masked, places, line = [], [], 0
+    for gap in [text[start : spans[0].start], *_gaps(text, spans)[:-1]]:
+        # A call may come right after the fence that closes a block.
+        masked.append(gap.replace("\r", "") + ("\n" if gap.endswith(("```", "~~~")) else "") + "call")
+        places.append(line := line + masked[-1].count("\n"))
+    fenced = set[int]().union(*fenced_lines("".join(masked)))
+    for span, place in zip(spans, places, strict=True):
+        if place in fenced and (span.fence is None or span.has_own_fence):
+            span.cast_doubt(Doubt.IN_CODE)
+
+
 def _doubt_what_may_be_reasoning(text: str, spans: Sequence[Span], cut: bool, *, may_be_open: bool) -> None:
     """The prompt may have opened reasoning, which the limit then cut, or whose end passed for a mention."""
     is_before_an_end = False
@@ -132,6 +145,7 @@ def _finds(text: str, scanner: Scanner, cut: bool) -> list[Span]:
     if spans := scanner.spans:
         _mark_the_last(text, spans)
         _doubt_the_enclosed(text, scanner.answer_start, spans)
+        _doubt_the_fenced(text, scanner.answer_start, spans)
         _doubt_unclear_ends(text, spans)
         _doubt_what_may_be_reasoning(text, spans, cut, may_be_open=not scanner.answer_start)
         _settle_by_form(text, scanner.answer_start, spans)

@@ -35,10 +35,12 @@ def without_paired_breaks(text: str) -> str:
 
 
 def as_in_xml(text: str) -> str:
-    """CDATA is verbatim. Outside it entities are resolved, and white space that lays out lines is dropped."""
-    parts = _CDATA.split(text.strip() if "\n" in text or _CDATA.search(text) else text)
-    parts[::2] = [_ENTITY.sub(lambda found: html.unescape(found[0]), part) for part in parts[::2]]
-    return "".join(parts)
+    """CDATA is verbatim. Otherwise entities are resolved, and white space that lays out lines is dropped."""
+    if wrapped := _CDATA.fullmatch(text.strip()):
+        return wrapped[1].replace("]]><![CDATA[", "")  # which is how XML writes the closer itself
+    if _CDATA.search(text):  # the value only quotes some
+        return text
+    return _ENTITY.sub(lambda found: html.unescape(found[0]), text.strip() if "\n" in text else text)
 
 
 def unclosed(name: str, raw: str, subject: str) -> Call:
