@@ -125,9 +125,9 @@ def running(name, command, port, env=None, **more):
         process.wait(60)
 
 
-def mock_upstream():
+def mock_upstream(*flavour):
     port = free_port()
-    return running("direct", [sys.executable, HERE / "mock_upstream.py", port], port)
+    return running("direct", [sys.executable, HERE / "mock_upstream.py", port, *flavour], port)
 
 
 def url_of(upstream):

@@ -19,7 +19,8 @@ from processes import memory_mb
 
 ROUND_S = 1.5
 ROUNDS = {"s": 11, "a": 11, "a_history": 3, "a_stream": 3, "a_tools": 3}
-PARTS = (*ROUNDS, "latency", "channels", "c", "start")
+PARTS = (*ROUNDS, "latency", "channels", "tapped", "c", "start")
+CHANNELS = {"channels": ("native", "auto", "text", "constrained"), "tapped": ("native", "auto")}
 PEERS = (proxies.nginx, proxies.mitmdump, proxies.litellm)
 
 
@@ -82,12 +83,12 @@ def run_part(part, upstream, scratch):
         own = stack.enter_context(proxies.toolglass(upstream, scratch))
         if part == "c":
             uvloop.run(many_streams(own))
-        elif part == "channels":
+        elif part in CHANNELS:
             labelled = [
                 replace(own, name=name, headers=b"x-toolglass-channel: %s\r\n" % name.encode(), clients={})
-                for name in ("native", "text", "constrained")
+                for name in CHANNELS[part]
             ]
-            uvloop.run(cpu(labelled, "a", 5))
+            uvloop.run(cpu(labelled, "a", ROUNDS["a"]))
         else:
             everyone = [own, *(stack.enter_context(peer(upstream, scratch)) for peer in PEERS)]
             uvloop.run(
@@ -100,10 +101,10 @@ def main():
         sys.exit(f"there is no part {min(unknown)}; choose from {', '.join(PARTS)}")
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 8192), hard))
-    with proxies.mock_upstream() as upstream:
-        for part in sys.argv[1:] or PARTS:
-            with tempfile.TemporaryDirectory() as scratch:
-                start(upstream, scratch) if part == "start" else run_part(part, upstream, scratch)
+    for part in sys.argv[1:] or PARTS:
+        flavour = ["ollama"] if part == "tapped" else []
+        with proxies.mock_upstream(*flavour) as upstream, tempfile.TemporaryDirectory() as scratch:
+            start(upstream, scratch) if part == "start" else run_part(part, upstream, scratch)
 
 
 if __name__ == "__main__":
