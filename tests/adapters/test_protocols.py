@@ -6,15 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.channels.test_restore import HERMES, SIZES, TEXTS, cut
-from tests.support import protocols, wire
+from tests.support import protocols, restoring, wire
 from tests.support.protocols import PATHS
+from tests.support.restoring import Restoring
 from tests.verdicts.test_outcomes import ODD
-from toolglass.channels import BUILT_IN
-from toolglass.channels.rewrite import rewrite_for
 from toolglass.episodes.keys import conversation_of
 from toolglass.verdicts import classify
 from toolglass.verdicts.outcomes import NAMES
-from toolglass_adapters.protocols import PROTOCOLS, sse
+from toolglass_adapters.protocols import PROTOCOLS
 from toolglass_adapters.protocols.editing import RewriteError
 
 BY_NAME = {protocol.name: protocol for protocol in PROTOCOLS}
@@ -34,7 +33,7 @@ def said(name, body):
 
 
 def planned(name, channel, body=None):
-    return rewrite_for(BUILT_IN[channel], BY_NAME[name], wire.as_bytes(body or protocols.request(name)))
+    return restoring.rewritten(channel, BY_NAME[name], body or protocols.request(name))
 
 
 @each_protocol
@@ -116,7 +115,7 @@ def test_built_in_and_freeform_tools_are_not_failures(name, tools, key, items):
 @each_protocol
 def test_text_and_constrained_translate_each_protocols_history(name):
     original = {**protocols.request(name, True), "x_other": {"kept": 1}}
-    rewritten = json.loads(planned(name, "text", original).body)
+    rewritten = json.loads(planned(name, "text", original).sent.body)
     read = BY_NAME[name].read_request(rewritten)
     assert (rewritten["x_other"], "tools" in rewritten) == ({"kept": 1}, False)
     assert [(one.role, one.calls) for one in read.messages] == [
@@ -125,7 +124,7 @@ def test_text_and_constrained_translate_each_protocols_history(name):
     assert read.messages[0].text.startswith("Be brief.\n\nYou are provided")
     assert [one.text for one in read.messages[2:]] == [f"Wait.\n{HERMES}", "Result of ping:\nup"]
     assert name != "responses" or rewritten["input"][1]["type"] == "message"
-    [added] = set(json.loads(planned(name, "constrained", original).body)) - set(rewritten)
+    [added] = set(json.loads(planned(name, "constrained", original).sent.body)) - set(rewritten)
     assert (
         added
         == {"chat": "response_format", "responses": "text", "messages": "output_config", "ollama": "format"}[
@@ -136,11 +135,10 @@ def test_text_and_constrained_translate_each_protocols_history(name):
 
 def restored(name, channel, parts, calls=(), packets=(10**6,)):
     """The reply as the harness gets it, whole and streamed."""
-    new_restorer, whole = planned(name, channel).new_restorer, protocols.reply(name, parts, calls)
-    BY_NAME[name].restore_whole(whole, new_restorer)
-    stream = BY_NAME[name].restore_stream(new_restorer)
-    body = wire.as_bytes(protocols.reply(name, parts, calls, streamed=True))
-    return whole, b"".join(map(stream.feed, cut(body, packets))) + stream.close()
+    rewrite, body = planned(name, channel), wire.as_bytes(protocols.reply(name, parts, calls, streamed=True))
+    return Restoring(rewrite).whole(protocols.reply(name, parts, calls)), Restoring(rewrite).stream(
+        cut(body, packets)
+    )
 
 
 @settings(max_examples=400)
@@ -150,7 +148,7 @@ def test_restoring_agrees_across_protocols_whole_and_streamed(name, channel, tex
     whole, streamed = restored(name, channel, cut(text, sizes), calls, [9 * size for size in sizes])
     assert said(name, whole) == said(name, streamed)
     assert said(name, whole)[:2] == said("chat", restored("chat", channel, [text], calls)[0])[:2]
-    events = [event for _, event in sse.typed_events(streamed)]
+    events = [event for _, event in BY_NAME[name].framing.contents(streamed)]
     if name == "responses":  # clients build their view from the deltas, by position
         assert [event["sequence_number"] for event in events] == list(range(len(events)))
         assert (
@@ -173,10 +171,9 @@ def test_a_stream_with_nothing_to_restore_keeps_its_bytes(name):
 
 @each_protocol
 def test_a_stream_that_breaks_gives_back_what_was_held(name):
-    stream = BY_NAME[name].restore_stream(planned(name, "text").new_restorer)
     events = protocols.reply(name, [HERMES], streamed=True)
     arrived = events[: 1 + next(n for n, data in enumerate(events) if b"tool_call>" in data)]
-    assert said(name, stream.feed(b"".join(arrived)) + stream.close()) == (HERMES, [], None)
+    assert said(name, Restoring(planned(name, "text")).stream(arrived)) == (HERMES, [], None)
 
 
 @each_protocol
@@ -215,9 +212,7 @@ def test_one_odd_field_anywhere_raises_nothing(name, path, odd, position):
         before + json.dumps(spoil(json.loads(b"{" + rest), path, odd)).encode() + rest[len(rest.rstrip()) :]
     )
     assert {verdict(name, body, sent).outcome for body in (wire.as_bytes(whole), events)} <= set(NAMES)
-    new_restorer = planned(name, "text").new_restorer
-    BY_NAME[name].restore_whole(whole, new_restorer)
-    stream = BY_NAME[name].restore_stream(new_restorer)
-    assert stream.feed(b"".join(events)) + stream.close()
+    assert Restoring(planned(name, "text")).whole(json.dumps(whole).encode())
+    assert Restoring(planned(name, "text")).stream(events)
     with contextlib.suppress(RewriteError):
         planned(name, "constrained", sent)

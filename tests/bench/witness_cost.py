@@ -12,7 +12,7 @@ import time
 import httpx
 
 import toolglass
-from toolglass.relay.witness import Pace
+from toolglass.relay.witness import WitnessWaits
 
 SCHEMA = {"type": "object", "properties": {"host": {"type": "string"}}, "required": ["host"]}
 TOOLS = [
@@ -56,7 +56,7 @@ def replays_s(client, proxy):
     began = time.perf_counter()
     while client.get(proxy.admin_url + "/api/status").json()["pending"]:
         time.sleep(0.2)
-    return max(0, time.perf_counter() - began - Pace().quiet_s)
+    return max(0, time.perf_counter() - began - WitnessWaits().quiet_s)
 
 
 def spread(ratios):

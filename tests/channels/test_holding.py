@@ -6,13 +6,11 @@ from hypothesis import strategies as st
 
 from tests.channels.test_restore import SIZES, TEXTS, cut
 from tests.support import protocols, wire
-from toolglass.channels.holding import HeldStream, written_as_stream, written_whole
-from toolglass.channels.restore import CallRestorer
+from tests.support.restoring import Restoring, rewritten
 from toolglass_adapters.dialects.reasoning import ReasoningSplitter
-from toolglass_adapters.model.turn import Call, Reply, Request
+from toolglass_adapters.model.turn import Call, Reply
 from toolglass_adapters.protocols import CHAT, PROTOCOLS
 
-TOOLS = CHAT.read_request(wire.request()).tools
 RIGHT = Call("ping", {"host": " db1"})
 MARKS = st.sampled_from(
     ["<think>", "</think>", "</thi", "<|channel|>final<|message|>", "<|return|>", "\n", "So", "<"]
@@ -27,6 +25,10 @@ def gist(protocol, body):
         [(call.name, call.arguments) for call in reply.calls],
         bool(reply.finish),
     )
+
+
+def held(protocol, channel="rescue"):
+    return Restoring(rewritten(channel, protocol, protocols.request(protocol.name)), "calls")
 
 
 def split(prompt, pieces):
@@ -61,17 +63,13 @@ def test_splitting_does_not_depend_on_the_cuts(prompt, said, sizes):
 def test_a_held_stream_gives_the_same_for_any_cuts(protocol, text, tokens, packets, is_repaired):
     def through(parts, sizes):
         events = b"".join(protocols.reply(protocol.name, parts, [("c", "uptime", {})], streamed=True))
-        stream = HeldStream(protocol, lambda: CallRestorer(Request(tools=TOOLS)))
-        passed = b"".join(map(stream.feed, cut(events, sizes)))
+        stream = held(protocol)
+        passed = stream.feed(cut(events, sizes))
         assert b"uptime" not in passed
         if not is_repaired:
             return gist(protocol, passed + stream.close())
-        reply, writer = Reply(content=text, calls=[RIGHT]), protocol.writer({"model": "m"}, "reasoning")
-        rest = (
-            stream.end_with(reply, writer)
-            if stream.has_spoken
-            else written_as_stream(protocol, writer, reply)
-        )
+        reply = Reply(content=text, calls=[RIGHT])
+        rest = stream.hold.end_with(reply) if passed else protocol.encoder({"model": "m"}).stream(reply)
         return gist(protocol, passed + rest)[2:]
 
     assert through(cut(text, tokens), [9 * size for size in packets]) == through(cut(text, [10**6]), [10**6])
@@ -80,15 +78,15 @@ def test_a_held_stream_gives_the_same_for_any_cuts(protocol, text, tokens, packe
 @pytest.mark.parametrize("protocol", PROTOCOLS, ids=lambda protocol: protocol.name)
 def test_a_written_reply_is_the_same_whole_and_streamed(protocol):
     reply = Reply(reasoning="Hm.", content="On it.", calls=[RIGHT])
-    for write in (written_whole, written_as_stream):
-        body = write(protocol, protocol.writer({"model": "m"}, "reasoning"), reply)
+    for write in (protocol.encoder.whole, protocol.encoder.stream):
+        body = write(protocol.encoder({"model": "m"}), reply)
         assert gist(protocol, body) == ("Hm.", "On it.", [("ping", {"host": " db1"})], True)
 
 
 def test_text_beside_a_held_call_keeps_its_place():
-    stream = HeldStream(CHAT, lambda: CallRestorer(Request(tools=TOOLS)))
+    stream = held(CHAT)
     deltas = [{"content": "One. "}, {"content": "Two. ", "tool_calls": [wire.call()]}, {"content": "Three."}]
-    passed = b"".join(stream.feed(wire.event(delta)) for delta in deltas)
+    passed = stream.feed(map(wire.event, deltas))
     assert CHAT.read_reply(passed + stream.close()).content == "One. Two. Three."
 
 
@@ -97,10 +95,9 @@ def test_text_beside_a_held_call_keeps_its_place():
     [(PROTOCOLS[1], b"event: response.output_item.done"), (PROTOCOLS[2], b"event: content_block_stop")],
 )
 def test_reasoning_that_broke_off_is_closed_before_the_calls(protocol, closing):
-    first, second = (protocol.writer({"model": "m"}, "reasoning") for _ in range(2))
-    stream = HeldStream(protocol, lambda: CallRestorer(Request(tools=TOOLS)))
-    passed = stream.feed(first.start() + first.reasoning("Hm."))
-    rest = stream.end_with(Reply(calls=[RIGHT]), second)
+    first, stream = protocol.encoder({"model": "m"}), held(protocol)
+    passed = stream.feed([first.start() + first.reasoning("Hm.")])
+    rest = stream.hold.end_with(Reply(calls=[RIGHT]))
     assert rest.startswith(closing)
     assert b'"content":"Hm."' not in rest
     assert gist(protocol, passed + rest) == ("Hm.", "", [("ping", {"host": " db1"})], True)

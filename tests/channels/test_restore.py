@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import wire
+from tests.support.restoring import Restoring, rewritten
 from tests.support.wire import as_bytes, assistant, call, completion, event, request
-from toolglass.channels import BUILT_IN
-from toolglass.channels.rewrite import rewrite_for
 from toolglass.channels.text_calls import weigh
 from toolglass.verdicts import classify
 from toolglass_adapters.dialects import read_text
@@ -21,7 +20,7 @@ DONE = b"data: [DONE]\n\n"
 
 
 def restorer(channel, **fields):
-    return rewrite_for(BUILT_IN[channel], CHAT, as_bytes(request(**fields))).new_restorer
+    return rewritten(channel, CHAT, request(**fields)).new_restorer
 
 
 def seen(body):
@@ -30,14 +29,11 @@ def seen(body):
 
 
 def whole(message, channel="text", finish=None, **fields):
-    body = completion(message, finish)
-    CHAT.restore_whole(body, restorer(channel, **fields))
-    return as_bytes(body)
+    return Restoring(rewritten(channel, CHAT, request(**fields))).whole(completion(message, finish))
 
 
-def streamed(packets, channel="text"):
-    stream = CHAT.restore_stream(restorer(channel))
-    return b"".join(map(stream.feed, packets)) + stream.close()
+def streamed(packets, channel="text", **fields):
+    return Restoring(rewritten(channel, CHAT, request(**fields))).stream(packets)
 
 
 @pytest.mark.parametrize(
@@ -154,9 +150,21 @@ def test_a_stream_that_fails_gives_back_what_was_held_and_no_call(ending):
 def test_each_choice_is_restored_on_its_own():
     second = [data.replace(b'"index": 0', b'"index": 1') for data in wire.stream(assistant("Hello"))[:-1]]
     first = wire.stream(assistant(HERMES))
-    body = streamed([*first[:3], *second, *first[3:]])
+    body = streamed([*first[:3], *second, *first[3:]], n=2)
     assert seen(body) == ("", [PING], "tool_calls")
     assert b"".join(second) in body
+
+
+def test_choices_that_share_a_chunk_or_a_whole_reply_are_restored_too():
+    messages = [assistant(HERMES), assistant("Hello"), assistant(f"So.\n{HERMES}")]
+    restoring = lambda: Restoring(rewritten("text", CHAT, request(n=3)))  # noqa: E731
+    whole, chunk = (
+        {"choices": [{"index": n, key: one, "finish_reason": "stop"} for n, one in enumerate(messages)]}
+        for key in ("message", "delta")
+    )
+    for body in (restoring().whole(whole), restoring().stream([b"data: %s\n\n" % as_bytes(chunk), DONE])):
+        replies = [CHAT.decoder(n).read_body(body) for n in range(3)]
+        assert [(one.content, len(one.calls)) for one in replies] == [("", 1), ("Hello", 0), ("So.\n", 1)]
 
 
 FRAGMENTS = [

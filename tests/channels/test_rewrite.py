@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import restoring
 from tests.support.wire import TOOLS, as_bytes, assistant, call, request, result, user
 from toolglass.channels import BUILT_IN
-from toolglass.channels.rewrite import rewrite_for
 from toolglass.config.settings import CustomChannel
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT
@@ -26,9 +26,8 @@ HISTORY = [
 
 
 def sent(channel, body):
-    channel = BUILT_IN[channel] if isinstance(channel, str) else channel
-    rewritten = rewrite_for(channel, CHAT, as_bytes(body)).body
-    return rewritten and json.loads(rewritten)
+    sent = restoring.rewritten(channel, CHAT, body).sent.body
+    return None if sent == as_bytes(body) else json.loads(sent)
 
 
 def with_schema(schema, **fields):
@@ -37,8 +36,8 @@ def with_schema(schema, **fields):
 
 @pytest.mark.parametrize("channel", BUILT_IN)
 def test_a_request_with_no_tools_and_no_tool_history_is_not_rewritten(channel):
-    planned = rewrite_for(BUILT_IN[channel], CHAT, as_bytes(request(tools=[])))
-    assert (planned.body, planned.new_restorer) == (None, None)
+    planned = restoring.rewritten(channel, CHAT, body := json.dumps(request(tools=[]), indent=1).encode())
+    assert (planned.sent.body, planned.new_restorer) == (body, None)
 
 
 def test_hint_keeps_the_tools_and_the_history():
@@ -136,7 +135,7 @@ def test_a_custom_channel():
     assert (rewritten["messages"][0], rewritten["temperature"], "seed" in rewritten) == (SYSTEM, 0, False)
     assert rewritten["messages"][1]["content"].startswith('Tools: {"name":"ping"')
     assert rewritten["messages"][1]["content"].endswith(" {other}\n\nGo")
-    assert rewrite_for(custom, CHAT, as_bytes(body)).new_restorer is None
+    assert restoring.rewritten(custom, CHAT, body).new_restorer is None
 
 
 @pytest.mark.parametrize(

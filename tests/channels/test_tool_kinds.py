@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from tests.support import protocols, wire
+from tests.support import protocols, restoring, wire
+from tests.support.restoring import Restoring
 from tests.support.stack import tagged
-from toolglass.channels import BUILT_IN
-from toolglass.channels.rewrite import rewrite_for
 from toolglass.verdicts import classify
 from toolglass_adapters.protocols import PROTOCOLS
 
@@ -68,27 +67,24 @@ LAST_CALL = {
 
 
 def rewritten(channel, name, asked):
-    return rewrite_for(BUILT_IN[channel], BY_NAME[name], wire.as_bytes(asked))
+    return restoring.rewritten(channel, BY_NAME[name], asked)
 
 
 def shown(rewrite):
-    return json.dumps(rewrite.to_render.body) if rewrite.to_render else rewrite.body.decode()
+    return json.dumps(rewrite.to_render.body) if rewrite.to_render else rewrite.sent.body.decode()
 
 
 @pytest.mark.parametrize("channel", ["rescue", "hint", "text", "constrained", "raw"])
 @pytest.mark.parametrize(("name", "tool", "called", "arguments", "expected"), KINDS)
 def test_a_call_comes_back_as_its_kind(channel, name, tool, called, arguments, expected):
-    asked, protocol = protocols.request(name) | {"tools": [tool]}, BY_NAME[name]
+    asked = protocols.request(name) | {"tools": [tool]}
     rewrite, text = rewritten(channel, name, asked), tagged(called, **arguments)
     assert channel == "rescue" or called in shown(rewrite)
-    sent, body = protocols.reply(name, [text]), protocols.reply(name, [text])
-    protocol.restore_whole(body, rewrite.new_restorer)
-    assert LAST_CALL[name](body).items() >= expected.items()
-    stream = protocol.restore_stream(rewrite.new_restorer)
-    streamed = (
-        stream.feed(b"".join(protocols.reply(name, wire.pieces(text, 5), streamed=True))) + stream.close()
-    )
-    for delivered in (wire.as_bytes(body), streamed):
+    sent = protocols.reply(name, [text])
+    whole = Restoring(rewrite).whole(sent)
+    assert LAST_CALL[name](json.loads(whole)).items() >= expected.items()
+    streamed = Restoring(rewrite).stream(protocols.reply(name, wire.pieces(text, 5), streamed=True))
+    for delivered in (whole, streamed):
         described = {
             "path": protocols.PATHS[name],
             "traits": rewrite.traits,

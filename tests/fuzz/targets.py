@@ -1,14 +1,13 @@
 """What must hold for any bytes. Each target takes them and asserts, and has seeds to start from."""
 
 import tempfile
-from functools import partial
 from pathlib import Path
 from zlib import crc32
 
 from tests.support import wire
-from toolglass.channels import BUILT_IN
+from tests.support.protocols import request
+from tests.support.restoring import Restoring, rewritten
 from toolglass.channels.restore import AnswerRestorer, CallRestorer
-from toolglass.channels.rewrite import rewrite_for
 from toolglass.config.sections import RecordPolicy
 from toolglass.recorder.pipeline import prepared
 from toolglass.spool.reader import SpoolFile
@@ -19,9 +18,9 @@ from toolglass.verdicts import classify
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.turn import Request
-from toolglass_adapters.protocols import CHAT, PROTOCOLS, protocol_for, sse
+from toolglass_adapters.protocols import CHAT, PROTOCOLS, protocol_for
 from toolglass_adapters.protocols.editing import RewriteError
-from toolglass_adapters.wire.jsonio import load_object
+from toolglass_adapters.protocols.framing import SSE
 
 TOOLS = CHAT.read_request(wire.request()).tools
 CORPUS = [one for one in map(wire.recorded, wire.RECORDS) if protocol_for(one.method, one.path)]
@@ -34,14 +33,13 @@ GOOD_RECORD = encode_record(GOOD_ID, {"started_us": 1}, [b"asked", b"said", b"",
 
 def events(data):
     """Framing loses nothing, and a stream has the same events however it is cut."""
-    framer, framed = sse.Framer(), []
+    framer, framed = SSE.framer(), []
     for piece in wire.pieces(data, 1 + len(data) % 7):
         framed += framer.feed(piece)
     framed.append(framer.rest())
     assert b"".join(framed) == data
     if b"\xef\xbb\xbf" not in data:  # only the start of a stream may have a BOM
-        assert [event for raw in framed for event in sse.events(raw)] == list(sse.events(data))
-    list(sse.typed_events(data))
+        assert [event for raw in framed for event in SSE.contents(raw)] == list(SSE.contents(data))
 
 
 def protocols(data):
@@ -55,13 +53,12 @@ def protocols(data):
         )
     )
     try:
-        rewrite_for(BUILT_IN[("text", "constrained")[len(data) % 2]], protocol, asked)
+        rewritten(channel := ("text", "constrained")[len(data) % 2], protocol, asked)
     except RewriteError:
         assert asked != wire.as_bytes(wire.request())
-    stream = protocol.restore_stream(partial(CallRestorer, Request(tools=TOOLS)))
-    protocol.read_reply(stream.feed(said) + stream.close())
-    if whole := load_object(said):
-        protocol.restore_whole(whole, partial(CallRestorer, Request(tools=TOOLS)))
+    rewrite = rewritten(channel, protocol, request(protocol.name))
+    protocol.read_reply(Restoring(rewrite).stream([said]))
+    protocol.read_reply(Restoring(rewrite).whole(said))
 
 
 def _restored(restorer, pieces):
@@ -127,7 +124,7 @@ def _both_sides(one):
 TARGETS = {
     "events": (
         events,
-        lambda: [one.response_body for one in CORPUS if sse.is_event_stream(one.response_body)],
+        lambda: [one.response_body for one in CORPUS if SSE.is_stream(one.response_body)],
     ),
     "protocols": (protocols, lambda: map(_both_sides, CORPUS)),
     "dialects": (dialects, lambda: [*map(_said, CORPUS), b'{"answer": "a \\ud83d\\ude00"}']),

@@ -108,7 +108,7 @@ def test_what_has_been_streamed_is_never_repeated_or_contradicted(upstream, prot
             return stack(peer, seen)
         events = protocols.reply(protocol.name, ["On it.", "Never sent."], streamed=True)
         before = next(at for at, event in enumerate(events) if b"Never sent." in event)
-        return peer.stream(events[:before], headers=[("Content-Type", protocol.stream_type)])
+        return peer.stream(events[:before], headers=[("Content-Type", protocol.framing.content_type)])
 
     with auto(upstream, script) as proxy:
         answer = httpx.post(

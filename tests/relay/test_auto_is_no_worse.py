@@ -14,7 +14,8 @@ from tests.support.auto import DELIVERED, PING, attempts, auto, calls_in, obeyin
 from tests.support.running import eventually, report
 from tests.support.stack import Stack, tokens
 from tests.support.witnessed import ask
-from toolglass.relay import keep_alive, plan
+from toolglass.relay import keep_alive
+from toolglass.upstream import state
 
 NATIVE = [("c", "ping", {"host": "db1"})]
 TOO_LONG = "the input length exceeds the context length"
@@ -22,12 +23,12 @@ TOO_LONG = "the input length exceeds the context length"
 
 def streamed_to(events, proxy, api, channel):
     """Adds each event that has data to `events` as it comes, since a comment keeps no agent waiting."""
-    protocol, framer = APIS[api], APIS[api].framer()
+    protocol, framer = APIS[api], APIS[api].framing.framer()
     url, asked = f"{proxy.url}/channel/{channel}{protocols.PATHS[api]}", protocols.request(api)
     asked |= {"stream": True, "model": f"{api} {channel}"}
     with httpx.stream("POST", url, json=asked, timeout=30, trust_env=False) as answer:
         for chunk in answer.iter_raw():
-            events += [event for event in framer.feed(chunk) if protocol.name_and_data(event)[1]]
+            events += [event for event in framer.feed(chunk) if any(protocol.framing.contents(event))]
     reply = protocol.read_reply(b"".join(events))
     return reply.content, [(one.name, one.arguments) for one in reply.calls]
 
@@ -47,7 +48,7 @@ def test_holding_a_call_is_never_silence(upstream):
             events, kind = [json.dumps(one).encode() + b"\n" for one in lines], "application/x-ndjson"
         else:
             written = ([], NATIVE) if channel == "auto" else (pieces, [])
-            events, kind = protocols.reply(api, *written, streamed=True), APIS[api].stream_type
+            events, kind = protocols.reply(api, *written, streamed=True), APIS[api].framing.content_type
 
         def paced():
             yield from events[: (half := (len(events) + 1) // 2)]
@@ -103,7 +104,7 @@ def test_a_lesson_holds_for_one_api(upstream):
 
 
 def test_a_lesson_is_tested_again_on_ollama_too(upstream, monkeypatch):
-    monkeypatch.setattr(plan, "_LESSON_S", 0)
+    monkeypatch.setattr(state, "REMEMBERED_S", 0)
     with auto(upstream, gating_chat) as proxy:
         assert calls_in(ask(proxy)) == calls_in(ask(proxy)) == DELIVERED
     assert [via for via, *_ in attempts()] == ["native", "text"] * 2

@@ -8,6 +8,7 @@ from tests.support import wire
 from tests.support.models import calling
 from tests.support.running import Serve, cli, record, report, sql
 from tests.support.suites import write_lines
+from toolglass.channels.incoming import Incoming
 from toolglass.config.sections import Guard
 from toolglass.episodes.guard import by_history, signals_of
 from toolglass.relay import guard
@@ -137,7 +138,7 @@ def test_a_harness_can_ask(guarded, upstream):
 async def test_traffic_continues_if_the_guard_fails_or_is_slow(monkeypatch, caplog, fault):
     monkeypatch.setattr(guard, "signals_of", fault)
     body = json.dumps(wire.request(*history(9, result=lambda n: "x" * 10**5))).encode()
-    await guard.enforce(Guard(), CHAT, body, [])
+    await guard.enforce(Guard(), Incoming(CHAT.path, CHAT, body, []))
     assert "went on unchecked" in caplog.text
 
 

@@ -195,12 +195,12 @@ def test_an_offer_to_upgrade_or_continue_does_not_lose_the_body(proxy, upstream,
     assert [(seen.body, len(seen.headers)) for seen in upstream.requests] == [(b"hello", 2)] * 3
 
 
-def test_an_http_1_0_client_gets_no_chunks_and_any_status_crosses(proxy, upstream):
+def test_an_http_1_0_client_gets_no_chunks_and_a_status_that_http_lacks_is_a_500(proxy, upstream):
     upstream.script = lambda peer, seen: peer.stream([b"one", b"two"], status=999)
     with proxy.connect() as connection, connection.makefile("rb") as reply:
         connection.sendall(b"GET /x HTTP/1.0\r\n\r\n")
         assert reply.read().endswith(b"\r\n\r\nonetwo")
-    assert proxy.client.get("/x").status_code == 999
+    assert proxy.client.get("/x").status_code == 500
 
 
 def test_connections_are_not_capped(proxy, upstream):

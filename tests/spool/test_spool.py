@@ -147,12 +147,6 @@ def test_a_file_whose_privacy_settings_are_damaged_is_recorded_without_text(sqli
     assert sql(sqlite_db, "SELECT lost FROM v_gaps") == [{"lost": 0}]
 
 
-def test_a_file_of_the_first_version_is_read(sqlite_db, folder):
-    path = spooled(folder, 2)
-    path.write_bytes(MAGIC + b"\1" + RECORD_MARK + path.read_bytes().partition(RECORD_MARK)[2])
-    assert (drain(sqlite_db, folder), list(folder.iterdir())) == (["valid_call"] * 2, [])
-
-
 def test_a_newer_spool_is_left_alone(sqlite_db, folder, caplog):
     path = spooled(folder, 1)
     readable = path.read_bytes()

@@ -9,7 +9,7 @@ import uvloop
 from toolglass.api.connect import migrated, record_spooled
 from toolglass.api.store import Store
 from toolglass.relay.app import Relay
-from toolglass.relay.server import listen, serving, url_of
+from toolglass.relay.http.server import listen, serving, url_of
 from toolglass.service.proxy import Proxy
 from toolglass.service.settings import service_settings
 from toolglass.spool.writer import open_spool

@@ -7,7 +7,7 @@ import pytest
 from tests.support import wire
 from tests.support.stack import tagged
 from toolglass.verdicts import classify
-from toolglass.witness.reading import RawOutput
+from toolglass.witness.reading import Tokens
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.stacks.revealing import logprob_pieces
 
@@ -115,7 +115,7 @@ def test_output_in_a_form_that_is_not_known_accuses_nobody():
 def test_half_characters_are_joined_and_special_tokens_spelled():
     halves = logprob_pieces([{"bytes": [0xC3]}, {"bytes": [0xA9]}, {"id": 9, "token": "", "bytes": []}])
     assert halves == [b"\xc3", b"\xa9", 9]
-    assert RawOutput([[9], "{}", [4], "é"], cut=False).text(["<tool_call>", "\ufffd"]) == "<tool_call>{}é"
+    assert Tokens([[9], "{}", [4], "é"], cut=False).text(["<tool_call>", "\ufffd"]) == "<tool_call>{}é"
 
 
 def test_a_stack_that_makes_a_call_of_a_quotation_is_to_blame():

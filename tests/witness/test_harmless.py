@@ -13,8 +13,9 @@ from tests.support.apis import EveryApi, every_way, got, post
 from tests.support.running import cli, eventually
 from tests.support.stack import Stack
 from tests.support.witnessed import CALL, SAID, ask, generations, llamacpp, ollama, stack, stored, with_tokens
-from toolglass.witness.asking import asking_for
-from toolglass.witness.reading import ReplyReader, output_of
+from toolglass.channels.incoming import Incoming
+from toolglass.witness.reading import TapReader, tokens_of
+from toolglass.witness.tapping import tapped_for
 from toolglass_adapters.protocols import PROTOCOLS
 from toolglass_adapters.stacks import STACKS
 
@@ -273,8 +274,9 @@ JUNK = st.recursive(
 def test_no_reply_makes_the_reader_raise(event):
     for known in STACKS:
         for protocol in (one for one in PROTOCOLS if one.name in known.taps):
-            asking = asking_for(known, protocol, protocols.request(protocol.name), [])
-            reader, data = ReplyReader(asking), json.dumps(event).encode()
-            kept = reader.whole(data)
-            reader.feed(data + b"\n" if protocol.event_per_line else b"data: %s\n\n" % data)
-            assert isinstance(output_of(reader.pieces, asking, protocol.read_reply(kept)).text(), str)
+            sent = Incoming(protocol.path, protocol, wire.as_bytes(protocols.request(protocol.name)), [])
+            tapped = tapped_for(known, protocol, sent)
+            for body in (json.dumps(event).encode(), protocol.framing.write(event) * 2):
+                reader, decoder = TapReader(tapped), protocol.decoder()
+                reader.read(decoder.parse_body(body), decoder)
+                assert isinstance(tokens_of(reader.pieces, tapped, decoder.reply()).text(), str)

@@ -11,7 +11,7 @@ from tests.support import wire
 from tests.support.running import eventually
 from tests.support.stack import tagged
 from tests.support.witnessed import CALL, SAID, ask, generations, llamacpp, ollama, stored, with_tokens
-from toolglass.relay.replay_queue import ReplayQueue, WaitingReplay
+from toolglass.upstream.replay_queue import ReplayQueue, WaitingReplay
 
 
 def replaying(message, said):

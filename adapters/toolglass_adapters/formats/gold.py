@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from toolglass_adapters.model.turn import Tool
-from toolglass_adapters.protocols.chat.reading import read_request
+from toolglass_adapters.protocols.chat.request import read_request
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 

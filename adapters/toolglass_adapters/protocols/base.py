@@ -1,26 +1,21 @@
 """What a protocol provides, and the readers that protocols share."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
 from zlib import crc32
 
 from toolglass_adapters.model.as_functions import CUSTOM_SCHEMA
 from toolglass_adapters.model.turn import Reply, Request, Tool
-from toolglass_adapters.protocols import sse
+from toolglass_adapters.protocols.decoding import Decoder
 from toolglass_adapters.protocols.editing import Editor
-from toolglass_adapters.protocols.restoring import FramedStream, NewRestorer
-from toolglass_adapters.protocols.writing import ReplyWriter
+from toolglass_adapters.protocols.encoding import Encoder
+from toolglass_adapters.protocols.framing import Framing
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps
-
-StreamPart: TypeAlias = Literal["start", "reasoning", "call", "end"] | None
-_LINE_END = re.compile(rb"\n")
 
 
 @dataclass(frozen=True, slots=True)
 class Protocol:
-    """One generation API: how to read it, edit its requests and restore its replies."""
+    """One generation API: how to read and edit its requests, and decode and encode its replies."""
 
     name: str
     path_suffix: str
@@ -29,29 +24,19 @@ class Protocol:
     end_markers: tuple[bytes, ...]
     """Bytes that tell a client that a stream is over."""
     read_request: Callable[[JsonObject], Request]
-    read_reply: Callable[[bytes], Reply]
+    editor: Callable[[JsonObject], Editor]
+    decoder: type[Decoder]
+    encoder: type[Encoder]
     error_body: Callable[[str, str], JsonObject]
     """Toolglass's own error, from a code and a message, in the shape that this protocol's clients read."""
-    editor: Callable[[JsonObject], Editor]
-    restore_whole: Callable[[JsonObject, NewRestorer], bool]
-    restore_stream: Callable[[NewRestorer], FramedStream]
-    writer: type[ReplyWriter]
-    part_of: Callable[[JsonObject], StreamPart]
-    """Whether an event opens a stream, has reasoning, starts a native call, or ends the reply."""
-    empty_event: Callable[[JsonObject], bytes]
-    """An event that says nothing, for the stream that began with the given one."""
     with_token_limit: Callable[[JsonObject, int], JsonObject]
     """A copy of a request that allows so many tokens."""
     with_seed: Callable[[JsonObject, int], JsonObject] = lambda body, seed: body | {"seed": seed}
     """A copy of a request that fixes its sampling."""
-    is_blank: Callable[[JsonObject], bool] = lambda _event: False
-    """Whether an event of a stream tells a client nothing."""
     as_chat_settings: Callable[[JsonObject], JsonObject] = lambda _body: {}
     """What a request says about reasoning, in the fields of Chat Completions."""
-    has_blocks: bool = False
-    """Whether a stream's text and calls are numbered blocks, so that none can overtake another."""
-    event_per_line: bool = False
-    """Whether its streams are one JSON object to a line, and not server-sent events."""
+    by_choice: Callable[[JsonObject], dict[int, JsonObject]] = lambda data: {0: data}
+    """Splits an event that may be about several choices."""
     logprobs_fields: Mapping[str, object] = field(default_factory=dict)
     """What a request needs to get log-probabilities with their alternatives. Empty if the API has none."""
     key_header: str | None = None
@@ -62,14 +47,15 @@ class Protocol:
     """Whether its messages and tools have the form of Chat Completions, in which stacks can be questioned."""
 
     @property
-    def stream_type(self) -> str:
-        return "application/x-ndjson" if self.event_per_line else "text/event-stream"
+    def path(self) -> str:
+        return self.base_path + self.path_suffix
 
-    def framer(self) -> sse.Framer:
-        return sse.Framer(_LINE_END, overlap=0) if self.event_per_line else sse.Framer()
+    @property
+    def framing(self) -> Framing:
+        return self.decoder.framing
 
-    def name_and_data(self, event: bytes) -> tuple[bytes, bytes]:
-        return (b"", event) if self.event_per_line else next(sse.events(event), (b"", b""))
+    def read_reply(self, body: bytes) -> Reply:
+        return self.decoder().read_body(body)
 
 
 def text_of(content: object) -> str:
@@ -120,24 +106,6 @@ def stop_strings(given: object) -> tuple[str, ...]:
 def is_json_format(given: object) -> bool:
     """Whether an object such as `response_format` asks for anything but free text."""
     return as_object(given).get("type") not in (None, "text")
-
-
-def error_in(body: JsonObject) -> str | None:
-    """The error that an object reports, in any of the shapes that stacks use."""
-    error = body.get("error")
-    if not error and "error" in (body.get("object"), body.get("type")):
-        error = body
-    if not error:
-        return None
-    if isinstance(error, str):
-        return error
-    return as_text(as_object(error).get("message")) or dumps(error).decode()
-
-
-def note_error(reply: Reply, body: JsonObject) -> None:
-    """The first error counts. Some stacks put its meaning in a code, beside a message that varies."""
-    if reply.error is None and (message := error_in(body)):
-        reply.error, reply.error_code = message, as_text((as_object(body.get("error")) or body).get("code"))
 
 
 def temperature_of(body: JsonObject) -> float | None:

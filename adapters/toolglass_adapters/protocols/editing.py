@@ -49,14 +49,16 @@ class Callers:
 
 
 class Editor(ABC):
-    """Edits a parsed body in place. The defaults fit a body with a list of role-and-content messages."""
+    """Edits a copy of a parsed body. The defaults fit a body with a list of role-and-content messages."""
 
     messages_key: ClassVar[str] = "messages"
     tool_keys: ClassVar[tuple[str, ...]] = ("tools", "tool_choice", "parallel_tool_calls")
     text_part: ClassVar[str] = "text"
 
     def __init__(self, body: JsonObject) -> None:
-        self.body = body
+        self.body = dict(body)
+        if isinstance(messages := body.get(self.messages_key), list):
+            self.body[self.messages_key] = [dict(one) if isinstance(one, dict) else one for one in messages]
 
     def check(self) -> None:
         """Raise RewriteError for what cannot be carried over."""

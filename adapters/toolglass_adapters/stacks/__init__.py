@@ -50,6 +50,11 @@ class KnownError:
     def name(self) -> str:
         return f"{self.stack.name}:{self.signature.name}"
 
+    @property
+    def is_about_the_context(self) -> bool:
+        """Whether it says that a prompt does not fit."""
+        return self.signature.name.endswith("context")
+
 
 KNOWN_ERRORS: dict[str, KnownError] = {}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from toolglass_adapters.model.turn import Reply, Request
-from toolglass_adapters.protocols.chat.reading import FAILED_FINISHES, FINISHES
+from toolglass_adapters.protocols.chat.decoding import FAILED_FINISHES, FINISHES
 from toolglass_adapters.stacks.revealing import Prompt
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 

@@ -4,6 +4,8 @@ from typing import TypeAlias
 
 Headers: TypeAlias = list[tuple[str, str]]
 
+DESCRIBE_BODY = ("content-length", "content-encoding", "content-md5", "content-digest", "digest", "etag")
+
 
 def header(headers: Headers, name: str) -> str | None:
     """The first value of a header."""

@@ -2,13 +2,14 @@
 
 import json
 import math
-import re
 from typing import Any, NoReturn, TypeAlias
 
 import orjson
 
 JsonObject: TypeAlias = dict[str, Any]
-_HUGE_INTEGER = re.compile(r"[0-9]{19}")
+_AS_SHAPES = bytes(48 if 48 <= byte <= 57 else 32 if byte in b":,[- \t\r\n" else 46 for byte in range(256))
+"""Turns a digit into `0`, what can come before a number into a space, and all else into a dot."""
+_HUGE_INTEGER = b" " + b"0" * 19
 MAX_DEPTH = 256
 """Whatever has been read can then be walked and written again, on any version of Python."""
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
@@ -43,11 +44,8 @@ def _within_depth(value: Any) -> Any:
     return value
 
 
-def loads_exact(text: str) -> Any:
-    """Parses JSON exactly.
-
-    Slower than `loads`, but keeps integers of any size, which orjson turns into floats.
-    """
+def _loads_slowly(text: str) -> Any:
+    """Keeps integers of any size, which orjson turns into floats."""
     try:
         return _within_depth(json.loads(text, parse_constant=_refuse, parse_float=_finite))
     except RecursionError:
@@ -56,15 +54,21 @@ def loads_exact(text: str) -> Any:
         raise TooDeepError(TOO_DEEP) from None
 
 
+def _may_have_a_huge_integer(data: bytes | str) -> bool:
+    """A regular expression would take longer than the parsing."""
+    spelled = data if isinstance(data, bytes) else data.encode(errors="replace")
+    return _HUGE_INTEGER in b" " + spelled.translate(_AS_SHAPES)
+
+
 def loads(data: bytes | str) -> Any:
-    """Parse JSON, or raise ValueError. Text, which is how a call's arguments come, is read exactly."""
-    if isinstance(data, bytes) or not _HUGE_INTEGER.search(data):
+    """Parses JSON, with every digit of its integers, or raises ValueError."""
+    if not _may_have_a_huge_integer(data):
         try:
             value = orjson.loads(data)
             return value if len(data) <= 2 * MAX_DEPTH else _within_depth(value)
         except orjson.JSONDecodeError:  # it also refuses lone surrogates, which are legal
             pass
-    return loads_exact(data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data)
+    return _loads_slowly(data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data)
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:

@@ -82,7 +82,7 @@ def record_spooled(settings: Settings, wait_s: float) -> None:
     from toolglass.recorder.drain import Recorder
     from toolglass.recorder.stack_lookup import VersionedJudge
 
-    judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
+    judge = VersionedJudge(settings)
     deadline = time.monotonic() + wait_s
     with (
         Database(locate(settings.db)) as database,

@@ -11,7 +11,8 @@ from toolglass.util import clock, parsing
 from toolglass.verdicts import Verdict
 from toolglass_adapters import stacks
 from toolglass_adapters.model.exchange import Exchange
-from toolglass_adapters.protocols import CHAT, PROTOCOLS, Protocol, sse
+from toolglass_adapters.protocols import CHAT, PROTOCOLS, Protocol
+from toolglass_adapters.protocols.framing import SSE
 from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object
 
 _BY_NAME = {protocol.name: protocol for protocol in PROTOCOLS}
@@ -44,7 +45,7 @@ def _as_stream(chunks: Sequence[object]) -> bytes:
         raise ToolglassError(Option("response"), ": a stream is a list of objects, or of bytes")
     if any("done" in event for event in events):  # Ollama's own API
         return b"".join(dumps(event) + b"\n" for event in events)
-    return b"".join(sse.encode(event) for event in events)
+    return b"".join(SSE.write(event) for event in events)
 
 
 def _is_a_reply(body: bytes) -> bool:

@@ -1,175 +1,203 @@
-"""Passes on the part of a reply that no check can change, and holds the rest until it has been checked."""
+"""Passes on the events of a reply that nothing can change any more, and holds the others in their order.
 
-from collections.abc import Sequence
+Events are held whole, so a reply that turns out to need no change keeps its bytes.
+"""
 
-from toolglass.channels.restore import CallRestorer, with_fresh_ids
-from toolglass_adapters.model.turn import Call, Reply, Request
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from toolglass.channels.restore import Restorer, with_fresh_ids
+from toolglass_adapters.model.as_functions import function_arguments
+from toolglass_adapters.model.events import ENDINGS, Event, EventKind
+from toolglass_adapters.model.turn import CUT, Call, Reply
 from toolglass_adapters.protocols import Protocol
-from toolglass_adapters.protocols.base import error_in
-from toolglass_adapters.protocols.restoring import NewRestorer, Restorer
-from toolglass_adapters.protocols.writing import ReplyWriter
-from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object
+from toolglass_adapters.protocols.decoding import Decoder
+from toolglass_adapters.protocols.encoding import Encoder
+from toolglass_adapters.wire.jsonio import dumps
+
+Holding: TypeAlias = Literal["text", "calls", "all"]
+"""Only text that may be a call; native calls and the ending too, until `release`; or everything."""
+_OPENINGS: frozenset[EventKind] = frozenset({"start", "empty"})
+_BEFORE_TEXT = _OPENINGS | {"reasoning", "opaque"}
 
 
-class _Decidable:
-    """A restorer whose ending can be replaced."""
+class Hold:
+    """Follows one choice of one reply, whose events `decoder` has read."""
 
-    def __init__(self, restorer: Restorer) -> None:
-        self._restorer, self.passed = restorer, list[str]()
-        self.decided: Reply | None = None
-        self.held_size = 0
+    def __init__(self, decoder: Decoder, encoder: Encoder, restorer: Restorer, holding: Holding) -> None:
+        self._decoder, self.encoder, self._restorer, self._holding = decoder, encoder, restorer, holding
+        self._stops_at = ENDINGS if holding == "text" else ENDINGS | {"call"}
+        self._held: list[Event] = []
+        self._ending: Event | None = None
+        self._cleared = ""
+        """Text that the restorer has let go, and that has yet to be passed on."""
+        self._passed: list[str] = []
+        self._has_begun = self._is_released = False
+        self._is_committed = holding == "text"
+        """Until then the opening events wait too, so that another reply can still take this one's place."""
+        self.is_changed = False
 
-    def feed(self, text: str) -> str:
-        if passed := self._restorer.feed(text):
-            self.passed.append(passed)
-        self.held_size += len(text) - len(passed)
-        return passed
+    def feed(self, events: Sequence[Event]) -> bytes:
+        """What can be passed on now."""
+        if self._is_released:
+            return b"".join(map(self.encoder.write, events))
+        for event in events:
+            if not self._has_begun and event.data:
+                self._has_begun = True
+                self.encoder.follow(event.data)
+            self._held.append(event)
+            if self._ending is None:
+                self._follow(event)
+        if self._ending and self._holding == "text":
+            return self.release()
+        return b"" if self._holding == "all" else self._pass_on()
 
-    def before_a_call(self) -> str:
-        if passed := self._restorer.before_a_call():
-            self.passed.append(passed)
-        self.held_size -= len(passed)
-        return passed
+    def _follow(self, event: Event) -> None:
+        if event.text and event.kind != "whole":
+            self._cleared += self._restorer.feed(event.text)
+        if event.kind == "call":
+            self._cleared += self._restorer.before_a_call()
+        elif event.kind in ENDINGS:
+            self._ending = event
 
-    def abandon(self) -> str:
-        return self._restorer.abandon()
+    def _take(self, count: int) -> list[Event]:
+        taken, self._held = self._held[:count], self._held[count:]
+        return taken
+
+    def _pass_on(self) -> bytes:
+        """The longest run of events whose text is cleared. Edges of blocks go only with what follows them."""
+        count = size = 0
+        for position, event in enumerate(self._held, 1):
+            if event.kind in self._stops_at or self.is_changed:
+                break
+            if not self._cleared.startswith(event.text, size):
+                self.is_changed = not event.text.startswith(self._cleared[size:])
+                break
+            size += len(event.text)
+            if event.text or event.kind == "reasoning" or (self._is_committed and event.kind != "text_edge"):
+                count, self._is_committed = position, True
+        if size:
+            self._passed.append(self._cleared[:size])
+            self._cleared = self._cleared[size:]
+        passed = b"".join(map(self.encoder.write, self._take(count)))
+        if not self.is_changed:
+            return passed
+        stops = (position for position, event in enumerate(self._held) if event.kind in self._stops_at)
+        text, self._cleared, self._is_committed = self._cleared, "", True
+        return passed + self._with_text(self._take(next(stops, len(self._held))), text)
+
+    def _with_text(self, events: Sequence[Event], text: str) -> bytes:
+        """Events with another text in the place of their own."""
+        place = next((at for at, event in enumerate(events) if event.kind not in _BEFORE_TEXT), len(events))
+        self._passed.append(text)
+        written = b"".join(map(self.encoder.write, events[:place])) + (
+            self.encoder.text(text) if text else b""
+        )
+        return written + b"".join(map(self.encoder.without_text, events[place:]))
+
+    def keep_alive(self, *, is_waiting: bool) -> bytes:
+        """An empty event, if anything is being held, or the harness `is_waiting` for another reply."""
+        if self._is_released or not (self._has_begun and (is_waiting or self._held or self.is_changed)):
+            return b""
+        count = next(
+            (at for at, event in enumerate(self._held) if event.kind not in _OPENINGS), len(self._held)
+        )
+        self._is_committed = True
+        return b"".join(map(self.encoder.write, self._take(count))) + self.encoder.keep_alive()
+
+    @cached_property
+    def _rest(self) -> tuple[str, list[Call]]:
+        """The text that is left to pass on, and the calls that were in it."""
+        if self._ending is None or self._ending.kind == "failure":
+            return self._cleared + self._restorer.abandon(), []
+        reply, whole = self._decoder.reply(), self._ending.text if self._ending.kind == "whole" else ""
+        text, calls = self._restorer.finish(whole, reply.reasoning, reply.calls, cut=reply.finish in CUT)
+        return self._cleared + text, calls
+
+    @cached_property
+    def restored(self) -> Reply:
+        """The reply that `release` completes. Ask only once all of it has come."""
+        reply, (text, calls) = self._decoder.reply(), self._rest
+        native = map(function_arguments, reply.calls_to_run)
+        return replace(reply, content="".join(self._passed) + text, calls=[*native, *calls])
+
+    def release(self) -> bytes:
+        """All that is held, with any calls restored. Nothing is held after this."""
+        if self._is_released:
+            return b""
+        self._is_released, ending, (text, calls) = True, self._ending, self._rest
+        events = self._take(
+            next((at for at, event in enumerate(self._held) if event is ending), len(self._held))
+        )
+        last = self._take(1)
+        self.is_changed |= bool(calls) or text != "".join([event.text for event in events + last])
+        if not self.is_changed:
+            return self.feed(events + last + self._held)
+        if ending and ending.kind == "whole":
+            self.encoder.amend(ending.data, text, calls)
+            return dumps(ending.data)
+        if ending and ending.kind != "failure":
+            return (
+                self._with_text(events, text)
+                + self.encoder.finish_with(ending, calls)
+                + self.feed(self._held)
+            )
+        # What broke off may end in part of an event, after which nothing can be written.
+        written = self.encoder.text(text) if text and not any(event.text for event in events + last) else b""
+        return written + self._with_text(events + last, "" if written else text) + self.feed(self._held)
 
     def rest_of(self, content: str) -> str | None:
         """What a text adds to what has been passed on. None if it says something else."""
-        passed = "".join(self.passed).lstrip()
-        content = content.lstrip() if self.passed else content
+        if not (passed := "".join(self._passed)):
+            return content
+        passed, content = passed.lstrip(), content.lstrip()
         return content[len(passed) :] if content.startswith(passed.rstrip()) else None
 
-    def finish(
-        self, text: str, reasoning: str, native: Sequence[Call], *, cut: bool
-    ) -> tuple[str, list[Call]]:
-        self.held_size = 0
-        if self.decided is None:
-            return self._restorer.finish(text, reasoning, native, cut=cut)
-        return self.rest_of(self.decided.content) or "", with_fresh_ids(self.decided.calls)
+    def end_with(self, reply: Reply) -> bytes:
+        """In place of what is held: a reply's calls, and its text if that goes on from what has passed."""
+        written = self.encoder.text(text) if (text := self.rest_of(reply.content)) else b""
+        return written + self.encoder.finish(replace(reply, calls=with_fresh_ids(reply.calls)))
 
 
-def _decided(reply: Reply) -> _Decidable:
-    restorer = _Decidable(CallRestorer(Request(), takes_calls=False))
-    restorer.decided = reply
-    return restorer
+class HoldPerChoice:
+    """For a reply with several choices, each of which is restored as if it were a reply of its own."""
 
-
-def written_whole(protocol: Protocol, writer: ReplyWriter, reply: Reply) -> bytes:
-    body = writer.whole(reply)
-    protocol.restore_whole(body, lambda: _decided(reply))
-    return dumps(body)
-
-
-def written_as_stream(protocol: Protocol, writer: ReplyWriter, reply: Reply) -> bytes:
-    events = writer.start() + (writer.reasoning(reply.reasoning) if reply.reasoning else b"")
-    stream = protocol.restore_stream(lambda: _decided(reply))
-    return stream.feed(events + writer.end(reply)) + stream.close()
-
-
-def _parsed(protocol: Protocol, event: bytes) -> JsonObject:
-    return load_object(protocol.name_and_data(event)[1]) or {}
-
-
-class RestoredStream:
-    """Passes a stream on, and holds only the text that may be a call."""
-
-    def __init__(self, protocol: Protocol, new_restorer: NewRestorer) -> None:
-        self._protocol, self._new_restorer, self._restorers = protocol, new_restorer, list[_Decidable]()
-        self._stream, self._framer = protocol.restore_stream(self._followed), protocol.framer()
-        self._first: JsonObject = {}
-
-    def _followed(self) -> Restorer:
-        self._restorers.append(_Decidable(self._new_restorer()))
-        return self._restorers[-1]
-
-    def feed(self, data: bytes) -> bytes:
-        if not self._first:
-            events = (_parsed(self._protocol, raw) for raw in self._framer.feed(data))
-            self._first = next(filter(None, events), {})
-        return self._stream.feed(data)
-
-    def keep_alive(self) -> bytes:
-        """An empty event, if anything is being held."""
-        is_holding = any(one.held_size for one in self._restorers)
-        return self._stream.insert(self._protocol.empty_event(self._first)) if is_holding else b""
-
-    def close(self) -> bytes:
-        return self._stream.close()
-
-
-class HeldStream:
-    """Passes reasoning and prose on, and holds calls, errors and the finish.
-
-    Until it has passed any, it holds the opening events too, so that another reply can still take its place.
-    """
-
-    def __init__(self, protocol: Protocol, new_restorer: NewRestorer, *, holds_all: bool = False) -> None:
-        self._protocol, self._framer, self._restorer = protocol, protocol.framer(), _Decidable(new_restorer())
-        self._stream = protocol.restore_stream(lambda: self._restorer)
-        self._opening, self._held = bytearray(), bytearray()
-        self._holds_all, self._has_reasoned, self._is_released = holds_all, False, False
-        self._first: JsonObject = {}
-        self._is_kept_alive = False
+    def __init__(self, protocol: Protocol, new_hold: Callable[[Decoder, int], Hold]) -> None:
+        self._protocol, self._new_hold = protocol, new_hold
+        self._choices: dict[int, tuple[Decoder, Hold]] = {}
 
     @property
-    def has_spoken(self) -> bool:
-        return self._has_reasoned or self._is_kept_alive or bool(self._restorer.passed)
+    def is_changed(self) -> bool:
+        return any(hold.is_changed for _, hold in self._choices.values())
 
-    def _holds(self, raw: bytes) -> bool:
-        if self._holds_all and self._held:
-            return True
-        name, data = self._protocol.name_and_data(raw)
-        event = load_object(data) or {}
-        is_over = data == b"[DONE]" or name == b"error" or error_in(event)
-        part = "end" if is_over else self._protocol.part_of(event)
-        self._first = self._first or event
-        if self._holds_all:
-            return bool(event) and part != "start"
-        self._has_reasoned |= part == "reasoning"
-        keeps_its_place = part == "call" and (
-            self._protocol.has_blocks or self._protocol.read_reply(raw).content
-        )
-        self._holds_all = part == "end" or bool(keeps_its_place)
-        return part in ("call", "end")
+    def _feed_one(self, index: int, event: Event) -> bytes:
+        if index not in self._choices:
+            decoder = self._protocol.decoder(index)
+            self._choices[index] = decoder, self._new_hold(decoder, index)
+        decoder, hold = self._choices[index]
+        return hold.feed([decoder.read(event)])
 
-    def feed(self, data: bytes) -> bytes:
-        """What can be passed on now."""
-        if self._is_released:
-            return self._stream.feed(data)
-        for raw in self._framer.feed(data):
-            if self._holds(raw):
-                self._held += raw
-            else:
-                self._opening += self._stream.feed(raw)
-        passed = bytes(self._opening) if self.has_spoken else b""
-        del self._opening[: len(passed)]
-        return passed
+    def _route(self, event: Event) -> bytes:
+        parts, framing = self._protocol.by_choice(event.data), self._protocol.framing
+        if event.kind == "whole":  # each amends the same body, so the last that does has it all
+            amended = [self._feed_one(index, replace(event)) for index in range(len(parts))]
+            return next((body for body in reversed(amended) if body != event.raw), event.raw)
+        if len(parts) == 1:
+            return self._feed_one(next(iter(parts)), event)
+        if parts:
+            return b"".join(
+                self._feed_one(at, Event(framing.write(data), data)) for at, data in parts.items()
+            )
+        ended = [Event(b"", {}, kind=event.kind)] if event.kind in ENDINGS else []
+        return b"".join(hold.feed(ended) for _, hold in self._choices.values()) + event.raw
+
+    def feed(self, events: Sequence[Event]) -> bytes:
+        return b"".join(map(self._route, events))
 
     def keep_alive(self, *, is_waiting: bool) -> bytes:
-        """An empty event, if anything is being held, or the harness `is_waiting` for another attempt."""
-        if not (self._first and (is_waiting or self._opening or self._held or self._restorer.held_size)):
-            return b""
-        opening, self._opening, self._is_kept_alive = bytes(self._opening), bytearray(), True
-        return opening + self._stream.insert(self._protocol.empty_event(self._first))
+        return b"".join(hold.keep_alive(is_waiting=is_waiting) for _, hold in self._choices.values())
 
     def release(self) -> bytes:
-        """All that is held, as the stack sent it. Nothing more is held after this."""
-        held, self._is_released = bytes(self._held) + self._framer.rest(), True
-        opening, self._opening, self._held = bytes(self._opening), bytearray(), bytearray()
-        return opening + self._stream.feed(held)
-
-    def close(self) -> bytes:
-        return self.release() + self._stream.close()
-
-    def agrees_with(self, reply: Reply) -> bool:
-        """Whether a reply's text starts with what has been passed on."""
-        return self._restorer.rest_of(reply.content) is not None
-
-    def end_with(self, reply: Reply, writer: ReplyWriter) -> bytes:
-        """Another ending: the reply's calls, and its text as far as that goes on from what was passed."""
-        self._restorer.decided = reply
-        return self._stream.feed(writer.end(reply)) + self._stream.close()
-
-    def end_in_error(self, body: JsonObject, writer: ReplyWriter) -> bytes:
-        return self._stream.feed(writer.error(body)) + self._stream.close()
+        return b"".join(hold.release() for _, hold in self._choices.values())

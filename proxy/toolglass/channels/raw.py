@@ -25,10 +25,6 @@ class ChatRequest(NamedTuple):
     protocol: Protocol
     body: JsonObject
 
-    @property
-    def path(self) -> str:
-        return self.protocol.base_path + self.protocol.path_suffix
-
 
 def _refusal(body: JsonObject, request: Request) -> str | None:
     if any(message.media for message in request.messages):
@@ -66,7 +62,7 @@ def _translated(protocol: Protocol, body: JsonObject, request: Request) -> JsonO
 
 
 def as_chat_request(protocol: Protocol, body: JsonObject, request: Request) -> ChatRequest:
-    """It may edit `body`. Raises RewriteError for what a completion cannot carry."""
+    """Raises RewriteError for what a completion cannot carry."""
     if why := _refusal(body, request):
         raise RewriteError(why)
     if protocol.chat_shaped and not any(tool.freeform for tool in request.tools.values()):
@@ -75,6 +71,8 @@ def as_chat_request(protocol: Protocol, body: JsonObject, request: Request) -> C
         chat = ChatRequest(CHAT, _translated(protocol, body, request))
     # With no grammar to enforce it, it can only be asked for.
     if request.choice != "none" and (instruction := hint.instruction(request)):
-        chat.body.pop("tool_choice", None)
-        chat.protocol.editor(chat.body).add_instruction(instruction)
+        editor = chat.protocol.editor(chat.body)
+        editor.body.pop("tool_choice", None)
+        editor.add_instruction(instruction)
+        return chat._replace(body=editor.body)
     return chat

@@ -8,6 +8,7 @@ import json
 import re
 import secrets
 import string
+import typing
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -19,7 +20,6 @@ from toolglass_adapters.dialects import Scanner, read_text
 from toolglass_adapters.dialects.cursor import Cursor
 from toolglass_adapters.dialects.scan import NO_WORDS_YET, without_spans
 from toolglass_adapters.model.turn import Call, Request
-from toolglass_adapters.protocols.restoring import Restorer
 
 _ALWAYS_RESCAN = 512
 _ANSWER_OPENS = rf'\s*+\{{\s*+"{ANSWER_KEY}"\s*+:\s*+"'
@@ -29,6 +29,27 @@ _STRING_PIECE = re.compile(
     r'([^"\\]+)|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])|(\\)'
 )
 _MAYBE_INCOMPLETE = re.compile(r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9a-fA-F]{0,3})?)?\Z")
+
+
+class Restorer(typing.Protocol):
+    """Follows the text of one choice. All that it returns, in order, is the content for the harness."""
+
+    def feed(self, text: str) -> str:
+        """The text that can be passed on now."""
+
+    def before_a_call(self) -> str:
+        """A native call comes next. Gives what was held, unless that can still be a call."""
+
+    def finish(
+        self, text: str, reasoning: str, native: Sequence[Call], *, cut: bool
+    ) -> tuple[str, list[Call]]:
+        """The rest of the text, and the calls that were taken out of it, each with a fresh id.
+
+        `text` is all of a whole reply, and nothing in a stream.
+        """
+
+    def abandon(self) -> str:
+        """The reply failed, so whatever was held back stays text."""
 
 
 def _fresh_id() -> str:
@@ -86,7 +107,12 @@ class CallRestorer:
 
     def before_a_call(self) -> str:
         """Beside a native call, text with words in it makes none."""
-        return self.abandon() if self._text[self._scanner.answer_start : self._passed].strip() else ""
+        if self._text[self._scanner.answer_start : self._passed].strip():
+            return self.abandon()
+        if not (self._takes_calls and (held := self._text[self._passed :]).isspace()):
+            return ""
+        self._passed = len(self._text)
+        return held
 
     def abandon(self) -> str:
         held = self._text[self._passed :] if self._takes_calls else ""

@@ -1,39 +1,28 @@
 """Applies a channel to a request."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 from toolglass.channels import hint
 from toolglass.channels.constraint import reply_schema
 from toolglass.channels.definition import Channel, Trait
+from toolglass.channels.incoming import Incoming
 from toolglass.channels.raw import ChatRequest, as_chat_request
-from toolglass.channels.restore import AnswerRestorer, CallRestorer
+from toolglass.channels.restore import AnswerRestorer, CallRestorer, Restorer
 from toolglass_adapters.model.as_functions import function_tools
 from toolglass_adapters.model.turn import Request
-from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.editing import Editor, RewriteError
-from toolglass_adapters.protocols.restoring import NewRestorer
-from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads_exact
 
 
 @dataclass(frozen=True, slots=True)
 class Rewrite:
-    body: bytes | None = None
-    """None when the request goes as it came."""
-    new_restorer: NewRestorer | None = None
+    sent: Incoming
+    """The request to send, which is the harness's own unless the channel edits it."""
+    new_restorer: Callable[[], Restorer] | None = None
     traits: list[str] = field(default_factory=list)
     to_render: ChatRequest | None = None
     """On `raw`, the request whose prompt is completed in its place."""
-
-
-def parsed_request(body: bytes) -> JsonObject:
-    try:
-        found = loads_exact(body.decode("utf-8-sig"))
-    except ValueError as error:
-        raise RewriteError(f"its body is not JSON ({error})") from error
-    if not isinstance(found, dict):
-        raise RewriteError("its body is not a JSON object")
-    return found
 
 
 def _edit(channel: Channel, editor: Editor, request: Request) -> None:
@@ -50,7 +39,7 @@ def _edit(channel: Channel, editor: Editor, request: Request) -> None:
     editor.body.update(channel.set)
 
 
-def _restorer(channel: Channel, request: Request) -> NewRestorer | None:
+def _restorer(channel: Channel, request: Request) -> Callable[[], Restorer] | None:
     # Where no call is allowed, nothing need be held.
     takes_calls = request.choice != "none" and not request.format_field
     taught = hint.BARE_JSON if channel.lists_tools and channel.call_format == "json" else ()
@@ -60,18 +49,20 @@ def _restorer(channel: Channel, request: Request) -> NewRestorer | None:
     return (lambda: AnswerRestorer(calls())) if channel.constraint else calls
 
 
-def rewrite_for(channel: Channel, protocol: Protocol, body: bytes) -> Rewrite:
+def rewrite_for(channel: Channel, incoming: Incoming) -> Rewrite:
     """What a channel makes of a request.
 
     Raises RewriteError rather than let a request go upstream under a channel that was not applied.
     """
-    parsed = parsed_request(body)
-    request, editor = protocol.read_request(parsed), protocol.editor(parsed)
+    if (protocol := incoming.protocol) is None or not (channel.rewrites or channel.restore):
+        return Rewrite(incoming)
+    if incoming.problem:
+        raise RewriteError(incoming.problem)
+    request, editor = incoming.request, protocol.editor(incoming.parsed)
     editor.check()
     if channel.is_raw and request.tools:
-        return Rewrite(
-            None, _restorer(channel, request), channel.traits, as_chat_request(protocol, parsed, request)
-        )
+        chat = as_chat_request(protocol, incoming.parsed, request)
+        return Rewrite(incoming, _restorer(channel, request), channel.traits, chat)
     has_history = any(message.calls or message.role == "tool" for message in request.messages)
     if request.tools:
         rewrites, traits = channel.rewrites, channel.traits
@@ -80,4 +71,6 @@ def rewrite_for(channel: Channel, protocol: Protocol, body: bytes) -> Rewrite:
         traits = [Trait.DROPS_TOOLS.value] if rewrites and channel.drops_tools else []
     if rewrites:
         _edit(channel, editor, request)
-    return Rewrite(dumps(parsed) if rewrites else None, _restorer(channel, request), traits)
+    return Rewrite(
+        incoming.with_body(editor.body) if rewrites else incoming, _restorer(channel, request), traits
+    )

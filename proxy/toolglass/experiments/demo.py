@@ -6,8 +6,8 @@ from pathlib import Path
 
 from toolglass.config.settings import Settings, Upstream
 from toolglass.experiments.client.local_relay import local_relay
-from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend
-from toolglass.relay.server import listen, serving, url_of
+from toolglass.relay.http.downstream import AsgiMessage, AsgiReceive, AsgiSend
+from toolglass.relay.http.server import listen, serving, url_of
 from toolglass.store.db.database import Database
 from toolglass_adapters import stacks
 from toolglass_adapters.formats.captures import read_capture

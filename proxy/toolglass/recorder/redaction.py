@@ -10,7 +10,7 @@ from typing import Any
 
 from toolglass.recorder.secret_rules import SecretFinder
 from toolglass_adapters import stacks
-from toolglass_adapters.wire.jsonio import dumps, loads_exact
+from toolglass_adapters.wire.jsonio import dumps, loads
 
 MARK = "[redacted]"
 _MOST_REMEMBERED, _MOST_BYTES_HELD = 100_000, 2**24
@@ -73,7 +73,7 @@ def _without_spellings(documents: list[Any], changed: bool, tainted: bool) -> bo
 
 def _parsed(text: str) -> Any:
     try:
-        return value if isinstance(value := loads_exact(text), dict | list) else None
+        return value if isinstance(value := loads(text), dict | list) else None
     except ValueError:
         return None
 

@@ -6,14 +6,15 @@ from typing import Self
 from toolglass.config.settings import Settings
 from toolglass.relay.access import Hosts
 from toolglass.relay.context import RelayContext
-from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend, Downstream
+from toolglass.relay.http.downstream import AsgiMessage, AsgiReceive, AsgiSend, Downstream
 from toolglass.relay.recording import Recording
 from toolglass.relay.routing import Channels, Router
 from toolglass.relay.transfer import Transfer
-from toolglass.relay.upstream import UpstreamPool
-from toolglass.relay.witness import Pace, Witness
+from toolglass.relay.upstreams import Upstreams
+from toolglass.relay.witness import Witness, WitnessWaits
 from toolglass.spool.lessons import LessonFiles
 from toolglass.spool.writer import Spool
+from toolglass.upstream.state import UpstreamState
 
 _ROTATE_EVERY_S = 2
 
@@ -21,18 +22,19 @@ _ROTATE_EVERY_S = 2
 class Relay:
     """The relay's ASGI app. Use as an async context manager, around the server that runs it."""
 
-    def __init__(self, settings: Settings, spool: Spool, pace: Pace | None = None) -> None:
-        self._settings, self._spool, self._pace = settings, spool, pace or Pace()
-
-        self._router = Router(settings.named_upstreams(), default_is_named=settings.upstream is not None)
+    def __init__(self, settings: Settings, spool: Spool, waits: WitnessWaits | None = None) -> None:
+        self._settings, self._spool, self._waits = settings, spool, waits or WitnessWaits()
+        self._router = Router(settings)
+        self.upstreams = Upstreams(
+            settings, {route: UpstreamState() for route in self._router.routes.values()}
+        )
 
     async def __aenter__(self) -> Self:
         settings = self._settings
-        routes = self._router.routes.values()
-        pool = UpstreamPool(settings, routes)
-        self.witness = Witness(settings, self._spool, pool, routes, self._pace)
+        await self.upstreams.__aenter__()
+        self.witness = Witness(settings, self._spool, self.upstreams, self._waits)
         self._shared = RelayContext(
-            pool,
+            self.upstreams,
             self._router,
             Channels(settings),
             int(settings.max_body_mb * 2**20),
@@ -52,7 +54,7 @@ class Relay:
         self._rotating.cancel()
         self._shared.lessons.close()
         self._spool.close()
-        await self._shared.upstreams.close()
+        await self.upstreams.__aexit__()
 
     async def _rotate(self) -> None:
         """Starts a new spool file every few seconds.

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from toolglass.config.sections import Guard, Wrapped
 from toolglass.relay.access import Hosts
 from toolglass.relay.routing import Channels, Router
-from toolglass.relay.upstream import UpstreamPool
+from toolglass.relay.upstreams import Upstreams
 from toolglass.relay.witness import Witness
 from toolglass.spool.lessons import LessonFiles
 
 
 @dataclass(frozen=True, slots=True)
 class RelayContext:
-    upstreams: UpstreamPool
+    upstreams: Upstreams
     router: Router
     channels: Channels
     max_body: int

@@ -1,131 +1,147 @@
-"""The one reply that the harness gets on `auto`, whichever attempts it comes from."""
+"""The one reply that the harness gets, whichever sendings it comes from.
 
-from collections.abc import Callable
+What has been streamed is never repeated or contradicted, and the record is written before the reply ends.
+"""
 
+from dataclasses import replace
+
+from toolglass.channels.holding import Hold
+from toolglass.channels.restore import with_fresh_ids
 from toolglass.relay import headers
-from toolglass.relay.attempt import Attempt
-from toolglass.relay.downstream import Downstream
-from toolglass.relay.forwarding import AnyReply
+from toolglass.relay.http.downstream import Downstream
 from toolglass.relay.keep_alive import KeepAlive
 from toolglass.relay.recording import DELIVERED
 from toolglass.relay.refusals import RelayError, broken_reply
-from toolglass_adapters.model.as_functions import function_arguments
+from toolglass.relay.sending import Sending
+from toolglass.relay.sources.answer import Answer
+from toolglass.repair.steps import Attempt
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.protocols import Protocol
-from toolglass_adapters.protocols.writing import ReplyWriter
 from toolglass_adapters.wire.jsonio import as_text
 
 
 class Delivery:
-    """What has been streamed is never repeated or contradicted. The last attempt's record has all of it."""
-
-    def __init__(
-        self,
-        downstream: Downstream,
-        protocol: Protocol,
-        writer: Callable[[str], ReplyWriter],
-        address: str,
-        limit: int,
-    ) -> None:
-        self._downstream, self._protocol, self._new_writer = downstream, protocol, writer
-        self._address, self._limit, self._sent = address, limit, bytearray()
-        self.speaking: Attempt | None = None
-        """The attempt whose stream the harness has begun to get."""
-        self._receiving: Attempt | None = None
+    def __init__(self, downstream: Downstream, protocol: Protocol, address: str) -> None:
+        self._downstream, self._protocol, self._address = downstream, protocol, address
+        self._sent, self._recorded = bytearray(), 0
+        self.committed: Sending | None = None
+        """The sending whose reply the harness has begun to get."""
+        self._receiving: Sending | None = None
         self._keep_alive: KeepAlive | None = None
 
+    async def _commit(self, sending: Sending, answer: Answer) -> None:
+        self.committed = sending
+        sent = headers.for_new_body(answer.headers) if answer.is_stream else answer.headers
+        await self._downstream.start_reply(answer.status, sent)
+
     async def _beat(self) -> None:
-        attempt = self.speaking or self._receiving
-        stream = attempt.stream if attempt else None
-        if attempt and stream and (event := stream.keep_alive(is_waiting=attempt is not self._receiving)):
-            await self._pass_on(attempt, event)
+        sending = self.committed or self._receiving
+        if not (sending and sending.hold and sending.answer):
+            return
+        if event := sending.hold.keep_alive(is_waiting=sending is not self._receiving):
+            if self.committed is None:
+                await self._commit(sending, sending.answer)
+            self._sent += event
+            await self._downstream.send_more(event)
 
     def await_another(self) -> None:
-        """The attempt that has been received will not do."""
+        """The reply that has been received will not do."""
         self._receiving = None
 
     def stop_keeping_alive(self) -> None:
         if self._keep_alive:
             self._keep_alive.stop()
 
-    async def _pass_on(self, attempt: Attempt, data: bytes) -> None:
-        if self.speaking is None:
-            self.speaking, sent = attempt, headers.for_new_body(attempt.headers)
-            await self._downstream.start_reply(attempt.status, sent, body_is_ready=False)
-        self._sent += data
-        await self._downstream.send_more(data)
+    def record(self, last: Sending) -> None:
+        """The last sending's record has all that the harness got, where that is not the stack's reply."""
+        if self._recorded or self._sent != last.received:
+            last.recording.add(DELIVERED, bytes(self._sent[self._recorded :]))
+            self._recorded = len(self._sent)
 
-    async def receive(self, attempt: Attempt, answer: AnyReply) -> None:
-        """Reads an attempt's reply, and passes on what need not wait."""
-        self._receiving = attempt
-        if attempt.stream and self._keep_alive is None:
+    async def receive(self, sending: Sending, answer: Answer) -> None:
+        """Reads a reply, and passes on what need not wait. One too large to hold goes on unchecked."""
+        self._receiving, recording, is_checked = sending, sending.recording, sending.step.is_checked
+        if answer.is_stream and sending.hold and self._keep_alive is None:
             self._keep_alive = KeepAlive(self._beat)
-        try:
-            while not attempt.recording.is_oversize and (chunk := await answer.next_chunk()):
-                passed = attempt.take(chunk)
-                if self._keep_alive:
-                    self._keep_alive.note(has_sent=bool(passed))
-                if passed:
-                    await self._pass_on(attempt, passed)
-        except Exception as error:
-            attempt.broke_off = broken_reply(self._address, error)
+        if answer.is_stream and not is_checked:
+            await self._commit(sending, answer)
+        while True:
+            passed = sending.take(answer)
+            if recording.is_oversize:
+                if self.committed not in (None, sending):
+                    break
+                passed += sending.release(answer)
+            else:
+                self._sent += passed
+            if self._keep_alive:
+                self._keep_alive.note(has_sent=bool(passed))
+            if passed:
+                if self.committed is None:
+                    await self._commit(sending, answer)
+                if sending.has_ending and not is_checked:
+                    self.record(sending)
+                    recording.flush()
+                await self._downstream.send_more(passed)
+            if answer.has_ended:
+                break
+            await answer.receive()
+        sending.broke_off = broken_reply(self._address, answer.failure) if answer.failure else None
 
-    async def let_through(self, attempt: Attempt, answer: AnyReply) -> None:
-        """A reply that is too large to hold goes on unchecked."""
+    def _rest_of_stream(self, hold: Hold, chosen: Sending, attempt: Attempt) -> tuple[bytes, Reply]:
+        reply = attempt.repair if isinstance(attempt.repair, Reply) else None
+        if reply is None and chosen.hold is not hold and isinstance(chosen.hold, Hold) and attempt.is_answer:
+            other = chosen.hold.restored
+            reply = other if other.calls or hold.rest_of(other.content) is not None else None
+        if reply:
+            return hold.end_with(reply), reply
+        restored = hold.restored
+        return hold.release(), restored
+
+    def rest_from(self, chosen: Sending, attempt: Attempt, reasoning_key: str) -> tuple[bytes, Reply]:
+        """What the harness has yet to get if an attempt's reply is to be the one, and what it then has."""
         self.stop_keeping_alive()
-        stream = attempt.stream
-        try:
-            await self._pass_on(attempt, stream.release() if stream else bytes(attempt.received))
-            while chunk := await answer.next_chunk():
-                await self._downstream.send_more(stream.feed(chunk) if stream else chunk)
-        except Exception as error:
-            attempt.broke_off = broken_reply(self._address, error)
-        await self._close(attempt, attempt, stream.close() if stream else b"")
+        answer = chosen.answer
+        assert answer
+        if self.committed and isinstance(self.committed.hold, Hold):
+            return self._rest_of_stream(self.committed.hold, chosen, attempt)
+        if not isinstance(repair := attempt.repair, Reply):
+            got = chosen.hold.restored if isinstance(chosen.hold, Hold) else Reply()
+            return chosen.release(answer), got
+        reply, is_stream = replace(repair, calls=with_fresh_ids(repair.calls)), chosen.incoming.request.stream
+        kind = self._protocol.framing.content_type if is_stream else "application/json"
+        others = (one for one in answer.headers if one[0] != b"content-type")
+        answer.status, answer.headers = 200, [*others, (b"content-type", kind.encode())]
+        encoder = self._protocol.encoder(
+            chosen.incoming.parsed, reasoning_key, reply_id=as_text(reply.envelope.get("id"))
+        )
+        return (encoder.stream(reply) if is_stream else encoder.whole(reply)), reply
 
-    def _writer(self, attempt: Attempt) -> ReplyWriter:
-        return self._new_writer(as_text(attempt.verdict.facts.reply.envelope.get("id")))
-
-    def rest_from(self, chosen: Attempt) -> bytes:
-        """What the harness has yet to get, if an attempt's reply is to be the one."""
+    async def end(self, chosen: Sending, last: Sending, rest: bytes) -> None:
         self.stop_keeping_alive()
-        speaking, rest = self.speaking, chosen.rest(self._writer(chosen), self._limit)
-        if speaking is None or speaking is chosen or speaking.stream is None:
-            return rest
-        reply = self._protocol.read_reply(rest)
-        if chosen.is_answer and (reply.calls or speaking.stream.agrees_with(reply)):
-            reply.calls = list(map(function_arguments, reply.calls))
-            return speaking.stream.end_with(reply, self._writer(speaking))
-        return speaking.stream.close()
-
-    def as_read(self, rest: bytes) -> Reply:
-        """What the harness will make of it all."""
-        return self._protocol.read_reply(bytes(self._sent) + rest)
-
-    async def end(self, chosen: Attempt, last: Attempt, rest: bytes) -> None:
-        if (whole := bytes(self._sent) + rest) != last.received:
-            last.recording.add(DELIVERED, whole)
-        await self._close(chosen, last, rest)
-
-    async def _close(self, chosen: Attempt, last: Attempt, rest: bytes) -> None:
+        answer = chosen.answer
+        assert answer
+        self._sent += rest
+        self.record(last)
         last.recording.finish("transport_error" if last.broke_off else "complete", last.broke_off)
-        breaks_off = chosen.broke_off and self.speaking in (None, chosen)
-        if self.speaking is None:
-            length = None if chosen.stream or breaks_off else rest
-            sent = chosen.headers if rest == chosen.received else headers.for_new_body(chosen.headers, length)
-            await self._downstream.start_reply(chosen.status, sent, body_is_ready=not breaks_off)
+        breaks_off = chosen.broke_off and self.committed in (None, chosen)
+        if self.committed is None:
+            length = None if answer.is_stream or breaks_off else rest
+            sent = answer.headers if rest == chosen.received else headers.for_new_body(answer.headers, length)
+            await self._downstream.start_reply(answer.status, sent)
         if breaks_off:
             await self._downstream.send_more(rest)
             self._downstream.break_off()  # a clean end would pass for a whole answer
         else:
             await self._downstream.end_reply(rest)
 
-    async def end_in_error(self, error: RelayError) -> None:
+    async def end_in_error(self, error: RelayError, last: Sending) -> None:
         """Raises the error, unless a stream has begun: that can only end with it."""
         self.stop_keeping_alive()
-        if not (self.speaking and self.speaking.stream):
+        if not (self.committed and isinstance(self.committed.hold, Hold)):
             raise error
-        body = self._protocol.error_body(error.code, error.message)
-        rest = self.speaking.stream.end_in_error(body, self._writer(self.speaking))
-        self._downstream.recording.add(DELIVERED, bytes(self._sent) + rest)
-        self._downstream.recording.finish("transport_error", error.message)
+        self._sent += (
+            rest := self.committed.hold.encoder.fail(self._protocol.error_body(error.code, error.message))
+        )
+        self.record(last)
+        last.recording.finish("transport_error", error.message)
         await self._downstream.end_reply(rest)

@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from multidict import CIMultiDict
-
 from toolglass.relay import labels
-from toolglass_adapters.wire.headers import Headers
+from toolglass_adapters.wire.headers import DESCRIBE_BODY, Headers
 
 RawHeaders: TypeAlias = list[tuple[bytes, bytes]]
 
@@ -16,14 +14,7 @@ _HOP_BY_HOP = frozenset(
 )
 # Host is the upstream's own, and the server here has already answered Expect.
 _NOT_UPSTREAM = _HOP_BY_HOP | {b"host", b"expect", b"x-toolglass-key", *labels.HEADERS}
-DESCRIBE_BODY = (
-    b"content-length",
-    b"content-encoding",
-    b"content-md5",
-    b"content-digest",
-    b"digest",
-    b"etag",
-)
+_DESCRIBE_BODY = frozenset(map(str.encode, DESCRIBE_BODY))
 
 
 def _end_to_end(headers: RawHeaders, dropped: frozenset[bytes]) -> RawHeaders:
@@ -56,11 +47,5 @@ def for_harness(status: int, headers: Iterable[tuple[bytes, bytes]]) -> RawHeade
 
 def for_new_body(headers: RawHeaders, body: bytes | None = None) -> RawHeaders:
     """The headers without what described the old body. A stream's new length is not known."""
-    kept = [pair for pair in headers if pair[0] not in DESCRIBE_BODY]
+    kept = [pair for pair in headers if pair[0] not in _DESCRIBE_BODY]
     return kept if body is None else [*kept, (b"content-length", b"%d" % len(body))]
-
-
-def drop_body_headers(sent: CIMultiDict[str]) -> None:
-    """Takes out what described a request's old body."""
-    for name in DESCRIBE_BODY:
-        sent.popall(name.decode(), None)

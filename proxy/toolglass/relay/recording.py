@@ -134,12 +134,6 @@ class Recording:
         again.add(REQUEST, request_body)
         return again
 
-    def reply_so_far(self) -> tuple[Headers, bytes] | None:
-        """The headers and the body of the upstream's reply, if this recording is retained."""
-        if not (self._retained and self._reply):
-            return None
-        return self._reply[1], bytes(self._retained[1][RESPONSE] + self._bodies[RESPONSE])
-
     def as_exchange(self) -> Exchange:
         """The retained copy of an exchange that has finished."""
         assert self._retained is not None

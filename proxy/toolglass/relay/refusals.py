@@ -1,11 +1,6 @@
 """The replies that Toolglass writes itself, when it refuses a request or gets no answer to it."""
 
-import errno
-import ssl
-
-import aiohttp
-
-from toolglass.util.text import one_line
+from toolglass.relay.http.failures import likely_cause
 
 ERROR_HEADER = "x-toolglass-error"
 """Holds the code of an error that is Toolglass's own."""
@@ -29,44 +24,9 @@ def cannot_take(channel: str, why: Exception) -> RefusalError:
     return RefusalError("cannot_rewrite", f"channel {channel} cannot take it: {why}")
 
 
-class NotHttpError(aiohttp.ClientError):
-    """The upstream's answer does not start as HTTP does."""
-
-
-class BadHeadError(aiohttp.ClientError):
-    """It starts as HTTP does, and then breaks its rules."""
-
-
-def _likely_cause(error: BaseException) -> str:
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        why = getattr(error.certificate_error, "verify_message", "it failed verification")
-        return f"its TLS certificate is not trusted ({why}); set `ca_file` for this upstream"
-    if isinstance(error, aiohttp.ClientSSLError | ssl.SSLError):
-        return "the TLS handshake failed; if the server speaks plain HTTP, use http://"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "its host name does not resolve; check the spelling"
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return "connecting timed out; the host may be down or behind a firewall"
-    if isinstance(error, TimeoutError):
-        return "it sent nothing for longer than `read_timeout`"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        if error.errno == errno.ECONNREFUSED:
-            return "the connection was refused; is the server running, and on that port?"
-        return f"connecting failed ({one_line(error.strerror or str(error.os_error), 100)})"
-    if isinstance(error, BadHeadError):
-        return "the headers of its answer are not valid HTTP"
-    if isinstance(error, NotHttpError):
-        return "its answer is not HTTP; if the server speaks TLS, use https://"
-    if isinstance(error, aiohttp.http.HttpProcessingError):
-        return "its chunked encoding is invalid"
-    if isinstance(error, aiohttp.ClientError | ConnectionError):
-        return "it closed the connection; the server may have crashed or restarted"
-    return f"relaying raised {type(error).__name__}"
-
-
 def no_answer(address: str, error: BaseException) -> RelayError:
     status, code = (504, _TIMEOUT) if isinstance(error, TimeoutError) else (502, _UNREACHABLE)
-    return RelayError(status, code, f"Toolglass got no answer from {address}: {_likely_cause(error)}")
+    return RelayError(status, code, f"Toolglass got no answer from {address}: {likely_cause(error)}")
 
 
 def too_late(address: str, why: str) -> RelayError:
@@ -74,4 +34,11 @@ def too_late(address: str, why: str) -> RelayError:
 
 
 def broken_reply(address: str, error: BaseException) -> str:
-    return f"the reply from {address} broke off: {_likely_cause(error)}"
+    return f"the reply from {address} broke off: {likely_cause(error)}"
+
+
+def stuck(address: str, stack_title: str) -> RelayError:
+    why = (
+        f"{stack_title} stopped answering after its tool-call parser failed. Restart it, and mend the parser"
+    )
+    return too_late(address, f"{why}: `toolglass report` says how.")

@@ -1,7 +1,6 @@
 """Chooses a request's upstream and channel. Only configured ones can be chosen."""
 
 from base64 import b64encode
-from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from urllib.parse import unquote, urlsplit
 
@@ -42,12 +41,16 @@ class Route:
         return f"{path}?{query}" if query else path
 
 
+def routes_of(settings: Settings) -> dict[str, Route]:
+    return {name: Route(name, upstream) for name, upstream in settings.named_upstreams().items()}
+
+
 class Router:
-    def __init__(self, upstreams: Mapping[str, Upstream], default_is_named: bool) -> None:
-        self.routes = {name: Route(name, upstream) for name, upstream in upstreams.items()}
+    def __init__(self, settings: Settings) -> None:
+        self.routes = routes_of(settings)
         self._first = next(iter(self.routes.values()))
         catch_all = (route for route in self.routes.values() if not route.models)
-        self._default = self._first if default_is_named else next(catch_all, None)
+        self._default = self._first if settings.upstream is not None else next(catch_all, None)
         self.needs_model = any(route.models for route in self.routes.values())
 
     def choose(self, label: str | None, model: str | None) -> Route:

@@ -1,26 +1,24 @@
 """One exchange on its way through the relay: where it goes, in what form, and what if it cannot."""
 
-from functools import cached_property
-
 from toolglass.channels import Channel
+from toolglass.channels.incoming import Incoming
 from toolglass.relay import headers
-from toolglass.relay.access import headers_with_a_key, name_of_key, value_of
-from toolglass.relay.auto import Auto
+from toolglass.relay.access import headers_with_a_key, is_cross_site, name_of_key, value_of
 from toolglass.relay.context import RelayContext
-from toolglass.relay.downstream import Downstream
 from toolglass.relay.foreign_keys import without_foreign_keys
 from toolglass.relay.guard import enforce
+from toolglass.relay.http.downstream import Downstream
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, Recording
 from toolglass.relay.refusals import ERROR_HEADER, RefusalError, RelayError
-from toolglass.relay.replay_queue import ReplayQueue
 from toolglass.relay.routing import Route
-from toolglass.relay.sender import Incoming, Sender
+from toolglass.relay.turn import Turn
+from toolglass.upstream.replay_queue import ReplayQueue
 from toolglass_adapters.model.exchange import may_echo_a_key
-from toolglass_adapters.protocols import error_shape_for, protocol_for
-from toolglass_adapters.wire.codings import UndecodableError, decode_body
+from toolglass_adapters.protocols import KEY_HEADERS, error_shape_for, protocol_for
 from toolglass_adapters.wire.credentials import mask_headers, mask_query, secrets_in
-from toolglass_adapters.wire.jsonio import as_text, dumps, load_object
+from toolglass_adapters.wire.headers import header
+from toolglass_adapters.wire.jsonio import as_text, dumps
 
 UPGRADE_REQUIRED = 426
 
@@ -34,7 +32,6 @@ class Transfer:
         self._target = take_labels(headers.as_text(scope["raw_path"]), scope["headers"])
         self._headers = headers.for_upstream(scope["headers"])
         self._protocol = protocol_for(self._method, self._target.path)
-        self._body = b""
         labels = self._target.labels
         recording.note(
             method=self._method,
@@ -44,9 +41,9 @@ class Transfer:
             channel=shared.channels.default,
             base_url=self._target.base_url,
         )
-        self._sender: Sender | None = None
+        self._route: Route | None = None
         recording.may_echo = self._secrets_for
-        self._auto: Auto | None = None
+        self._turn: Turn | None = None
         self._queue: ReplayQueue | None = None
         self._wants_witness = shared.witness.is_default
         if wrapped := shared.wrapped:
@@ -63,17 +60,13 @@ class Transfer:
     def _secrets_for(self, status: int, body: bytearray) -> set[str]:
         if not may_echo_a_key(status, body, is_generation=self._protocol is not None):
             return set()
-        held = self._sender.route.credentials if self._sender else []
+        held = self._route.credentials if self._route else []
         return secrets_in([*headers.decoded(self._downstream.scope["headers"]), *held], self._query)
 
     def close(self) -> None:
         """Called once the exchange's ending is recorded."""
-        if self._sender and self._protocol:
-            self._shared.witness.look_for_a_sign(self._sender.route, self._protocol, self._recording)
-        if self._auto:
-            self._auto.close()
-        for recording, witnessed in self._sender.witnessed.items() if self._sender else ():
-            self._shared.witness.follow_up(witnessed, recording)
+        if self._turn:
+            self._turn.close()
         if self._queue:
             self._queue.request_ended()
         self._recording.may_echo = None  # a cycle would keep the bodies until the next collection
@@ -88,26 +81,29 @@ class Transfer:
             return
         # A stack cannot start on half a JSON body, so waiting for all of it costs nothing. Uploads stream.
         whole = protocol is not None or shared.router.needs_model
-        self._body = await self._downstream.read(shared.max_body if whole else 0)
+        body = await self._downstream.read(shared.max_body if whole else 0)
+        incoming = Incoming(
+            self._target.path,
+            protocol,
+            body,
+            self._headers,
+            self._method,
+            self._query,
+            not self._downstream.more_body,
+            shared.max_body,
+        )
         try:
-            route, channel = self._choose()
+            route, channel = self._choose(incoming)
             if self._offers_a_websocket():
                 raise RelayError(UPGRADE_REQUIRED, "no_websocket", "there is no WebSocket here; use HTTP")
             if protocol and channel.name in shared.guard.enforce:
-                await enforce(shared.guard, protocol, self._body, self._headers)
+                await enforce(shared.guard, incoming)
             if self._method == "POST":  # whatever it is, it may need the model
                 self._queue = shared.witness.queues[route]
                 self._queue.request_began()
-            sent, query = self._headers, self._query
-            if shared.wrapped:
-                sent, query = without_foreign_keys(shared.wrapped, route.address, sent, query)
-            incoming = Incoming(self._method, self._target.path, query, sent, self._body, protocol)
-            self._sender = Sender(shared, self._downstream, route, incoming)
-            if channel.is_auto and protocol:
-                self._auto = Auto(shared, self._downstream, self._sender, protocol)
-                await self._auto.run(witness=self._wants_witness)
-            else:
-                await self._sender.relay(channel, witness=self._wants_witness)
+            self._route = route
+            self._turn = Turn(shared, self._downstream, route, self._with_its_key(incoming, route))
+            await self._turn.run(channel, wants_witness=self._wants_witness)
         except RelayError as error:
             if isinstance(error, RefusalError):
                 await self._downstream.read(shared.max_body)
@@ -131,19 +127,35 @@ class Transfer:
             return False
         return (value_of(self._downstream.scope["headers"], b"upgrade") or b"").lower() == b"websocket"
 
-    @cached_property
-    def _model(self) -> str | None:
-        try:
-            return as_text((load_object(decode_body(self._body, self._headers)) or {}).get("model")) or None
-        except UndecodableError:
-            return None
+    def _with_its_key(self, incoming: Incoming, route: Route) -> Incoming:
+        shared, protocol = self._shared, self._protocol
+        if shared.wrapped:
+            sent = without_foreign_keys(shared.wrapped, route.address, incoming.headers, incoming.query)
+            incoming.headers, incoming.query = sent
+        if route.key:
+            if not shared.client_keys and is_cross_site(self._downstream.scope["headers"]):
+                raise RefusalError("cross_site", "another site's page may not use the upstream's key", 403)
+            used = [
+                name
+                for name in KEY_HEADERS
+                if header(incoming.headers, name) is not None or (protocol and protocol.key_header == name)
+            ]
+            return incoming.with_headers(dict(route.credentials) | dict.fromkeys(used, route.key))
+        if route.authorization and header(incoming.headers, "authorization") is None:
+            return incoming.with_headers(dict(route.credentials))
+        return incoming
 
-    def _choose(self) -> tuple[Route, Channel]:
+    def _choose(self, incoming: Incoming) -> tuple[Route, Channel]:
         router, channels, labels = self._shared.router, self._shared.channels, self._target.labels
         if self._target.problem:
             raise RefusalError("bad_label", self._target.problem)
-        channel = channels.choose(labels.get("channel"), self._model if channels.needs_model else None)
-        route = router.choose(labels.get("upstream"), self._model if router.needs_model else None)
+        model = (
+            as_text(incoming.parsed.get("model")) or None
+            if channels.needs_model or router.needs_model
+            else None
+        )
+        channel = channels.choose(labels.get("channel"), model)
+        route = router.choose(labels.get("upstream"), model if router.needs_model else None)
         self._recording.note(channel=channel.name, upstream=route.name, upstream_url=route.address)
         if route.key or route.authorization:
             self._recording.note(held_credential="key" if route.key else "login")
@@ -164,5 +176,5 @@ class Transfer:
             recording.finish("complete")
         else:
             recording.finish("refused" if refused else "transport_error", message)
-        await self._downstream.start_reply(error.status, reply_headers, body_is_ready=True)
+        await self._downstream.start_reply(error.status, reply_headers)
         await self._downstream.end_reply(body)

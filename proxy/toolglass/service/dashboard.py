@@ -14,7 +14,7 @@ from toolglass.api.store import Store
 from toolglass.config.location import locate
 from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
-from toolglass.relay.server import listen, serving, url_of
+from toolglass.relay.http.server import listen, serving, url_of
 from toolglass.service.supervisor import run_child
 from toolglass.store.db.database import Database
 from toolglass.web.app import dashboard_app

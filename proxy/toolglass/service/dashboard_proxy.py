@@ -14,7 +14,7 @@ import aiohttp
 from yarl import URL
 
 from toolglass.relay import headers
-from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend
+from toolglass.relay.http.downstream import AsgiMessage, AsgiReceive, AsgiSend
 from toolglass.service.supervisor import start_child
 from toolglass.web.gateway import read_body, reply_json
 from toolglass_adapters.wire.jsonio import JsonObject

@@ -16,7 +16,7 @@ import uvloop
 
 from toolglass.config.location import spool_dir
 from toolglass.config.settings import Settings
-from toolglass.relay.server import Server, listen, serving, url_of
+from toolglass.relay.http.server import Server, listen, serving, url_of
 from toolglass.service.console import Printer, banner
 from toolglass.service.supervisor import Supervisor, child_options, emit, run_child
 from toolglass.spool.owners import owning

@@ -116,7 +116,7 @@ class _Loop:
 
     def run(self) -> None:
         settings = self._settings
-        judge = Deadline(VersionedJudge(settings.named_upstreams(), settings.version_lookup))
+        judge = Deadline(VersionedJudge(settings))
         with (
             Database(locate(settings.db), create=True) as database,
             Recorder(database, spool_dir(settings), judge, self._watchers.add, self._owner) as recorder,

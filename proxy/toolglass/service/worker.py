@@ -12,7 +12,7 @@ import uvloop
 
 from toolglass.config.settings import Settings
 from toolglass.relay.app import Relay
-from toolglass.relay.server import serving
+from toolglass.relay.http.server import serving
 from toolglass.service.supervisor import emit, run_child
 from toolglass.spool.writer import open_spool
 

@@ -20,7 +20,7 @@ _MOST = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Lesson:
+class StoredLesson:
     """The channel that works for a model on one API of an upstream."""
 
     upstream: str
@@ -40,11 +40,11 @@ def _key(upstream: str, model: str, protocol: str) -> str:
     return sha256(dumps([upstream, model, protocol])).hexdigest()[:24]
 
 
-def lessons_in(directory: Path, key: str = "") -> Iterator[Lesson]:
+def lessons_in(directory: Path, key: str = "") -> Iterator[StoredLesson]:
     """The lessons that hold, the oldest first. The files of the others are removed."""
     for path in sorted(directory.glob(f"{key}*{_SUFFIX}")):
         with suppress(OSError, ValueError, TypeError), path.open("rb") as file:
-            lesson = Lesson(**loads(file.read()))
+            lesson = StoredLesson(**loads(file.read()))
             if is_abandoned(file.fileno()) or lesson.expires_s < time.time():
                 path.unlink()
             else:
@@ -58,7 +58,7 @@ class LessonFiles:
         self._directory = directory
         self._own: dict[str, tuple[Path, int]] = {}
 
-    def find(self, upstream: str, model: str, protocol: str) -> Lesson | None:
+    def find(self, upstream: str, model: str, protocol: str) -> StoredLesson | None:
         return [None, *lessons_in(self._directory, _key(upstream, model, protocol))][-1]
 
     def _let_go(self, key: str) -> None:
@@ -73,7 +73,7 @@ class LessonFiles:
             with suppress(OSError):
                 path.unlink()
 
-    def add(self, lesson: Lesson) -> None:
+    def add(self, lesson: StoredLesson) -> None:
         self.drop(lesson.upstream, lesson.model, lesson.protocol)
         if len(self._own) >= _MOST:
             self._let_go(next(iter(self._own)))

@@ -104,7 +104,7 @@ class SpoolFile:
         if head[:-1] == MAGIC and head[-1] > VERSION:
             self.close()
             raise ToolglassError(f"{path} was spooled by a newer Toolglass, and is left for it to record")
-        self.policy = self._read_policy() if head != MAGIC + b"\1" else RecordPolicy()
+        self.policy = self._read_policy()
 
     def _read_policy(self) -> RecordPolicy:
         """The policy at the head of the file.

@@ -1,6 +1,6 @@
 """The spool: files that carry exchanges from a relay to the recorder.
 
-A file starts with `MAGIC`, a version byte, and since version 2 its `RecordPolicy` as JSON, so that whoever
+A file starts with `MAGIC`, a version byte, and its `RecordPolicy` as JSON, so that whoever
 records it redacts as its writer would. Each record after that adds fields and body bytes to one exchange, and
 all of an exchange's records are in one file. The last says how many there are.
 

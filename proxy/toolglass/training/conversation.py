@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from toolglass.experiments.pollution.values import right_arguments
 from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.turn import Call, Message, native_call
-from toolglass_adapters.protocols.chat.reading import read_message
+from toolglass_adapters.protocols.chat.request import read_message
 from toolglass_adapters.wire.jsonio import JsonObject
 
 STOCK_REPLY = "I will not call a tool for this."

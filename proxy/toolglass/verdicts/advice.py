@@ -71,7 +71,7 @@ def _way_to_settle(facts: Facts) -> str:
 
 def _is_too_long(diagnosis: Diagnosis, facts: Facts) -> bool:
     if known := facts.known_error:
-        return diagnosis.cause == known.name and known.signature.name.endswith("context")
+        return diagnosis.cause == known.name and known.is_about_the_context
     return diagnosis.cause == FlagName.PROMPT_TRUNCATED and diagnosis.remedy != RENDER_HISTORY
 
 

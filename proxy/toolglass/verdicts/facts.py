@@ -1,6 +1,7 @@
 """Reads an exchange into the facts that outcomes, flags and blame are judged on."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from toolglass.channels import Trait
 from toolglass.channels.hint import taught_by
@@ -116,6 +117,14 @@ class Facts:
         return self.request.follows_result if self.wants_call is None else not self.wants_call
 
 
+class Parsed(NamedTuple):
+    """What the relay has parsed of an exchange already."""
+
+    request: Request
+    sent: Request
+    reply: Reply | None
+
+
 def _read_calls(facts: Facts) -> None:
     reply = facts.reply
     # A harness that offers none may have put its case's tools into the prompt itself.
@@ -161,7 +170,8 @@ def _read_error(facts: Facts, body: bytes) -> None:
         facts.known_error = stacks.known_error(described, facts.status, facts.sent)
 
 
-def _identify_stack(facts: Facts) -> None:
+def identify_stack(facts: Facts) -> None:
+    """From the reply, and from what the exchange says of its stack."""
     exchange, known = facts.exchange, facts.known_error
     name, version = stacks.recognise(exchange.response_headers, facts.reply)
     if name is None and known and known.signature.identifies:
@@ -172,7 +182,7 @@ def _identify_stack(facts: Facts) -> None:
         facts.known_error = stacks.as_said_by(facts.stack, known)
 
 
-def _read_bodies(facts: Facts, protocol: Protocol) -> None:
+def _read_requests(facts: Facts, protocol: Protocol) -> None:
     exchange = facts.exchange
     body = decode_body(exchange.request_body, exchange.request_headers)
     if (asked := load_object(body)) is None:
@@ -182,18 +192,26 @@ def _read_bodies(facts: Facts, protocol: Protocol) -> None:
     if asked is None and 200 <= facts.status < 300:  # the stack read what is not here, so no tool is known
         raise UndecodableError("the request's is missing, or is not a JSON object")
     facts.request = facts.sent = protocol.read_request(asked or {})
+    if exchange.sent_request_body and not facts.has(Trait.RAW):
+        facts.sent = protocol.read_request(load_object(exchange.sent_request_body) or {})
+    elif facts.has(Trait.DROPS_TOOLS):  # imported without the rewritten body
+        facts.sent = replace(facts.request, tools={})
+
+
+def _read_bodies(facts: Facts, protocol: Protocol, parsed: Parsed | None) -> None:
+    exchange = facts.exchange
+    if parsed:
+        facts.request, facts.sent = parsed.request, parsed.sent
+    else:
+        _read_requests(facts, protocol)
     if facts.has(Trait.RAW):  # a completion, which knows of no choice
         facts.sent = replace(
             facts.request, choice="auto", chosen_tool=None, allowed_tools=None, parallel=True
         )
-    elif exchange.sent_request_body:
-        facts.sent = protocol.read_request(load_object(exchange.sent_request_body) or {})
-    elif facts.has(Trait.DROPS_TOOLS):  # imported without the rewritten body
-        facts.sent = replace(facts.request, tools={})
     if exchange.own_reply:  # it says nothing about the stack
         return
     body = decode_body(exchange.response_body, exchange.response_headers)
-    facts.reply = facts.delivered = protocol.read_reply(body)
+    facts.reply = facts.delivered = (parsed and parsed.reply) or protocol.read_reply(body)
     if not facts.reply.is_api and is_too_deep(body):
         raise UndecodableError(TOO_DEEP)
     if exchange.withheld:
@@ -204,16 +222,16 @@ def _read_bodies(facts: Facts, protocol: Protocol) -> None:
     _read_error(facts, body)
 
 
-def facts_of(exchange: Exchange, gold: Gold | None = None) -> Facts:
+def facts_of(exchange: Exchange, gold: Gold | None = None, parsed: Parsed | None = None) -> Facts:
     facts = Facts(exchange, gold, protocol_for(exchange.method, exchange.path))
     if facts.protocol and exchange.oversize:
         facts.unreadable = "a body was over the size limit (`max_body_mb`), or is not in the imported file"
     elif facts.protocol:
         try:
-            _read_bodies(facts, facts.protocol)
+            _read_bodies(facts, facts.protocol, parsed)
         except UndecodableError as error:
             facts.unreadable = f"a body could not be decoded: {error}"
-    _identify_stack(facts)
+    identify_stack(facts)
     headers = exchange.request_headers
     facts.harness = harnesses.recognise(headers, facts.request) or harnesses.BY_NAME.get(
         exchange.harness or ""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from toolglass.util.text import clip, count
 from toolglass.verdicts.steps import Step
 from toolglass_adapters.model.turn import Call, Message, Request
-from toolglass_adapters.protocols.chat.reading import OBJECT_ARGUMENTS
+from toolglass_adapters.protocols.chat.calls import OBJECT_ARGUMENTS
 
 
 def _named(call: Call) -> str:

@@ -17,7 +17,7 @@ from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 
-VERSION = 10
+VERSION = 11
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 
@@ -140,7 +140,7 @@ def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> RateFa
     )
 
 
-def _judge(facts: Facts) -> Verdict:
+def judge(facts: Facts) -> Verdict:
     outcome, basis = outcome_of(facts), "wire"
     flags, unchecked = flags_of(facts, outcome)
     observed = Observations(facts) if facts.exchange.observations else None
@@ -155,9 +155,9 @@ def _judge(facts: Facts) -> Verdict:
 
 
 def classify(exchange: Exchange, gold: Gold | None = None) -> Verdict:
-    return _judge(facts_of(exchange, gold))
+    return judge(facts_of(exchange, gold))
 
 
 def unanalysed(exchange: Exchange, why: str) -> Verdict:
     """The verdict for an exchange that the classifier failed on: it is kept, and counts nowhere."""
-    return _judge(Facts(exchange, unreadable=why))
+    return judge(Facts(exchange, unreadable=why))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from toolglass.config.settings import Settings
 from toolglass.relay.access import Hosts, is_cross_site
-from toolglass.relay.downstream import AsgiMessage, AsgiReceive, AsgiSend
+from toolglass.relay.http.downstream import AsgiMessage, AsgiReceive, AsgiSend
 from toolglass.web.login import LOGIN, LOGOUT, NO_SESSION, STYLE_SOURCE, Login, Wanted, login_page
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 

@@ -36,3 +36,9 @@ def history_of(request: Request) -> tuple[int, ...]:
     """A later turn of the same conversation starts with this. Harnesses rewrite their system messages."""
     messages = (one for one in request.messages if one.role != "system")
     return hash(request.model), *(hash((one.role, one.text, one.call_id)) for one in messages)
+
+
+def toolset_key(request: Request) -> int:
+    """The same for requests with one model and one list of tools."""
+    tools = [[tool.name, tool.description, tool.schema] for tool in request.tools.values()]
+    return hash((request.model, dumps(tools)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from toolglass_adapters.protocols.base import is_json_format
-from toolglass_adapters.protocols.chat.reading import read_message
+from toolglass_adapters.protocols.chat.request import read_message
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
 from toolglass_adapters.wire.jsonio import JsonObject
 

@@ -1,7 +1,8 @@
 """Writes the neutral model as Chat Completions, the protocol in which stacks can be questioned."""
 
 from toolglass_adapters.model.turn import Call, Message, Request, Tool
-from toolglass_adapters.wire.jsonio import JsonObject, dumps
+from toolglass_adapters.protocols.encoding import arguments_of
+from toolglass_adapters.wire.jsonio import JsonObject
 
 
 def write_tool(tool: Tool) -> JsonObject:
@@ -10,8 +11,11 @@ def write_tool(tool: Tool) -> JsonObject:
 
 
 def _call(call: Call) -> JsonObject:
-    arguments = call.raw if call.arguments is None else dumps(call.arguments).decode()
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return {
+        "id": call.id,
+        "type": "function",
+        "function": {"name": call.name, "arguments": arguments_of(call)},
+    }
 
 
 def write_message(message: Message) -> JsonObject:

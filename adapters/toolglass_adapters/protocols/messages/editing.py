@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from toolglass_adapters.protocols.editing import Callers, Editor, RewriteError, Wording
-from toolglass_adapters.protocols.messages.reading import calls_in
+from toolglass_adapters.protocols.messages.request import calls_in
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps
 
 
@@ -41,7 +41,7 @@ class MessagesEditor(Editor):
             for block in blocks:
                 written = self._as_blocks(block, wording, callers)
                 if content and written != [block]:  # stacks join text blocks with nothing between them
-                    written[0]["text"] = "\n" + written[0]["text"]
+                    written[0] = written[0] | {"text": "\n" + written[0]["text"]}
                 content += written
             yield (message, False) if content == blocks else ({**message, "content": content}, True)
 

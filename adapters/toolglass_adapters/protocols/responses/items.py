@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from toolglass_adapters.model.turn import Call, Message, Tool, ToolKind, native_call
 from toolglass_adapters.protocols.base import custom_tool, function_tool, media_of, text_of
 from toolglass_adapters.protocols.built_in_tools import OF_RESPONSES
-from toolglass_adapters.protocols.chat import reading as chat
+from toolglass_adapters.protocols.chat.calls import OBJECT_ARGUMENTS
+from toolglass_adapters.protocols.chat.request import read_message
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps
 
 CARRY_TOOLS = ("additional_tools", "tool_search_output")
@@ -75,7 +76,7 @@ def _call(item: JsonObject, kind: str) -> Call:
     elif not call_id:
         call.irregular = "it has no call_id"
     elif isinstance(arguments, dict):
-        call.irregular = chat.OBJECT_ARGUMENTS
+        call.irregular = OBJECT_ARGUMENTS
     return call
 
 
@@ -130,7 +131,7 @@ def messages_in(items: list[JsonObject]) -> list[Message]:
                 messages.append(Message("assistant"))
             messages[-1].calls.append(_call(item, kind))
         elif kind == "message":
-            messages.append(chat.read_message(item))
+            messages.append(read_message(item))
         if reasoning and messages and messages[-1].role == "assistant" and kind != "reasoning":
             messages[-1].has_reasoning, messages[-1].reasoning = True, reasoning_in(reasoning)
         reasoning = [*reasoning, item] if kind == "reasoning" else []

@@ -17,13 +17,14 @@ from toolglass.recorder.drain import Recorder
 from toolglass.recorder.stack_lookup import VersionedJudge
 from toolglass.relay.access import KEY_HEADER
 from toolglass.relay.app import Relay
-from toolglass.relay.server import listen, serving, url_of
-from toolglass.relay.witness import Pace, Witness
+from toolglass.relay.http.server import listen, serving, url_of
+from toolglass.relay.upstreams import Upstreams
+from toolglass.relay.witness import Witness, WitnessWaits
 from toolglass.spool.writer import open_spool
 from toolglass.store.db.database import Database
 
 _DRAIN_EVERY_S = 0.5
-_PACE = Pace(look_up_s=5, quiet_s=0)  # no harness is waiting
+_WAITS = WitnessWaits(look_up_s=5, quiet_s=0)  # no harness is waiting
 
 
 class LocalRelay:
@@ -35,6 +36,10 @@ class LocalRelay:
     @property
     def witness(self) -> Witness:
         return self._relay.witness
+
+    @property
+    def upstreams(self) -> Upstreams:
+        return self._relay.upstreams
 
     async def stored(self) -> None:
         """Returns once every exchange that has ended is in the database."""
@@ -59,9 +64,9 @@ class LocalRelay:
 @asynccontextmanager
 async def local_relay(settings: Settings, database: Database) -> AsyncIterator[LocalRelay]:
     """A private relay and recorder. On leaving, all that was sent has been stored."""
-    judge = VersionedJudge(settings.named_upstreams(), settings.version_lookup)
+    judge = VersionedJudge(settings)
     key = secrets.token_hex()  # the relay may add an upstream's key, and other users can reach its port
-    relay = Relay(settings.model_copy(update={"client_keys": [key]}), open_spool(settings), _PACE)
+    relay = Relay(settings.model_copy(update={"client_keys": [key]}), open_spool(settings), _WAITS)
     with Recorder(database, spool_dir(settings), judge) as recorder, listen("127.0.0.1", 0) as listener:
         limits = httpx.Limits(max_connections=None)
         usual = {"host": f"127.0.0.1:{settings.port}"}  # fixes quote it, and this relay will be gone by then

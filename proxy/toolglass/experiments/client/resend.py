@@ -10,7 +10,7 @@ from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.wire.codings import decode_body
 from toolglass_adapters.wire.credentials import MASK
 from toolglass_adapters.wire.headers import Headers
-from toolglass_adapters.wire.jsonio import dumps, loads_exact
+from toolglass_adapters.wire.jsonio import dumps, loads
 
 _MEANINGFUL_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 
@@ -31,7 +31,7 @@ def why_not_resendable(exchange: Exchange) -> str | None:
 
 
 def _parsed(exchange: Exchange) -> dict[str, object]:
-    body = loads_exact(decode_body(exchange.request_body, exchange.request_headers).decode("utf-8-sig"))
+    body = loads(decode_body(exchange.request_body, exchange.request_headers).decode("utf-8-sig"))
     if not isinstance(body, dict):
         raise ValueError("not an object")
     return body

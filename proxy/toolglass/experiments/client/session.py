@@ -16,6 +16,7 @@ from toolglass.experiments.client.local_relay import LocalRelay, local_relay
 from toolglass.experiments.client.targets import Target
 from toolglass.relay.refusals import ERROR_HEADER, NO_ANSWER_CODES
 from toolglass.store.db.database import Database
+from toolglass.upstream.session import StackSession
 from toolglass.util.clock import now_us
 from toolglass.util.text import one_line
 from toolglass.verdicts import Verdict, classify
@@ -24,7 +25,7 @@ from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange, mask_echoes, may_echo_a_key
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.protocols import protocol_for
-from toolglass_adapters.protocols.base import error_in
+from toolglass_adapters.protocols.decoding import error_in
 from toolglass_adapters.wire.credentials import secrets_in
 from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import load_object
@@ -80,9 +81,15 @@ def _note_own_reply(exchange: Exchange) -> None:
 class Session:
     def __init__(self, settings: Settings, relay: LocalRelay, key: str) -> None:
         self.settings, self.stored, self.key = settings, relay.stored, key
-        self._client, self._witness = relay.client, relay.witness
+        self._client, self._witness, self._upstreams = relay.client, relay.witness, relay.upstreams
         self._evidence: dict[str, list[Observation]] = {}
         relay.witness.on_evidence = self._note_evidence
+
+    async def stack_at(self, upstream: str) -> StackSession:
+        """For questions to an upstream's own endpoints, once it has said which stack it is."""
+        stack = self._upstreams.own_session(upstream, self.key)
+        await stack.look_up()
+        return stack
 
     def _note_evidence(self, exchange: Exchange) -> None:
         if exchange.probe:

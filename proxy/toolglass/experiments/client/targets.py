@@ -8,6 +8,7 @@ from toolglass.config.settings import NAMED_VALUE, Settings, Upstream
 from toolglass.errors import Option, ToolglassError
 from toolglass.relay.refusals import RefusalError
 from toolglass.relay.routing import Channels, Router
+from toolglass_adapters import stacks
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,7 @@ def targets_of(
     check_channels(settings, channels or [settings.channel])
     if not all(model.strip() for model in models):
         raise ToolglassError(Option("model"), " needs a name")
-    router = Router(settings.named_upstreams(), default_is_named=settings.upstream is not None)
+    router = Router(settings)
     unchosen: list[str | None] = [None]
     combinations = product([*settings.upstreams] if upstreams else unchosen, models, channels or unchosen)
     try:
@@ -68,3 +69,14 @@ def targets_of(
     except RefusalError as error:
         raise ToolglassError(error.message) from error
     return settings, list(dict.fromkeys(targets))
+
+
+def served_elsewhere(model: str, listed: dict[str, int | None], wanted: list[str]) -> bool:
+    """Whether a model is meant for another upstream of a grid.
+
+    In a grid, a server that lists another of the models and not this one is only there for that other.
+
+    Asking anyway would mislead: llama.cpp answers to any name with the one model that it has.
+    """
+    names = [stacks.untagged(name) for name in (model, *wanted)]
+    return names[0] not in listed and any(name in listed for name in names[1:])

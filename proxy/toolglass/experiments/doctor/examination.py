@@ -2,16 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from toolglass.experiments.client.introspection import Inspector, served_elsewhere
 from toolglass.experiments.client.session import Session, UpstreamError
-from toolglass.experiments.client.targets import Target
+from toolglass.experiments.client.targets import Target, served_elsewhere
 from toolglass.experiments.client.workers import Workers
 from toolglass.experiments.doctor import main_checks, probes, prompt_checks, reply_checks
+from toolglass.experiments.doctor.advice import choose_channel
 from toolglass.experiments.doctor.results import CHECKS, DoctorCheck, DoctorResult, unchecked
 from toolglass.experiments.doctor.setup import SetupUnderTest
-from toolglass.verdicts import Verdict
 from toolglass_adapters import stacks
-from toolglass_adapters.model.codes import Outcome
 
 _RUN: dict[str, Callable[[SetupUnderTest], Awaitable[DoctorCheck]]] = {
     "accepted": main_checks.accepted,
@@ -32,32 +30,6 @@ _NEEDS_NO_TOOLS = ("overflow",)
 STEPS = len(CHECKS) + 1
 
 
-def _delivered(result: DoctorResult, channel: str, replies: Sequence[Verdict]) -> int:
-    hits = sum(reply.rate_facts.delivered for reply in replies)
-    result.delivered[channel] = f"{hits} of {len(replies)}"
-    return hits
-
-
-async def _choose_channel(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
-    """Tries channels, and picks the one to advise.
-
-    The one that delivers most, and of equals the one that intervenes least.
-    """
-    as_text, total = any(sample.outcome == Outcome.TEXT_CALL for sample in setup.samples), len(probes.PROMPTS)
-    hits = {"native": _delivered(result, "native", setup.samples)}
-    result.works = 2 * hits["native"] >= total
-    worth_trying = ["rescue"] if as_text else []
-    if not result.works:
-        worth_trying += ["text", "constrained"]
-    for channel in worth_trying:
-        if total not in hits.values() and not workers.stopping:
-            hits[channel] = _delivered(
-                result, channel, [await setup.ask(one, channel) for one in probes.PROMPTS]
-            )
-    best = max(hits, key=hits.__getitem__)
-    result.channel = best if 2 * hits[best] >= total else None
-
-
 async def _run_checks(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
     blocked = None
     for name, check in _RUN.items():
@@ -71,9 +43,10 @@ async def _run_checks(setup: SetupUnderTest, result: DoctorResult, workers: Work
         if name == "accepted":
             if blocked:  # a refused request does not load the model, and only a loaded one has a context
                 await setup.tokens(probes.NO_CALL, tools=None)
-            setup.context_size = await setup.inspector.context_size(setup.target.model)
+            stack, model = setup.stack, setup.target.model
+            setup.context_size = await stack.context_size(model) or (await stack.models()).get(model)
         workers.advance()
-    await _choose_channel(setup, result, workers)
+    await choose_channel(setup, result, workers)
 
 
 async def _examine(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
@@ -84,7 +57,7 @@ async def _examine(setup: SetupUnderTest, result: DoctorResult, workers: Workers
     finally:
         workers.advance(STEPS - len(result.checks))
         result.checks = {name: result.checks.get(name) or unchecked("it was not reached") for name in CHECKS}
-        result.stack, result.stack_version = setup.inspector.stack_name, setup.inspector.version
+        result.stack, result.stack_version = setup.identity
         result.context_size = setup.context_size
 
 
@@ -102,13 +75,13 @@ async def examine_all(
     for target in targets:
         if workers.stopping:
             return
-        inspector = await Inspector.of(session, target.upstream)
-        listed, several = await inspector.models(), len({one.upstream for one in targets}) > 1
+        stack = await session.stack_at(target.upstream)
+        listed, several = await stack.models(), len({one.upstream for one in targets}) > 1
         if several and served_elsewhere(target.model, listed, [one.model for one in targets]):
             workers.advance(STEPS)
             continue
         results.append(result := DoctorResult(target.upstream, target.model))
-        await _examine(SetupUnderTest(session, inspector, target, max_tokens), result, workers)
+        await _examine(SetupUnderTest(session, stack, target, max_tokens), result, workers)
         if len(listed) == 1 and stacks.untagged(target.model) not in listed and not result.error:
             result.notes.append(
                 f"The server lists only {next(iter(listed))}, which may be the model that answered."

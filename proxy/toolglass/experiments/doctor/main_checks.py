@@ -21,10 +21,8 @@ _BETTER_MODEL = "Use a model that was trained to call tools, with its own chat t
 
 def _fix(setup: SetupUnderTest, verdict: Verdict) -> str | None:
     """The fix for a reply, judged again now that the stack is known: an error alone may not show which."""
-    inspector = setup.inspector
-    return classify(
-        replace(verdict.facts.exchange, stack=inspector.stack_name, stack_version=inspector.version)
-    ).diagnosis.remedy
+    stack, version = setup.identity
+    return classify(replace(verdict.facts.exchange, stack=stack, stack_version=version)).diagnosis.remedy
 
 
 def _what_came(verdict: Verdict) -> str:
@@ -68,11 +66,9 @@ async def prompt(setup: SetupUnderTest) -> DoctorCheck:
 async def _raw_calls(setup: SetupUnderTest, sample: Verdict) -> tuple[bool, str] | None:
     """Whether the model writes a valid call when no parser is in the way, and what it writes."""
     body = setup.body(sample.facts.request.messages[-1].text)
-    rendered = await setup.inspector.render(CHAT_PATH, body)
+    rendered = await setup.stack.render(CHAT_PATH, body)
     raw = (
-        await setup.inspector.complete(rendered.text, CHAT_PATH, body, sample.facts.request)
-        if rendered
-        else None
+        await setup.stack.complete(rendered.text, CHAT_PATH, body, sample.facts.request) if rendered else None
     )
     if raw is None:
         return None
@@ -94,7 +90,7 @@ async def _lost_calls(setup: SetupUnderTest) -> DoctorCheck | None:
 
 
 async def _parser_words(setup: SetupUnderTest) -> str:
-    in_use = await setup.inspector.parser_in_use()
+    in_use = await setup.stack.ask(setup.stack.stack.parser_in_use)
     if in_use is None:
         return ""
     return f" The server runs the parser `{in_use}`." if in_use else " The server runs no tool-call parser."

@@ -122,7 +122,7 @@ async def values(setup: SetupUnderTest) -> DoctorCheck:
         return unchecked(_NO_CALL)
     intact, altered = [], []
     for name, (tool, prompt, is_hard) in probes.VALUES.items():
-        verdict = await setup.ask(prompt, tools=[tool])
+        setup.value_samples.append(verdict := await setup.ask(prompt, tools=[tool]))
         if verdict.facts.said is None:
             continue
         written = (value for call in verdict.facts.said.calls for value in (call.arguments or {}).values())

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 
-from toolglass.experiments.client.introspection import Inspector
 from toolglass.experiments.client.session import CHAT_PATH, Session
 from toolglass.experiments.client.targets import Target
 from toolglass.experiments.doctor import probes
 from toolglass.experiments.doctor.results import DoctorCheck
+from toolglass.upstream.session import StackSession
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.causes import fix_for
 from toolglass.verdicts.prompt_losses import PromptLosses, losses
+from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
@@ -18,14 +19,24 @@ from toolglass_adapters.wire.jsonio import JsonObject, dumps
 @dataclass(slots=True)
 class SetupUnderTest:
     session: Session
-    inspector: Inspector
+    stack: StackSession
     target: Target
     max_tokens: int
     context_size: int | None = None
     samples: list[Verdict] = field(default_factory=list)
     """The native replies to `probes.PROMPTS`."""
+    value_samples: list[Verdict] = field(default_factory=list)
+    """Those to `probes.VALUES`."""
+    signed: tuple[str | None, str | None] = (None, None)
+    """The stack and version that a reply has shown."""
     two_calls: Verdict | None = None
     """A reply with several calls, if the model gave one."""
+
+    @property
+    def identity(self) -> tuple[str | None, str | None]:
+        """The stack's name and version."""
+        state = self.stack.state
+        return (state.stack.name, state.version) if state.stack else self.signed
 
     def body(self, messages: list[JsonObject] | str, **fields: object) -> JsonObject:
         """A field that is None is left out."""
@@ -37,18 +48,18 @@ class SetupUnderTest:
     async def ask(
         self, messages: list[JsonObject] | str, channel: str = "native", **fields: object
     ) -> Verdict:
-        target, inspector = replace(self.target, channel=channel), self.inspector
-        verdict = await self.session.probe(target, dumps(self.body(messages, **fields)), "doctor")
-        if inspector.stack_name is None:
-            inspector.stack_name, inspector.version = (
-                verdict.facts.stack_name,
-                verdict.facts.stack_version,
-            )
+        return await self.send(dumps(self.body(messages, **fields)), channel)
+
+    async def send(self, body: bytes, channel: str) -> Verdict:
+        verdict = await self.session.probe(replace(self.target, channel=channel), body, "doctor")
+        if verdict.stack and self.identity[0] is None:
+            self.signed = verdict.stack, verdict.stack_version
+            await self.stack.look_up(verdict.stack)
         return verdict
 
     async def losses(self, messages: list[JsonObject] | str, **fields: object) -> PromptLosses | None:
         body = self.body(messages, **fields)
-        prompt = await self.inspector.render(CHAT_PATH, body)
+        prompt = await self.stack.render(CHAT_PATH, body)
         return losses(CHAT.read_request(body), prompt.text) if prompt else None
 
     async def tokens(self, messages: list[JsonObject] | str, **fields: object) -> int | None:
@@ -63,7 +74,11 @@ class SetupUnderTest:
         blame: Blame = Blame.STACK,
         fix: str | None = None,
     ) -> DoctorCheck:
-        fix = fix or fix_for(self.inspector.stack, code) or "Upgrade the server, or try another stack."
+        fix = (
+            fix
+            or fix_for(stacks.stack_at(*self.identity), code)
+            or "Upgrade the server, or try another stack."
+        )
         return DoctorCheck(
             "failed", evidence, code, fix, blame, example.facts.exchange.id if example else None
         )

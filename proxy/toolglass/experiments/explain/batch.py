@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
-from toolglass.experiments.client.introspection import Inspector
 from toolglass.experiments.client.resend import upstream_for, why_not_resendable
 from toolglass.experiments.client.session import Session, UpstreamError
 from toolglass.experiments.client.targets import with_upstreams
 from toolglass.experiments.client.workers import Workers
-from toolglass.experiments.explain.probe import Probe
+from toolglass.experiments.explain.probe import Inquiry
 from toolglass.recorder.observations import save_observations
 from toolglass.store.db.database import Database
 from toolglass_adapters.model.exchange import Exchange
@@ -41,12 +40,12 @@ class ExplainBatch:
         self.settings = with_upstreams(settings, places)
 
     async def run(self, session: Session, workers: Workers) -> None:
-        inspectors = {name: await Inspector.of(session, name) for name in self.settings.upstreams}
+        stacks = {name: await session.stack_at(name) for name in self.settings.upstreams}
 
         async def one(item: tuple[Exchange, str]) -> None:
             exchange, upstream = item
             try:
-                found = await Probe(exchange, session, inspectors[upstream], self._tries).observe()
+                found = await Inquiry(exchange, session, upstream, stacks[upstream], self._tries).observe()
             except UpstreamError as error:
                 self.problems.append(str(error))
             else:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from toolglass.experiments.client.introspection import Inspector
 from toolglass.experiments.client.session import CHAT_PATH, Session
 from toolglass.experiments.client.targets import Target
+from toolglass.upstream.session import StackSession
 from toolglass.util.clock import now_us
 from toolglass.verdicts import Verdict, classify
 from toolglass.verdicts.checks.reply import grammar_forced
@@ -17,7 +17,7 @@ from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.protocols.chat.writing import write_request
 from toolglass_adapters.stacks.revealing import logprob_pieces
 from toolglass_adapters.wire.codings import decode_body
-from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads_exact
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads
 
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 _STREAM_FIELDS = ("stream", "stream_options", "logprobs", "top_logprobs", "n")
@@ -38,19 +38,21 @@ def _as_returned(verdict: Verdict) -> str:
     return "\n".join(filter(None, [facts.error, facts.reply.content, *calls]))
 
 
-class Probe:
+class Inquiry:
     """All that is asked about one exchange. Requests are the one that went upstream, after its channel."""
 
-    def __init__(self, exchange: Exchange, session: Session, inspector: Inspector, tries: int) -> None:
-        self._original, self._inspector = classify(replace(exchange, observations=[])), inspector
+    def __init__(
+        self, exchange: Exchange, session: Session, upstream: str, stack: StackSession, tries: int
+    ) -> None:
+        self._original, self._stack = classify(replace(exchange, observations=[])), stack
         facts, self._session = self._original.facts, session
-        self._target = Target(inspector.upstream, facts.sent.model or "")
+        self._target = Target(upstream, facts.sent.model or "")
         self._tries = 1 if facts.sent.temperature == 0 or facts.sent.seed is not None else tries
         self._same_setup = all(
             None in (then, now) or then == now
             for then, now in (
-                (facts.stack_name, inspector.stack_name),
-                (facts.stack_version, inspector.version),
+                (facts.stack_name, stack.state.name),
+                (facts.stack_version, stack.state.version),
             )
         )
         self._limit = facts.sent.max_tokens or max(_FEWEST_TOKENS, 2 * (facts.reply.completion_tokens or 0))
@@ -59,7 +61,7 @@ class Probe:
         self._converted = self._protocol is not facts.protocol
         if not self._converted:
             sent = exchange.sent_request_body or decode_body(exchange.request_body, exchange.request_headers)
-            self._path, body = exchange.path, loads_exact(sent.decode("utf-8-sig", "replace"))
+            self._path, body = exchange.path, loads(sent.decode("utf-8-sig", "replace"))
         self._body: JsonObject = {key: value for key, value in body.items() if key not in _STREAM_FIELDS}
         self._body["stream"] = False
 
@@ -109,7 +111,7 @@ class Probe:
                 return sample
 
     async def _what_it_saw(self, sample: Observation) -> list[Observation]:
-        if prompt := await self._inspector.render(self._path, self._body):
+        if prompt := await self._stack.render(self._path, self._body):
             return [Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens)]
         if not sample.tokens or not self._original.facts.sent.tools:
             return []
@@ -137,7 +139,7 @@ class Probe:
             )
         if found[0].kind == "prompt":
             request = replace(original.facts.sent, max_tokens=self._limit)
-            if raw := await self._inspector.complete(found[0].text, self._path, self._body, request):
+            if raw := await self._stack.complete(found[0].text, self._path, self._body, request):
                 found.append(Observation("raw", now_us(), text=raw.text, cut=raw.cut))
         for observation in found:
             observation.applies = self._still_applies(sample)

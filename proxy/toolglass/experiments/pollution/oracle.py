@@ -6,7 +6,7 @@ from typing import Any
 
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.model.turn import Message
-from toolglass_adapters.protocols.chat.reading import read_message
+from toolglass_adapters.protocols.chat.request import read_message
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 _POLICY_ROLES = ("system", "developer")

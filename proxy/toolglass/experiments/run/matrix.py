@@ -6,23 +6,28 @@ from collections.abc import Mapping, Sequence
 from toolglass.analysis.reports.rates import Rate, rate_over
 from toolglass.config.settings import Settings
 from toolglass.errors import ToolglassError
-from toolglass.experiments.client.introspection import Inspector, served_elsewhere
 from toolglass.experiments.client.session import Session, api_key
-from toolglass.experiments.client.targets import Target
+from toolglass.experiments.client.targets import Target, served_elsewhere
 from toolglass.experiments.client.workers import Workers
 from toolglass.experiments.run.jobs import Job, RunState, Sender, jobs_of
 from toolglass.experiments.run.plan import Plan
 from toolglass.experiments.run.suites import Suite, sample_of, with_edges_sampled
 from toolglass.experiments.tasks import GENERATORS
+from toolglass.relay.routing import routes_of
+from toolglass.relay.upstreams import Upstreams
 from toolglass.store.db.database import Database
 from toolglass.store.write.snapshots import Snapshot, save_snapshots
+from toolglass.upstream.state import UpstreamState
 
 
 async def served_targets(settings: Settings, targets: Sequence[Target]) -> list[Target]:
     upstreams, models = {one.upstream for one in targets}, [one.model for one in targets]
     if len(upstreams) == 1 or len(set(models)) == 1:
         return list(targets)
-    listed = {name: await Inspector(settings, name, api_key()).models() for name in upstreams}
+    async with Upstreams(
+        settings, {route: UpstreamState() for route in routes_of(settings).values()}
+    ) as servers:
+        listed = {name: await servers.own_session(name, api_key()).models() for name in upstreams}
     served = [one for one in targets if not served_elsewhere(one.model, listed[one.upstream], models)]
     if missing := set(models) - {one.model for one in served}:
         raise ToolglassError(f"no upstream lists the model {min(missing)!r}")

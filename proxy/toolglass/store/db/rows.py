@@ -267,7 +267,3 @@ def as_rows(verdict: Verdict) -> ExchangeRows:
         [FlagRow(exchange.id, str(flag), storable(detail)) for flag, detail in verdict.flags.items()],
         Node(exchange.id, exchange.started_us, keys, Placement(exchange.id)) if keys else None,
     )
-
-
-def _column(value: object) -> object:
-    return storable(value) if isinstance(value, str) else int(value) if isinstance(value, bool) else value

@@ -7,7 +7,7 @@ from random import Random
 
 from toolglass.training.data.mixing import evenly_mixed
 from toolglass_adapters.formats.gold import Case
-from toolglass_adapters.protocols.chat.reading import read_message
+from toolglass_adapters.protocols.chat.request import read_message
 from toolglass_adapters.wire.jsonio import JsonObject
 
 

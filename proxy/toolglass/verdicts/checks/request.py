@@ -178,7 +178,7 @@ def wrong_path(facts: Facts, outcome: Outcome) -> str | None:
 def _fix_for_path(facts: Facts, _outcome: Outcome) -> tuple[Blame, str | None]:
     base_path = facts.protocol.base_path if facts.protocol else ""
     ending = "ends in `/v1`" if base_path else "has no `/v1` at its end"
-    is_usual = facts.protocol and facts.exchange.path == base_path + facts.protocol.path_suffix
+    is_usual = facts.protocol and facts.exchange.path == facts.protocol.path
     lacks = " If it is right, this server may not have this API." if is_usual else ""
     blame = Blame.UNDETERMINED if is_usual else Blame.HARNESS
     return blame, f"Check the path: a `base_url` for this API usually {ending}.{lacks}"

@@ -1,0 +1,122 @@
+"""How a stream is cut into events: as server-sent events, or one JSON object to a line.
+
+Lines end only at CR and LF: U+2028 and U+0085 are legal inside JSON strings.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+
+from toolglass_adapters.model.events import Event
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object
+
+DONE = "[DONE]"
+"""The name given to Chat Completions' last event, whose data is no JSON."""
+_BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
+_LINE_END = re.compile(rb"\n")
+_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
+
+
+class Framer:
+    """Cuts a stream into whole events as it arrives. Their bytes, joined, are the stream's."""
+
+    def __init__(self, ending: re.Pattern[bytes], overlap: int) -> None:
+        self._ending, self._overlap, self._buffer = ending, overlap, bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        if not self._buffer and (only := self._ending.search(data)) and only.end() == len(data):
+            return [data]
+        searched, start, found = max(0, len(self._buffer) - self._overlap), 0, []
+        self._buffer += data
+        for end in [match.end() for match in self._ending.finditer(self._buffer, searched)]:
+            found.append(bytes(self._buffer[start:end]))
+            start = end
+        del self._buffer[:start]
+        return found
+
+    def rest(self) -> bytes:
+        rest, self._buffer = bytes(self._buffer), bytearray()
+        return rest
+
+
+class Framing(ABC):
+    content_type: str
+
+    @abstractmethod
+    def framer(self) -> Framer: ...
+
+    @abstractmethod
+    def is_stream(self, body: bytes) -> bool:
+        """Judged from the bytes, since stacks answer a streaming request with plain JSON errors."""
+
+    @abstractmethod
+    def contents(self, body: bytes) -> Iterator[tuple[str, JsonObject]]:
+        """Each event's name and data. Data that is no JSON object is empty."""
+
+    @abstractmethod
+    def write(self, data: JsonObject, name: str = "") -> bytes: ...
+
+    def event(self, raw: bytes) -> Event:
+        for name, data in self.contents(raw):
+            return Event(raw, data, name)
+        return Event(raw, {}, kind="empty")
+
+
+def _sse_content(name: str, payload: bytes) -> tuple[str, JsonObject]:
+    if (data := load_object(payload)) is None and payload.strip() == DONE.encode():
+        return DONE, {}
+    if name == "error":  # its data may be the error itself, or plain text
+        data = data or {"message": payload.strip().decode(errors="replace")}
+        return name, data if "error" in data else {"error": data}
+    return name, data or {}
+
+
+class _ServerSentEvents(Framing):
+    content_type = "text/event-stream"
+
+    def framer(self) -> Framer:
+        return Framer(_BLANK_LINE, overlap=3)
+
+    def is_stream(self, body: bytes) -> bool:
+        return body[:256].removeprefix(BOM_UTF8).lstrip().startswith(_FIELDS)
+
+    def contents(self, body: bytes) -> Iterator[tuple[str, JsonObject]]:
+        """The last event counts even without its closing blank line."""
+        name = ""
+        data: list[bytes] = []
+        for line in body.removeprefix(BOM_UTF8).splitlines():
+            if line.startswith(b"data:"):
+                data.append(line[5:])
+            elif not line:
+                if data:
+                    yield _sse_content(name, b"\n".join(data))
+                name, data = "", []
+            elif line.startswith(b"event:"):
+                name = line[6:].strip().decode(errors="replace")
+            elif line.startswith(b"error:"):  # not SSE, but old llama.cpp builds report errors this way
+                yield _sse_content("error", line[6:])
+        if data:
+            yield _sse_content(name, b"\n".join(data))
+
+    def write(self, data: JsonObject, name: str = "") -> bytes:
+        return (f"event: {name}\n".encode() if name else b"") + b"data: %s\n\n" % dumps(data)
+
+
+class _JsonLines(Framing):
+    content_type = "application/x-ndjson"
+
+    def framer(self) -> Framer:
+        return Framer(_LINE_END, overlap=0)
+
+    def is_stream(self, body: bytes) -> bool:
+        return b"\n" in body.strip() and load_object(body) is None
+
+    def contents(self, body: bytes) -> Iterator[tuple[str, JsonObject]]:
+        return (("", load_object(line) or {}) for line in body.splitlines() if line.strip())
+
+    def write(self, data: JsonObject, name: str = "") -> bytes:
+        return dumps(data) + b"\n"
+
+
+SSE, JSON_LINES = _ServerSentEvents(), _JsonLines()

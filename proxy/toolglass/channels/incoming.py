@@ -1,0 +1,71 @@
+"""The harness's request. Its body is parsed only if something needs it, and then once."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from toolglass_adapters.model.turn import Request
+from toolglass_adapters.protocols import Protocol
+from toolglass_adapters.wire.codings import MAX_DECODED, UndecodableError, decode_body
+from toolglass_adapters.wire.headers import DESCRIBE_BODY, Headers
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, dumps, loads
+
+
+@dataclass
+class Incoming:
+    """It is without Toolglass's labels."""
+
+    path: str
+    protocol: Protocol | None
+    body: bytes
+    headers: Headers
+    method: str = "POST"
+    query: str = ""
+    is_whole: bool = True
+    """False if more of the body is to come than the relay holds."""
+    limit: int = MAX_DECODED
+
+    @cached_property
+    def _parsing(self) -> tuple[JsonObject, str | None]:
+        if not self.is_whole:
+            return {}, "its body is larger than `max_body_mb`"
+        found: object = None
+        try:
+            found = loads(plain := decode_body(self.body, self.headers))
+            plain.decode()  # what is not UTF-8 can be read, but not written again as it came
+        except UndecodableError as error:
+            return {}, str(error)
+        except ValueError as error:
+            return as_object(found), f"its body is not JSON ({error})"
+        if not isinstance(found, dict):
+            return {}, "its body is not a JSON object"
+        return found, "it unpacks to more than `max_body_mb`" if len(plain) > self.limit else None
+
+    @property
+    def parsed(self) -> JsonObject:
+        """It is shared, so nothing may edit it."""
+        return self._parsing[0]
+
+    @property
+    def problem(self) -> str | None:
+        """Why it can only be sent on as it came."""
+        return self._parsing[1]
+
+    def with_body(self, parsed: JsonObject) -> "Incoming":
+        """The same request with another body, and without the headers that described the old one."""
+        headers = [(name, value) for name, value in self.headers if name not in DESCRIBE_BODY]
+        edited = replace(self, body=dumps(parsed), headers=headers)
+        edited._parsing = parsed, None
+        return edited
+
+    def with_headers(self, given: Mapping[str, str]) -> "Incoming":
+        """The same request, with these headers in the place of any with the same names."""
+        kept = [(name, value) for name, value in self.headers if name not in given]
+        edited = copy(self)
+        edited.headers = [*kept, *given.items()]
+        return edited
+
+    @cached_property
+    def request(self) -> Request:
+        return self.protocol.read_request(self.parsed) if self.protocol else Request()

@@ -1,0 +1,61 @@
+"""Finds the channel to advise. It asks `auto`'s policy, and then tries what that names."""
+
+from toolglass.channels.incoming import Incoming
+from toolglass.experiments.client.session import CHAT_PATH
+from toolglass.experiments.client.workers import Workers
+from toolglass.experiments.doctor import probes
+from toolglass.experiments.doctor.results import DoctorResult
+from toolglass.experiments.doctor.setup import SetupUnderTest
+from toolglass.repair.policy import channel_that_does, next_step
+from toolglass.repair.steps import Attempt, Known, Probe
+from toolglass.upstream.probing import probed
+from toolglass.verdicts import Verdict
+from toolglass.verdicts.observations import signature
+from toolglass_adapters.protocols import CHAT
+from toolglass_adapters.wire.jsonio import dumps
+
+
+async def _channel_for(setup: SetupUnderTest, native: Verdict) -> str:
+    incoming = Incoming(CHAT_PATH, CHAT, native.facts.exchange.request_body, [])
+    known = Known(CHAT.name, incoming.request, setup.stack.state.stack)
+    while isinstance(step := next_step([Attempt("native", native)], known), Probe):
+        known = await probed(step, setup.stack, incoming, known)
+    return channel_that_does(step)
+
+
+def _is_intact(reply: Verdict, native: Verdict | None) -> bool:
+    """Where the stack changed a value, a reply must have the one that the model wrote."""
+    said = native and native.facts.said
+    is_as_written = not said or signature(reply.facts.reply.calls) == signature(said.deliverable)
+    return reply.rate_facts.delivered and is_as_written
+
+
+async def choose_channel(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
+    """Picks the one that delivers most, and of equals the one that intervenes least."""
+    named = [(one, await _channel_for(setup, one)) for one in (*setup.samples, *setup.value_samples)]
+    needed = list(dict.fromkeys(channel for _, channel in named if channel != "native"))
+    tests: list[tuple[bytes, Verdict | None]] = [(dumps(setup.body(one)), None) for one in probes.PROMPTS]
+    tests += [
+        (one.facts.exchange.request_body, one) for one, name in named[len(setup.samples) :] if name == "auto"
+    ]
+    result.works = 2 * sum(one.rate_facts.delivered for one in setup.samples) >= len(probes.PROMPTS)
+    hits = {
+        "native": sum(
+            one.rate_facts.delivered and name != "auto" for one, name in named[: len(setup.samples)]
+        )
+    }
+    result.delivered["native"] = (
+        f"{hits['native']} of {len(setup.samples) + len(tests) - len(probes.PROMPTS)}"
+    )
+    # A model that calls no tools as they are offered is no fault that `auto` repairs, but a hint may help it.
+    last_resorts = [] if result.works else ["text", "constrained"]
+    for channel in dict.fromkeys(
+        [*(needed if len(needed) == 1 else ()), *["auto"] * bool(needed), *last_resorts]
+    ):
+        if len(tests) not in hits.values() and not workers.stopping:
+            hits[channel] = sum(
+                [_is_intact(await setup.send(body, channel), native) for body, native in tests]
+            )
+            result.delivered[channel] = f"{hits[channel]} of {len(tests)}"
+    best = max(hits, key=hits.__getitem__)
+    result.channel = best if 2 * hits[best] >= len(probes.PROMPTS) else None

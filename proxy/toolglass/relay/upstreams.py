@@ -1,0 +1,43 @@
+"""A relay's upstreams: the connections to them, and what is known of each."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Self
+
+from toolglass.config.settings import Settings
+from toolglass.relay.http.client import UpstreamPool
+from toolglass.relay.routing import Route
+from toolglass.upstream.session import HttpReply, StackSession
+from toolglass.upstream.state import UpstreamState
+from toolglass_adapters.wire.headers import Headers
+
+
+class Upstreams:
+    """Use as an async context manager."""
+
+    def __init__(self, settings: Settings, states: Mapping[Route, UpstreamState]) -> None:
+        self.states = states
+        self.routes = {route.name: route for route in self.states}
+        self._settings = settings
+
+    async def __aenter__(self) -> Self:
+        self.pool = UpstreamPool(self._settings, self.states)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for looking in [state.looking for state in self.states.values() if state.looking]:
+            looking.cancel()
+            await asyncio.wait([looking])
+        await self.pool.close()
+
+    def session(self, route: Route, credentials: Headers) -> StackSession:
+        async def send(method: str, path: str, headers: Headers, body: bytes) -> HttpReply:
+            return await self.pool.ask(route, method, route.target(path, ""), headers, body)
+
+        return StackSession(self.states[route], send, credentials)
+
+    def own_session(self, name: str, key: str = "") -> StackSession:
+        """For questions that no harness's request is behind. `key` is for an upstream that has none set."""
+        route = self.routes[name]
+        has_key = key and not route.key
+        return self.session(route, [("authorization", f"Bearer {key}")] if has_key else route.credentials)

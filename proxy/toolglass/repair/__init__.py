@@ -1,0 +1,1 @@
+"""All of `auto`'s policy: what to try, what to deliver, and what to learn. Pure."""

@@ -1,0 +1,135 @@
+"""What `auto` does next. The relay carries each step out, and `doctor` advises by them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from toolglass.channels import BUILT_IN
+from toolglass.repair.remedies import AskAgain, kept_the_tools_out, parser_may_have_failed
+from toolglass.repair.steps import Attempt, Deliver, Fail, Known, NextStep, Probe, Send, Unanswered
+from toolglass.verdicts.outcomes import USABLE
+from toolglass_adapters.model.codes import FlagName, Outcome
+from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.protocols.editing import Place
+
+_LONG_WAIT_S = 600  # for a model that may have to be loaded, or to finish with another client
+_SLOWER = 4
+_ORDER = ("raw", "text", "native")
+"""Where a request goes if the channel that it starts with cannot carry it."""
+_AS_IT_CAME = Send("native", BUILT_IN["native"], is_checked=False)
+
+
+def can_be_checked(request: Request) -> bool:
+    return bool(request.tools) and request.n == 1
+
+
+def _unchecked(known: Known) -> Send:
+    """There is nothing to check, but a history must reach the prompt as it did on the turns before."""
+    via = "text" if known.lesson and known.lesson.channel == "text" else "native"
+    channel = BUILT_IN["rescue" if via == "native" else via]
+    return _AS_IT_CAME if via in known.unfit else Send(via, channel, is_checked=False)
+
+
+def _may_alter_unseen(known: Known) -> bool:
+    """Whether the API does not show the raw output, so that a parser could change a value unseen."""
+    tap = known.stack.taps.get(known.protocol) if known.stack else None
+    return known.request.choice == "auto" and not (tap and (tap.in_streams or not known.request.stream))
+
+
+def _start(known: Known) -> tuple[str, str | None] | Probe:
+    """The channel to start with, and the fault of `native` that it avoids."""
+    if known.lesson and known.lesson.channel != "native":
+        return known.lesson
+    if not (known.stack and known.stack.generate):
+        return "native", None
+    if known.renders_tools is None:
+        return Probe("renders_tools")
+    if known.prompt_without_tools or known.raw_drops_markers:
+        return "native", None
+    if known.stack.skipped_tools(known.protocol, known.request):
+        return "raw", FlagName.TOOLS_SKIPPED.value
+    if not (known.renders_tools and _may_alter_unseen(known)):
+        return "native", None
+    if known.writes_bare_values is None:
+        return Probe("writes_bare_values")
+    return ("raw" if known.writes_bare_values else "native"), None
+
+
+def _first_fit(
+    names: Iterable[str], tried: set[str], avoids: str | None, known: Known
+) -> Send | Probe | None:
+    """The first channel that is left to try, in the form that suits the model's template."""
+    taken = tried | known.unfit
+    raw_is_learned = known.lesson is not None and known.lesson.channel == "raw"
+    for name in (name for name in names if name not in tried):
+        if name == "native" and name not in taken:
+            return Send(name, BUILT_IN["rescue"], holds_all=known.prompt_without_tools is not None)
+        if name == "raw" and name not in taken:
+            if (known.renders_tools or raw_is_learned) and not known.raw_drops_markers:
+                may_drop_markers = known.stack is not None and known.stack.may_drop_markers
+                return Send(name, BUILT_IN[name], True, may_drop_markers and not known.raw_is_proven, avoids)
+        elif BUILT_IN[name].drops_tools:
+            if known.roles is None:
+                return Probe("roles")
+            # A model that sees no turn of its own to take needs a grammar.
+            forms = [name] if known.roles.has_turns else ["constrained", name]
+            if via := next((form for form in forms if form not in taken), None):
+                place: Place = "system" if known.roles.has_system_message else "user"
+                return Send(via, replace(BUILT_IN[via], hint_place=place), avoids=avoids)
+    return None
+
+
+def _with_deadline(step: Send, before: Attempt, known: Known) -> Send:
+    if step.via == "native":
+        return step
+    if before.verdict.outcome in (Outcome.GATED, Outcome.REJECTED):
+        return step._replace(wait_s=_LONG_WAIT_S)
+    wait_s = known.patience_s + _SLOWER * before.took_s
+    if known.stack and known.stack.loses_slots and parser_may_have_failed(before.verdict):
+        return step._replace(wait_s=_LONG_WAIT_S, slot_wait_s=wait_s)
+    return step._replace(wait_s=wait_s)
+
+
+def _wanted_after(last: Attempt | Unanswered, avoids: str | None) -> Sequence[str]:
+    if isinstance(last, Unanswered):
+        return _ORDER if last.was_refused and last.via == "raw" else ()
+    wanted = last.repair.channels if isinstance(last.repair, AskAgain) else ()
+    native_is_no_better = avoids is not None and last.is_answer
+    return [name for name in wanted if not (name == "native" and native_is_no_better)]
+
+
+def _ending(answered: Sequence[Attempt], last: Attempt | Unanswered) -> Deliver | Fail:
+    """The latest usable reply. One that was only doubted beats a later one with no call."""
+    usable = [one for one in answered if one.is_answer and not kept_the_tools_out(one.verdict)]
+    if best := [one for one in usable if one.verdict.outcome in USABLE] or usable:
+        return Deliver(best[-1])
+    if isinstance(last, Unanswered):
+        return Fail()
+    # Of errors, the refusal of tools says the least: it is why the others were tried.
+    return Deliver(next((one for one in reversed(answered) if one.verdict.outcome != Outcome.GATED), last))
+
+
+def next_step(attempts: Sequence[Attempt | Unanswered], known: Known) -> NextStep:
+    """A request is sent at most once by each channel, so every turn ends."""
+    if not can_be_checked(known.request) or "native" in known.unfit:
+        return _unchecked(known)
+    if isinstance(start := _start(known), Probe):
+        return start
+    (first, avoids), answered = start, [one for one in attempts if isinstance(one, Attempt)]
+    wanted = _wanted_after(attempts[-1], avoids) if attempts else (first, *_ORDER)
+    step = _first_fit(wanted, {one.via for one in attempts}, avoids, known)
+    if step is None:
+        return _ending(answered, attempts[-1])
+    return _with_deadline(step, answered[-1], known) if isinstance(step, Send) and answered else step
+
+
+def channel_that_does(step: NextStep) -> str:
+    """The least channel that does by itself what `auto` would do after an attempt on `native`."""
+    if isinstance(step, Send):
+        return step.via
+    if isinstance(step, Deliver) and isinstance(step.attempt.repair, Reply):
+        return "auto"  # only it has the raw output to repair from
+    return (
+        "rescue"
+        if isinstance(step, Deliver) and step.attempt.verdict.outcome == Outcome.TEXT_CALL
+        else "native"
+    )

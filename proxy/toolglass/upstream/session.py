@@ -1,0 +1,230 @@
+"""Questions one upstream: which stack it is, what it renders, and what a model writes with no parser."""
+
+import asyncio
+import typing
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from hashlib import sha256
+from typing import TypeAlias, TypeVar
+
+from toolglass.upstream.state import Identity, UpstreamState
+from toolglass_adapters import stacks
+from toolglass_adapters.model.turn import Request
+from toolglass_adapters.protocols.decoding import error_in
+from toolglass_adapters.stacks import Stack
+from toolglass_adapters.stacks.revealing import Completion, Prompt, Question
+from toolglass_adapters.wire.headers import Headers
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps, load_object
+
+T = TypeVar("T")
+_LARGEST_ANSWER = 64 * 2**20
+_MOST_STEPS = 3
+_LOOK_UP_S = 5
+_LEAST_BYTES_PER_TOKEN = 2
+_TURNED_AWAY = (401, 408, 429, 502, 503, 504)
+
+
+class HttpReply(typing.Protocol):
+    """It must be closed."""
+
+    @property
+    def status(self) -> int: ...
+
+    async def next_chunk(self) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+Transport: TypeAlias = Callable[[str, str, Headers, bytes], Awaitable[HttpReply]]
+"""Sends a method, path, headers and body to the upstream."""
+
+
+class StackError(Exception):
+    """The stack answered with an error. Its status is 0 if no answer came."""
+
+    def __init__(self, status: int, body: bytes) -> None:
+        super().__init__(status)
+        self.status, self.body = status, body
+
+
+async def whole_body(answer: HttpReply) -> bytes:
+    """Reads an answer, and closes it."""
+    received = bytearray()
+    try:
+        with suppress(Exception):  # a stream that breaks off is still evidence
+            while len(received) < _LARGEST_ANSWER and (chunk := await answer.next_chunk()):
+                received += chunk
+    finally:
+        answer.close()
+    return bytes(received)
+
+
+def _listed_models(answer: JsonObject) -> dict[str, int | None]:
+    return {
+        stacks.untagged(as_text(name)): as_count(one.get("max_model_len") or one.get("context_length"))
+        for one in as_objects(answer.get("data"))
+        for name in [one.get("id"), *(one["aliases"] if isinstance(one.get("aliases"), list) else [])]
+    }
+
+
+class StackSession:
+    """It asks with one client's credentials, and shares `state` with the other sessions of its upstream.
+
+    Each answer is None where the stack does not give it.
+    """
+
+    def __init__(self, state: UpstreamState, transport: Transport, credentials: Headers) -> None:
+        self.state, self._transport, self._credentials = state, transport, credentials
+        self.was_turned_away = False
+        """Whether an answer showed only that the key is wrong, or the stack away or busy."""
+
+    @property
+    def stack(self) -> Stack:
+        """The generic one, which reveals nothing, while it is not known."""
+        return self.state.stack or stacks.GENERIC
+
+    async def open(self, path: str, body: JsonObject | None, more: Mapping[str, str] = {}) -> HttpReply:
+        headers = [*self._credentials, *more.items()]
+        if body is None:
+            return await self._transport("GET", path, headers, b"")
+        return await self._transport(
+            "POST", path, [*headers, ("content-type", "application/json")], dumps(body)
+        )
+
+    async def send(
+        self, path: str, body: JsonObject | None, more: Mapping[str, str] = {}
+    ) -> tuple[int, bytes]:
+        """The status and body of the answer. The status is 0 if none came."""
+        try:
+            answer = await self.open(path, body, more)
+        except Exception:
+            self.was_turned_away = True
+            return 0, b""
+        self.was_turned_away |= answer.status in _TURNED_AWAY
+        return answer.status, await whole_body(answer)
+
+    async def ask(self, question: Question[T] | None, *, raises: bool = False) -> T | None:
+        """With `raises`, an error in the first answer is a StackError."""
+        found: T | Question[T] | None = question
+        for step in range(_MOST_STEPS):
+            if not isinstance(found, Question):
+                break
+            status, body = await self.send(found.path, found.body)
+            if raises and not step and status != 200:
+                raise StackError(status, body)
+            found = found.read((load_object(body) or {}) if status == 200 else {})
+        return None if isinstance(found, Question) else found
+
+    async def _page(self, path: str) -> JsonObject:
+        status, body = await self.send(path, None)
+        if status == 0:
+            raise ConnectionError
+        return (load_object(body) or {}) if status == 200 else {}
+
+    async def _identify(self, signed: str | None) -> Identity | None:
+        """`signed` is a stack that has given a sign already. It may be running inside another."""
+        likeliest = None
+        own = [one for one in stacks.STACKS if signed in (None, one.name)]
+        for stack in own + [one for one in stacks.STACKS if signed and one.runs == signed]:
+            for endpoint in stack.version_endpoints:
+                page = await self._page(endpoint.path)
+                if not (version := as_text(page.get(endpoint.key))):
+                    continue
+                sign = None if signed == stack.name else stack.second_sign
+                if sign is None or sign.holds(
+                    page if sign.path == endpoint.path else await self._page(sign.path)
+                ):
+                    return Identity(stack.name, version, is_sure=True)
+                likeliest = likeliest or Identity(stack.name, version, is_sure=False)
+                break
+        return likeliest
+
+    async def look_up(self, signed: str | None = None, wait_s: float = _LOOK_UP_S) -> None:
+        """Asks which stack it is now."""
+        try:
+            async with asyncio.timeout(wait_s):
+                found = await self._identify(signed)
+        except (TimeoutError, ConnectionError) as error:
+            self.state.note_silence(timed_out=isinstance(error, TimeoutError))
+            return
+        if self.state.stack and found is None and self.was_turned_away:
+            self.state.note_silence(timed_out=False)
+        else:
+            self.state.note_identity(found)
+
+    def refresh(self) -> None:
+        """Starts a look-up if one is due."""
+        state = self.state
+        if state.is_due and (state.looking is None or state.looking.done()):
+            state.probed.clear()
+            state.looking = asyncio.create_task(self.look_up())
+        state.limit_memory()
+
+    async def identified(self, wait_s: float = _LOOK_UP_S + 1) -> Stack | None:
+        """The stack. Only while there is none yet does this wait for a look-up."""
+        self.refresh()
+        if self.state.stack is None and self.state.looking and not self.state.looking.done():
+            await asyncio.wait([self.state.looking], timeout=wait_s)
+        return self.state.stack
+
+    async def version_of(self, model: str) -> str | None:
+        """A text that changes when the stack or a model does, as they are now."""
+        if (stack := self.state.stack) is None:
+            return ""
+        with suppress(TimeoutError, ConnectionError):
+            async with asyncio.timeout(_LOOK_UP_S):
+                identity = await self._identify(stack.name)
+                found = identity and identity.version
+                if found != self.state.version and not self.was_turned_away:
+                    await self.look_up()
+                own = await self.ask(stack.model_version(model)) if stack.model_version else None
+                return None if self.was_turned_away else sha256(dumps([found, own])).hexdigest()[:16]
+        return None
+
+    async def models(self) -> dict[str, int | None]:
+        """The names that it lists, each with its context size if that is listed too."""
+        return await self.ask(Question("/v1/models", None, _listed_models)) or {}
+
+    async def context_size(self, model: str) -> int | None:
+        return await self.ask(self.stack.context_size(model)) if self.stack.context_size else None
+
+    async def render(self, path: str, body: JsonObject, *, raises: bool = False) -> Prompt | None:
+        return await self.ask(self.stack.render(path, body), raises=raises) if self.stack.render else None
+
+    async def complete(self, prompt: str, path: str, body: JsonObject, request: Request) -> Completion | None:
+        return (
+            await self.ask(self.stack.complete(prompt, path, body, request)) if self.stack.complete else None
+        )
+
+    async def spell(self, model: str, ids: list[int]) -> str | None:
+        return await self.ask(self.stack.detokenize(model, ids)) if self.stack.detokenize else None
+
+    async def has_own_seed(self, model: str, wait_s: float) -> bool:
+        """Whether the stack fixes this model's seed itself, which one of ours would override."""
+        record = self.state.models[model]
+        if record.has_own_seed is None and self.stack.has_own_seed:
+            found = None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_s):
+                    found = await self.ask(self.stack.has_own_seed(model))
+            record.has_own_seed = bool(found)
+        return bool(record.has_own_seed)
+
+    async def may_cut(self, request: Request, size: int) -> bool:
+        """Whether it could cut a prompt of `size` bytes in silence. Only a loaded model has a context."""
+        if not (self.stack.cuts_prompts and self.stack.context_size):
+            return False
+        context = request.context_size or await self.context_size(request.model or "")
+        return not context or size > context * _LEAST_BYTES_PER_TOKEN
+
+    async def check_fit(self, request: Request, size: int) -> None:
+        """Raises the stack's own error if the messages do not fit. If they do, it has them in its cache."""
+        if (read_uncut := self.stack.read_uncut) and await self.may_cut(request, size):
+            try:
+                await self.ask(read_uncut(request), raises=True)
+            except StackError as error:
+                known = stacks.known_error(
+                    error_in(load_object(error.body) or {}) or "", error.status, request
+                )
+                if known and known.is_about_the_context:
+                    raise
