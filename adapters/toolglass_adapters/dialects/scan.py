@@ -25,7 +25,9 @@ NO_WORDS_YET = re.compile(r"(?:[\s,;]|<\|[\w ]{1,32}\|>)*+(?:[`~]++\w*+\s*+)?")
 
 _OPENER_AFTER_WORDS = re.compile(r"(?<![`'\"(])(?<!\w )<think>")
 _BETWEEN_CALLS = rf"{GAP}(?:[,;]{GAP})?"
-_WORD_STARTS = "|".join(word[:size] for word in OPENING_WORDS for size in range(1, len(word)))
+_WORD_STARTS = {word[:size] for word in OPENING_WORDS for size in range(1, len(word))}
+_ENDS_IN_A_WORD_START = re.compile(rf"(?:{'|'.join(map(escape, sorted(_WORD_STARTS)))})\Z")
+_LONGEST_WORD = max(map(len, OPENING_WORDS))
 
 
 class _Openers(NamedTuple):
@@ -34,7 +36,17 @@ class _Openers(NamedTuple):
     forms: list[tuple[Dialect, Form]]
     pattern: str
     candidate: re.Pattern[str]
-    """Far quicker than `pattern`, and it matches wherever that could."""
+    """Far quicker than `pattern`, and it matches wherever that does."""
+
+    def next_candidate(self, text: str, start: int) -> int | None:
+        """Where one may start, also if the text ends part-way through its first word."""
+        found = self.candidate.search(text, start)
+        end = found.start() if found else len(text)
+        if end > (tail := len(text) - _LONGEST_WORD) and (
+            cut := _ENDS_IN_A_WORD_START.search(text, max(start, tail))
+        ):
+            return min(end, cut.start())
+        return end if found else None
 
 
 @cache
@@ -42,8 +54,9 @@ def _openers(dialect_count: int) -> _Openers:
     """The count is the cache's key: plug-ins only ever add dialects."""
     forms = [(dialect, form) for dialect in DIALECTS[:dialect_count] for form in dialect.forms]
     pattern = "|".join([*(f"(?:{form.marker}{form.payload})" for _, form in forms), NOT_MENTIONED])
-    marks = escape(OPENING_MARKS + "".join(form.first_character for _, form in forms))
-    return _Openers(forms, pattern, re.compile(rf"[{marks}]|{'|'.join(OPENING_WORDS)}|(?:{_WORD_STARTS})\Z"))
+    marks = sorted({*OPENING_MARKS, *(form.first_character for _, form in forms)} - {""})
+    # With a literal at the start of every branch, the search skips all other characters at once.
+    return _Openers(forms, pattern, re.compile("|".join(map(escape, [*marks, *OPENING_WORDS]))))
 
 
 @dataclass(slots=True)
@@ -242,10 +255,12 @@ class Scanner:
         text, openers = cursor.text, _openers(len(DIALECTS))
         found = None
         while found is None:
-            candidate = openers.candidate.search(text, self.pos)
-            self.pos = cursor.pos = candidate.start() if candidate else len(text)
-            found = cursor.peek(openers.pattern) if candidate else None
-            if cursor.starved or not candidate:
+            if (candidate := openers.next_candidate(text, self.pos)) is None:
+                self.pos = len(text)
+                return False
+            self.pos = cursor.pos = candidate
+            found = cursor.peek(openers.pattern)
+            if cursor.starved:
                 return False
             self.pos += found is None
         if found[0] == LONE_CLOSER:

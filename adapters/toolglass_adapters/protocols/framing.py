@@ -15,19 +15,22 @@ DONE = "[DONE]"
 """The name given to Chat Completions' last event, whose data is no JSON."""
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 _LINE_END = re.compile(rb"\n")
+_LONGEST_ENDING = 3
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
 
 
 class Framer:
     """Cuts a stream into whole events as it arrives. Their bytes, joined, are the stream's."""
 
-    def __init__(self, ending: re.Pattern[bytes], overlap: int) -> None:
-        self._ending, self._overlap, self._buffer = ending, overlap, bytearray()
+    def __init__(self, usual_ending: bytes, ending: re.Pattern[bytes]) -> None:
+        self._usual_ending, self._ending, self._buffer = usual_ending, ending, bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
-        if not self._buffer and (only := self._ending.search(data)) and only.end() == len(data):
-            return [data]
-        searched, start, found = max(0, len(self._buffer) - self._overlap), 0, []
+        if not self._buffer and b"\r" not in data:  # many times quicker than the pattern
+            *whole, rest = data.split(self._usual_ending)
+            self._buffer += rest
+            return [event + self._usual_ending for event in whole]
+        searched, start, found = max(0, len(self._buffer) - _LONGEST_ENDING), 0, []
         self._buffer += data
         for end in [match.end() for match in self._ending.finditer(self._buffer, searched)]:
             found.append(bytes(self._buffer[start:end]))
@@ -76,7 +79,7 @@ class _ServerSentEvents(Framing):
     content_type = "text/event-stream"
 
     def framer(self) -> Framer:
-        return Framer(_BLANK_LINE, overlap=3)
+        return Framer(b"\n\n", _BLANK_LINE)
 
     def is_stream(self, body: bytes) -> bool:
         return body[:256].removeprefix(BOM_UTF8).lstrip().startswith(_FIELDS)
@@ -99,6 +102,11 @@ class _ServerSentEvents(Framing):
         if data:
             yield _sse_content(name, b"\n".join(data))
 
+    def event(self, raw: bytes) -> Event:
+        if raw.startswith(b"data: {") and (data := load_object(raw[6:])):  # most events of most streams
+            return Event(raw, data)
+        return super().event(raw)
+
     def write(self, data: JsonObject, name: str = "") -> bytes:
         return (f"event: {name}\n".encode() if name else b"") + b"data: %s\n\n" % dumps(data)
 
@@ -107,7 +115,7 @@ class _JsonLines(Framing):
     content_type = "application/x-ndjson"
 
     def framer(self) -> Framer:
-        return Framer(_LINE_END, overlap=0)
+        return Framer(b"\n", _LINE_END)
 
     def is_stream(self, body: bytes) -> bool:
         return b"\n" in body.strip() and load_object(body) is None

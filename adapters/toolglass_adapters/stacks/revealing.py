@@ -81,8 +81,7 @@ def logprob_pieces(tokens: object) -> list[Piece]:
             spelled = bytes(list(token["bytes"]))
         except (KeyError, TypeError, ValueError):
             spelled = as_text(token.get("token")).encode(errors="replace")
-        token_id = as_count(token.get("id"))
-        pieces.append(spelled if spelled or token_id is None else token_id)
+        pieces.append(spelled if spelled or (token_id := as_count(token.get("id"))) is None else token_id)
     return pieces
 
 

@@ -43,24 +43,28 @@ class Hold:
         """What can be passed on now."""
         if self._is_released:
             return b"".join(map(self.encoder.write, events))
-        for event in events:
-            if not self._has_begun and event.data:
-                self._has_begun = True
-                self.encoder.follow(event.data)
-            self._held.append(event)
-            if self._ending is None:
-                self._follow(event)
+        if not self._has_begun and (first := next((event.data for event in events if event.data), None)):
+            self._has_begun = True
+            self.encoder.follow(first)
+        self._held += events
+        if self._ending is None:
+            self._follow(events)
         if self._ending and self._holding == "text":
             return self.release()
         return b"" if self._holding == "all" else self._pass_on()
 
-    def _follow(self, event: Event) -> None:
-        if event.text and event.kind != "whole":
-            self._cleared += self._restorer.feed(event.text)
-        if event.kind == "call":
-            self._cleared += self._restorer.before_a_call()
-        elif event.kind in ENDINGS:
-            self._ending = event
+    def _follow(self, events: Sequence[Event]) -> None:
+        """Shows the restorer the text, up to the reply's ending."""
+        text = ""
+        for event in events:
+            text += event.text if event.kind != "whole" else ""
+            if event.kind == "call":
+                self._cleared += (self._restorer.feed(text) if text else "") + self._restorer.before_a_call()
+                text = ""
+            elif event.kind in ENDINGS:
+                self._ending = event
+                break
+        self._cleared += self._restorer.feed(text) if text else ""
 
     def _take(self, count: int) -> list[Event]:
         taken, self._held = self._held[:count], self._held[count:]

@@ -76,13 +76,12 @@ class CallRestorer:
         self._passed = self._scanned = 0
 
     def _prose_end(self) -> int:
-        scanner = self._scanner
-        first = bisect_left(scanner.spans, self._passed, key=lambda span: span.start)
-        # One that is in doubt is held too: `auto` may yet get it as a call from the stack's own parser.
-        held = (
-            one for one in scanner.spans[first:] if one.doubt is None or (may_be_meant(one) and not one.fence)
-        )
-        end = next((span.start for span in held if span.parses), scanner.settled)
+        scanner, end = self._scanner, self._scanner.settled
+        if scanner.spans:
+            later = scanner.spans[bisect_left(scanner.spans, self._passed, key=lambda span: span.start) :]
+            # One that is in doubt is held too: `auto` may yet get it as a call from the stack's own parser.
+            held = (one for one in later if one.doubt is None or (may_be_meant(one) and not one.fence))
+            end = next((span.start for span in held if span.parses), end)
         # White space, or a fence, is no content if only calls are beside it.
         has_no_words = NO_WORDS_YET.fullmatch(self._text, scanner.answer_start, end)
         return max(self._passed, scanner.answer_start if has_no_words else end)

@@ -40,6 +40,7 @@ from toolglass.upstream.evidence import silence
 from toolglass.upstream.learning import Learner
 from toolglass.upstream.probing import probed
 from toolglass.upstream.session import StackError, StackSession
+from toolglass.witness.reading import TapReader
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.turn import Reply
@@ -147,15 +148,20 @@ class Turn:
                 return Answer.failed(self._protocol, error)
         if rewrite.new_restorer:  # a compressed stream could not be passed on as it comes
             sent = sent.with_headers({"accept-encoding": "identity"})
+
+        async def decoded(request: Incoming, tap: TapReader | None) -> Answer:
+            return Answer.of(
+                self._protocol, await self._ask(request), limit, tap, batches=bool(rewrite.new_restorer)
+            )
+
         is_witnessed = (is_checked or self._wants_witness) and sent.protocol is not None
         if is_witnessed and (
             evidence := await self._shared.witness.prepare(self._session, self._route, sending)
         ):
-            return await TappedSource(evidence, self._ask, sent, limit).open(is_checked=is_checked)
-        reply = await self._ask(sent)
+            return await TappedSource(evidence, decoded, sent).open(is_checked=is_checked)
         if rewrite.new_restorer or (is_witnessed and self._session.state.unconfirmed):
-            return Answer.of(self._protocol, reply, limit)
-        return reply
+            return await decoded(sent, None)
+        return await self._ask(sent)
 
     async def _open(self, sending: Sending) -> Answer | UpstreamReply:
         """Returns with the head of the reply, or raises RelayError."""

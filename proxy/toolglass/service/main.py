@@ -51,7 +51,7 @@ class _Service:
 
     @property
     def _busy_with(self) -> int:
-        return (len(self._server.server_state.tasks) if self._server else 0) + sum(self._in_flight.values())
+        return (self._server.in_flight if self._server else 0) + sum(self._in_flight.values())
 
     def _on_signal(self) -> None:
         if self._stop.is_set() and not self._is_child:

@@ -35,7 +35,7 @@ async def _relay(settings: Settings, listener: socket.socket, owner: str) -> Non
         gc.freeze()
         gc.set_threshold(5000)
         while not stop.is_set():
-            emit(worker=os.getpid(), in_flight=len(server.server_state.tasks), lost=spool.losses.lost)
+            emit(worker=os.getpid(), in_flight=server.in_flight, lost=spool.losses.lost)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), _REPORT_EVERY_S)
         loop.remove_reader(sys.stdin.fileno())

@@ -52,11 +52,11 @@ def _letters(text: str) -> str:
 
 def accounts_for(text: str, reply: Reply) -> bool:
     """Whether a raw output holds all that the reply has. If not, it is incomplete, or another reply's."""
-    whole = _letters(text)
     for part in (reply.content, reply.reasoning, *(call.name for call in reply.calls if not call.built_in)):
-        letters = iter(whole)
-        if not all(letter in letters for letter in _letters(part)):
-            return False
+        if part.strip() not in text:
+            letters = iter(_letters(text))
+            if not all(letter in letters for letter in _letters(part)):
+                return False
     return True
 
 

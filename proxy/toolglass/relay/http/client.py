@@ -8,6 +8,7 @@ import asyncio
 import fcntl
 import os
 import termios
+import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from functools import partial
@@ -32,6 +33,9 @@ from toolglass_adapters.wire.headers import Headers
 _KEEP_ALIVE_S = 3
 _MAX_HEADER = 2**16
 _AT_ONCE = 2**20
+_BATCH_S = 0.01
+_QUICK_READS = 8  # the last few events of any stream come together
+_BACKLOG_BYTES = 2**14  # with this much to read at once, waiting would only slow the stream
 
 
 class _Handler(ResponseHandler):
@@ -99,7 +103,7 @@ class _Handler(ResponseHandler):
 class UpstreamReply:
     """One request's hold on a connection. It must be closed."""
 
-    __slots__ = ("_body", "_connection", "_handler", "_head", "_uploading")
+    __slots__ = ("_body", "_connection", "_handler", "_head", "_quick_reads", "_uploading")
 
     _head: RawResponseMessage
     _body: aiohttp.StreamReader
@@ -107,6 +111,7 @@ class UpstreamReply:
     def __init__(self, connection: Connection, handler: _Handler) -> None:
         self._connection, self._handler = connection, handler
         self._uploading: asyncio.Task[None] | None = None
+        self._quick_reads = 0
 
     async def _write(self, writer: StreamWriter, piece: bytes) -> None:
         """Writes one piece of the request.
@@ -179,6 +184,23 @@ class UpstreamReply:
             if unread := self._body._read_nowait(-1):
                 return unread
             raise
+
+    async def next_batch(self) -> bytes:
+        """Like `next_chunk`, but the chunks of a very fast stream are left to gather for a moment.
+
+        Decoding ten events together costs far less than waking up for each.
+        """
+        transport = self._connection.transport
+        if self._quick_reads >= _QUICK_READS and transport and transport.is_reading():
+            transport.pause_reading()
+            await asyncio.sleep(_BATCH_S)
+            if not transport.is_closing():
+                transport.resume_reading()
+        began = time.monotonic()
+        chunk = await self.next_chunk()
+        is_quick = time.monotonic() - began < _BATCH_S / 4 and len(chunk) < _BACKLOG_BYTES
+        self._quick_reads = self._quick_reads + 1 if is_quick else 0
+        return chunk
 
     def close(self) -> None:
         """Lets go of the connection.

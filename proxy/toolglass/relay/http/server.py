@@ -103,6 +103,10 @@ class Server(uvicorn.Server):
         """Takes no signals. Signals belong to the command, which has more than one server to stop."""
         yield
 
+    @property
+    def in_flight(self) -> int:
+        return len(self.server_state.tasks)
+
     def cut_off(self) -> None:
         """Give up on the exchanges in flight."""
         for task in self.server_state.tasks:

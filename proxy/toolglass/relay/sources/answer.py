@@ -49,8 +49,17 @@ class Answer:
             self.headers = headers.for_new_body(reply_headers)
 
     @classmethod
-    def of(cls, protocol: Protocol, reply: UpstreamReply, limit: int, tap: TapReader | None = None) -> Self:
-        return cls(protocol, reply.status, reply.headers, reply.next_chunk, reply.close, limit, tap)
+    def of(
+        cls,
+        protocol: Protocol,
+        reply: UpstreamReply,
+        limit: int,
+        tap: TapReader | None = None,
+        *,
+        batches: bool,
+    ) -> Self:
+        next_chunk = reply.next_batch if batches else reply.next_chunk
+        return cls(protocol, reply.status, reply.headers, next_chunk, reply.close, limit, tap)
 
     @classmethod
     def written(cls, protocol: Protocol, status: int, body: bytes) -> Self:

@@ -7,16 +7,16 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from toolglass.channels.incoming import Incoming
-from toolglass.relay.http.client import UpstreamReply
 from toolglass.relay.http.failures import DROPPED
 from toolglass.relay.sources.answer import Answer
 from toolglass.upstream import slots
 from toolglass.upstream.evidence import Evidence
+from toolglass.witness.reading import TapReader
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.wire.jsonio import dumps
 
-SendUpstream: TypeAlias = Callable[[Incoming], Awaitable[UpstreamReply]]
+SendUpstream: TypeAlias = Callable[[Incoming, TapReader | None], Awaitable[Answer]]
 _BUSY_OR_LOCKED = (401, 408, 429, 503, 504)
 _PATIENCE_S = 2
 _MOST_HANG_UPS = 2
@@ -31,14 +31,11 @@ class _HangsError(Exception):
 
 
 class TappedSource:
-    def __init__(self, evidence: Evidence, send: SendUpstream, plain: Incoming, limit: int) -> None:
+    def __init__(self, evidence: Evidence, send: SendUpstream, plain: Incoming) -> None:
         """`plain` is the request as it would go without the witness."""
-        self._evidence, self._send, self._plain, self._limit = evidence, send, plain, limit
+        self._evidence, self._send, self._plain = evidence, send, plain
         self._tapped, self._session = tapped, session = evidence.tapped, evidence.session
         self._record = session.state.taps[tapped.request.model, tapped.protocol.name, tapped.request.stream]
-
-    async def _untapped(self, request: Incoming) -> Answer:
-        return Answer.of(self._tapped.protocol, await self._send(request), self._limit)
 
     def _refusal_in(self, answer: Answer, body: bytes) -> str | None:
         """The message of a whole reply that the addition may have caused: any error but a parser's."""
@@ -69,7 +66,7 @@ class TappedSource:
         request = request.with_headers(
             {"accept-encoding": "identity", **(tapped.tap.headers if tapped.adds else {})}
         )
-        answer = Answer.of(tapped.protocol, await self._send(request), self._limit, self._evidence.reader)
+        answer = await self._send(request, self._evidence.reader)
         may_fail_in_the_stream = tapped.adds and (
             tapped.tap.starts_streams_early or not self._record.is_accepted
         )
@@ -126,7 +123,7 @@ class TappedSource:
         deadline_s = max(_LEAST_DEADLINE_S, 3 * took_s)
         try:
             async with asyncio.timeout(deadline_s):
-                return await self._untapped(self._plain.with_body(self._tapped.body))
+                return await self._send(self._plain.with_body(self._tapped.body), None)
         except TimeoutError:
             if not await slots.is_busy(self._session, self._tapped.request):
                 self._evidence.silent_for_s = deadline_s
@@ -135,7 +132,7 @@ class TappedSource:
     async def _as_it_came(self, *, is_sure: bool = False) -> Answer:
         """`is_sure` says that the failure before is known to be the addition's, if this request works."""
         self._evidence.reader.give_up(_WENT_PLAIN)
-        answer = await self._untapped(self._plain)
+        answer = await self._send(self._plain, None)
         if answer.status == 200:
             self._record.note_refused(is_sure=is_sure)
         if self._record.is_refused:
@@ -159,7 +156,7 @@ class TappedSource:
         tapped, record = self._tapped, self._record
         if record.is_refused:
             self._evidence.reader.give_up(_REFUSED)
-            return await self._untapped(self._plain)
+            return await self._send(self._plain, None)
         if record.hang_ups >= _MOST_HANG_UPS:  # in case the stack hangs on the addition
             record.hang_ups = 0
             return await self._as_it_came()
