@@ -9,13 +9,15 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from toolglass_adapters.model.events import Event
-from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object, load_part, may_have_a_huge_integer
 
 DONE = "[DONE]"
 """The name given to Chat Completions' last event, whose data is no JSON."""
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 _LINE_END = re.compile(rb"\n")
 _LONGEST_ENDING = 3
+_AN_OBJECT = b"data: {"
+"""Most events are one such line, and are read without looking for others."""
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
 
 
@@ -75,6 +77,22 @@ def _sse_content(name: str, payload: bytes) -> tuple[str, JsonObject]:
     return name, data or {}
 
 
+def _line_by_line(body: bytes) -> Iterator[tuple[str, JsonObject]]:
+    """The last event counts even without its closing blank line."""
+    name, data = "", list[bytes]()
+    for line in [*body.removeprefix(BOM_UTF8).splitlines(), b""]:
+        if line.startswith(b"data:"):
+            data.append(line[5:])
+        elif not line:
+            if data:
+                yield _sse_content(name, b"\n".join(data))
+            name, data = "", []
+        elif line.startswith(b"event:"):
+            name = line[6:].strip().decode(errors="replace")
+        elif line.startswith(b"error:"):  # not SSE, but old llama.cpp builds report errors this way
+            yield _sse_content("error", line[6:])
+
+
 class _ServerSentEvents(Framing):
     content_type = "text/event-stream"
 
@@ -85,25 +103,15 @@ class _ServerSentEvents(Framing):
         return body[:256].removeprefix(BOM_UTF8).lstrip().startswith(_FIELDS)
 
     def contents(self, body: bytes) -> Iterator[tuple[str, JsonObject]]:
-        """The last event counts even without its closing blank line."""
-        name = ""
-        data: list[bytes] = []
-        for line in body.removeprefix(BOM_UTF8).splitlines():
-            if line.startswith(b"data:"):
-                data.append(line[5:])
-            elif not line:
-                if data:
-                    yield _sse_content(name, b"\n".join(data))
-                name, data = "", []
-            elif line.startswith(b"event:"):
-                name = line[6:].strip().decode(errors="replace")
-            elif line.startswith(b"error:"):  # not SSE, but old llama.cpp builds report errors this way
-                yield _sse_content("error", line[6:])
-        if data:
-            yield _sse_content(name, b"\n".join(data))
+        is_plain = not (b"\r" in body or may_have_a_huge_integer(body))
+        for raw in body.split(b"\n\n") if is_plain else [body]:
+            if is_plain and raw.startswith(_AN_OBJECT) and (data := load_part(raw[5:])):
+                yield "", data
+            else:
+                yield from _line_by_line(raw)
 
     def event(self, raw: bytes) -> Event:
-        if raw.startswith(b"data: {") and (data := load_object(raw[6:])):  # most events of most streams
+        if raw.startswith(_AN_OBJECT) and (data := load_object(raw[5:])):
             return Event(raw, data)
         return super().event(raw)
 

@@ -54,7 +54,7 @@ def _loads_slowly(text: str) -> Any:
         raise TooDeepError(TOO_DEEP) from None
 
 
-def _may_have_a_huge_integer(data: bytes | str) -> bool:
+def may_have_a_huge_integer(data: bytes | str) -> bool:
     """A regular expression would take longer than the parsing."""
     spelled = data if isinstance(data, bytes) else data.encode(errors="replace")
     return _HUGE_INTEGER in b" " + spelled.translate(_AS_SHAPES)
@@ -62,7 +62,7 @@ def _may_have_a_huge_integer(data: bytes | str) -> bool:
 
 def loads(data: bytes | str) -> Any:
     """Parses JSON, with every digit of its integers, or raises ValueError."""
-    if not _may_have_a_huge_integer(data):
+    if not may_have_a_huge_integer(data):
         try:
             value = orjson.loads(data)
             return value if len(data) <= 2 * MAX_DEPTH else _within_depth(value)
@@ -86,6 +86,16 @@ def load_object(data: bytes | str) -> JsonObject | None:
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
+
+
+def load_part(data: bytes) -> JsonObject | None:
+    """Like `load_object`, but quicker, for a part of a text that is known to have no huge integer."""
+    if len(data) <= 2 * MAX_DEPTH:
+        try:
+            return value if isinstance(value := orjson.loads(data), dict) else None
+        except orjson.JSONDecodeError:
+            pass
+    return load_object(data)
 
 
 def load_as_python_does(data: bytes) -> JsonObject | None:

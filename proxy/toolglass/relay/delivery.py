@@ -51,6 +51,7 @@ class Delivery:
     def stop_keeping_alive(self) -> None:
         if self._keep_alive:
             self._keep_alive.stop()
+            self._keep_alive = None
 
     def record(self, last: Sending) -> None:
         """The last sending's record has all that the harness got, where that is not the stack's reply."""

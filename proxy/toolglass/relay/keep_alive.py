@@ -32,3 +32,4 @@ class KeepAlive:
 
     def stop(self) -> None:
         self._task.cancel()
+        del self._task  # a cycle would keep the parsed bodies until the next collection
