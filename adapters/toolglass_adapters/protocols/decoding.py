@@ -1,11 +1,12 @@
 """Reads a reply's bytes into events, and folds those into a `Reply`. Each event is parsed once."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar, TypeAlias
 
 from toolglass_adapters.model.events import Event, EventKind
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.protocols.framing import SSE, Framing
+from toolglass_adapters.protocols.framing import SSE, Framer, Framing
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text, dumps, load_object
 
 Meaning: TypeAlias = tuple[EventKind, str]
@@ -18,8 +19,12 @@ class Decoder(ABC):
     framing: ClassVar[Framing] = SSE
 
     def __init__(self, choice: int = 0) -> None:
-        self._choice, self._framer = choice, self.framing.framer()
+        self._choice = choice
         self._reply, self._is_built = Reply(streamed=True), False
+
+    @cached_property
+    def _framer(self) -> Framer:
+        return self.framing.framer()
 
     @abstractmethod
     def _add(self, name: str, data: JsonObject) -> Meaning:
@@ -70,7 +75,8 @@ class Decoder(ABC):
             for name, data in self.framing.contents(body):
                 self._add(name, data)
         else:
-            self.read(*self.parse_body(body))
+            self._reply.streamed = False
+            self._add_whole(load_object(body) or {})
         return self.reply()
 
 

@@ -22,14 +22,10 @@ class Incoming:
     headers: Headers
     method: str = "POST"
     query: str = ""
-    is_whole: bool = True
-    """False if more of the body is to come than the relay holds."""
     limit: int = MAX_DECODED
 
     @cached_property
     def _parsing(self) -> tuple[JsonObject, str | None]:
-        if not self.is_whole:
-            return {}, "its body is larger than `max_body_mb`"
         found: object = None
         try:
             found = loads(plain := decode_body(self.body, self.headers))

@@ -3,11 +3,13 @@
 from toolglass.relay.http.client import UpstreamReply
 from toolglass.relay.http.downstream import Downstream
 from toolglass.relay.recording import RESPONSE
+from toolglass.relay.refusals import broken_reply
+from toolglass_adapters.protocols import Protocol
 
 _MARKER_OVERLAP = 32
 
 
-async def pump(reply: UpstreamReply, downstream: Downstream, end_markers: tuple[bytes, ...]) -> None:
+async def _pass_on(reply: UpstreamReply, downstream: Downstream, end_markers: tuple[bytes, ...]) -> None:
     recording, send, reply_headers = downstream.recording, downstream.send, reply.headers
     recording.note_reply(reply.status, reply_headers)
     await downstream.start_reply(reply.status, reply_headers)
@@ -26,3 +28,13 @@ async def pump(reply: UpstreamReply, downstream: Downstream, end_markers: tuple[
         chunk = await reply.next_chunk()
     recording.finish("complete")
     await downstream.end_reply(chunk)
+
+
+async def pump(reply: UpstreamReply, downstream: Downstream, protocol: Protocol | None, address: str) -> None:
+    try:
+        await _pass_on(reply, downstream, protocol.end_markers if protocol else ())
+    except Exception as error:
+        downstream.recording.finish("transport_error", broken_reply(address, error))
+        downstream.break_off()  # a clean end would pass for a whole answer
+    finally:
+        reply.close()

@@ -20,7 +20,7 @@ class RefusalError(RelayError):
         super().__init__(status, code, message)
 
 
-def cannot_take(channel: str, why: Exception) -> RefusalError:
+def cannot_take(channel: str, why: Exception | str) -> RefusalError:
     return RefusalError("cannot_rewrite", f"channel {channel} cannot take it: {why}")
 
 

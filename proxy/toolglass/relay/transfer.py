@@ -4,13 +4,14 @@ from toolglass.channels import Channel
 from toolglass.channels.incoming import Incoming
 from toolglass.relay import headers
 from toolglass.relay.access import headers_with_a_key, is_cross_site, name_of_key, value_of
+from toolglass.relay.byte_pump import pump
 from toolglass.relay.context import RelayContext
 from toolglass.relay.foreign_keys import without_foreign_keys
 from toolglass.relay.guard import enforce
 from toolglass.relay.http.downstream import Downstream
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, Recording
-from toolglass.relay.refusals import ERROR_HEADER, RefusalError, RelayError
+from toolglass.relay.refusals import ERROR_HEADER, RefusalError, RelayError, cannot_take, no_answer
 from toolglass.relay.routing import Route
 from toolglass.relay.turn import Turn
 from toolglass.upstream.replay_queue import ReplayQueue
@@ -83,14 +84,7 @@ class Transfer:
         whole = protocol is not None or shared.router.needs_model
         body = await self._downstream.read(shared.max_body if whole else 0)
         incoming = Incoming(
-            self._target.path,
-            protocol,
-            body,
-            self._headers,
-            self._method,
-            self._query,
-            not self._downstream.more_body,
-            shared.max_body,
+            self._target.path, protocol, body, self._headers, self._method, self._query, shared.max_body
         )
         try:
             route, channel = self._choose(incoming)
@@ -101,13 +95,29 @@ class Transfer:
             if self._method == "POST":  # whatever it is, it may need the model
                 self._queue = shared.witness.queues[route]
                 self._queue.request_began()
-            self._route = route
-            self._turn = Turn(shared, self._downstream, route, self._with_its_key(incoming, route))
-            await self._turn.run(channel, wants_witness=self._wants_witness)
+            self._route, incoming = route, self._with_its_key(incoming, route)
+            is_changed, is_whole = channel.rewrites or channel.restore, not self._downstream.more_body
+            if protocol and is_whole and (is_changed or self._wants_witness):
+                self._turn = Turn(shared, self._downstream, route, protocol, incoming)
+                await self._turn.run(channel, wants_witness=self._wants_witness)
+            elif protocol and is_changed and not channel.is_auto:
+                raise cannot_take(channel.name, "its body is larger than `max_body_mb`")
+            else:
+                await self._pass_through(route, incoming)
         except RelayError as error:
             if isinstance(error, RefusalError):
                 await self._downstream.read(shared.max_body)
             await self._answer_with(error)
+
+    async def _pass_through(self, route: Route, incoming: Incoming) -> None:
+        """Nothing is parsed here, and a body of any size crosses."""
+        self._recording.flush()
+        try:
+            rest = self._downstream.rest() if self._downstream.more_body else None
+            reply = await self._shared.upstreams.send(route, incoming, rest)
+        except Exception as error:
+            raise no_answer(route.address, error) from error
+        await pump(reply, self._downstream, self._protocol, route.address)
 
     def _admit(self) -> None:
         shared, given = self._shared, self._downstream.scope["headers"]

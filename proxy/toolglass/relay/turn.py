@@ -21,7 +21,6 @@ from toolglass.relay.recording import SENT
 from toolglass.relay.refusals import (
     RefusalError,
     RelayError,
-    broken_reply,
     cannot_take,
     no_answer,
     stuck,
@@ -44,7 +43,7 @@ from toolglass.witness.reading import TapReader
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.protocols import CHAT, KEY_HEADERS
+from toolglass_adapters.protocols import CHAT, KEY_HEADERS, Protocol
 from toolglass_adapters.protocols.editing import RewriteError
 
 
@@ -54,10 +53,15 @@ class Turn:
     """Why the latest sending got no reply."""
 
     def __init__(
-        self, shared: RelayContext, downstream: Downstream, route: Route, incoming: Incoming
+        self,
+        shared: RelayContext,
+        downstream: Downstream,
+        route: Route,
+        protocol: Protocol,
+        incoming: Incoming,
     ) -> None:
         self._shared, self._downstream, self._route, self._incoming = shared, downstream, route, incoming
-        self._protocol = incoming.protocol or CHAT  # any other request is only ever pumped
+        self._protocol = protocol
         self._delivery = Delivery(downstream, self._protocol, route.address)
         self._sendings: list[Sending] = []
         self._wants_witness = self._is_repaired = False
@@ -75,7 +79,7 @@ class Turn:
     async def run(self, channel: Channel, *, wants_witness: bool) -> None:
         """A RelayError means that no reply has begun."""
         self._wants_witness, incoming = wants_witness, self._incoming
-        if channel.is_auto and incoming.protocol:
+        if channel.is_auto:
             await self._until_it_works()
             return
         try:
@@ -125,17 +129,10 @@ class Turn:
         self._sendings.append(sending := Sending(step, self._incoming, rewrite, downstream.recording))
         return sending
 
-    async def _ask(self, request: Incoming) -> UpstreamReply:
-        route, rest = self._route, None if request.is_whole else self._downstream.rest()
-        target = route.target(request.path, request.query)
-        return await self._shared.upstreams.pool.ask(
-            route, request.method, target, request.headers, request.body, rest
-        )
-
     async def _source(self, sending: Sending, on_answer: Callable[[], None]) -> Answer | UpstreamReply:
         """The reply, to be decoded only if something needs to read it."""
         rewrite, recording, limit = sending.rewrite, sending.recording, self._shared.max_body
-        sent, is_checked = rewrite.sent, sending.step.is_checked
+        sent, is_checked, upstreams = rewrite.sent, sending.step.is_checked, self._shared.upstreams
         if rewrite.to_render:
             source = CompletionSource(self._session, self._protocol, self._incoming, recording)
             sending.observations = source.observations
@@ -151,17 +148,21 @@ class Turn:
 
         async def decoded(request: Incoming, tap: TapReader | None) -> Answer:
             return Answer.of(
-                self._protocol, await self._ask(request), limit, tap, batches=bool(rewrite.new_restorer)
+                self._protocol,
+                await upstreams.send(self._route, request),
+                limit,
+                tap,
+                batches=bool(rewrite.new_restorer),
             )
 
-        is_witnessed = (is_checked or self._wants_witness) and sent.protocol is not None
+        is_witnessed = is_checked or self._wants_witness
         if is_witnessed and (
             evidence := await self._shared.witness.prepare(self._session, self._route, sending)
         ):
             return await TappedSource(evidence, decoded, sent).open(is_checked=is_checked)
         if rewrite.new_restorer or (is_witnessed and self._session.state.unconfirmed):
             return await decoded(sent, None)
-        return await self._ask(sent)
+        return await upstreams.send(self._route, sent)
 
     async def _open(self, sending: Sending) -> Answer | UpstreamReply:
         """Returns with the head of the reply, or raises RelayError."""
@@ -183,21 +184,13 @@ class Turn:
                 raise too_late(self._route.address, why) from None
             raise no_answer(self._route.address, error) from error
 
-    async def _pump(self, reply: UpstreamReply) -> None:
-        protocol = self._incoming.protocol
-        try:
-            await pump(reply, self._downstream, protocol.end_markers if protocol else ())
-        except Exception as error:
-            self._downstream.recording.finish("transport_error", broken_reply(self._route.address, error))
-            self._downstream.break_off()  # a clean end would pass for a whole answer
-
     async def _send(self, sending: Sending) -> bool:
         """Sends the request, and says whether its reply is waiting to be judged. If not, the turn is over."""
         answer, delivery, step = await self._open(sending), self._delivery, sending.step
+        if not isinstance(answer, Answer):
+            await pump(answer, self._downstream, self._protocol, self._route.address)
+            return False
         try:
-            if not isinstance(answer, Answer):
-                await self._pump(answer)
-                return False
             holds_all = step.holds_all or delivery.committed is not None
             sending.begin(self._protocol, answer, self._session.stack.reasoning_key, holds_all=holds_all)
             await delivery.receive(sending, answer)

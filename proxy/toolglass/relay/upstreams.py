@@ -1,11 +1,12 @@
 """A relay's upstreams: the connections to them, and what is known of each."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Self
 
+from toolglass.channels.incoming import Incoming
 from toolglass.config.settings import Settings
-from toolglass.relay.http.client import UpstreamPool
+from toolglass.relay.http.client import UpstreamPool, UpstreamReply
 from toolglass.relay.routing import Route
 from toolglass.upstream.session import HttpReply, StackSession
 from toolglass.upstream.state import UpstreamState
@@ -21,18 +22,25 @@ class Upstreams:
         self._settings = settings
 
     async def __aenter__(self) -> Self:
-        self.pool = UpstreamPool(self._settings, self.states)
+        self._pool = UpstreamPool(self._settings, self.states)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         for looking in [state.looking for state in self.states.values() if state.looking]:
             looking.cancel()
             await asyncio.wait([looking])
-        await self.pool.close()
+        await self._pool.close()
+
+    async def send(
+        self, route: Route, request: Incoming, rest: AsyncIterator[bytes] | None = None
+    ) -> UpstreamReply:
+        """Returns with the head of the reply. `rest` is what follows a body that is not whole."""
+        target = route.target(request.path, request.query)
+        return await self._pool.ask(route, request.method, target, request.headers, request.body, rest)
 
     def session(self, route: Route, credentials: Headers) -> StackSession:
         async def send(method: str, path: str, headers: Headers, body: bytes) -> HttpReply:
-            return await self.pool.ask(route, method, route.target(path, ""), headers, body)
+            return await self._pool.ask(route, method, route.target(path, ""), headers, body)
 
         return StackSession(self.states[route], send, credentials)
 

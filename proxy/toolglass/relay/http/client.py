@@ -33,7 +33,8 @@ from toolglass_adapters.wire.headers import Headers
 _KEEP_ALIVE_S = 3
 _MAX_HEADER = 2**16
 _AT_ONCE = 2**20
-_BATCH_S = 0.01
+_BATCH_S = 0.016  # a frame of a screen
+_QUICK_S = 0.004
 _QUICK_READS = 8  # the last few events of any stream come together
 _BACKLOG_BYTES = 2**14  # with this much to read at once, waiting would only slow the stream
 
@@ -188,7 +189,7 @@ class UpstreamReply:
     async def next_batch(self) -> bytes:
         """Like `next_chunk`, but the chunks of a very fast stream are left to gather for a moment.
 
-        Decoding ten events together costs far less than waking up for each.
+        Decoding events together costs far less than waking up for each.
         """
         transport = self._connection.transport
         if self._quick_reads >= _QUICK_READS and transport and transport.is_reading():
@@ -198,7 +199,7 @@ class UpstreamReply:
                 transport.resume_reading()
         began = time.monotonic()
         chunk = await self.next_chunk()
-        is_quick = time.monotonic() - began < _BATCH_S / 4 and len(chunk) < _BACKLOG_BYTES
+        is_quick = time.monotonic() - began < _QUICK_S and len(chunk) < _BACKLOG_BYTES
         self._quick_reads = self._quick_reads + 1 if is_quick else 0
         return chunk
 
