@@ -40,8 +40,8 @@ class Decoder(ABC):
 
     def parse(self, data: bytes) -> list[Event]:
         """The events that more of a stream completes. No data means its end."""
-        frames = self._framer.feed(data) if data else filter(None, [self._framer.rest()])
-        return [self.framing.event(raw) for raw in frames]
+        frames = self._framer.feed(data) if data else [rest for rest in [self._framer.rest()] if rest]
+        return self.framing.events(frames)
 
     def parse_body(self, body: bytes) -> list[Event]:
         """All the events of a body, which may be a stream though nothing said so."""

@@ -62,7 +62,10 @@ class Framing(ABC):
     @abstractmethod
     def write(self, data: JsonObject, name: str = "") -> bytes: ...
 
-    def event(self, raw: bytes) -> Event:
+    def events(self, frames: list[bytes]) -> list[Event]:
+        return [self._event(raw) for raw in frames]
+
+    def _event(self, raw: bytes) -> Event:
         for name, data in self.contents(raw):
             return Event(raw, data, name)
         return Event(raw, {}, kind="empty")
@@ -110,13 +113,19 @@ class _ServerSentEvents(Framing):
             else:
                 yield from _line_by_line(raw)
 
-    def event(self, raw: bytes) -> Event:
-        if raw.startswith(_AN_OBJECT) and (data := load_object(raw[5:])):
-            return Event(raw, data)
-        return super().event(raw)
+    def events(self, frames: list[bytes]) -> list[Event]:
+        load = load_object if may_have_a_huge_integer(b"".join(frames)) else load_part
+        return [
+            Event(raw, data) if raw.startswith(_AN_OBJECT) and (data := load(raw[5:])) else self._event(raw)
+            for raw in frames
+        ]
 
     def write(self, data: JsonObject, name: str = "") -> bytes:
-        return (f"event: {name}\n".encode() if name else b"") + b"data: %s\n\n" % dumps(data)
+        return (
+            b"event: %s\ndata: %s\n\n" % (name.encode(), dumps(data))
+            if name
+            else b"data: %s\n\n" % dumps(data)
+        )
 
 
 class _JsonLines(Framing):

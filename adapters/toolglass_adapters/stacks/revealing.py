@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from toolglass_adapters.model.turn import Request
 from toolglass_adapters.wire.headers import Headers
-from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text, dumps
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps
 
 T = TypeVar("T")
 
@@ -76,7 +76,9 @@ def logprob_pieces(tokens: object) -> list[Piece]:
     A special token may have no text at all, and then only its id tells of it.
     """
     pieces: list[Piece] = []
-    for token in as_objects(tokens):
+    for token in tokens if isinstance(tokens, list) else ():
+        if not isinstance(token, dict):
+            continue
         try:
             spelled = bytes(list(token["bytes"]))
         except (KeyError, TypeError, ValueError):
@@ -87,8 +89,12 @@ def logprob_pieces(tokens: object) -> list[Piece]:
 
 def take_logprobs(event: JsonObject) -> list[Piece]:
     """For Chat Completions, whose choices have `logprobs` only if they were asked for."""
-    found = [as_object(choice.pop("logprobs", None)) for choice in as_objects(event.get("choices"))]
-    return logprob_pieces(found[0].get("content")) if found else []
+    pieces: list[Piece] = []
+    choices = event.get("choices")
+    for choice in choices if isinstance(choices, list) else ():
+        if isinstance(choice, dict) and isinstance(found := choice.pop("logprobs", None), dict):
+            pieces += logprob_pieces(found.get("content"))
+    return pieces
 
 
 def token_ids(value: object) -> list[int]:

@@ -73,7 +73,7 @@ class Sending:
         self.recording.add(RESPONSE, data)
         if not (self._is_released and self.recording.is_oversize):
             self.received += data
-        self.has_ending = any(event.kind in ENDINGS for event in events)
+        self.has_ending = not ENDINGS.isdisjoint([event.kind for event in events])
         if not answer.is_stream:
             self._whole += self.hold.feed(events) if self.hold else b""
         elif self.hold:

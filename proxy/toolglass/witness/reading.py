@@ -30,13 +30,6 @@ class TapReader:
     def give_up(self, why: str) -> None:
         self.pieces, self.problem = [], why
 
-    def _take(self, event: Event) -> list[Piece]:
-        try:
-            return self._tapped.tap.take(event.data)
-        except PluginError as error:
-            self.problem = str(error)
-            return []
-
     def read(self, parsed: Sequence[Event], decoder: Decoder) -> list[Event]:
         """Takes the addition out of events, and has the decoder read what is left."""
         tapped, kept = self._tapped, []
@@ -46,7 +39,10 @@ class TapReader:
                 self.counted = as_count(as_object(data["usage"]).get("completion_tokens"))
                 continue
             before = dumps(data)
-            self.pieces += (pieces := self._take(event))
+            try:
+                self.pieces += (pieces := tapped.tap.take(data))
+            except PluginError as error:
+                self.problem, pieces = str(error), []
             decoder.read(event)
             if tapped.adds and (pieces or dumps(data) != before):
                 if pieces and event.kind == "empty":  # it came only to carry them

@@ -22,7 +22,7 @@ _UNREAD_CALL = "MALFORMED_FUNCTION_CALL"  # Gemini's, which gateways pass on wit
 
 
 def index_of(choice: JsonObject) -> int:
-    return as_count(choice.get("index")) or 0
+    return index if type(index := choice.get("index")) is int and index > 0 else 0
 
 
 def by_choice(chunk: JsonObject) -> dict[int, JsonObject]:

@@ -91,9 +91,8 @@ class Answer:
             events = [*self.decoder.parse(b""), Event(chunk, {})]
         else:
             events = self._read(self.decoder.parse(chunk))
-        for event in events:
-            self._data += event.raw
-            self._is_decoded = self._is_decoded or bool(event.data)
+        self._data += b"".join([event.raw for event in events])
+        self._is_decoded = self._is_decoded or any(event.data for event in events)
         self._events += events
 
     def _decode_whole(self) -> None:
