@@ -61,7 +61,8 @@ if TYPE_CHECKING:
     from toolglass_adapters.harnesses.pointing import Launch, Pointing
     from toolglass_adapters.model.codes import Blame, Outcome
     from toolglass_adapters.model.turn import Reply
-    from toolglass_adapters.stacks.base import Parser, Signature, Stack, VersionEndpoint, VersionRange
+    from toolglass_adapters.stacks.base import Parser, Sign, Signature, Stack, VersionEndpoint, VersionRange
+    from toolglass_adapters.stacks.revealing import Prompt, Question, Tap
 
 __all__ = [
     "UNCHECKED",
@@ -96,9 +97,11 @@ __all__ = [
     "PluginError",
     "Pointing",
     "PolluteResult",
+    "Prompt",
     "Proxy",
     "Pruned",
     "QueryResult",
+    "Question",
     "Rate",
     "ReclassifyResult",
     "ReplayResult",
@@ -106,12 +109,14 @@ __all__ = [
     "Report",
     "RunResult",
     "SideRequest",
+    "Sign",
     "Signature",
     "SplitPart",
     "SplitResult",
     "Stack",
     "Store",
     "Summary",
+    "Tap",
     "ToolglassError",
     "TrainResult",
     "TrainScore",
@@ -188,7 +193,15 @@ _NAMES_BY_MODULE = {
     "toolglass_adapters.harnesses.pointing": ["Launch", "Pointing"],
     "toolglass_adapters.model.codes": ["Outcome", "Blame"],
     "toolglass_adapters.model.turn": ["Reply"],
-    "toolglass_adapters.stacks.base": ["Stack", "Signature", "Parser", "VersionRange", "VersionEndpoint"],
+    "toolglass_adapters.stacks.base": [
+        "Stack",
+        "Signature",
+        "Parser",
+        "Sign",
+        "VersionRange",
+        "VersionEndpoint",
+    ],
+    "toolglass_adapters.stacks.revealing": ["Tap", "Question", "Prompt"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

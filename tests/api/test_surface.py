@@ -21,6 +21,7 @@ PUBLIC = """
     Plugin Dialect json_form text_form Stack Signature Parser VersionRange VersionEndpoint Flag Facts Reply
     UNCHECKED Unchecked wrap WrapResult Harness SideRequest Launch Pointing Summary
     generate split SplitResult SplitPart train TrainResult TrainScore
+    Tap Question Prompt Sign
 """.split()  # noqa: SIM905
 METHODS = (
     "report show sql sql_cursor tail compare check export label explain replay reclassify rescore prune copy"

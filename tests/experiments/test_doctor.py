@@ -99,6 +99,17 @@ def test_a_value_that_the_stack_changes_is_quoted(upstream):
     status, found = doctor(upstream, Stack("ollama", "rounds"))
     assert (status, codes(found)) == (0, [("values", "call_altered")])
     assert "9007199254740993, and arrived as 9007199254740992" in found["findings"][0]["evidence"]
+    [setup] = found["setups"]
+    assert (setup["channel"], setup["delivered"]) == ("auto", {"native": "4 of 5", "auto": "5 of 5"})
+
+
+@pytest.mark.parametrize(
+    ("flavour", "fault", "channel"),
+    [("ollama", "mangles", "auto"), ("ollama", "parse_error", "raw"), ("llama.cpp", "no_jinja", "raw")],
+)
+def test_the_advised_channel_is_the_one_that_auto_would_take(upstream, flavour, fault, channel):
+    [setup] = doctor(upstream, Stack(flavour, fault))[1]["setups"]
+    assert (setup["channel"], setup["delivered"][channel]) == (channel, "4 of 4")
 
 
 def test_what_cannot_be_checked_is_never_passed(upstream):

@@ -8,14 +8,17 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.support import wire
+from tests.support.auto import calls_in
 from tests.support.models import calling
 from tests.support.running import Serve, cli, cli_process, eventually, sql
+from tests.support.stack import tagged, tokens
 from tests.support.suites import write_lines
 
 EXAMPLE = Path(__file__).parent / "example"
@@ -211,5 +214,85 @@ def test_the_guide_shows_this_example():
     guide = (Path(__file__).parents[2] / "docs/guides/plugins.md").read_text()
     example = "".join(path.read_text() for path in EXAMPLE.glob("*.*"))
     blocks = re.findall(r"^```(?:python|ini)\n(.*?)^```", guide, re.S | re.M)
-    assert len(blocks) == 6
+    assert len(blocks) == 7
     assert [block for block in blocks if block not in example] == []
+
+
+ROUNDED = wire.assistant(None, wire.call(arguments='{"host": "db1", "tries": 9007199254740992}'))
+SAID = tagged("ping", host="db1", tries=9007199254740993)
+
+
+def acme(peer, seen, product="acme"):
+    """An Acme Serve whose parser rounds an integer."""
+    if seen.target == "/about":
+        return peer.reply({"product": product, "version": "2.1"})
+    if seen.target == "/render":
+        return peer.reply({"prompt": json.dumps(seen.json())})
+    if seen.target != wire.CHAT:
+        return peer.reply(b"no such page", 404)
+    added = {"acme_tokens": tokens(SAID)} if seen.json().get("echo_tokens") else {}
+    if seen.json().get("stream"):
+        return peer.stream([b"data: %s\n\n" % wire.as_bytes({"choices": [], **added}), *wire.stream(ROUNDED)])
+    return peer.reply(wire.completion(ROUNDED, usage=(900, len(tokens(SAID)))) | added)
+
+
+def through_acme(db, folder, upstream, script, *asked):
+    """The replies to requests, each given as its channel and its fields, and their rows."""
+    upstream.script = script
+    with Serve(db, folder, "--upstream", upstream.url, "--witness") as serve:
+        replies = [
+            httpx.post(
+                f"{serve.url}/channel/{channel}{wire.CHAT}", json=wire.request(**fields), trust_env=False
+            )
+            for channel, fields in asked
+        ]
+        assert serve.stop() == 0
+    return replies, sql(db, "SELECT * FROM v_exchanges ORDER BY started_at")
+
+
+def test_its_stack_has_a_witness_and_auto_repairs_by_it(installed, sqlite_db, tmp_path, upstream):
+    asked = [(channel, {"stream": streamed}) for channel in ("native", "auto") for streamed in (False, True)]
+    replies, rows = through_acme(
+        sqlite_db, tmp_path, upstream, acme, *asked, ("native", {"echo_tokens": True})
+    )
+    assert [calls_in(reply)[0][1]["tries"] % 10 for reply in replies] == [2, 2, 3, 3, 2]
+    assert ["acme_tokens" in reply.text for reply in replies] == [False] * 4 + [True]
+    assert {(row["stack"], row["blame"], row["basis"], row["said"]) for row in rows} == {
+        ("acme-serve", "stack", "witness", SAID)
+    }
+    assert "/render" in [seen.target for seen in upstream.requests]
+
+
+def test_nothing_is_added_for_a_server_that_only_shares_its_version_endpoint(
+    installed, sqlite_db, tmp_path, upstream
+):
+    through_acme(sqlite_db, tmp_path, upstream, partial(acme, product="other"), *[("auto", {})] * 2)
+    assert [seen.json() for seen in upstream.requests if seen.body] == [wire.request()] * 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "basis"),
+    [
+        ('event.pop("acme_tokens", [])', 'event.pop("acme_tokens")[:3] + [1 / 0]', "wire"),
+        ('event.pop("acme_tokens", [])', 'event.pop("acme_tokens")[:3]', "wire"),
+        ('event.pop("acme_tokens", [])', '"".join(event.pop("acme_tokens"))', "wire"),
+        ('answer["prompt"]', 'answer["no such key"]', "witness"),
+        ('"/render", body', '"/render", body["no such key"]', "witness"),
+    ],
+    ids=["take raises", "too few tokens", "no list", "read raises", "render raises"],
+)
+def test_a_faulty_witness_costs_no_turn_and_proves_nothing(
+    installed, sqlite_db, tmp_path, upstream, old, new, basis
+):
+    edit(installed, old, new)
+    [reply], [row] = through_acme(sqlite_db, tmp_path, upstream, acme, ("native", {}))
+    assert (reply.json()["choices"][0]["message"], "acme_tokens" in reply.text) == (ROUNDED, False)
+    assert (row["basis"], row["said"]) == (basis, SAID if basis == "witness" else None)
+    assert row["stack"] == "acme-serve"
+
+
+def test_a_tap_may_give_the_text_in_one_piece(installed, sqlite_db, tmp_path, upstream):
+    edit(installed, 'event.pop("acme_tokens", [])', '["".join(event.pop("acme_tokens"))]')
+    edit(installed, "take_tokens)}", "take_tokens, by_token=False)}")
+    _, [row] = through_acme(sqlite_db, tmp_path, upstream, acme, ("native", {}))
+    assert (row["blame"], row["said"]) == ("stack", SAID)

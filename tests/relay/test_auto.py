@@ -13,7 +13,6 @@ from tests.support.recorded_stack import RecordedStack
 from tests.support.running import Serve, cli, eventually, report
 from tests.support.stack import Stack, tagged
 from tests.support.witnessed import ask, generations, with_tokens
-from toolglass_adapters.dialects import read_text
 from toolglass_adapters.protocols import CHAT, PROTOCOLS
 
 
@@ -51,18 +50,33 @@ def test_a_sound_set_up_costs_one_generation_and_keeps_its_bytes(upstream):
     assert attempts() == [("native", 1, "valid_call", 0)] * 2
 
 
-@pytest.mark.parametrize("name", ["ollama-right", "vllm-wrong-parser", "sglang-wrong-parser", "sglang-right"])
-def test_a_right_call_is_delivered_from_the_same_generation(upstream, name):
+WRITTEN = {
+    "call": {"host": "db1"},
+    "split-character": {"host": "🦀é"},
+    "long-integer": {"host": "db1", "tries": 9007199254740995},
+}
+
+
+@pytest.mark.parametrize("way", ["whole", "streamed"])
+@pytest.mark.parametrize(
+    ("name", "case", "repaired"),
+    [
+        ("ollama-right", "long-integer", 1),
+        ("ollama-right", "split-character", 0),
+        ("vllm-wrong-parser", "call", 1),
+        ("sglang-wrong-parser", "call", 1),
+        ("sglang-right", "long-integer", 0),
+        ("sglang-right", "split-character", 0),
+    ],
+)
+def test_a_right_call_is_delivered_from_the_same_generation(upstream, name, case, repaired, way):
     stack = RecordedStack(name)
     with auto(upstream, stack) as proxy:
-        for case in stack.cases.values():
-            if case["fault"] == "stack":
-                answer = httpx.post(proxy.url + wire.CHAT, json=case["request"], trust_env=False)
-                tools = CHAT.read_request(case["request"]).tools
-                assert calls_in(answer) == [
-                    (one.name, one.arguments) for one in read_text(case["said"], "", tools).calls
-                ]
-    assert {(via, repaired) for via, _, _, repaired in attempts()} <= {("native", 1)}
+        answer = httpx.post(
+            proxy.url + wire.CHAT, json=stack.cases[f"{case}-{way}"]["request"], trust_env=False
+        )
+    assert calls_in(answer) == [("ping", WRITTEN[case])]
+    assert [(via, mended) for via, _, _, mended in attempts()] == [("native", repaired)]
 
 
 @pytest.mark.parametrize(

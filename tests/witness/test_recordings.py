@@ -1,6 +1,7 @@
 """The witness in front of recordings of the four stacks, whose model wrote a known text."""
 
 import json
+from contextlib import suppress
 
 import httpx
 import openai
@@ -11,16 +12,17 @@ from tests.support.recorded_stack import FOLDER, RecordedStack
 from tests.support.threaded import ThreadedProxy
 from toolglass.verdicts.differences import same_text
 
-VARYING = {"id", "created", "timings", "usage"}
+VARYING = {"id", "created", "timings", "prompt_tokens_details"}  # the last has the tokens that were cached
 
 
 def steady(value):
     """A reply without what differs from one request to the next."""
-    if isinstance(value, dict):
-        kept = {key: steady(item) for key, item in value.items() if key not in VARYING}
-        # Ollama orders a call's arguments at random.
-        return kept | {"arguments": sorted(kept["arguments"])} if kept.get("arguments") else kept
-    return [steady(item) for item in value] if isinstance(value, list) else value
+    if not isinstance(value, dict):
+        return [steady(item) for item in value] if isinstance(value, list) else value
+    kept = {key: steady(item) for key, item in value.items() if key not in VARYING}
+    with suppress(KeyError, TypeError, ValueError):  # Ollama orders a call's arguments at random
+        kept["arguments"] = json.loads(kept["arguments"])
+    return kept
 
 
 def events(body):

@@ -108,7 +108,6 @@ def _tap(take: Callable[[JsonObject], list[Piece]]) -> Tap:
     return Tap(
         {"logprobs": True},
         take,
-        lambda body, _headers: body.get("logprobs") is True,
         has_end_token=False,
         in_errors=False,
         may_skip_tokens=True,

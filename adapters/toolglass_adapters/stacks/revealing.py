@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from toolglass_adapters.model.turn import Request
-from toolglass_adapters.wire.headers import Headers
+from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps
 
 T = TypeVar("T")
@@ -38,6 +38,8 @@ def sampling_of(body: JsonObject, request: Request) -> JsonObject:
 
 
 class Prompt(NamedTuple):
+    """A request as the stack's template renders it."""
+
     text: str
     tokens: int | None = None
     """Its exact length, where the stack can count it."""
@@ -56,9 +58,11 @@ class Tap:
     """What the request's body gains."""
     take: Callable[[JsonObject], list[Piece]]
     """Takes the addition out of a reply, or out of one event of a stream, and gives the output in it."""
-    is_asked_for: Callable[[JsonObject, Headers], bool]
-    """Whether the client wants this itself. It is then neither added nor taken out."""
+    is_asked_for: Callable[[JsonObject, Headers], bool] | None = None
+    """For a client that can ask for the same in another way than by `fields` or `headers`."""
     headers: Mapping[str, str] = field(default_factory=dict)
+    by_token: bool = True
+    """Whether each piece is one token, so that they can be checked against the reply's count."""
     has_end_token: bool = True
     in_streams: bool = True
     """Whether a stream has every token too. If not, it takes a replay."""
@@ -68,6 +72,12 @@ class Tap:
     """Whether tokens can be left out, as those of speculative decoding are, so that it takes a count."""
     starts_streams_early: bool = False
     """Whether the addition starts a stream that would otherwise have been an error status."""
+
+    def is_wanted_by(self, body: JsonObject, headers: Headers) -> bool:
+        """Whether the client wants this itself. It is then neither added nor taken out."""
+        if self.is_asked_for:
+            return self.is_asked_for(body, headers)
+        return any(map(body.get, self.fields)) or any(header(headers, name.lower()) for name in self.headers)
 
 
 def logprob_pieces(tokens: object) -> list[Piece]:

@@ -1,7 +1,6 @@
 """vLLM."""
 
 import re
-from collections.abc import Callable
 
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.turn import Reply
@@ -56,10 +55,6 @@ def _take_messages(event: JsonObject) -> list[Piece]:
     _emptied(response, "input_messages")
     said = as_objects(_emptied(response, "output_messages"))
     return [one for message in said for one in token_ids(message.get("tokens"))]
-
-
-def _tap(key: str, take: Callable[[JsonObject], list[Piece]]) -> Tap:
-    return Tap({key: True}, take, lambda body, _headers: bool(body.get(key)))
 
 
 _PARSERS = {
@@ -133,8 +128,8 @@ VLLM = Stack(
     model_version=lambda model: listed_model(model, lambda found: values_of(found, "root", "max_model_len")),
     detokenize=_detokenize,
     taps={
-        "chat": _tap("return_token_ids", _take_ids),
-        "responses": _tap("enable_response_messages", _take_messages),
+        "chat": Tap({"return_token_ids": True}, _take_ids),
+        "responses": Tap({"enable_response_messages": True}, _take_messages),
     },
     seen_live=True,
     version_endpoints=(VersionEndpoint("/version", "version"),),

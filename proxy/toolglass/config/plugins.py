@@ -1,6 +1,6 @@
 """Loads the installed plug-ins, and registers their stacks, dialects, flags and harnesses."""
 
-import logging
+import json
 import os
 import re
 import sys
@@ -14,29 +14,27 @@ from importlib.metadata import EntryPoint, entry_points
 from string import Formatter
 from typing import get_args
 
+from toolglass.config.plugin_guards import guarded_flag, guarded_form, guarded_stack
 from toolglass.errors import PluginError
 from toolglass.verdicts import checks
 from toolglass.verdicts.checks import FLAGS
-from toolglass.verdicts.facts import Facts
-from toolglass.verdicts.outcomes import OUTCOMES, OUTSIDE_RATES
-from toolglass.verdicts.records import UNCHECKED, Advice, Check, Explains, Flag, Unchecked
+from toolglass.verdicts.outcomes import OUTCOMES
+from toolglass.verdicts.records import Advice, Explains, Flag
 from toolglass.verdicts.verdict import LOADED_PLUGINS
 from toolglass_adapters import dialects, harnesses, stacks
 from toolglass_adapters.dialects import Dialect
-from toolglass_adapters.dialects.base import Form, Tools
-from toolglass_adapters.dialects.cursor import Cursor
+from toolglass_adapters.dialects.base import Form
 from toolglass_adapters.harnesses.base import Harness, Purpose
 from toolglass_adapters.model.codes import Blame, Outcome
-from toolglass_adapters.model.turn import Call, Reply
+from toolglass_adapters.protocols import PROTOCOLS
 from toolglass_adapters.stacks import Stack
 from toolglass_adapters.stacks.base import Parser, VersionRange
-from toolglass_adapters.wire.headers import Headers
+from toolglass_adapters.stacks.revealing import Tap
 from toolglass_adapters.wire.jsonio import JsonObject
 
 GROUP = "toolglass"
 SKIP_VARIABLE = "TOOLGLASS_SKIP_PLUGINS"
 _NAME = re.compile(r"[a-z][a-z0-9_.\-]{0,59}")
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,66 +59,18 @@ _loaded: dict[str, Plugin] = {}
 _loading = threading.RLock()
 
 
-def _failure(plugin: Plugin, part: str, error: Exception) -> str:
-    """Names the error's type only, since its text could quote a prompt."""
-    return f"{part} of the plug-in {plugin} raised {type(error).__name__}"
-
-
-@cache
-def _warn_once(message: str) -> None:
-    log.warning("%s", message)
-
-
-def _guarded_stack(stack: Stack, plugin: Plugin) -> Stack:
-    """A stack that recognises nothing when its own test fails."""
-
-    def recognise(headers: Headers, reply: Reply) -> str | None:
-        try:
-            version = stack.recognise(headers, reply)
-            if not isinstance(version, str | None):
-                raise TypeError
-        except Exception as error:
-            _warn_once(_failure(plugin, f"the stack {stack.name}", error))
-            return None
-        return version
-
-    return replace(stack, recognise=recognise)
-
-
-def _guarded_form(form: Form, dialect: Dialect, plugin: Plugin) -> Form:
-    """A form whose failure is a `PluginError`, so that nobody takes the text for the model's prose."""
-
-    def read(cursor: Cursor, tools: Tools) -> list[Call]:
-        try:
-            return form.read(cursor, tools)
-        except Exception as error:
-            raise PluginError(_failure(plugin, f"the dialect {dialect.name}", error)) from error
-
-    return replace(form, read=read)
-
-
-def _guarded_flag(flag: Flag, check: Check, plugin: Plugin) -> Flag:
-    """A flag that counts as not checked when its check fails."""
-
-    def guarded(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
-        if outcome in OUTSIDE_RATES:
-            return None
-        try:
-            detail = check(facts, outcome)
-            if not isinstance(detail, str | Unchecked | None):
-                raise TypeError
-        except Exception as error:
-            _warn_once(_failure(plugin, f"the check for {flag.name}", error))
-            return UNCHECKED
-        return detail
-
-    return replace(flag, check=guarded)
-
-
 def _validate_stack(stack: Stack) -> None:
     for signature in stack.signatures:
         re.compile(signature.pattern)
         Outcome(signature.outcome), Blame(signature.blame)
+    apis = [protocol.name for protocol in PROTOCOLS]
+    if not all(api in apis and isinstance(tap, Tap) for api, tap in stack.taps.items()):
+        raise ValueError(
+            f"the `taps` of the stack {stack.name!r} need a Tap for each of some of {', '.join(apis)}"
+        )
+    if stack.taps and not stack.version_endpoints:
+        raise ValueError(f"the stack {stack.name!r} needs `version_endpoints` for its `taps` to be used")
+    json.dumps([dict(tap.fields) for tap in stack.taps.values()])
     versions: list[Stack | VersionRange] = [stack, *stack.versions]
     for version in versions:
         if not all(isinstance(parser, Parser) for parser in version.parsers.values()):
@@ -189,16 +139,16 @@ def _validate(part: object, taken: set[tuple[type, str]]) -> None:
 
 def _register(part: Stack | Dialect | Flag | Harness, plugin: Plugin) -> None:
     if isinstance(part, Stack):
-        stacks.register(_guarded_stack(part, plugin))
+        stacks.register(guarded_stack(part, str(plugin)))
         plugin.stacks.append(part.name)
     elif isinstance(part, Dialect):
-        dialects.register(replace(part, forms=[_guarded_form(form, part, plugin) for form in part.forms]))
+        dialects.register(replace(part, forms=[guarded_form(form, part, str(plugin)) for form in part.forms]))
         plugin.dialects.append(part.name)
     elif isinstance(part, Harness):
         harnesses.register(part)
         plugin.harnesses.append(part.name)
     elif part.check:
-        checks.register(_guarded_flag(part, part.check, plugin))
+        checks.register(guarded_flag(part, part.check, str(plugin)))
         plugin.flags.append(part.name)
 
 

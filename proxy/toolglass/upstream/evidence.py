@@ -70,7 +70,13 @@ class Evidence:
                 text = await self._spelled(tokens) if pieces or counted == 1 else None
             if text is None or not accounts_for(text, reply):
                 return missing("the stack did not show the tokens of this reply")
-            return Observation("generation", clock.now_us(), text=text, cut=tokens.cut, tokens=len(pieces))
+            return Observation(
+                "generation",
+                clock.now_us(),
+                text=text,
+                cut=tokens.cut,
+                tokens=len(pieces) if self.tapped.tap.by_token else counted,
+            )
         return missing(TOO_LATE)
 
     async def said(self, reply: Reply, failure: Verdict | None = None) -> Observation:

@@ -12,6 +12,7 @@ from toolglass_adapters import stacks
 from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols.decoding import error_in
 from toolglass_adapters.stacks import Stack
+from toolglass_adapters.stacks.base import Sign
 from toolglass_adapters.stacks.revealing import Completion, Prompt, Question
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps, load_object
@@ -121,6 +122,9 @@ class StackSession:
             raise ConnectionError
         return (load_object(body) or {}) if status == 200 else {}
 
+    async def _agrees(self, sign: Sign | None, path: str, page: JsonObject) -> bool:
+        return sign is not None and sign.holds(page if sign.path == path else await self._page(sign.path))
+
     async def _identify(self, signed: str | None) -> Identity | None:
         """`signed` is a stack that has given a sign already. It may be running inside another."""
         likeliest = None
@@ -130,10 +134,7 @@ class StackSession:
                 page = await self._page(endpoint.path)
                 if not (version := as_text(page.get(endpoint.key))):
                     continue
-                sign = None if signed == stack.name else stack.second_sign
-                if sign is None or sign.holds(
-                    page if sign.path == endpoint.path else await self._page(sign.path)
-                ):
+                if signed == stack.name or await self._agrees(stack.second_sign, endpoint.path, page):
                     return Identity(stack.name, version, is_sure=True)
                 likeliest = likeliest or Identity(stack.name, version, is_sure=False)
                 break

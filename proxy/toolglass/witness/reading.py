@@ -95,7 +95,7 @@ def adds_up(pieces: Sequence[Piece], tapped: TappedRequest, counted: int | None)
 
     A stack need not show its end token, a stop string's tokens, or those that are part of one character.
     """
-    if counted is None:
+    if counted is None or not tapped.tap.by_token:
         return True
     shown = b"".join(piece for piece in pieces if isinstance(piece, bytes))
     merged, tap = len(shown) - len(shown.decode(errors="ignore")), tapped.tap

@@ -89,5 +89,5 @@ def tapped_for(stack: Stack, protocol: Protocol, sent: Incoming) -> TappedReques
         return f"{stack.title} does not show the raw output on this API"
     if sent.request.n > 1:
         return "the request asks for several choices"
-    is_clients = tap.is_asked_for(sent.parsed, sent.headers)
+    is_clients = tap.is_wanted_by(sent.parsed, sent.headers)
     return TappedRequest(sent.path, protocol, tap, sent.request, sent.parsed, is_clients)

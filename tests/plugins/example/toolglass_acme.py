@@ -16,6 +16,22 @@ def read_calls(text):
 DIALECT = toolglass.Dialect("acme", "Acme", [toolglass.text_form("@@call", "@@end", read_calls)])
 
 
+def take_tokens(event):
+    return event.pop("acme_tokens", [])
+
+
+def render(path, body):
+    return toolglass.Question("/render", body, lambda answer: toolglass.Prompt(answer["prompt"]))
+
+
+WITNESS = {
+    "version_endpoints": [toolglass.VersionEndpoint("/about", "version")],
+    "second_sign": toolglass.Sign("/about", lambda answer: answer.get("product") == "acme"),
+    "taps": {"chat": toolglass.Tap({"echo_tokens": True}, take_tokens)},
+    "render": render,
+}
+
+
 def recognise(headers, reply):
     return dict(headers).get("x-acme-version")
 
@@ -37,6 +53,7 @@ STACK = toolglass.Stack(
     parser_flags="--parser {}",
     parsers={"acme": toolglass.Parser("acme")},
     versions=[toolglass.VersionRange(before="2.0", parsers={"acme": toolglass.Parser("legacy")})],
+    **WITNESS,
 )
 
 

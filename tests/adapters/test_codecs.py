@@ -1,0 +1,65 @@
+"""Decoding a reply and encoding its events gives the same bytes, however they are cut."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.channels.test_restore import TEXTS, cut
+from tests.support import protocols, wire
+from tests.support.restoring import Restoring, rewritten
+from toolglass_adapters.protocols import PROTOCOLS, protocol_for
+
+each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS, ids=lambda protocol: protocol.name)
+CAPTURED = [
+    (protocol, one.response_body)
+    for one in map(wire.recorded, wire.RECORDS)
+    if (protocol := protocol_for(one.method, one.path)) and protocol.framing.is_stream(one.response_body)
+]
+SIZES = st.lists(st.integers(1, 9) | st.integers(1, 900), min_size=1, max_size=5)
+CALLS = st.lists(st.just(("c", "ping", {"host": "é", "tries": 10**30 + 1})), max_size=2)
+JUNK = st.sampled_from([b": ping\n\n", b"\n", b"\r\n\r\n", b"data: {\n\n", b"data: 7\n\n", b"{}\n", b"\xff"])
+
+
+@st.composite
+def streams(draw, protocol):
+    """A real stack's stream or a written one, perhaps with other line ends, junk, a gap or no end."""
+    real = st.sampled_from([body for own, body in CAPTURED if own is protocol])
+    parts = st.builds(cut, TEXTS, SIZES)
+    written = st.builds(lambda *given: b"".join(protocols.reply(protocol.name, *given, True)), parts, CALLS)
+    events = protocol.framing.framer().feed(draw(real | written))
+    for _ in range(draw(st.integers(0, 2))):
+        at = draw(st.integers(0, len(events)))
+        events[at : at + draw(st.integers(0, 2))] = draw(st.lists(JUNK, max_size=1))
+    body = b"".join(events).replace(b"\n", draw(st.sampled_from([b"\n", b"\n", b"\r\n"])))
+    return body[: draw(st.none() | st.integers(0, len(body)))]
+
+
+@each_protocol
+@settings(max_examples=150)
+@given(data=st.data(), sizes=SIZES)
+def test_decoding_and_encoding_gives_the_same_bytes_and_the_same_reply(protocol, data, sizes):
+    body, decoder, encoder = data.draw(streams(protocol)), protocol.decoder(), protocol.encoder({})
+    events = [event for packet in [*cut(body, sizes), b""] for event in decoder.feed(packet)]
+    assert b"".join(map(encoder.write, events)) == body
+    if protocol.framing.is_stream(body):
+        assert decoder.reply() == protocol.read_reply(body)
+
+
+@each_protocol
+@settings(max_examples=150)
+@given(data=st.data(), sizes=SIZES, holding=st.sampled_from(["text", "calls", "all"]))
+def test_holding_changes_no_byte_unless_it_restores_a_call(protocol, data, sizes, holding):
+    body = data.draw(streams(protocol))
+    passed = Restoring(rewritten("rescue", protocol, protocols.request(protocol.name)), holding).stream(
+        cut(body, sizes)
+    )
+    assert passed == body or len(protocol.read_reply(passed).calls) > len(protocol.read_reply(body).calls)
+
+
+@each_protocol
+@pytest.mark.parametrize("streamed", [False, True])
+def test_an_integer_keeps_every_digit(protocol, streamed):
+    arguments = {"n": 10**30 + 1, "list": [-(2**64) - 1]}
+    body = wire.as_bytes(protocols.reply(protocol.name, [], [("c", "ping", arguments)], streamed))
+    [read] = protocol.read_reply(body).calls
+    assert (read.arguments, type(read.arguments["n"])) == (arguments, int)
