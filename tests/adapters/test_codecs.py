@@ -53,7 +53,8 @@ def test_holding_changes_no_byte_unless_it_restores_a_call(protocol, data, sizes
     passed = Restoring(rewritten("rescue", protocol, protocols.request(protocol.name)), holding).stream(
         cut(body, sizes)
     )
-    assert passed == body or len(protocol.read_reply(passed).calls) > len(protocol.read_reply(body).calls)
+    before, after = (decoder := protocol.decoder()).read_body(body), protocol.read_reply(passed)
+    assert passed == body or len(after.calls) > len(before.calls) or decoder.is_misnumbered
 
 
 @each_protocol

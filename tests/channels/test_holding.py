@@ -1,11 +1,14 @@
 """However a stream is cut, `raw` and `auto` give the harness the same text and calls."""
 
+import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.channels.test_restore import SIZES, TEXTS, cut
 from tests.support import protocols, wire
+from tests.support.apis import EveryApi, is_generation
+from tests.support.auto import auto
 from tests.support.restoring import Restoring, rewritten
 from toolglass_adapters.dialects.reasoning import ReasoningSplitter
 from toolglass_adapters.model.turn import Call, Reply
@@ -101,3 +104,45 @@ def test_reasoning_that_broke_off_is_closed_before_the_calls(protocol, closing):
     assert rest.startswith(closing)
     assert b'"content":"Hm."' not in rest
     assert gist(protocol, passed + rest) == ("Hm.", "", [("ping", {"host": " db1"})], True)
+
+
+def test_reasoning_does_not_wait_behind_white_space():
+    events = [wire.event({"content": "\n"}), wire.event({"reasoning": "Hm."})]
+    assert held(CHAT).feed(events) == b"".join(events)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_what_waited_only_behind_held_text_is_kept_when_the_ending_is_replaced(fails):
+    stream = held(CHAT)
+    deltas = [{"content": "Hi "}, {"reasoning": "One. ", "content": "see <tool_"}, {"reasoning": "Two."}]
+    passed = stream.feed([*map(wire.event, deltas), b'data: {"choi'])
+    stream.hold.feed(stream.decoder.feed(b""))
+    rest = (
+        stream.hold.end_in_error(wire.error("No.")) if fails else stream.hold.end_with(Reply(calls=[RIGHT]))
+    )
+    text, calls = ("Hi see <tool_", []) if fails else ("Hi ", [("ping", {"host": " db1"})])
+    assert gist(CHAT, passed + rest) == ("One. Two.", text, calls, not fails)
+
+
+def test_rewritten_text_stays_behind_the_reasoning_of_its_event():
+    body = held(CHAT, "constrained").feed([wire.event({"reasoning": "Hm.", "content": '{"answer": "Hi'})])
+    assert body.index(b"Hm.") < body.index(b"Hi")
+
+
+@pytest.mark.parametrize("channel", ["auto", "rescue"])
+def test_the_sdk_reads_text_and_a_call_to_which_ollama_gave_one_number(upstream, channel):
+    events = protocols.reply("responses", ["On it."], [("c", "ping", {"host": "db1"})], streamed=True)
+    closes_the_text = (b"text.done", b"part.done", b'item.done", "sequence_number": 6')
+    kept = (one for one in events if not any(mark in one for mark in closes_the_text))
+    as_ollama = [one.replace(b'"output_index": 1', b'"output_index": 0') for one in kept]
+    script = lambda peer, seen: peer.stream(as_ollama) if is_generation(seen) else EveryApi()(peer, seen)  # noqa: E731
+    with (
+        auto(upstream, script) as proxy,
+        openai.OpenAI(base_url=f"{proxy.url}/channel/{channel}/v1", api_key="none") as client,
+        client.responses.stream(**protocols.request("responses")) as stream,
+    ):
+        done = [(one.output_index, one.item.type) for one in stream if one.type.endswith("output_item.done")]
+        assert (done, stream.get_final_response().output_text) == (
+            [(0, "message"), (1, "function_call")],
+            "On it.",
+        )

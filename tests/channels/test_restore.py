@@ -259,3 +259,17 @@ def test_a_constrained_answer_comes_back_as_its_text(answer, escaped, tokens):
     pieces = cut(json.dumps({"answer": answer}, ensure_ascii=escaped, indent=1), tokens)
     packets = [*(event({"content": piece}) for piece in pieces), event({}, "stop")]
     assert seen(streamed(packets, "constrained")) == (answer, [], "stop")
+
+
+def test_a_choice_that_was_not_asked_for_is_not_lost():
+    choices = [
+        {"index": n, "delta": {"content": text}, "finish_reason": "stop"}
+        for n, text in enumerate([HERMES, "Hi"])
+    ]
+    body = streamed([b"data: %s\n\n" % as_bytes({"choices": choices}), DONE])
+    assert (seen(body), CHAT.decoder(1).read_body(body).content) == (("", [PING], "tool_calls"), "Hi")
+
+
+def test_a_whole_reply_that_has_a_delta_for_its_message_is_restored():
+    body = {"choices": [{"index": 0, "delta": assistant(HERMES), "finish_reason": "stop"}]}
+    assert seen(Restoring(rewritten("text", CHAT, request())).whole(body)) == ("", [PING], "tool_calls")

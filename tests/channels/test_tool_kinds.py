@@ -71,7 +71,7 @@ def rewritten(channel, name, asked):
 
 
 def shown(rewrite):
-    return json.dumps(rewrite.to_render.body) if rewrite.to_render else rewrite.sent.body.decode()
+    return (rewrite.to_render or rewrite.sent).body.decode()
 
 
 @pytest.mark.parametrize("channel", ["rescue", "hint", "text", "constrained", "raw"])

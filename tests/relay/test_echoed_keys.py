@@ -4,10 +4,13 @@ import gzip
 import json
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support import wire
+from tests.support.auto import attempts, auto, with_chat
 from tests.support.running import Serve, cli
+from tests.support.stack import Stack
 from tests.support.suites import write_lines
 from toolglass_adapters.wire.credentials import mask_headers
 
@@ -80,3 +83,15 @@ def test_an_error_inside_a_stream_is_masked_and_what_a_model_writes_is_not(proxy
         )
         row = proxy.row(proxy.chat(wire.request(stream=True), headers={"authorization": f"Bearer {KEY}"}))
         assert left in (row["error"] or row["content"])
+
+
+def test_a_key_in_an_earlier_attempts_error_is_in_no_record_of_the_last(upstream):
+    def failing(peer, _seen):
+        error = wire.error(f"error parsing tool call, with the key {KEY}")
+        return peer.stream([wire.event({"content": "Hello there "}), b"data: %s\n\n" % wire.as_bytes(error)])
+
+    with auto(upstream, with_chat(Stack("llama.cpp", model=lambda _: "No."), failing)) as proxy:
+        asked, key = wire.request(stream=True), {"authorization": f"Bearer {KEY}"}
+        assert KEY in httpx.post(proxy.url + wire.CHAT, json=asked, headers=key, trust_env=False).text
+    assert [via for via, *_ in attempts()] == ["native", "raw"]
+    assert KEY not in cli("export", "--db", "t.db").out

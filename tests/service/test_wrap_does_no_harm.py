@@ -290,3 +290,9 @@ def test_a_key_that_is_also_set_up_for_the_upstream_goes_there(upstream, monkeyp
     monkeypatch.setenv("OPENAI_BASE_URL", upstream.url)
     wrap(upstream, "ask(authorization='Bearer made-up-both')")
     assert keys_seen(upstream) == {"made-up-both"}
+
+
+def test_a_deleted_database_that_cannot_be_read_either_is_no_traceback(upstream):
+    spoil = "open('toolglass.db', 'wb'); open('toolglass.db-wal', 'wb'); os.remove('toolglass.db')"
+    ran = wrap(upstream, f"import time; ask(); time.sleep(1); {spoil}")
+    assert (ran.status, "cannot be read" in ran.err, "Traceback" in ran.err) == (0, True, False)

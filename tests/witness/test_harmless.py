@@ -275,7 +275,7 @@ def test_no_reply_makes_the_reader_raise(event):
     for known in STACKS:
         for protocol in (one for one in PROTOCOLS if one.name in known.taps):
             sent = Incoming(protocol.path, protocol, wire.as_bytes(protocols.request(protocol.name)), [])
-            tapped = tapped_for(known, protocol, sent)
+            tapped = tapped_for(known, sent)
             for body in (json.dumps(event).encode(), protocol.framing.write(event) * 2):
                 reader, decoder = TapReader(tapped), protocol.decoder()
                 reader.read(decoder.parse_body(body), decoder)

@@ -9,7 +9,14 @@ from toolglass_adapters.dialects.cursor import compiled
 from toolglass_adapters.dialects.markdown import fenced_lines
 from toolglass_adapters.dialects.quoting import CLOSING_MARK, Doubt
 from toolglass_adapters.dialects.reasoning import CLOSERS, LONE_CLOSER
-from toolglass_adapters.dialects.scan import NOT_MENTIONED, REASONING_OPENS, Scanner, Span, without_spans
+from toolglass_adapters.dialects.scan import (
+    NOT_MENTIONED,
+    REASONING_OPENS,
+    Scanner,
+    Span,
+    gaps_between,
+    without_spans,
+)
 from toolglass_adapters.model.turn import Call
 
 _CALL_LANGUAGES = re.compile(r"|json\w?|xml|tool\w*|function\w*")
@@ -52,14 +59,8 @@ class Reading:
         return self.attempts if self.answer.strip() else []
 
 
-def _gaps(text: str, spans: Sequence[Span]) -> list[str]:
-    """The text after each span, up to the next."""
-    ends = [*(span.start for span in spans[1:]), len(text)]
-    return [text[span.end : end] for span, end in zip(spans, ends, strict=True)]
-
-
-def _mark_the_last(text: str, spans: Sequence[Span]) -> None:
-    for span, gap in reversed(list(zip(spans, _gaps(text, spans), strict=True))):
+def _mark_the_last(gaps: list[str], spans: Sequence[Span]) -> None:
+    for span, gap in zip(spans[::-1], gaps[:0:-1], strict=True):
         if not (_ONLY_CLOSERS.fullmatch(gap) if span.parses else not _PROSE_AFTER_A_BREAK.search(gap)):
             return
         span.is_last = True
@@ -89,11 +90,11 @@ def _settle_by_form(text: str, start: int, spans: Sequence[Span]) -> None:
         spans[0].start, spans[-1].end = start, len(text)
 
 
-def _doubt_unclear_ends(text: str, spans: Sequence[Span]) -> None:
+def _doubt_unclear_ends(text: str, gaps: list[str], spans: Sequence[Span]) -> None:
     """A closing marker with no call of its own shows that the calls before it may be parts of one value."""
     closers = {mark for span in spans for mark in CLOSING_MARK.findall(text, span.start, span.end)}
     has_broken, is_open = any(not span.parses for span in spans), False
-    for span, gap in reversed(list(zip(spans, _gaps(text, spans), strict=True))):
+    for span, gap in zip(spans[::-1], gaps[:0:-1], strict=True):
         if not span.parses:  # what follows it is its own rest
             is_open = False
             continue
@@ -104,9 +105,8 @@ def _doubt_unclear_ends(text: str, spans: Sequence[Span]) -> None:
             span.cast_doubt(Doubt.UNCLEAR_END)
 
 
-def _doubt_the_enclosed(text: str, start: int, spans: Sequence[Span]) -> None:
+def _doubt_the_enclosed(gaps: list[str], spans: Sequence[Span]) -> None:
     """In an HTML element that shows text, or in a second stretch of reasoning."""
-    gaps = [text[start : spans[0].start], *_gaps(text, spans)]
     for opener, closer in _ENCLOSERS.items():
         inside: list[Span] | None = None
         for gap, span in zip(gaps, [*spans, None], strict=True):
@@ -120,9 +120,9 @@ def _doubt_the_enclosed(text: str, start: int, spans: Sequence[Span]) -> None:
                 inside.append(span)
 
 
-def _doubt_the_fenced(text: str, start: int, spans: Sequence[Span]) -> None:
+def _doubt_the_fenced(gaps: list[str], spans: Sequence[Span]) -> None:
     masked, places, line = [], [], 0
-    for gap in [text[start : spans[0].start], *_gaps(text, spans)[:-1]]:
+    for gap in gaps[:-1]:
         # A call may come right after the fence that closes a block.
         masked.append(gap.replace("\r", "") + ("\n" if gap.endswith(("```", "~~~")) else "") + "call")
         places.append(line := line + masked[-1].count("\n"))
@@ -132,10 +132,12 @@ def _doubt_the_fenced(text: str, start: int, spans: Sequence[Span]) -> None:
             span.cast_doubt(Doubt.IN_CODE)
 
 
-def _doubt_what_may_be_reasoning(text: str, spans: Sequence[Span], cut: bool, *, may_be_open: bool) -> None:
+def _doubt_what_may_be_reasoning(
+    gaps: list[str], spans: Sequence[Span], cut: bool, *, may_be_open: bool
+) -> None:
     """The prompt may have opened reasoning, which the limit then cut, or whose end passed for a mention."""
     is_before_an_end = False
-    for span, gap in reversed(list(zip(spans, _gaps(text, spans), strict=True))):
+    for span, gap in zip(spans[::-1], gaps[:0:-1], strict=True):
         is_before_an_end |= may_be_open and LONE_CLOSER in gap
         if is_before_an_end or (cut and not span.is_last):
             span.cast_doubt(Doubt.UNFINISHED)
@@ -143,11 +145,12 @@ def _doubt_what_may_be_reasoning(text: str, spans: Sequence[Span], cut: bool, *,
 
 def _finds(text: str, scanner: Scanner, cut: bool) -> list[Span]:
     if spans := scanner.spans:
-        _mark_the_last(text, spans)
-        _doubt_the_enclosed(text, scanner.answer_start, spans)
-        _doubt_the_fenced(text, scanner.answer_start, spans)
-        _doubt_unclear_ends(text, spans)
-        _doubt_what_may_be_reasoning(text, spans, cut, may_be_open=not scanner.answer_start)
+        gaps = gaps_between(text, scanner.answer_start, len(text), spans)
+        _mark_the_last(gaps, spans)
+        _doubt_the_enclosed(gaps, spans)
+        _doubt_the_fenced(gaps, spans)
+        _doubt_unclear_ends(text, gaps, spans)
+        _doubt_what_may_be_reasoning(gaps, spans, cut, may_be_open=not scanner.answer_start)
         _settle_by_form(text, scanner.answer_start, spans)
     return [span for span in spans if span.doubt != Doubt.QUOTED]
 

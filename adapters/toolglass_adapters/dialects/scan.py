@@ -41,12 +41,8 @@ class _Openers(NamedTuple):
     def next_candidate(self, text: str, start: int) -> int | None:
         """Where one may start, also if the text ends part-way through its first word."""
         found = self.candidate.search(text, start)
-        end = found.start() if found else len(text)
-        if end > (tail := len(text) - _LONGEST_WORD) and (
-            cut := _ENDS_IN_A_WORD_START.search(text, max(start, tail))
-        ):
-            return min(end, cut.start())
-        return end if found else None
+        cut = _ENDS_IN_A_WORD_START.search(text, max(start, len(text) - _LONGEST_WORD))
+        return min((one.start() for one in (found, cut) if one), default=None)
 
 
 @cache
@@ -102,9 +98,14 @@ class Span:
         return dialect is not None and dialect.marked
 
 
-def without_spans(text: str, start: int, end: int, spans: Sequence[Span]) -> str:
+def gaps_between(text: str, start: int, end: int, spans: Sequence[Span]) -> list[str]:
+    """The text before each span, and after the last."""
     starts, ends = [start, *(span.end for span in spans)], [*(span.start for span in spans), end]
-    return "".join(text[left:right] for left, right in zip(starts, ends, strict=True))
+    return [text[left:right] for left, right in zip(starts, ends, strict=True)]
+
+
+def without_spans(text: str, start: int, end: int, spans: Sequence[Span]) -> str:
+    return "".join(gaps_between(text, start, end, spans))
 
 
 def _note_missing_closers(text: str, run: Sequence[Span]) -> None:

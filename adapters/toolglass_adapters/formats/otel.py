@@ -25,7 +25,7 @@ NO_CONTENT = (
 )
 
 
-class Span(NamedTuple):
+class TraceSpan(NamedTuple):
     attributes: JsonObject
     started_at: object
     error: str
@@ -59,13 +59,13 @@ def _error(span: JsonObject) -> str:
     )
 
 
-def model_spans(record: JsonObject) -> Iterator[Span]:
+def model_spans(record: JsonObject) -> Iterator[TraceSpan]:
     """Those that ask a model."""
     scopes = (
         one for part in as_objects(record.get("resourceSpans")) for one in as_objects(part.get("scopeSpans"))
     )
     spans = [
-        Span(
+        TraceSpan(
             _attributes(span.get("attributes")),
             int(at) / 1e9 if at.isdecimal() and len(at) < 20 else None,
             _error(span),
@@ -73,7 +73,7 @@ def model_spans(record: JsonObject) -> Iterator[Span]:
         for scope in scopes
         for span in as_objects(scope.get("spans"))
         for at in [str(span.get("startTimeUnixNano"))]
-    ] or [Span(as_object(record.get("attributes")), record.get("start_time"), _error(record))]
+    ] or [TraceSpan(as_object(record.get("attributes")), record.get("start_time"), _error(record))]
     for span in spans:
         if (
             "gen_ai.request.model" in span.attributes
@@ -149,7 +149,7 @@ def _tools(attributes: JsonObject) -> list[JsonObject]:
     ]
 
 
-def read_span(span: Span, tools: list[JsonObject]) -> JsonObject:
+def read_span(span: TraceSpan, tools: list[JsonObject]) -> JsonObject:
     """A capture record. Spans have no episodes, so their histories link them."""
     found = span.attributes
     if not (messages := _messages(found, "gen_ai.input.messages", "gen_ai.prompt")):

@@ -35,7 +35,7 @@ class Protocol:
     """A copy of a request that fixes its sampling."""
     as_chat_settings: Callable[[JsonObject], JsonObject] = lambda _body: {}
     """What a request says about reasoning, in the fields of Chat Completions."""
-    by_choice: Callable[[JsonObject], dict[int, JsonObject]] = lambda data: {0: data}
+    by_choice: Callable[[JsonObject], list[tuple[int, JsonObject]]] = lambda data: [(0, data)]
     """Splits an event that may be about several choices."""
     logprobs_fields: Mapping[str, object] = field(default_factory=dict)
     """What a request needs to get log-probabilities with their alternatives. Empty if the API has none."""

@@ -21,6 +21,8 @@ class Decoder(ABC):
     def __init__(self, choice: int = 0) -> None:
         self._choice = choice
         self._reply, self._is_built = Reply(streamed=True), False
+        self.is_misnumbered = False
+        """Two blocks have one number, as Ollama gives text and the call after it. SDKs fail on that."""
 
     @cached_property
     def _framer(self) -> Framer:

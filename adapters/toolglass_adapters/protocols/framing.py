@@ -4,9 +4,9 @@ Lines end only at CR and LF: U+2028 and U+0085 are legal inside JSON strings.
 """
 
 import re
-from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from toolglass_adapters.model.events import Event
 from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object, load_part, may_have_a_huge_integer
@@ -45,32 +45,6 @@ class Framer:
         return rest
 
 
-class Framing(ABC):
-    content_type: str
-
-    @abstractmethod
-    def framer(self) -> Framer: ...
-
-    @abstractmethod
-    def is_stream(self, body: bytes) -> bool:
-        """Judged from the bytes, since stacks answer a streaming request with plain JSON errors."""
-
-    @abstractmethod
-    def contents(self, body: bytes) -> Iterator[tuple[str, JsonObject]]:
-        """Each event's name and data. Data that is no JSON object is empty."""
-
-    @abstractmethod
-    def write(self, data: JsonObject, name: str = "") -> bytes: ...
-
-    def events(self, frames: list[bytes]) -> list[Event]:
-        return [self._event(raw) for raw in frames]
-
-    def _event(self, raw: bytes) -> Event:
-        for name, data in self.contents(raw):
-            return Event(raw, data, name)
-        return Event(raw, {}, kind="empty")
-
-
 def _sse_content(name: str, payload: bytes) -> tuple[str, JsonObject]:
     if (data := load_object(payload)) is None and payload.strip() == DONE.encode():
         return DONE, {}
@@ -96,16 +70,22 @@ def _line_by_line(body: bytes) -> Iterator[tuple[str, JsonObject]]:
             yield _sse_content("error", line[6:])
 
 
-class _ServerSentEvents(Framing):
+def _sse_event(raw: bytes) -> Event:
+    return next((Event(raw, data, name) for name, data in _line_by_line(raw)), Event(raw, {}, kind="empty"))
+
+
+class ServerSentEvents:
     content_type = "text/event-stream"
 
     def framer(self) -> Framer:
         return Framer(b"\n\n", _BLANK_LINE)
 
     def is_stream(self, body: bytes) -> bool:
+        """Judged from the bytes, since stacks answer a streaming request with plain JSON errors."""
         return body[:256].removeprefix(BOM_UTF8).lstrip().startswith(_FIELDS)
 
     def contents(self, body: bytes) -> Iterator[tuple[str, JsonObject]]:
+        """Each event's name and data. Data that is no JSON object is empty."""
         is_plain = not (b"\r" in body or may_have_a_huge_integer(body))
         for raw in body.split(b"\n\n") if is_plain else [body]:
             if is_plain and raw.startswith(_AN_OBJECT) and (data := load_part(raw[5:])):
@@ -116,19 +96,15 @@ class _ServerSentEvents(Framing):
     def events(self, frames: list[bytes]) -> list[Event]:
         load = load_object if may_have_a_huge_integer(b"".join(frames)) else load_part
         return [
-            Event(raw, data) if raw.startswith(_AN_OBJECT) and (data := load(raw[5:])) else self._event(raw)
+            Event(raw, data) if raw.startswith(_AN_OBJECT) and (data := load(raw[5:])) else _sse_event(raw)
             for raw in frames
         ]
 
     def write(self, data: JsonObject, name: str = "") -> bytes:
-        return (
-            b"event: %s\ndata: %s\n\n" % (name.encode(), dumps(data))
-            if name
-            else b"data: %s\n\n" % dumps(data)
-        )
+        return (b"event: %s\n" % name.encode() if name else b"") + b"data: %s\n\n" % dumps(data)
 
 
-class _JsonLines(Framing):
+class JsonLines:
     content_type = "application/x-ndjson"
 
     def framer(self) -> Framer:
@@ -140,8 +116,14 @@ class _JsonLines(Framing):
     def contents(self, body: bytes) -> Iterator[tuple[str, JsonObject]]:
         return (("", load_object(line) or {}) for line in body.splitlines() if line.strip())
 
+    def events(self, frames: list[bytes]) -> list[Event]:
+        return [
+            Event(raw, load_object(raw) or {}, kind="opaque" if raw.strip() else "empty") for raw in frames
+        ]
+
     def write(self, data: JsonObject, name: str = "") -> bytes:
         return dumps(data) + b"\n"
 
 
-SSE, JSON_LINES = _ServerSentEvents(), _JsonLines()
+Framing: TypeAlias = ServerSentEvents | JsonLines
+SSE, JSON_LINES = ServerSentEvents(), JsonLines()

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.generating import Generation
-from toolglass_adapters.stacks.revealing import Completion, Prompt, Question, Tap
+from toolglass_adapters.stacks.revealing import Prompt, Question, Tap
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects
 
@@ -115,10 +115,8 @@ class Stack:
     """From the model's name."""
     render: Callable[[str, JsonObject], Question[Prompt]] | None = None
     """The prompt, from the request's path and body."""
-    complete: Callable[[str, str, JsonObject, Request], Question[Completion]] | None = None
-    """Completes a rendered prompt with no parser or grammar, sampling as a request to that path does."""
     generate: Callable[[Prompt, str, JsonObject, Request], Generation] | None = None
-    """The same as a stream, for the `raw` channel."""
+    """Completes a rendered prompt with no parser or grammar, sampling as a request to that path does."""
     model_version: Callable[[str], Question[str]] | None = None
     """A text that changes when the model of that name, its template or its parser does."""
     unload: Callable[[str], Question[bool]] | None = None

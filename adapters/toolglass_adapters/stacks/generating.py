@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols.chat.decoding import FAILED_FINISHES, FINISHES
-from toolglass_adapters.stacks.revealing import Prompt
+from toolglass_adapters.stacks.revealing import Prompt, Question
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
 _OF_THE_CHAT = (
@@ -23,6 +23,17 @@ class Generation(NamedTuple):
     body: JsonObject
     read: Callable[[JsonObject, Reply], str | int]
     """Gives an event's text, or the id of a token that has none. Any finish and counts go in the reply."""
+
+    def whole(self) -> Question[Reply]:
+        """The same with no stream, for a replay. Too long a prompt is cut, as it was the first time."""
+
+        def read(answer: JsonObject) -> Reply | None:
+            reply = Reply()
+            reply.content = as_text(self.read(answer, reply)) if answer else ""
+            return reply if (reply.finish or reply.content) and not reply.error else None
+
+        body = {key: value for key, value in self.body.items() if key not in ("stream_options", "truncate")}
+        return Question(self.path, body | {"stream": False}, read)
 
 
 def settings_of(body: JsonObject) -> JsonObject:

@@ -7,11 +7,9 @@ from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.base import Sign, Signature, Stack, VersionEndpoint
 from toolglass_adapters.stacks.generating import Generation, settings_of
 from toolglass_adapters.stacks.revealing import (
-    Completion,
     Prompt,
     Question,
     Tap,
-    sampling_of,
     take_logprobs,
     token_ids,
     values_of,
@@ -68,19 +66,6 @@ def _has_own_seed(_model: str) -> Question[bool]:
     return Question("/props", None, read)
 
 
-def _completion(answer: JsonObject) -> Completion | None:
-    return (
-        Completion(as_text(answer["content"]), answer.get("stop_type") == "limit")
-        if "content" in answer
-        else None
-    )
-
-
-def _complete(prompt: str, _path: str, body: JsonObject, request: Request) -> Question[Completion]:
-    asked = {"model": request.model, "prompt": prompt, "n_predict": request.max_tokens}
-    return Question("/completion", asked | sampling_of(body, request), _completion)
-
-
 def _read_generated(event: JsonObject, reply: Reply) -> str | int:
     text, ids = as_text(event.get("content")), token_ids(event.get("tokens"))
     if event.get("stop") is False:
@@ -109,7 +94,6 @@ LLAMACPP = Stack(
     second_sign=Sign("/props", lambda props: "default_generation_settings" in props),
     context_size=_context_size,
     render=_render,
-    complete=_complete,
     generate=_generate,
     model_version=lambda _model: Question(
         "/props", None, lambda props: values_of(props, "model_path", "chat_template", "chat_template_caps")

@@ -7,7 +7,7 @@ from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import CHAT, protocol_for
 from toolglass_adapters.stacks.base import Parser, Sign, Signature, Stack, VersionEndpoint, VersionRange
-from toolglass_adapters.stacks.ollama_completions import DROPPED_MARKERS, WITH_ALL_TOKENS, complete, generate
+from toolglass_adapters.stacks.ollama_completions import DROPPED_MARKERS, WITH_ALL_TOKENS, generate
 from toolglass_adapters.stacks.revealing import (
     Piece,
     Prompt,
@@ -123,7 +123,6 @@ OLLAMA = Stack(
     second_sign=Sign("/api/tags", _lists_its_models),
     context_size=_context_size,
     render=_render,
-    complete=complete,
     generate=generate,
     may_drop_markers=True,
     idle_mark=_idle_mark,

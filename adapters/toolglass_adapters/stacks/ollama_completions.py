@@ -8,7 +8,7 @@ from functools import partial
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import Protocol, protocol_for
 from toolglass_adapters.stacks.generating import Generation
-from toolglass_adapters.stacks.revealing import Completion, Prompt, Question, logprob_pieces, sampling_of
+from toolglass_adapters.stacks.revealing import Prompt, logprob_pieces
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text
 
 DROPPED_MARKERS = "Ollama's raw completion left out some of the model's tokens"
@@ -47,8 +47,9 @@ def _options(protocol: Protocol | None, body: JsonObject, request: Request) -> J
     """Samples as the harness's own API would. Some have defaults that beat the Modelfile's."""
     if protocol is None or protocol.name not in _SAMPLING:
         return as_object(body.get("options")).copy()
-    given, (defaults, keys) = sampling_of(body, request), _SAMPLING[protocol.name]
-    return defaults | {key: given[key] for key in keys if key in given}
+    defaults, keys = _SAMPLING[protocol.name]
+    given = body | {"temperature": request.temperature, "seed": request.seed}
+    return defaults | {key: given[key] for key in keys if given.get(key) is not None}
 
 
 def _asked(prompt: str, path: str, body: JsonObject, request: Request, is_counted: bool) -> JsonObject:
@@ -59,22 +60,9 @@ def _asked(prompt: str, path: str, body: JsonObject, request: Request, is_counte
         options["num_predict"] = request.max_tokens
     if request.context_size:
         options["num_ctx"] = request.context_size
-    asked = {"model": request.model, "prompt": prompt, "raw": True, "stream": False, "options": options}
+    asked = {"model": request.model, "prompt": prompt, "raw": True, "options": options}
     kept = {key: body[key] for key in ("keep_alive",) if key in body}
     return asked | kept | ({"logprobs": True} if is_counted else {})
-
-
-def complete(
-    prompt: str, path: str, body: JsonObject, request: Request, *, is_counted: bool = True
-) -> Question[Completion]:
-    def read(answer: JsonObject) -> Completion | None:
-        (count := _TokenCount(request)).add(answer)
-        if "response" not in answer or (is_counted and count.lacks_some(answer)):
-            return None
-        cut = answer.get("done_reason") == "length" or answer.get("done") is not True
-        return Completion(as_text(answer["response"]), cut)
-
-    return Question("/api/generate", _asked(prompt, path, body, request, is_counted), read)
 
 
 def generate(
@@ -97,7 +85,6 @@ def generate(
 
 
 WITH_ALL_TOKENS = {
-    "complete": partial(complete, is_counted=False),
     "generate": partial(generate, is_counted=False),
     "may_drop_markers": False,
 }

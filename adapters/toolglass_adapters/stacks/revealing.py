@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
-from toolglass_adapters.model.turn import Request
 from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps
 
@@ -20,21 +19,6 @@ class Question(Generic[T]):
     """None for a GET."""
     read: "Callable[[JsonObject], T | Question[T] | None]"
     """Gives the answer, or the next question on the way to it."""
-
-
-class Completion(NamedTuple):
-    text: str
-    cut: bool
-
-
-def sampling_of(body: JsonObject, request: Request) -> JsonObject:
-    """A request's sampling settings, under the names that Ollama's options and llama.cpp share."""
-    kept = {
-        key: body.get(key)
-        for key in ("top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "stop")
-    }
-    kept |= {"temperature": request.temperature, "seed": request.seed}
-    return {key: value for key, value in kept.items() if value is not None}
 
 
 class Prompt(NamedTuple):
@@ -148,25 +132,3 @@ def context_by_openai(model: str) -> Question[int]:
 
 def values_of(answer: JsonObject, *keys: str) -> str:
     return dumps([answer.get(key) for key in keys]).decode()
-
-
-def complete_by_openai(
-    prompt: str, body: JsonObject, request: Request, **more: object
-) -> Question[Completion]:
-    """Asks `/v1/completions`, which has no tool-call parser."""
-
-    def read(answer: JsonObject) -> Completion | None:
-        choice = next(iter(as_objects(answer.get("choices"))), {})
-        return (
-            Completion(as_text(choice["text"]), choice.get("finish_reason") == "length")
-            if "text" in choice
-            else None
-        )
-
-    asked = {
-        "model": request.model,
-        "prompt": prompt,
-        "max_tokens": request.max_tokens,
-        "skip_special_tokens": False,
-    }
-    return Question("/v1/completions", asked | sampling_of(body, request) | more, read)

@@ -10,7 +10,6 @@ from toolglass_adapters.stacks.revealing import (
     Piece,
     Question,
     Tap,
-    complete_by_openai,
     context_by_openai,
     listed_model,
     render_by_tokens,
@@ -118,9 +117,6 @@ VLLM = Stack(
     token_keys=("prompt_logprobs", "token_ids", "prompt_token_ids", "input_messages", "output_messages"),
     parsers=_PARSERS,
     render=lambda _path, body: render_by_tokens(body, _detokenize),
-    complete=lambda prompt, _path, body, request: complete_by_openai(
-        prompt, body, request, add_special_tokens=False
-    ),
     generate=generate_by_openai,
     needs_token_limit=True,
     reasoning_key="reasoning",

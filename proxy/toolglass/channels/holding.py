@@ -15,20 +15,25 @@ from toolglass_adapters.model.turn import CUT, Call, Reply
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.decoding import Decoder
 from toolglass_adapters.protocols.encoding import Encoder
-from toolglass_adapters.wire.jsonio import dumps
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 Holding: TypeAlias = Literal["text", "calls", "all"]
 """Only text that may be a call; native calls and the ending too, until `release`; or everything."""
 _OPENINGS: frozenset[EventKind] = frozenset({"start", "empty"})
+_CALLS_AND_ENDINGS: frozenset[EventKind] = ENDINGS.union(["call"])
 _BEFORE_TEXT = _OPENINGS | {"reasoning", "opaque"}
+
+
+def _count_until(events: Sequence[Event], stops: Callable[[Event], bool]) -> int:
+    return next((position for position, event in enumerate(events) if stops(event)), len(events))
 
 
 class Hold:
     """Follows one choice of one reply, whose events `decoder` has read."""
 
     def __init__(self, decoder: Decoder, encoder: Encoder, restorer: Restorer, holding: Holding) -> None:
-        self._decoder, self.encoder, self._restorer, self._holding = decoder, encoder, restorer, holding
-        self._stops_at = ENDINGS if holding == "text" else ENDINGS | {"call"}
+        self._decoder, self._encoder, self._restorer, self._holding = decoder, encoder, restorer, holding
+        self._stops_at = ENDINGS if holding == "text" else _CALLS_AND_ENDINGS
         self._held: list[Event] = []
         self._ending: Event | None = None
         self._cleared = ""
@@ -42,10 +47,10 @@ class Hold:
     def feed(self, events: Sequence[Event]) -> bytes:
         """What can be passed on now."""
         if self._is_released:
-            return b"".join(map(self.encoder.write, events))
+            return b"".join(map(self._encoder.write, events))
         if not self._has_begun and (first := next((event.data for event in events if event.data), None)):
             self._has_begun = True
-            self.encoder.follow(first)
+            self._encoder.follow(first)
         self._held += events
         if self._ending is None:
             self._follow(events)
@@ -57,6 +62,9 @@ class Hold:
         """Shows the restorer the text, up to the reply's ending."""
         text = ""
         for event in events:
+            if event.kind == "reasoning":
+                self._cleared += (self._restorer.feed(text) if text else "") + self._restorer.white_space()
+                text = ""
             text += event.text if event.kind != "whole" else ""
             if event.kind == "call":
                 self._cleared += (self._restorer.feed(text) if text else "") + self._restorer.before_a_call()
@@ -70,9 +78,13 @@ class Hold:
         taken, self._held = self._held[:count], self._held[count:]
         return taken
 
+    def _take_until(self, kinds: frozenset[EventKind]) -> list[Event]:
+        return self._take(_count_until(self._held, lambda event: event.kind in kinds))
+
     def _pass_on(self) -> bytes:
         """The longest run of events whose text is cleared. Edges of blocks go only with what follows them."""
         count = size = 0
+        self.is_changed |= self._decoder.is_misnumbered
         for position, event in enumerate(self._held, 1):
             if event.kind in self._stops_at or self.is_changed:
                 break
@@ -85,31 +97,27 @@ class Hold:
         if size:
             self._passed.append(self._cleared[:size])
             self._cleared = self._cleared[size:]
-        passed = b"".join(map(self.encoder.write, self._take(count)))
+        passed = b"".join(map(self._encoder.write, self._take(count)))
         if not self.is_changed:
             return passed
-        stops = (position for position, event in enumerate(self._held) if event.kind in self._stops_at)
         text, self._cleared, self._is_committed = self._cleared, "", True
-        return passed + self._with_text(self._take(next(stops, len(self._held))), text)
+        return passed + self._with_text(self._take_until(self._stops_at), text)
 
     def _with_text(self, events: Sequence[Event], text: str) -> bytes:
-        """Events with another text in the place of their own."""
-        place = next((at for at, event in enumerate(events) if event.kind not in _BEFORE_TEXT), len(events))
+        """Events with another text in the place of their own. Part of an event can only come last."""
+        place = _count_until(events, lambda one: one.kind not in _BEFORE_TEXT or one.raw[-1:] not in b"\r\n")
         self._passed.append(text)
-        written = b"".join(map(self.encoder.write, events[:place])) + (
-            self.encoder.text(text) if text else b""
-        )
-        return written + b"".join(map(self.encoder.without_text, events[place:]))
+        written = b"".join(map(self._encoder.without_text, events[:place]))
+        written += self._encoder.text(text) if text else b""
+        return written + b"".join(map(self._encoder.without_text, events[place:]))
 
     def keep_alive(self, *, is_waiting: bool) -> bytes:
         """An empty event, if anything is being held, or the harness `is_waiting` for another reply."""
         if self._is_released or not (self._has_begun and (is_waiting or self._held or self.is_changed)):
             return b""
-        count = next(
-            (at for at, event in enumerate(self._held) if event.kind not in _OPENINGS), len(self._held)
-        )
         self._is_committed = True
-        return b"".join(map(self.encoder.write, self._take(count))) + self.encoder.keep_alive()
+        opening = self._take(_count_until(self._held, lambda event: event.kind not in _OPENINGS))
+        return b"".join(map(self._encoder.write, opening)) + self._encoder.keep_alive()
 
     @cached_property
     def _rest(self) -> tuple[str, list[Call]]:
@@ -132,25 +140,23 @@ class Hold:
         if self._is_released:
             return b""
         self._is_released, ending, (text, calls) = True, self._ending, self._rest
-        events = self._take(
-            next((at for at, event in enumerate(self._held) if event is ending), len(self._held))
-        )
-        last = self._take(1)
-        self.is_changed |= bool(calls) or text != "".join([event.text for event in events + last])
+        events, last = self._take_until(ENDINGS), self._take(1)
+        own_text = "".join([event.text for event in events + last])
+        self.is_changed |= bool(calls) or text != own_text or self._decoder.is_misnumbered
         if not self.is_changed:
             return self.feed(events + last + self._held)
-        if ending and ending.kind == "whole":
-            self.encoder.amend(ending.data, text, calls)
+        if ending is None or ending.kind == "failure":
+            return self._with_text(events + last, text) + self.feed(self._held)
+        if ending.kind == "whole":
+            self._encoder.amend(ending.data, text, calls)
             return dumps(ending.data)
-        if ending and ending.kind != "failure":
-            return (
-                self._with_text(events, text)
-                + self.encoder.finish_with(ending, calls)
-                + self.feed(self._held)
-            )
-        # What broke off may end in part of an event, after which nothing can be written.
-        written = self.encoder.text(text) if text and not any(event.text for event in events + last) else b""
-        return written + self._with_text(events + last, "" if written else text) + self.feed(self._held)
+        written = self._with_text(events, text) + self._encoder.finish_with(ending, calls)
+        return written + self.feed(self._held)
+
+    def _before_the_calls(self, text: str) -> bytes:
+        """Reasoning that waited only behind some text, and another text in place of that."""
+        events = self._take_until(self._stops_at) if self._holding == "calls" else []
+        return self._with_text([event for event in events if event.data], text)
 
     def rest_of(self, content: str) -> str | None:
         """What a text adds to what has been passed on. None if it says something else."""
@@ -161,8 +167,12 @@ class Hold:
 
     def end_with(self, reply: Reply) -> bytes:
         """In place of what is held: a reply's calls, and its text if that goes on from what has passed."""
-        written = self.encoder.text(text) if (text := self.rest_of(reply.content)) else b""
-        return written + self.encoder.finish(replace(reply, calls=with_fresh_ids(reply.calls)))
+        written = self._before_the_calls(self.rest_of(reply.content) or "")
+        return written + self._encoder.finish(replace(reply, calls=with_fresh_ids(reply.calls)))
+
+    def end_in_error(self, body: JsonObject) -> bytes:
+        text = self._cleared + self._restorer.abandon() if self._holding == "calls" else ""
+        return self._before_the_calls(text) + self._encoder.fail(body)
 
 
 class HoldPerChoice:
@@ -189,11 +199,9 @@ class HoldPerChoice:
             amended = [self._feed_one(index, replace(event)) for index in range(len(parts))]
             return next((body for body in reversed(amended) if body != event.raw), event.raw)
         if len(parts) == 1:
-            return self._feed_one(next(iter(parts)), event)
+            return self._feed_one(parts[0][0], event)
         if parts:
-            return b"".join(
-                self._feed_one(at, Event(framing.write(data), data)) for at, data in parts.items()
-            )
+            return b"".join(self._feed_one(at, Event(framing.write(data), data)) for at, data in parts)
         ended = [Event(b"", {}, kind=event.kind)] if event.kind in ENDINGS else []
         return b"".join(hold.feed(ended) for _, hold in self._choices.values()) + event.raw
 

@@ -17,12 +17,17 @@ class Incoming:
     """It is without Toolglass's labels."""
 
     path: str
-    protocol: Protocol | None
+    protocol: Protocol
+    """For a request that is no generation, the one that its client is likely to speak."""
     body: bytes
     headers: Headers
     method: str = "POST"
     query: str = ""
     limit: int = MAX_DECODED
+
+    @classmethod
+    def of(cls, protocol: Protocol, parsed: JsonObject) -> "Incoming":
+        return cls(protocol.path, protocol, b"", []).with_body(parsed)
 
     @cached_property
     def _parsing(self) -> tuple[JsonObject, str | None]:
@@ -36,7 +41,8 @@ class Incoming:
             return as_object(found), f"its body is not JSON ({error})"
         if not isinstance(found, dict):
             return {}, "its body is not a JSON object"
-        return found, "it unpacks to more than `max_body_mb`" if len(plain) > self.limit else None
+        is_too_large = len(plain) > max(self.limit, len(self.body))
+        return found, "it unpacks to more than `max_body_mb`" if is_too_large else None
 
     @property
     def parsed(self) -> JsonObject:
@@ -64,4 +70,4 @@ class Incoming:
 
     @cached_property
     def request(self) -> Request:
-        return self.protocol.read_request(self.parsed) if self.protocol else Request()
+        return self.protocol.read_request(self.parsed)

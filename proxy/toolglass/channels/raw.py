@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple
 
 from toolglass.channels import hint
+from toolglass.channels.incoming import Incoming
 from toolglass_adapters.model.as_functions import function_call, function_tools
 from toolglass_adapters.model.turn import Message, Request, as_one_turn
 from toolglass_adapters.protocols import CHAT, Protocol
@@ -17,13 +17,6 @@ _SAMPLERS = (
     *("top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty"),
     *("seed", "chat_template_kwargs"),
 )
-
-
-class ChatRequest(NamedTuple):
-    """A request of Chat Completions or /api/chat."""
-
-    protocol: Protocol
-    body: JsonObject
 
 
 def _refusal(body: JsonObject, request: Request) -> str | None:
@@ -61,18 +54,16 @@ def _translated(protocol: Protocol, body: JsonObject, request: Request) -> JsonO
     return plain | settings | {"messages": messages} | ({"stop": list(request.stop)} if request.stop else {})
 
 
-def as_chat_request(protocol: Protocol, body: JsonObject, request: Request) -> ChatRequest:
-    """Raises RewriteError for what a completion cannot carry."""
+def as_chat_request(incoming: Incoming) -> Incoming:
+    """One of Chat Completions or /api/chat. Raises RewriteError for what a completion cannot carry."""
+    protocol, body, request = incoming.protocol, incoming.parsed, incoming.request
     if why := _refusal(body, request):
         raise RewriteError(why)
-    if protocol.chat_shaped and not any(tool.freeform for tool in request.tools.values()):
-        chat = ChatRequest(protocol, body)
-    else:
-        chat = ChatRequest(CHAT, _translated(protocol, body, request))
+    if not protocol.chat_shaped or any(tool.freeform for tool in request.tools.values()):
+        protocol, body = CHAT, _translated(protocol, body, request)
+    editor = protocol.editor(body)
     # With no grammar to enforce it, it can only be asked for.
     if request.choice != "none" and (instruction := hint.instruction(request)):
-        editor = chat.protocol.editor(chat.body)
         editor.body.pop("tool_choice", None)
         editor.add_instruction(instruction)
-        return chat._replace(body=editor.body)
-    return chat
+    return Incoming.of(protocol, editor.body)

@@ -37,6 +37,9 @@ class Restorer(typing.Protocol):
     def feed(self, text: str) -> str:
         """The text that can be passed on now."""
 
+    def white_space(self) -> str:
+        """What is held, if that is only white space, which is not worth making anything else wait."""
+
     def before_a_call(self) -> str:
         """A native call comes next. Gives what was held, unless that can still be a call."""
 
@@ -106,8 +109,10 @@ class CallRestorer:
 
     def before_a_call(self) -> str:
         """Beside a native call, text with words in it makes none."""
-        if self._text[self._scanner.answer_start : self._passed].strip():
-            return self.abandon()
+        has_words = self._text[self._scanner.answer_start : self._passed].strip()
+        return self.abandon() if has_words else self.white_space()
+
+    def white_space(self) -> str:
         if not (self._takes_calls and (held := self._text[self._passed :]).isspace()):
             return ""
         self._passed = len(self._text)
@@ -176,6 +181,9 @@ class AnswerRestorer:
 
     def before_a_call(self) -> str:
         return self._calls.before_a_call() if self._stage == "other" else ""
+
+    def white_space(self) -> str:
+        return ""
 
     def abandon(self) -> str:
         if self._stage != "answer":

@@ -8,7 +8,7 @@ from toolglass.channels import hint
 from toolglass.channels.constraint import reply_schema
 from toolglass.channels.definition import Channel, Trait
 from toolglass.channels.incoming import Incoming
-from toolglass.channels.raw import ChatRequest, as_chat_request
+from toolglass.channels.raw import as_chat_request
 from toolglass.channels.restore import AnswerRestorer, CallRestorer, Restorer
 from toolglass_adapters.model.as_functions import function_tools
 from toolglass_adapters.model.turn import Request
@@ -21,7 +21,7 @@ class Rewrite:
     """The request to send, which is the harness's own unless the channel edits it."""
     new_restorer: Callable[[], Restorer] | None = None
     traits: list[str] = field(default_factory=list)
-    to_render: ChatRequest | None = None
+    to_render: Incoming | None = None
     """On `raw`, the request whose prompt is completed in its place."""
 
 
@@ -54,15 +54,14 @@ def rewrite_for(channel: Channel, incoming: Incoming) -> Rewrite:
 
     Raises RewriteError rather than let a request go upstream under a channel that was not applied.
     """
-    if (protocol := incoming.protocol) is None or not (channel.rewrites or channel.restore):
+    if not (channel.rewrites or channel.restore):
         return Rewrite(incoming)
     if incoming.problem:
         raise RewriteError(incoming.problem)
-    request, editor = incoming.request, protocol.editor(incoming.parsed)
+    request, editor = incoming.request, incoming.protocol.editor(incoming.parsed)
     editor.check()
     if channel.is_raw and request.tools:
-        chat = as_chat_request(protocol, incoming.parsed, request)
-        return Rewrite(incoming, _restorer(channel, request), channel.traits, chat)
+        return Rewrite(incoming, _restorer(channel, request), channel.traits, as_chat_request(incoming))
     has_history = any(message.calls or message.role == "tool" for message in request.messages)
     if request.tools:
         rewrites, traits = channel.rewrites, channel.traits

@@ -17,7 +17,7 @@ _COMPACTED_TO = 0.9
 _Echo = TypeVar("_Echo", CallDigest, ResultDigest)
 
 
-class Change(NamedTuple):
+class HistoryChange(NamedTuple):
     """A flag that a turn earns beside the turn before it."""
 
     flag: FlagName
@@ -62,7 +62,7 @@ def results_of(before: TurnDigest, turn: TurnDigest) -> dict[int, str]:
     }
 
 
-def _lost_calls(before: TurnDigest, turn: TurnDigest) -> Iterator[Change]:
+def _lost_calls(before: TurnDigest, turn: TurnDigest) -> Iterator[HistoryChange]:
     if not turn.replayed and turn.names_a_tool:
         return
     echoes = _paired(before.made, turn.replayed, by_name=True)
@@ -74,13 +74,13 @@ def _lost_calls(before: TurnDigest, turn: TurnDigest) -> Iterator[Change]:
         if echo is None:
             # With no result at all, a person may have cut the step short.
             if before.parallel or number == 1:
-                yield Change(FlagName.HISTORY_LOST, f"{which} is not sent back", bool(turn.results))
+                yield HistoryChange(FlagName.HISTORY_LOST, f"{which} is not sent back", bool(turn.results))
         elif call.values and not echo.values:
-            yield Change(FlagName.HISTORY_LOST, f"{which} is sent back without its arguments", True)
+            yield HistoryChange(FlagName.HISTORY_LOST, f"{which} is sent back without its arguments", True)
         elif echo.name != call.name:
-            yield Change(FlagName.HISTORY_LOST, f"{which} is sent back under another name")
+            yield HistoryChange(FlagName.HISTORY_LOST, f"{which} is sent back under another name")
         elif not set(call.values) <= set(echo.values):
-            yield Change(FlagName.HISTORY_LOST, f"{which} is sent back with other arguments")
+            yield HistoryChange(FlagName.HISTORY_LOST, f"{which} is sent back with other arguments")
 
 
 def _forgets_the_turn(before: TurnDigest, turn: TurnDigest) -> bool:
@@ -118,23 +118,23 @@ def _missed_cache(before: TurnDigest, turn: TurnDigest) -> str | None:
     return f"{part}, and {cost:,} tokens of the turn before were read again" if is_costly else None
 
 
-def changes_between(before: TurnDigest, turn: TurnDigest) -> list[Change]:
+def changes_between(before: TurnDigest, turn: TurnDigest) -> list[HistoryChange]:
     """The flags that a turn earns, the worst first."""
     if _forgets_the_turn(before, turn):
         evidence = "the model's turn is not sent back, and it makes the same calls again"
-        return [Change(FlagName.HISTORY_LOST, evidence, misleads=True)]
+        return [HistoryChange(FlagName.HISTORY_LOST, evidence, misleads=True)]
     if not _is_next_turn(before, turn):
         return []
     found = sorted(_lost_calls(before, turn), key=lambda change: not change.misleads)[:1]
     if before.reasoned and turn.replayed and turn.results and not turn.replays_reasoning:
         evidence = "the last calls came with reasoning, and are sent back without it"
-        found.append(Change(FlagName.REASONING_DROPPED, evidence))
+        found.append(HistoryChange(FlagName.REASONING_DROPPED, evidence))
     if missed := _missed_cache(before, turn):
-        found.append(Change(FlagName.CACHE_MISSED, missed))
+        found.append(HistoryChange(FlagName.CACHE_MISSED, missed))
     return found
 
 
-def revised(diagnosis: Diagnosis, change: Change) -> Diagnosis:
+def revised(diagnosis: Diagnosis, change: HistoryChange) -> Diagnosis:
     """A turn's diagnosis, given the worst of its changes."""
     flag = FLAGS[change.flag]
     remark = remark_on(flag, change.evidence, None)

@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 
 from toolglass.config.settings import Settings
 from toolglass.upstream.state import Identity, UpstreamState
@@ -27,7 +28,8 @@ class VersionedJudge:
         from toolglass.relay.upstreams import Upstreams
 
         route = Route(*self._upstreams[address])
-        async with Upstreams(self._settings, {route: self._states[address]}) as upstreams:
+        async with aclosing(Upstreams(self._settings, [route])) as upstreams:
+            upstreams.states[route] = self._states[address]  # it outlives the connections
             await upstreams.own_session(route.name).look_up(signed, _LOOK_UP_S)
 
     def _fill_in(self, facts: Facts, address: str) -> None:

@@ -5,10 +5,14 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
+from urllib.parse import unquote
 
+from toolglass.channels.incoming import Incoming
+from toolglass.config.sections import Wrapped, key_digest
 from toolglass.config.settings import Settings
 from toolglass.relay.headers import RawHeaders
 from toolglass_adapters.protocols import KEY_HEADERS
+from toolglass_adapters.wire.credentials import is_credential
 
 KEY_HEADER = "x-toolglass-key"
 _KEY_HEADERS = (KEY_HEADER.encode(), b"authorization", *map(str.encode, KEY_HEADERS))
@@ -85,3 +89,19 @@ def headers_with_a_key(
 
 def name_of_key(headers: RawHeaders, names: Mapping[bytes, str | None]) -> str | None:
     return next((name for key, name in names.items() if name and headers_with_a_key(headers, [key])), None)
+
+
+def drop_foreign_keys(incoming: Incoming, wrapped: Wrapped, upstream: str) -> None:
+    """Leaves a request only the credentials that may go to that upstream's address.
+
+    Under `wrap`, a command is sent to an upstream that its keys may not have been set up for.
+    """
+    is_vouched_for = upstream == wrapped.keys_for
+
+    def may_go(name: str, value: str) -> bool:
+        if key_digest(value.rpartition(" ")[2]) in wrapped.foreign_keys:
+            return False
+        return is_vouched_for or not is_credential(name.lower(), value)
+
+    pairs = [pair for pair in incoming.query.split("&") if may_go(*map(unquote, pair.partition("=")[::2]))]
+    incoming.headers, incoming.query = [one for one in incoming.headers if may_go(*one)], "&".join(pairs)

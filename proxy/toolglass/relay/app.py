@@ -4,17 +4,13 @@ import asyncio
 from typing import Self
 
 from toolglass.config.settings import Settings
-from toolglass.relay.access import Hosts
 from toolglass.relay.context import RelayContext
 from toolglass.relay.http.downstream import AsgiMessage, AsgiReceive, AsgiSend, Downstream
 from toolglass.relay.recording import Recording
-from toolglass.relay.routing import Channels, Router
+from toolglass.relay.routing import Router
 from toolglass.relay.transfer import Transfer
-from toolglass.relay.upstreams import Upstreams
-from toolglass.relay.witness import Witness, WitnessWaits
-from toolglass.spool.lessons import LessonFiles
+from toolglass.relay.witness import WitnessWaits
 from toolglass.spool.writer import Spool
-from toolglass.upstream.state import UpstreamState
 
 _ROTATE_EVERY_S = 2
 
@@ -25,27 +21,10 @@ class Relay:
     def __init__(self, settings: Settings, spool: Spool, waits: WitnessWaits | None = None) -> None:
         self._settings, self._spool, self._waits = settings, spool, waits or WitnessWaits()
         self._router = Router(settings)
-        self.upstreams = Upstreams(
-            settings, {route: UpstreamState() for route in self._router.routes.values()}
-        )
 
     async def __aenter__(self) -> Self:
-        settings = self._settings
-        await self.upstreams.__aenter__()
-        self.witness = Witness(settings, self._spool, self.upstreams, self._waits)
-        self._shared = RelayContext(
-            self.upstreams,
-            self._router,
-            Channels(settings),
-            int(settings.max_body_mb * 2**20),
-            Hosts(settings),
-            {key.encode(): name for key, name in settings.key_names.items()},
-            settings.guard,
-            self.witness,
-            LessonFiles(self._spool.directory),
-            settings.replay_timeout,
-            settings.wrapped,
-        )
+        self._shared = RelayContext(self._settings, self._router, self._spool, self._waits)
+        self.witness, self.upstreams = self._shared.witness, self._shared.upstreams
         self._rotating = asyncio.create_task(self._rotate())
         return self
 
@@ -54,7 +33,7 @@ class Relay:
         self._rotating.cancel()
         self._shared.lessons.close()
         self._spool.close()
-        await self.upstreams.__aexit__()
+        await self.upstreams.aclose()
 
     async def _rotate(self) -> None:
         """Starts a new spool file every few seconds.

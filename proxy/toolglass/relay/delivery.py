@@ -11,18 +11,17 @@ from toolglass.relay import headers
 from toolglass.relay.http.downstream import Downstream
 from toolglass.relay.keep_alive import KeepAlive
 from toolglass.relay.recording import DELIVERED
-from toolglass.relay.refusals import RelayError, broken_reply
+from toolglass.relay.refusals import broken_reply
 from toolglass.relay.sending import Sending
 from toolglass.relay.sources.answer import Answer
 from toolglass.repair.steps import Attempt
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.wire.jsonio import as_text
 
 
 class Delivery:
-    def __init__(self, downstream: Downstream, protocol: Protocol, address: str) -> None:
-        self._downstream, self._protocol, self._address = downstream, protocol, address
+    def __init__(self, downstream: Downstream, address: str) -> None:
+        self._downstream, self._address = downstream, address
         self._sent, self._recorded = bytearray(), 0
         self.committed: Sending | None = None
         """The sending whose reply the harness has begun to get."""
@@ -59,33 +58,33 @@ class Delivery:
             last.recording.add(DELIVERED, bytes(self._sent[self._recorded :]))
             self._recorded = len(self._sent)
 
+    async def _pass_on(self, sending: Sending, answer: Answer) -> None:
+        if passed := sending.take(answer):
+            if self.committed is None:
+                await self._commit(sending, answer)
+            self._sent += b"" if answer.is_oversize else passed
+            if sending.has_ending and not sending.step.is_checked:
+                self.record(sending)
+                sending.recording.flush()
+            await self._downstream.send_more(passed)
+        if self._keep_alive:
+            self._keep_alive.note(has_sent=bool(passed))
+
     async def receive(self, sending: Sending, answer: Answer) -> None:
         """Reads a reply, and passes on what need not wait. One too large to hold goes on unchecked."""
-        self._receiving, recording, is_checked = sending, sending.recording, sending.step.is_checked
+        self._receiving = sending
         if answer.is_stream and sending.hold and self._keep_alive is None:
             self._keep_alive = KeepAlive(self._beat)
-        if answer.is_stream and not is_checked:
+        if answer.is_stream and not sending.step.is_checked:
             await self._commit(sending, answer)
-        while True:
-            passed = sending.take(answer)
-            if recording.is_oversize:
-                if self.committed not in (None, sending):
+        try:
+            while not (answer.is_oversize and self.committed not in (None, sending)):
+                await self._pass_on(sending, answer)
+                if answer.has_ended:
                     break
-                passed += sending.release(answer)
-            else:
-                self._sent += passed
-            if self._keep_alive:
-                self._keep_alive.note(has_sent=bool(passed))
-            if passed:
-                if self.committed is None:
-                    await self._commit(sending, answer)
-                if sending.has_ending and not is_checked:
-                    self.record(sending)
-                    recording.flush()
-                await self._downstream.send_more(passed)
-            if answer.has_ended:
-                break
-            await answer.receive()
+                await answer.receive()
+        except Exception as error:
+            answer.failure = error
         sending.broke_off = broken_reply(self._address, answer.failure) if answer.failure else None
 
     def _rest_of_stream(self, hold: Hold, chosen: Sending, attempt: Attempt) -> tuple[bytes, Reply]:
@@ -99,7 +98,10 @@ class Delivery:
         return hold.release(), restored
 
     def rest_from(self, chosen: Sending, attempt: Attempt, reasoning_key: str) -> tuple[bytes, Reply]:
-        """What the harness has yet to get if an attempt's reply is to be the one, and what it then has."""
+        """What the harness has yet to get if an attempt's reply is to be the one, and what it then has.
+
+        A reply that is written afresh gets a status and a type to match.
+        """
         self.stop_keeping_alive()
         answer = chosen.answer
         assert answer
@@ -107,15 +109,13 @@ class Delivery:
             return self._rest_of_stream(self.committed.hold, chosen, attempt)
         if not isinstance(repair := attempt.repair, Reply):
             got = chosen.hold.restored if isinstance(chosen.hold, Hold) else Reply()
-            return chosen.release(answer), got
-        reply, is_stream = replace(repair, calls=with_fresh_ids(repair.calls)), chosen.incoming.request.stream
-        kind = self._protocol.framing.content_type if is_stream else "application/json"
+            return chosen.rest(answer), got
+        asked, reply = chosen.incoming, replace(repair, calls=with_fresh_ids(repair.calls))
+        kind = asked.protocol.framing.content_type if asked.request.stream else "application/json"
         others = (one for one in answer.headers if one[0] != b"content-type")
         answer.status, answer.headers = 200, [*others, (b"content-type", kind.encode())]
-        encoder = self._protocol.encoder(
-            chosen.incoming.parsed, reasoning_key, reply_id=as_text(reply.envelope.get("id"))
-        )
-        return (encoder.stream(reply) if is_stream else encoder.whole(reply)), reply
+        encoder = asked.protocol.encoder(asked.parsed, reasoning_key, 0, as_text(reply.envelope.get("id")))
+        return (encoder.stream(reply) if asked.request.stream else encoder.whole(reply)), reply
 
     async def end(self, chosen: Sending, last: Sending, rest: bytes) -> None:
         self.stop_keeping_alive()
@@ -135,14 +135,15 @@ class Delivery:
         else:
             await self._downstream.end_reply(rest)
 
-    async def end_in_error(self, error: RelayError, last: Sending) -> None:
+    async def end_in_error(self, last: Sending) -> None:
         """Raises the error, unless a stream has begun: that can only end with it."""
         self.stop_keeping_alive()
+        error = last.error
+        assert error
         if not (self.committed and isinstance(self.committed.hold, Hold)):
             raise error
-        self._sent += (
-            rest := self.committed.hold.encoder.fail(self._protocol.error_body(error.code, error.message))
-        )
+        rest = self.committed.hold.end_in_error(last.incoming.protocol.error_body(error.code, error.message))
+        self._sent += rest
         self.record(last)
         last.recording.finish("transport_error", error.message)
         await self._downstream.end_reply(rest)

@@ -34,22 +34,6 @@ _OF_THE_REQUEST = (
 class Recording:
     """Gathers fields and body bytes, and writes them out in a few records."""
 
-    __slots__ = (
-        "_bodies",
-        "_entry",
-        "_fields",
-        "_is_held",
-        "_limit",
-        "_reply",
-        "_retained",
-        "_sizes",
-        "_spool",
-        "_started",
-        "id",
-        "is_oversize",
-        "may_echo",
-    )
-
     def __init__(self, spool: Spool, limit: int) -> None:
         self._started, started_us = time.perf_counter(), now_us()
         self.id = new_id(started_us)
@@ -57,7 +41,7 @@ class Recording:
         self._fields: dict[str, Any] = {"started_us": started_us}
         self._bodies = (bytearray(), bytearray(), bytearray(), bytearray())
         self._sizes = [0] * len(BODIES)
-        self.is_oversize = self._is_held = False
+        self._is_held = False
         self.may_echo: Callable[[int, bytearray], set[str]] | None = None
         """Gives the secrets that a reply with a given status and body must not be recorded with."""
         self._reply: tuple[int, Headers] | None = None
@@ -84,7 +68,7 @@ class Recording:
     def add(self, body: int, data: bytes) -> None:
         size = self._sizes[body] = self._sizes[body] + len(data)
         if size > self._limit:
-            self._fields["oversize"] = self.is_oversize = True
+            self._fields["oversize"] = True
             return
         self._bodies[body].extend(data)
         if len(self._bodies[body]) > _HELD_BYTES:
@@ -92,12 +76,10 @@ class Recording:
 
     def flush(self, *, last: bool = False) -> None:
         """What is flushed survives the death of this process."""
-        if (
-            self._reply
-            and self.may_echo
-            and (secrets := self.may_echo(self._reply[0], self._bodies[RESPONSE]))
-        ):
-            self._mask_echoes(secrets, self._reply[1])
+        if self._reply and self.may_echo:
+            (status, headers), delivered = self._reply, self._bodies[DELIVERED]  # it may be another attempt's
+            if secrets := self.may_echo(status, self._bodies[RESPONSE]) or self.may_echo(status, delivered):
+                self._mask_echoes(secrets, headers)
         self._entry.append(self._fields, self._bodies, last)
         if not last:
             if self._retained:

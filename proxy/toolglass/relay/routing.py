@@ -41,13 +41,9 @@ class Route:
         return f"{path}?{query}" if query else path
 
 
-def routes_of(settings: Settings) -> dict[str, Route]:
-    return {name: Route(name, upstream) for name, upstream in settings.named_upstreams().items()}
-
-
 class Router:
     def __init__(self, settings: Settings) -> None:
-        self.routes = routes_of(settings)
+        self.routes = {name: Route(name, upstream) for name, upstream in settings.named_upstreams().items()}
         self._first = next(iter(self.routes.values()))
         catch_all = (route for route in self.routes.values() if not route.models)
         self._default = self._first if settings.upstream is not None else next(catch_all, None)

@@ -8,6 +8,7 @@ from toolglass.channels.incoming import Incoming
 from toolglass.channels.rewrite import Rewrite
 from toolglass.relay import headers
 from toolglass.relay.recording import RESPONSE, Recording
+from toolglass.relay.refusals import RelayError
 from toolglass.relay.sources.answer import Answer
 from toolglass.repair.steps import Attempt, Send, Unanswered
 from toolglass.upstream.evidence import Evidence
@@ -20,7 +21,6 @@ from toolglass_adapters.model.events import ENDINGS
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.decoding import Decoder
 
 
@@ -35,9 +35,11 @@ class Sending:
         self.step, self.incoming, self.rewrite, self.recording = step, incoming, rewrite, recording
         self.answer: Answer | None = None
         self.hold: Hold | HoldPerChoice | None = None
-        self.received, self._whole = bytearray(), b""
-        self.has_ending = self._is_released = False
+        self.received, self._restored = bytearray(), b""
+        self.has_ending = False
         self.broke_off: str | None = None
+        self.error: RelayError | None = None
+        """Why it got no reply at all."""
         self.evidence: Evidence | None = None
         self.turn: QueuedTurn | None = None
         self.observations: list[Observation] = []
@@ -47,8 +49,8 @@ class Sending:
     def _reply(self) -> Reply | None:
         return self.answer.reply if self.answer else None
 
-    def begin(self, protocol: Protocol, answer: Answer, reasoning_key: str, *, holds_all: bool) -> None:
-        self.answer, self._is_released, new_restorer = answer, answer.is_stream, self.rewrite.new_restorer
+    def begin(self, answer: Answer, reasoning_key: str, *, holds_all: bool) -> None:
+        self.answer, new_restorer, protocol = answer, self.rewrite.new_restorer, self.incoming.protocol
         self.recording.note_reply(answer.status, answer.headers)
         if new_restorer is None or answer.status != 200:
             return
@@ -57,8 +59,12 @@ class Sending:
         )
 
         def new_hold(decoder: Decoder, choice: int) -> Hold:
-            encoder = protocol.encoder(self.incoming.parsed, reasoning_key, choice)
-            return Hold(decoder, encoder, new_restorer(), holding)
+            return Hold(
+                decoder,
+                protocol.encoder(self.incoming.parsed, reasoning_key, choice),
+                new_restorer(),
+                holding,
+            )
 
         has_choices = self.incoming.request.n > 1
         self.hold = HoldPerChoice(protocol, new_hold) if has_choices else new_hold(answer.decoder, 0)
@@ -66,27 +72,25 @@ class Sending:
     def take(self, answer: Answer) -> bytes:
         """Records what has arrived, and gives what can be passed on now."""
         data, events = answer.take()
-        if data and not self.received:
+        if (data or answer.has_ended) and not self.received:
             self.recording.note(first_byte_ms=self.recording.elapsed_ms())
-            if not answer.is_stream:
-                self.recording.note_reply(answer.status, answer.headers)
+            self.recording.note_reply(answer.status, answer.headers)  # the tap may have changed its length
         self.recording.add(RESPONSE, data)
-        if not (self._is_released and self.recording.is_oversize):
-            self.received += data
         self.has_ending = not ENDINGS.isdisjoint([event.kind for event in events])
+        passed = self.hold.feed(events) if self.hold else data
+        if answer.is_oversize:  # nothing more is held or kept
+            return (passed + self.rest(answer)) if answer.is_stream else data
+        self.received += data
         if not answer.is_stream:
-            self._whole += self.hold.feed(events) if self.hold else b""
-        elif self.hold:
-            return self.hold.feed(events)
-        return data if self._is_released else b""
+            self._restored, passed = passed, b""
+        return passed
 
-    def release(self, answer: Answer) -> bytes:
-        """What is being held, with any calls restored. Nothing is held after this."""
-        restored = self.hold.release() if self.hold else b""
-        if self._is_released:
-            return restored
-        self._is_released = True
-        return self._whole + restored if self.hold and self.hold.is_changed else bytes(self.received)
+    def rest(self, answer: Answer) -> bytes:
+        """What `take` has not given, with any calls restored."""
+        released = self.hold.release() if self.hold else b""
+        if answer.is_stream:
+            return released
+        return self._restored + released if self.hold and self.hold.is_changed else bytes(self.received)
 
     def as_exchange(self, state: UpstreamState) -> Exchange:
         """All that a verdict needs beside the parsed bodies."""

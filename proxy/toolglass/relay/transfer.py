@@ -3,22 +3,20 @@
 from toolglass.channels import Channel
 from toolglass.channels.incoming import Incoming
 from toolglass.relay import headers
-from toolglass.relay.access import headers_with_a_key, is_cross_site, name_of_key, value_of
+from toolglass.relay.access import drop_foreign_keys, headers_with_a_key, is_cross_site, name_of_key, value_of
 from toolglass.relay.byte_pump import pump
 from toolglass.relay.context import RelayContext
-from toolglass.relay.foreign_keys import without_foreign_keys
 from toolglass.relay.guard import enforce
 from toolglass.relay.http.downstream import Downstream
 from toolglass.relay.labels import take_labels
 from toolglass.relay.recording import RESPONSE, Recording
 from toolglass.relay.refusals import ERROR_HEADER, RefusalError, RelayError, cannot_take, no_answer
 from toolglass.relay.routing import Route
-from toolglass.relay.turn import Turn
+from toolglass.relay.turn import TurnLoop
 from toolglass.upstream.replay_queue import ReplayQueue
 from toolglass_adapters.model.exchange import may_echo_a_key
 from toolglass_adapters.protocols import KEY_HEADERS, error_shape_for, protocol_for
 from toolglass_adapters.wire.credentials import mask_headers, mask_query, secrets_in
-from toolglass_adapters.wire.headers import header
 from toolglass_adapters.wire.jsonio import as_text, dumps
 
 UPGRADE_REQUIRED = 426
@@ -33,7 +31,7 @@ class Transfer:
         self._target = take_labels(headers.as_text(scope["raw_path"]), scope["headers"])
         self._headers = headers.for_upstream(scope["headers"])
         self._protocol = protocol_for(self._method, self._target.path)
-        labels = self._target.labels
+        self._speaks, labels = self._protocol or error_shape_for(self._target.path), self._target.labels
         recording.note(
             method=self._method,
             path=self._target.path,
@@ -44,10 +42,10 @@ class Transfer:
         )
         self._route: Route | None = None
         recording.may_echo = self._secrets_for
-        self._turn: Turn | None = None
+        self._turn: TurnLoop | None = None
         self._queue: ReplayQueue | None = None
         self._wants_witness = shared.witness.is_default
-        if wrapped := shared.wrapped:
+        if wrapped := shared.settings.wrapped:
             recording.note(wrapped=True, run=wrapped.run, session=wrapped.run, harness=wrapped.harness)
         if labels:
             recorded = labels.keys() - {"upstream", "witness"}
@@ -84,21 +82,21 @@ class Transfer:
         whole = protocol is not None or shared.router.needs_model
         body = await self._downstream.read(shared.max_body if whole else 0)
         incoming = Incoming(
-            self._target.path, protocol, body, self._headers, self._method, self._query, shared.max_body
+            self._target.path, self._speaks, body, self._headers, self._method, self._query, shared.max_body
         )
         try:
             route, channel = self._choose(incoming)
             if self._offers_a_websocket():
                 raise RelayError(UPGRADE_REQUIRED, "no_websocket", "there is no WebSocket here; use HTTP")
-            if protocol and channel.name in shared.guard.enforce:
-                await enforce(shared.guard, incoming)
+            if protocol and channel.name in shared.settings.guard.enforce:
+                await enforce(shared.settings.guard, incoming)
             if self._method == "POST":  # whatever it is, it may need the model
                 self._queue = shared.witness.queues[route]
                 self._queue.request_began()
             self._route, incoming = route, self._with_its_key(incoming, route)
             is_changed, is_whole = channel.rewrites or channel.restore, not self._downstream.more_body
             if protocol and is_whole and (is_changed or self._wants_witness):
-                self._turn = Turn(shared, self._downstream, route, protocol, incoming)
+                self._turn = TurnLoop(shared, self._downstream, route, incoming)
                 await self._turn.run(channel, wants_witness=self._wants_witness)
             elif protocol and is_changed and not channel.is_auto:
                 raise cannot_take(channel.name, "its body is larger than `max_body_mb`")
@@ -138,32 +136,23 @@ class Transfer:
         return (value_of(self._downstream.scope["headers"], b"upgrade") or b"").lower() == b"websocket"
 
     def _with_its_key(self, incoming: Incoming, route: Route) -> Incoming:
-        shared, protocol = self._shared, self._protocol
-        if shared.wrapped:
-            sent = without_foreign_keys(shared.wrapped, route.address, incoming.headers, incoming.query)
-            incoming.headers, incoming.query = sent
+        if route.key and not self._shared.client_keys and is_cross_site(self._downstream.scope["headers"]):
+            raise RefusalError("cross_site", "another site's page may not use the upstream's key", 403)
+        if wrapped := self._shared.settings.wrapped:
+            drop_foreign_keys(incoming, wrapped, route.address)
+        given = {name for name, _ in incoming.headers} | {self._protocol and self._protocol.key_header}
         if route.key:
-            if not shared.client_keys and is_cross_site(self._downstream.scope["headers"]):
-                raise RefusalError("cross_site", "another site's page may not use the upstream's key", 403)
-            used = [
-                name
-                for name in KEY_HEADERS
-                if header(incoming.headers, name) is not None or (protocol and protocol.key_header == name)
-            ]
-            return incoming.with_headers(dict(route.credentials) | dict.fromkeys(used, route.key))
-        if route.authorization and header(incoming.headers, "authorization") is None:
-            return incoming.with_headers(dict(route.credentials))
-        return incoming
+            own = {name: route.key for name in KEY_HEADERS if name in given}
+            return incoming.with_headers(dict(route.credentials) | own)
+        has_login = route.authorization and "authorization" not in given
+        return incoming.with_headers(dict(route.credentials)) if has_login else incoming
 
     def _choose(self, incoming: Incoming) -> tuple[Route, Channel]:
         router, channels, labels = self._shared.router, self._shared.channels, self._target.labels
         if self._target.problem:
             raise RefusalError("bad_label", self._target.problem)
-        model = (
-            as_text(incoming.parsed.get("model")) or None
-            if channels.needs_model or router.needs_model
-            else None
-        )
+        needs_model = channels.needs_model or router.needs_model
+        model = (as_text(incoming.parsed.get("model")) or None) if needs_model else None
         channel = channels.choose(labels.get("channel"), model)
         route = router.choose(labels.get("upstream"), model if router.needs_model else None)
         self._recording.note(channel=channel.name, upstream=route.name, upstream_url=route.address)
@@ -174,7 +163,7 @@ class Transfer:
     async def _answer_with(self, error: RelayError) -> None:
         refused, recording = isinstance(error, RefusalError), self._downstream.recording
         message = f"Toolglass refused the request: {error.message}" if refused else error.message
-        body = dumps((self._protocol or error_shape_for(self._target.path)).error_body(error.code, message))
+        body = dumps(self._speaks.error_body(error.code, message))
         own = [(b"content-type", b"application/json"), (ERROR_HEADER.encode(), error.code.encode())]
         if refused:
             own.append((b"x-should-retry", b"false"))  # OpenAI's and Anthropic's SDKs heed it

@@ -18,14 +18,7 @@ from toolglass.relay.delivery import Delivery
 from toolglass.relay.http.client import UpstreamReply
 from toolglass.relay.http.downstream import Downstream
 from toolglass.relay.recording import SENT
-from toolglass.relay.refusals import (
-    RefusalError,
-    RelayError,
-    cannot_take,
-    no_answer,
-    stuck,
-    too_late,
-)
+from toolglass.relay.refusals import RefusalError, RelayError, cannot_take, no_answer, stuck, too_late
 from toolglass.relay.routing import Route
 from toolglass.relay.sending import Sending
 from toolglass.relay.sources.answer import Answer
@@ -36,33 +29,24 @@ from toolglass.repair.policy import next_step
 from toolglass.repair.steps import Attempt, Deliver, Fail, Known, Lesson, Probe, Send, Unanswered
 from toolglass.upstream import slots
 from toolglass.upstream.evidence import silence
-from toolglass.upstream.learning import Learner
-from toolglass.upstream.probing import probed
+from toolglass.upstream.learning import Learner, probed
 from toolglass.upstream.session import StackError, StackSession
 from toolglass.witness.reading import TapReader
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.turn import Reply
-from toolglass_adapters.protocols import CHAT, KEY_HEADERS, Protocol
+from toolglass_adapters.protocols import CHAT, KEY_HEADERS
 from toolglass_adapters.protocols.editing import RewriteError
 
 
-class Turn:
+class TurnLoop:
     _learner: Learner
-    _error: RelayError
-    """Why the latest sending got no reply."""
 
     def __init__(
-        self,
-        shared: RelayContext,
-        downstream: Downstream,
-        route: Route,
-        protocol: Protocol,
-        incoming: Incoming,
+        self, shared: RelayContext, downstream: Downstream, route: Route, incoming: Incoming
     ) -> None:
         self._shared, self._downstream, self._route, self._incoming = shared, downstream, route, incoming
-        self._protocol = protocol
-        self._delivery = Delivery(downstream, self._protocol, route.address)
+        self._protocol, self._delivery = incoming.protocol, Delivery(downstream, route.address)
         self._sendings: list[Sending] = []
         self._wants_witness = self._is_repaired = False
 
@@ -90,10 +74,8 @@ class Turn:
 
     async def _until_it_works(self) -> None:
         shared, incoming = self._shared, self._incoming
-        self._learner = Learner(
-            shared.lessons, self._session, self._route.name, self._protocol.name, incoming.request
-        )
-        known = await self._learner.known(shared.replay_timeout)
+        self._learner = Learner(shared.lessons, self._session, self._route.name, incoming)
+        known = await self._learner.known(shared.settings.replay_timeout)
         while True:
             match step := next_step([one.attempt for one in self._sendings if one.attempt], known):
                 case Probe():
@@ -109,7 +91,7 @@ class Turn:
                 case Deliver():
                     return await self._deliver(step.attempt)
                 case Fail():
-                    return await self._delivery.end_in_error(self._error, self._sendings[-1])
+                    return await self._delivery.end_in_error(self._sendings[-1])
 
     def _begin(self, step: Send, rewrite: Rewrite) -> Sending:
         """Opens the record of a sending, and ends that of the one before."""
@@ -118,9 +100,9 @@ class Turn:
             self._delivery.await_another()
             before = self._sendings[-1]
             before.recording.note(withheld=True)
-            if isinstance(before.attempt, Unanswered):
+            if before.error:
                 before.recording.note(own_reply=True)
-                before.recording.finish("refused", self._error.message)
+                before.recording.finish("refused", before.error.message)
             before.recording.finish("complete")
             downstream.recording = before.recording.for_next_attempt(self._incoming.body)
         if step.is_checked:
@@ -134,7 +116,7 @@ class Turn:
         rewrite, recording, limit = sending.rewrite, sending.recording, self._shared.max_body
         sent, is_checked, upstreams = rewrite.sent, sending.step.is_checked, self._shared.upstreams
         if rewrite.to_render:
-            source = CompletionSource(self._session, self._protocol, self._incoming, recording)
+            source = CompletionSource(self._session, self._incoming, recording)
             sending.observations = source.observations
             return await source.open(rewrite.to_render, limit, on_answer)
         if is_checked and sent is not self._incoming:
@@ -147,22 +129,20 @@ class Turn:
             sent = sent.with_headers({"accept-encoding": "identity"})
 
         async def decoded(request: Incoming, tap: TapReader | None) -> Answer:
-            return Answer.of(
-                self._protocol,
-                await upstreams.send(self._route, request),
-                limit,
-                tap,
-                batches=bool(rewrite.new_restorer),
-            )
+            reply = await upstreams.send(self._route, request)
+            reply.batches = rewrite.new_restorer is not None
+            return Answer(self._protocol, reply, limit, tap)
 
-        is_witnessed = is_checked or self._wants_witness
-        if is_witnessed and (
-            evidence := await self._shared.witness.prepare(self._session, self._route, sending)
-        ):
+        witness = self._shared.witness if is_checked or self._wants_witness else None
+        if witness and (evidence := await witness.prepare(self._session, self._route, sending)):
             return await TappedSource(evidence, decoded, sent).open(is_checked=is_checked)
-        if rewrite.new_restorer or (is_witnessed and self._session.state.unconfirmed):
+        if rewrite.new_restorer:
             return await decoded(sent, None)
-        return await upstreams.send(self._route, sent)
+        reply = await upstreams.send(self._route, sent)
+        if witness and self._session.state.unconfirmed:  # the reply may be the second sign
+            answer = Answer(self._protocol, reply, limit)
+            return answer if answer.is_stream == sent.request.stream else reply
+        return reply
 
     async def _open(self, sending: Sending) -> Answer | UpstreamReply:
         """Returns with the head of the reply, or raises RelayError."""
@@ -192,7 +172,7 @@ class Turn:
             return False
         try:
             holds_all = step.holds_all or delivery.committed is not None
-            sending.begin(self._protocol, answer, self._session.stack.reasoning_key, holds_all=holds_all)
+            sending.begin(answer, self._session.stack.reasoning_key, holds_all=holds_all)
             await delivery.receive(sending, answer)
         except asyncio.CancelledError:
             delivery.record(sending)
@@ -201,10 +181,10 @@ class Turn:
             answer.close()
         if not sending.rewrite.to_render:
             self._note_signature(answer)
-        is_let_through = sending.recording.is_oversize and delivery.committed is sending
+        is_let_through = answer.is_oversize and delivery.committed is sending
         if step.is_checked and not is_let_through:
             return True
-        await delivery.end(sending, sending, sending.release(answer))
+        await delivery.end(sending, sending, sending.rest(answer))
         return False
 
     def _note_signature(self, answer: Answer) -> None:
@@ -218,9 +198,8 @@ class Turn:
         session, request, step = self._session, self._incoming.request, sending.step
         if not self._answered and await slots.is_still_stuck(session, request):
             raise stuck(self._route.address, session.stack.title)
-        if not (
-            step.slot_wait_s and (waited_s := await slots.lost_after(session, request, step.slot_wait_s))
-        ):
+        waited_s = await slots.lost_after(session, request, step.slot_wait_s) if step.slot_wait_s else None
+        if waited_s is None:
             return sending
         sending.recording.note(stack=session.stack.name, observations=[asdict(silence(waited_s))])
         await self._learner.learn(Lesson(step.via, FlagName.SLOT_LOST.value))
@@ -228,16 +207,15 @@ class Turn:
             session.state.models[request.model or ""].is_stuck = True
             raise stuck(self._route.address, session.stack.title)
         sending.recording.note(withheld=True)
-        sending.recording.finish(
-            "transport_error", f"it got no reply in {waited_s:.0f} s, so the model was unloaded"
-        )
+        why = f"it got no reply in {waited_s:.0f} s, so the model was unloaded"
+        sending.recording.finish("transport_error", why)
         return self._begin(step, sending.rewrite)
 
     def _with_the_first_seed(self, rewrite: Rewrite) -> Rewrite:
         """The same seed can show what the model wrote when the stack's parser failed on it."""
         evidence = self._answered[0][0].evidence if self._answered else None
         if (chat := rewrite.to_render) and evidence and (seed := evidence.tapped.request.seed) is not None:
-            return replace(rewrite, to_render=chat._replace(body=chat.protocol.with_seed(chat.body, seed)))
+            return replace(rewrite, to_render=chat.with_body(chat.protocol.with_seed(chat.parsed, seed)))
         return rewrite
 
     async def _try(self, step: Send, rewrite: Rewrite, known: Known) -> bool:
@@ -251,7 +229,7 @@ class Turn:
             if not await self._send(sending := await self._with_a_free_slot(sending)):
                 return False
         except RelayError as error:
-            self._error, sending.broke_off = error, error.message
+            sending.error, sending.broke_off = error, error.message
             sending.attempt = Unanswered(step.via, was_refused=isinstance(error, RefusalError))
             return True
         if step.via == "raw" and self._answered:

@@ -1,8 +1,7 @@
 """A relay's upstreams: the connections to them, and what is known of each."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
-from typing import Self
+from collections.abc import AsyncIterator, Collection
 
 from toolglass.channels.incoming import Incoming
 from toolglass.config.settings import Settings
@@ -14,18 +13,13 @@ from toolglass_adapters.wire.headers import Headers
 
 
 class Upstreams:
-    """Use as an async context manager."""
+    """It must be made in a running loop, and closed."""
 
-    def __init__(self, settings: Settings, states: Mapping[Route, UpstreamState]) -> None:
-        self.states = states
-        self.routes = {route.name: route for route in self.states}
-        self._settings = settings
+    def __init__(self, settings: Settings, routes: Collection[Route]) -> None:
+        self.routes, self._pool = {route.name: route for route in routes}, UpstreamPool(settings, routes)
+        self.states = {route: UpstreamState() for route in routes}
 
-    async def __aenter__(self) -> Self:
-        self._pool = UpstreamPool(self._settings, self.states)
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         for looking in [state.looking for state in self.states.values() if state.looking]:
             looking.cancel()
             await asyncio.wait([looking])

@@ -22,7 +22,6 @@ from toolglass.relay.upstreams import Upstreams
 from toolglass.repair.steps import Attempt
 from toolglass.spool.activity import Activity, ActivityFile
 from toolglass.spool.writer import Spool
-from toolglass.upstream import slots
 from toolglass.upstream.evidence import AFTERWARDS_S, TOO_LATE, WAITING, Evidence, missing, silence
 from toolglass.upstream.replay_queue import ReplayQueue, WaitingReplay
 from toolglass.upstream.session import StackSession
@@ -85,21 +84,19 @@ class Witness:
         """Taps a sending that is about tools, or else notes why it cannot be."""
         sent, wait_s = sending.rewrite.sent, self._waits.look_up_s
         has_tools = sent.request.tools or Trait.LISTS_TOOLS in sending.rewrite.traits
-        if sent.protocol is None or sent.problem or not has_tools:
+        if sent.problem or not has_tools:
             return None
         self._activity = self._activity or ActivityFile(self._spool.directory)
         stack = await session.identified(wait_s)
-        if isinstance(tapped := tapped_for(stack, sent.protocol, sent) if stack else _UNKNOWN_STACK, str):
+        if isinstance(tapped := tapped_for(stack, sent) if stack else _UNKNOWN_STACK, str):
             sending.recording.note(observations=[asdict(missing(tapped))])
             return None
         request = tapped.request
         needs_seed = tapped.may_need_replay and not (request.temperature == 0 or has_seed(tapped.body))
         if needs_seed and not await session.has_own_seed(request.model or "", wait_s):
             tapped = tapped.seeded(secrets.randbelow(2**31 - 1) + 1)
-        sending.evidence, sending.turn = (
-            Evidence(session, tapped),
-            self.queues[route].turn_began(history_of(request)),
-        )
+        sending.evidence = Evidence(session, tapped)
+        sending.turn = self.queues[route].turn_began(history_of(request))
         sending.recording.hold()
         return sending.evidence
 
@@ -175,9 +172,7 @@ class Witness:
                     found = [await evidence.replayed(first)]
             except TimeoutError:
                 found = [missing("its replay took longer than it may")]
-                if first.finish is None and not await slots.is_busy(
-                    evidence.session, evidence.tapped.request
-                ):
+                if first.finish is None and not await evidence.is_busy():
                     found.append(silence(deadline_s))
             except Exception as error:
                 found = [missing(f"its replay raised {type(error).__name__}")]

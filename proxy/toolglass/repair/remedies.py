@@ -11,7 +11,7 @@ from toolglass.verdicts.checks.output import dropped_calls
 from toolglass.verdicts.differences import LOST
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import BAD_CALLS
-from toolglass.verdicts.said import Said
+from toolglass.verdicts.said import RawOutput
 from toolglass.verdicts.verdict import Verdict
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.tool_names import address
@@ -55,7 +55,7 @@ def dropped_markers(verdict: Verdict) -> bool:
     return known is not None and known.signature.name == "dropped_markers"
 
 
-def _is_only_reasoning(facts: Facts, said: Said) -> bool:
+def _is_only_reasoning(facts: Facts, said: RawOutput) -> bool:
     """Whether the stack took all of it for reasoning that the prompt opened, which the text cannot show."""
     reply = facts.reply
     return (
@@ -65,7 +65,7 @@ def _is_only_reasoning(facts: Facts, said: Said) -> bool:
     )
 
 
-def _was_mishandled(facts: Facts, said: Said) -> bool:
+def _was_mishandled(facts: Facts, said: RawOutput) -> bool:
     """Whether the harness would lose by getting the stack's reply.
 
     A wrong call that a tolerant parser made usable is no loss, unless a token limit had cut it short.
@@ -78,7 +78,7 @@ def _was_mishandled(facts: Facts, said: Said) -> bool:
     return said.cut or not ((has_wrong and is_usable) or (is_unreadable and facts.reply.calls))
 
 
-def _as_written(facts: Facts, said: Said) -> Reply:
+def _as_written(facts: Facts, said: RawOutput) -> Reply:
     reply = facts.reply
     calls = said.deliverable
     has_clean_text = (
@@ -92,7 +92,7 @@ def _as_written(facts: Facts, said: Said) -> Reply:
     )
 
 
-def _by_what_was_said(verdict: Verdict, said: Said) -> Repair:
+def _by_what_was_said(verdict: Verdict, said: RawOutput) -> Repair:
     facts = verdict.facts
     is_swallowed = verdict.diagnosis.cause == FlagName.OUTPUT_SWALLOWED and verdict.blame == Blame.STACK
     if _is_only_reasoning(facts, said) or not (is_swallowed or _was_mishandled(facts, said)):

@@ -56,3 +56,7 @@ def roles_in(prompt: str) -> Roles:
         _SYSTEM_TEXT in prompt or _USER_TEXT not in prompt,
         prompt.replace(_SYSTEM_TEXT, "").strip() != _USER_TEXT,
     )
+
+
+PROBES = {"roles": (with_a_system_message, roles_in), "writes_bare_values": (with_a_call, writes_bare_values)}
+"""By the field of `Known`: the request to render for a model, and how to read its prompt."""

@@ -45,13 +45,17 @@ class HeldDatabase:
             return False
         return not (self._path.exists() and os.path.samestat(self._path.stat(), self._status))
 
-    def restore(self, since_us: int) -> None:
-        """Stores its exchanges since then in the file that has its name now. The recorder must have ended."""
+    def restore(self, since_us: int) -> bool:
+        """Stores its exchanges since then under its name, if it can be read. The recorder must have ended."""
         assert self._connection is not None
         with TemporaryDirectory(prefix="toolglass-") as folder:
-            with closing(sqlite3.connect(copy := Path(folder, "deleted.db"))) as written:
-                self._connection.backup(written)
+            try:
+                with closing(sqlite3.connect(copy := Path(folder, "deleted.db"))) as written:
+                    self._connection.backup(written)
+            except sqlite3.Error:
+                return False
             self._connection.close()
             with migrated(self._settings) as database, Database(locate(str(copy))) as deleted:
                 for exchanges in in_batches(deleted, matching_ids(deleted, Filters(since_us=since_us))):
                     pipeline.record(database, exchanges, RecordPolicy())  # they are as private as they were
+        return True

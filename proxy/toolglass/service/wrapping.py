@@ -44,6 +44,7 @@ _IGNORED = (
     "ignores {}. To use all of it, give --config toolglass.toml."
 )
 _DELETED = "{} was deleted or moved meanwhile. A new one has this run, and none of the earlier records."
+_LOST = "{} was deleted or moved meanwhile, and cannot be read. A new one has only the rest of this run."
 _NAME_A_KEY = (
     "The upstream wants a key. `wrap` passes on only those that were set up for its address, so put the "
     "upstream's own in TOOLGLASS_UPSTREAM_KEY."
@@ -230,8 +231,7 @@ def wrap(
             status = _run_pointed(command, proxy.url, address, model)
             proxy.stop_aloud(monitor)
         if held.is_gone:
-            held.restore(began_us)
-            monitor.note(_DELETED.format(locate(settings.db).name))
+            monitor.note((_DELETED if held.restore(began_us) else _LOST).format(locate(settings.db).name))
     if not (runs := browse.runs_through(proxy, proxy.url, began_us)):
         return WrapResult(status, [], None, " ".join(filter(None, (_what_to_set(harness, address), silence))))
     report = proxy.report(run=runs, since=clock.iso(began_us))

@@ -23,7 +23,7 @@ from toolglass.util.text import count
 from toolglass_adapters.formats.triples import Triple
 
 if TYPE_CHECKING:
-    from toolglass.training.fitting.examples import Encoder, Example
+    from toolglass.training.fitting.examples import Example, ExampleEncoder
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ def _check(method: str, teacher: FilePath | None, learning_rate: float | None, *
             parsing.check_range(given, least, 2**32 - 1, option)
 
 
-def _encoded(file: TripleFile, encoder: "Encoder", monitor: Monitor) -> list["Example"]:
+def _encoded(file: TripleFile, encoder: "ExampleEncoder", monitor: Monitor) -> list["Example"]:
     with monitor.progress(f"Rendering {file.name}", len(file.triples)) as advance:
         examples, skipped = encoder.examples(file.triples, advance)
     file.keep([example.triple for example in examples], skipped)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from toolglass.repair.remedies import parser_may_have_failed
 from toolglass.upstream.session import StackSession
+from toolglass.upstream.slots import state_of
 from toolglass.util import clock
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.outcomes import FINISHED
@@ -128,10 +129,10 @@ class Evidence:
     async def _replay_raw(self, first: Reply) -> Observation:
         """For a reply that the parser failed on: the same prompt and seed, with no parser."""
         tapped, pieces = self.tapped, self.reader.pieces
-        if self.stack.complete is None or (prompt := await self.prompt()) is None:
+        if self.stack.generate is None or (prompt := await self.prompt()) is None:
             return missing("the stack does not show its prompt, which a replay needs")
         request = replace(tapped.request, max_tokens=tapped.request.max_tokens or len(pieces) + _MORE_TOKENS)
-        if (raw := await self.session.complete(prompt.text, tapped.path, tapped.body, request)) is None:
+        if (raw := await self.session.complete(prompt, tapped.path, tapped.body, request)) is None:
             return missing(_NO_REPLAY)
         shown, counts = tokens_of(pieces, tapped, first).text(), is_quoted_in(raw.text, first.error or "")
         # This goes last, since the parser fails once more on it, and that can cost the stack a slot.
@@ -139,7 +140,7 @@ class Evidence:
             shown = again[1].text() if again[0].finish is None else ""
         if not (counts or extends(raw.text, shown)):
             return missing(_DIFFERS)
-        return Observation("replay", clock.now_us(), text=raw.text, cut=raw.cut, reproduces=True)
+        return replace(raw, kind="replay", reproduces=True)
 
     async def replayed(self, first: Reply) -> Observation:
         """The raw output of a reply from a replay, or else why that does not count."""
@@ -150,6 +151,10 @@ class Evidence:
         shown, content = tokens_of(self.reader.pieces, self.tapped, first).text(), first.content.strip()
         is_all_but_markers = bool(content) and _MARKERS.sub("", text).strip() == content
         return is_quoted_in(text, first.error or "") or extends(text, shown) or is_all_but_markers
+
+    async def is_busy(self) -> bool:
+        """Whether another client is why the stack gave no answer, and not a lost slot."""
+        return self.stack.loses_slots and await state_of(self.session, self.tapped.request) == "busy"
 
     async def cache_again(self, wait_s: float) -> None:
         """Has the stack read the prompt once more, so that its cache ends on this turn."""

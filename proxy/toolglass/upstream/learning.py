@@ -1,26 +1,75 @@
-"""Recalls what `auto` has learned of one model on one API of an upstream, and adds to it."""
+"""Finds out what `auto`'s policy goes by: lessons, and what rendered prompts show."""
 
+import asyncio
 import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
+from toolglass.channels import BUILT_IN
+from toolglass.channels.incoming import Incoming
+from toolglass.channels.rewrite import rewrite_for
 from toolglass.repair.policy import can_be_checked
 from toolglass.repair.remedies import dropped_markers
-from toolglass.repair.steps import Attempt, Known, Lesson
+from toolglass.repair.steps import Attempt, Known, Lesson, Probe
+from toolglass.repair.template_probes import PROBES, lacks_tools
 from toolglass.spool.lessons import LessonFiles, StoredLesson
 from toolglass.upstream import state
 from toolglass.upstream.session import StackSession
+from toolglass.util.clock import now_us
+from toolglass.witness.replays import toolset_key
 from toolglass_adapters.model.codes import Outcome
-from toolglass_adapters.model.turn import Request
+from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.protocols import CHAT
+from toolglass_adapters.protocols.editing import RewriteError
+from toolglass_adapters.stacks.revealing import Prompt
+
+_RENDER_S = 120  # a stack may have to load the model first
+
+
+async def _rendered(session: StackSession, chat: Incoming | None) -> Prompt | None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_RENDER_S):
+            return await session.render(chat.path, chat.parsed) if chat else None
+    return None
+
+
+async def probed(probe: Probe, session: StackSession, incoming: Incoming, known: Known) -> Known:
+    """What is known once a probe has been answered. The answer is kept for a while."""
+    request, kept = incoming.request, session.state.probed
+    is_of_tools = probe.field == "renders_tools"
+    # Some templates show the tools only until a result has come.
+    key = (toolset_key(request), request.follows_result) if is_of_tools else (request.model, probe.field)
+    if key in kept:
+        return replace(known, **{probe.field: kept[key]})
+    found: Any
+    if is_of_tools:
+        try:
+            prompt = await _rendered(session, rewrite_for(BUILT_IN["raw"], incoming).to_render)
+        except RewriteError:
+            return replace(known, renders_tools=False)
+        found = prompt is not None
+        if request.choice == "none":
+            return replace(known, renders_tools=found)
+        if prompt is not None and await asyncio.to_thread(lacks_tools, request, prompt.text):
+            proof = Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens)
+            return replace(known, renders_tools=False, prompt_without_tools=proof)
+    else:
+        example, read = PROBES[probe.field]
+        prompt = await _rendered(session, Incoming.of(CHAT, example(request.model or "")))
+        found = read(prompt.text if prompt else "")
+    if prompt or not session.was_turned_away:
+        kept[key] = found
+    return replace(known, **{probe.field: found})
 
 
 class Learner:
-    """Serves one request."""
+    """Keeps the lessons of one request's model and API on its upstream."""
 
-    def __init__(
-        self, files: LessonFiles, session: StackSession, upstream: str, protocol: str, request: Request
-    ) -> None:
-        self._files, self._session, self._protocol, self._request = files, session, protocol, request
-        self._model = request.model or ""
-        self._subject = upstream, self._model, protocol
+    def __init__(self, files: LessonFiles, session: StackSession, upstream: str, incoming: Incoming) -> None:
+        self._files, self._session, self._model = files, session, incoming.request.model or ""
+        self._known = Known(incoming.protocol.name, incoming.request)
+        self._subject = upstream, self._model, incoming.protocol.name
 
     async def _recall(self) -> Lesson | None:
         """A lesson holds until the model or the stack changes."""
@@ -34,13 +83,13 @@ class Learner:
         return None
 
     async def known(self, patience_s: float) -> Known:
-        lesson = await self._recall()
-        if not can_be_checked(self._request):
-            return Known(self._protocol, self._request, lesson=lesson)
+        known = replace(self._known, lesson=await self._recall(), patience_s=patience_s)
+        if not can_be_checked(known.request):
+            return known
         stack, record = await self._session.identified(), self._session.state.models[self._model]
         drops_markers = record.raw_fails_until > time.monotonic()
-        return Known(
-            self._protocol, self._request, stack, lesson, record.raw_is_proven, drops_markers, patience_s
+        return replace(
+            known, stack=stack, raw_is_proven=record.raw_is_proven, raw_drops_markers=drops_markers
         )
 
     async def learn(self, lesson: Lesson) -> None:

@@ -8,12 +8,14 @@ from hashlib import sha256
 from typing import TypeAlias, TypeVar
 
 from toolglass.upstream.state import Identity, UpstreamState
+from toolglass.util.clock import now_us
 from toolglass_adapters import stacks
+from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols.decoding import error_in
 from toolglass_adapters.stacks import Stack
 from toolglass_adapters.stacks.base import Sign
-from toolglass_adapters.stacks.revealing import Completion, Prompt, Question
+from toolglass_adapters.stacks.revealing import Prompt, Question
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps, load_object
 
@@ -30,6 +32,9 @@ class HttpReply(typing.Protocol):
 
     @property
     def status(self) -> int: ...
+
+    @property
+    def headers(self) -> list[tuple[bytes, bytes]]: ...
 
     async def next_chunk(self) -> bytes: ...
 
@@ -192,10 +197,13 @@ class StackSession:
     async def render(self, path: str, body: JsonObject, *, raises: bool = False) -> Prompt | None:
         return await self.ask(self.stack.render(path, body), raises=raises) if self.stack.render else None
 
-    async def complete(self, prompt: str, path: str, body: JsonObject, request: Request) -> Completion | None:
-        return (
-            await self.ask(self.stack.complete(prompt, path, body, request)) if self.stack.complete else None
-        )
+    async def complete(
+        self, prompt: Prompt, path: str, body: JsonObject, request: Request
+    ) -> Observation | None:
+        """What the model writes after a prompt, with no parser."""
+        generate = self.stack.generate
+        reply = await self.ask(generate(prompt, path, body, request).whole()) if generate else None
+        return Observation("raw", now_us(), text=reply.content, cut=reply.finish != "stop") if reply else None
 
     async def spell(self, model: str, ids: list[int]) -> str | None:
         return await self.ask(self.stack.detokenize(model, ids)) if self.stack.detokenize else None

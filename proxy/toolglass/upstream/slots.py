@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from toolglass.upstream.session import StackSession
 from toolglass_adapters.model.turn import Request
+from toolglass_adapters.stacks.revealing import Prompt
 
 PATIENCE_S = 5
 _POLL_S = 0.1
@@ -42,7 +43,7 @@ async def state_of(session: StackSession, request: Request, patience_s: float = 
         async with asyncio.timeout(patience_s):
             is_steady = before == await _idle_mark(session, model)
             if await session.context_size(model):  # one that is not loaded will start afresh
-                await session.complete("Hi", "/", {}, tiny)
+                await session.complete(Prompt("Hi"), "/", {}, tiny)
             return "answers"
     after = await _idle_mark(session, model)
     if before is None or after is None:
@@ -56,11 +57,6 @@ async def lost_after(session: StackSession, request: Request, longest_s: float) 
     if state == "unknown":  # only a long silence is left to go by
         state, waited_s = await state_of(session, request, longest_s), longest_s
     return waited_s if state in ("lost", "unknown") else None
-
-
-async def is_busy(session: StackSession, request: Request) -> bool:
-    """Whether another client is why the stack gave no answer, and not a lost slot."""
-    return session.stack.loses_slots and await state_of(session, request) == "busy"
 
 
 async def is_still_stuck(session: StackSession, request: Request) -> bool:

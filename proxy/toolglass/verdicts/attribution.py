@@ -16,7 +16,7 @@ from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.observations import Observations, calls_written, describe
 from toolglass.verdicts.outcomes import BAD_CALLS
 from toolglass.verdicts.prompt_losses import PromptLosses
-from toolglass.verdicts.said import Said, SaidFrom
+from toolglass.verdicts.said import RawOutput, SaidFrom
 from toolglass.verdicts.taught_form import strays
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 
@@ -63,7 +63,7 @@ def _what_arrived(facts: Facts) -> str:
     return f"the text {_quoted(reply.content)}" if reply.content.strip() else "nothing"
 
 
-def _with_proof(facts: Facts, said: Said, finding: str) -> str:
+def _with_proof(facts: Facts, said: RawOutput, finding: str) -> str:
     """A reason that quotes both sides."""
     written = f"{describe(said.calls, briefly=True)}, in " if said.calls else ""
     wrote = f"{capitalised(_LEADS[said.source])} {written}{_quoted(said.answer or said.text)}"
@@ -72,7 +72,7 @@ def _with_proof(facts: Facts, said: Said, finding: str) -> str:
 
 
 def _of_wrong_call(
-    facts: Facts, said: Said, wrong: CheckedCall, losses: PromptLosses | None
+    facts: Facts, said: RawOutput, wrong: CheckedCall, losses: PromptLosses | None
 ) -> Diagnosis | None:
     assert wrong.fault is not None
     is_unfinished = wrong.fault == Outcome.MALFORMED_CALL and wrong is said.calls[-1]
@@ -93,7 +93,9 @@ def _of_wrong_call(
     return Diagnosis(wrong.fault, Blame.MODEL, sentence(_with_proof(facts, said, what_is_wrong(wrong))))
 
 
-def _of_right_calls(facts: Facts, said: Said, flags: Mapping[str, str], wire: Diagnosis) -> Diagnosis | None:
+def _of_right_calls(
+    facts: Facts, said: RawOutput, flags: Mapping[str, str], wire: Diagnosis
+) -> Diagnosis | None:
     altered, dropped = flags.get(FlagName.CALL_ALTERED), flags.get(FlagName.CALL_DROPPED)
     is_text, prompt = (
         wire.cause == Outcome.TEXT_CALL and facts.request.choice != "none",
@@ -124,7 +126,7 @@ def _of_right_calls(facts: Facts, said: Said, flags: Mapping[str, str], wire: Di
     return diagnosis_of(facts, cause, _with_proof(facts, said, finding), fix=fix)
 
 
-def _of_no_call(facts: Facts, said: Said, outcome: Outcome, wire: Diagnosis) -> Diagnosis | None:
+def _of_no_call(facts: Facts, said: RawOutput, outcome: Outcome, wire: Diagnosis) -> Diagnosis | None:
     if outcome == Outcome.PROSE:
         return wire
     if facts.reply.calls:

@@ -9,7 +9,7 @@ from toolglass.channels.restore import final_answer
 from toolglass.channels.text_calls import may_be_meant, weigh
 from toolglass.util.text import one_line
 from toolglass.verdicts.calls import CheckedCall, check_call
-from toolglass.verdicts.said import Said, read_said
+from toolglass.verdicts.said import RawOutput, read_said
 from toolglass.verdicts.unasked_calls import tools_called_unasked
 from toolglass_adapters import harnesses, stacks
 from toolglass_adapters.dialects import read_text, without_reasoning
@@ -54,7 +54,7 @@ class Facts:
     """The request has no tools, and the model wrote calls in a form that its prompt did not ask for."""
     has_doubtful_call: bool = False
     """The text has a call that is not delivered, and that a stack's parser might have taken."""
-    said: Said | None = None
+    said: RawOutput | None = None
     """The model's raw output, where the witness or `explain` has it."""
     error: str | None = None
     """The stack's error message."""

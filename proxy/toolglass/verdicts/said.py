@@ -26,7 +26,7 @@ SaidFrom: TypeAlias = Literal["generation", "replay", "sample"]
 
 
 @dataclass(slots=True)
-class Said:
+class RawOutput:
     """What the model wrote, before any parser."""
 
     text: str
@@ -128,7 +128,7 @@ def read_said(
     tools: Mapping[str, Tool],
     reply: Reply,
     arrived: Sequence[CheckedCall],
-) -> Said | None:
+) -> RawOutput | None:
     """The raw output among an exchange's observations, if there is one that fits its reply."""
     if (found := _observed(observations, sent)) is None:
         return None
@@ -168,4 +168,4 @@ def read_said(
     block = readable[reading.spans[0].start : reading.spans[0].end] if reading.spans else ""
     prose = "" if may_go and not reading.spans else _prose(readable, reading, taken if reading.spans else [])
     given = [one.call for one, goes in zip(calls, is_delivered, strict=True) if goes]
-    return Said(text, source, observation.cut, answer, prose, calls, given, block, differences)
+    return RawOutput(text, source, observation.cut, answer, prose, calls, given, block, differences)

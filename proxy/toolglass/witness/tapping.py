@@ -83,11 +83,11 @@ def has_seed(body: JsonObject) -> bool:
     return seed is not None and not (isinstance(seed, int) and seed < 0)
 
 
-def tapped_for(stack: Stack, protocol: Protocol, sent: Incoming) -> TappedRequest | str:
+def tapped_for(stack: Stack, sent: Incoming) -> TappedRequest | str:
     """How to witness a request, or else why it cannot be."""
-    if (tap := stack.taps.get(protocol.name)) is None:
+    if (tap := stack.taps.get(sent.protocol.name)) is None:
         return f"{stack.title} does not show the raw output on this API"
     if sent.request.n > 1:
         return "the request asks for several choices"
     is_clients = tap.is_wanted_by(sent.parsed, sent.headers)
-    return TappedRequest(sent.path, protocol, tap, sent.request, sent.parsed, is_clients)
+    return TappedRequest(sent.path, sent.protocol, tap, sent.request, sent.parsed, is_clients)

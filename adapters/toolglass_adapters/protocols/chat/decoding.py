@@ -18,6 +18,7 @@ FINISHES: dict[str, Finish] = {
     "content_filter": "filtered",
 }
 FAILED_FINISHES = ("error", "abort", "server_interrupted", "insufficient_system_resource", "network_error")
+_NOTHING: Meaning = "opaque", ""
 _UNREAD_CALL = "MALFORMED_FUNCTION_CALL"  # Gemini's, which gateways pass on with a prefix or in lower case
 
 
@@ -25,8 +26,12 @@ def index_of(choice: JsonObject) -> int:
     return index if type(index := choice.get("index")) is int and index > 0 else 0
 
 
-def by_choice(chunk: JsonObject) -> dict[int, JsonObject]:
-    return {index_of(one): chunk | {"choices": [one]} for one in as_objects(chunk.get("choices"))}
+def by_choice(chunk: JsonObject) -> list[tuple[int, JsonObject]]:
+    """Only the last part keeps any usage, so that it is not counted twice."""
+    choices, shared = as_objects(chunk.get("choices")), {key: chunk[key] for key in chunk if key != "usage"}
+    return [
+        (index_of(one), (chunk if one is choices[-1] else shared) | {"choices": [one]}) for one in choices
+    ]
 
 
 def says_nothing(chunk: JsonObject) -> bool:
@@ -58,7 +63,7 @@ class ChatDecoder(Decoder):
             reply.envelope = data
         if "usage" in data or "timings" in data:
             self._add_usage(data)
-        meaning: Meaning = "opaque", ""
+        meaning = _NOTHING
         if isinstance(choices, list):
             reply.is_api = True
             for position, choice in enumerate(choices):
@@ -76,6 +81,9 @@ class ChatDecoder(Decoder):
         return ("failure" if kind == "failure" else "whole"), text
 
     def _add_delta(self, delta: JsonObject) -> Meaning:
+        if len(delta) == 1 and (only := delta.get("content")) and isinstance(only, str):  # most of a stream
+            self._content.append(only)
+            return "text", only
         if content := delta.get("content") or delta.get("refusal"):
             self._content.append(text_of(content))
         elif "audio" in delta:
@@ -86,22 +94,14 @@ class ChatDecoder(Decoder):
         if delta.get("tool_calls") or delta.get("function_call"):
             self._calls.add(delta)
             return "call", text
-        return ("text" if text else "reasoning" if reasoning else "opaque"), text
+        return ("reasoning" if reasoning else "text" if text else "opaque"), text
 
     def _add_choice(self, choice: JsonObject) -> Meaning:
         reply = self._reply
         # Some hosts send both: the `message` of a stream repeats it, and a whole reply's `delta` is empty.
         first, second = ("delta", "message") if reply.streamed else ("message", "delta")
         delta = choice.get(first) or choice.get(second)
-        meaning: Meaning = "opaque", ""
-        if isinstance(delta, dict):
-            if (
-                len(delta) == 1 and (text := delta.get("content")) and isinstance(text, str)
-            ):  # most of a stream
-                self._content.append(text)
-                meaning = "text", text
-            else:
-                meaning = self._add_delta(delta)
+        meaning = self._add_delta(delta) if isinstance(delta, dict) else _NOTHING
         if logprobs := choice.get("logprobs"):
             reply.logprobs += as_objects(as_object(logprobs).get("content"))
         if (reason := choice.get("finish_reason")) and isinstance(reason, str):

@@ -61,6 +61,12 @@ class ChatEncoder(Encoder):
         choices = as_objects(event.data.get("choices"))
         return next((one for one in choices if index_of(one) == self._choice), {})
 
+    def _edited(self, event: Event, changes: JsonObject) -> JsonObject:
+        own = self._choice_in(event)
+        return event.data | {
+            "choices": [one | changes if one is own else one for one in event.data["choices"]]
+        }
+
     def _chunk(self, delta: JsonObject, ending: JsonObject | None = None) -> bytes:
         role, self._has_begun = {} if self._has_begun else {"role": "assistant"}, True
         choice = {"index": self._choice, "delta": role | delta, **(ending or {"finish_reason": None})}
@@ -75,10 +81,9 @@ class ChatEncoder(Encoder):
     def without_text(self, event: Event) -> bytes:
         if not event.text:
             return self.write(event)
-        choice = self._choice_in(event)
-        data = event.data | {
-            "choices": [choice | {"delta": as_object(choice.get("delta")) | {"content": ""}}]
-        }
+        data = self._edited(
+            event, {"delta": as_object(self._choice_in(event).get("delta")) | {"content": ""}}
+        )
         if says_nothing(data):
             return b""
         return self.write(Event(SSE.write(data, event.name), data, event.name, event.kind))
@@ -98,13 +103,13 @@ class ChatEncoder(Encoder):
         self._with_calls.append(ending)
         delta = as_object(choice.get("delta"))
         rest = {key: value for key, value in delta.items() if value and key not in ("role", "content")}
-        last: JsonObject = choice | {"delta": {}} | _reason(choice.get("finish_reason"), calls)
+        last = self._edited(ending, {"delta": {}, **_reason(choice.get("finish_reason"), calls)})
         events = (self._chunk(rest) if rest else b"") + self._calls(calls)
-        return events + SSE.write(ending.data | {"choices": [last]}, ending.name)
+        return events + SSE.write(last, ending.name)
 
     def amend(self, body: JsonObject, text: str, calls: Sequence[Call]) -> None:
         choice = body["choices"][self._choice]
-        message = as_object(choice.get("message"))
+        message = as_object(choice.get("message") or choice.get("delta"))
         if not isinstance(message.get("content"), list):
             message["content"] = text or (None if calls else "")
         if calls:

@@ -36,10 +36,8 @@ def read_message(message: JsonObject) -> Message:
     if role == "assistant":
         found.calls = calls_in(message)
         if any(map(message.get, _REASONING_KEYS)):
-            found.has_reasoning, found.reasoning = (
-                True,
-                reasoning_of(message) or as_text(message.get("thinking")),
-            )
+            found.has_reasoning = True
+            found.reasoning = reasoning_of(message) or as_text(message.get("thinking"))
     else:
         found.call_id = as_text(message.get("tool_call_id"))
     return found

@@ -26,6 +26,7 @@ class MessagesDecoder(Decoder):
         self._by_index: dict[int | None, tuple[JsonObject, dict[str, list[str]]]] = {}
 
     def _open(self, index: int | None, block: JsonObject) -> Meaning:
+        self.is_misnumbered |= index in self._by_index
         self._by_index[index] = block, {}
         self._blocks.append(self._by_index[index])
         if block.get("type") == "text":
@@ -61,9 +62,8 @@ class MessagesDecoder(Decoder):
             return ("text_edge" if is_text else "opaque"), ""
         if kind in ("message_start", "message_delta"):
             self._add_to_message(data)
-            return (
-                "start" if kind == "message_start" else "finish" if delta.get("stop_reason") else "opaque"
-            ), ""
+            has_ended = delta.get("stop_reason")
+            return ("start" if kind == "message_start" else "finish" if has_ended else "opaque"), ""
         if kind == "message_stop":
             self._reply.end_marker = True
             return "end", ""

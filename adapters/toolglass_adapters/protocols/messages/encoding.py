@@ -141,11 +141,8 @@ class MessagesEncoder(Encoder):
 
     def finish(self, reply: Reply) -> bytes:
         stop = _stop(reply) | _stop_after(reply.calls, _stop(reply))
-        return (
-            self._calls(reply.calls)
-            + _event("message_delta", delta=stop, usage=_usage(reply))
-            + _event("message_stop")
-        )
+        ending = _event("message_delta", delta=stop, usage=_usage(reply)) + _event("message_stop")
+        return self._calls(reply.calls) + ending
 
     def fail(self, body: JsonObject) -> bytes:
         return SSE.write(body, "error")

@@ -2,9 +2,8 @@
 
 from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.ollama.decoding import OllamaDecoder
-from toolglass_adapters.protocols.ollama.editing import OllamaEditor
 from toolglass_adapters.protocols.ollama.encoding import OllamaEncoder
-from toolglass_adapters.protocols.ollama.request import read_request
+from toolglass_adapters.protocols.ollama.request import OllamaEditor, read_request
 from toolglass_adapters.wire.jsonio import JsonObject, as_object
 
 

@@ -41,9 +41,9 @@ class OllamaDecoder(Decoder):
             self._add_last(data)
         if note_error(reply, data):
             return "failure", text
-        if is_last or has_calls or text:
-            return ("finish" if is_last else "call" if has_calls else "text"), text
-        return ("reasoning" if reasoning else "empty" if says_nothing(data) else "opaque"), ""
+        if is_last or has_calls or reasoning:
+            return ("finish" if is_last else "call" if has_calls else "reasoning"), text
+        return ("text" if text else "empty" if says_nothing(data) else "opaque"), text
 
     def _add_whole(self, body: JsonObject) -> Meaning:
         kind, text = self._add("", body)

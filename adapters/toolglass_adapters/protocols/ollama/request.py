@@ -1,7 +1,9 @@
-"""Reads a request to /api/chat into the neutral model."""
+"""Reads a request to /api/chat into the neutral model, and rewrites it."""
 
 from toolglass_adapters.model.turn import Call, Request
 from toolglass_adapters.protocols.chat import request as chat
+from toolglass_adapters.protocols.chat.editing import ChatEditor
+from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object
 
 
@@ -23,3 +25,16 @@ def as_regular(calls: list[Call]) -> list[Call]:
     for call in calls:
         call.irregular = None
     return calls
+
+
+class OllamaEditor(ChatEditor):
+    def merged(self, first: JsonObject, second: JsonObject) -> JsonObject:
+        images = [
+            image for one in (first, second) if isinstance(one.get("images"), list) for image in one["images"]
+        ]
+        return super().merged(first, second) | ({"images": images} if images else {})
+
+    def constrain(self, schema: JsonObject) -> None:
+        if self.body.get("format"):
+            raise RewriteError("it has a `format` of its own")
+        self.body["format"] = schema

@@ -71,6 +71,7 @@ class ResponsesDecoder(Decoder):
         super().__init__(choice)
         self._output, self._response = OutputAssembler(), dict[str, object]()
         self._has_deltas = self._has_messages = self._is_in_reasoning = False
+        self._last_index = -1
 
     def _add_item(self, kind: str, item: JsonObject) -> Meaning:
         self._is_in_reasoning = kind == ADDED and kind_of(item) == "reasoning"
@@ -95,6 +96,8 @@ class ResponsesDecoder(Decoder):
             text = as_text(data.get("delta"))
             self._has_messages, self._has_deltas = True, self._has_deltas or bool(text)
             return ("text" if text else "text_edge"), text
+        if kind == ADDED and (index := as_count(data.get("output_index"))) is not None:
+            self.is_misnumbered, self._last_index = self.is_misnumbered or index <= self._last_index, index
         if kind in (ADDED, DONE):
             return self._add_item(kind, as_object(data.get("item")))
         if kind in LAST_EVENTS:
@@ -122,10 +125,8 @@ class ResponsesDecoder(Decoder):
             reply.finish_reason, reply.finish = "completed", "stop"
         elif status == "incomplete":
             reason = as_text(as_object(response.get("incomplete_details")).get("reason")) or "incomplete"
-            reply.finish_reason, reply.finish = (
-                reason,
-                "filtered" if reason in STOPPED_FROM_OUTSIDE else "length",
-            )
+            reply.finish_reason = reason
+            reply.finish = "filtered" if reason in STOPPED_FROM_OUTSIDE else "length"
         elif status in ("failed", "cancelled"):
             reply.error = reply.error or f"the response's status is {status}"
         elif status in ("queued", "in_progress") and not reply.streamed:
@@ -145,6 +146,5 @@ class ResponsesDecoder(Decoder):
         reply.prompt_tokens = as_count(usage.get("input_tokens"))
         reply.cached_tokens = as_count(as_object(usage.get("input_tokens_details")).get("cached_tokens"))
         reply.completion_tokens = as_count(usage.get("output_tokens"))
-        reply.reasoning_tokens = (
-            as_count(as_object(usage.get("output_tokens_details")).get("reasoning_tokens")) or 0
-        )
+        details = as_object(usage.get("output_tokens_details"))
+        reply.reasoning_tokens = as_count(details.get("reasoning_tokens")) or 0

@@ -162,16 +162,10 @@ class ResponsesEncoder(Encoder):
         events = b""
         for kind in [kind for kind in self._open if kind in self._own or not only_own]:
             opened = self._open.pop(kind)
-            item = _completed([one for one in self._written.items() if kind_of(one) == kind][-1])
+            item, at = [one for one in self._output() if kind_of(one) == kind][-1], opened.address
             for part in as_objects(item["content"])[:1] if kind == "message" or kind in self._own else ():
-                events += self._event(
-                    f"{_PARTS[kind]}.done", **opened.address, text=part.get("text"), logprobs=[]
-                )
-                events += (
-                    self._event("content_part.done", **opened.address, part=part)
-                    if kind == "message"
-                    else b""
-                )
+                events += self._event(f"{_PARTS[kind]}.done", **at, text=part.get("text"), logprobs=[])
+                events += self._event("content_part.done", **at, part=part) if kind == "message" else b""
             events += self._event(DONE, output_index=opened.place, item=item)
             self._own.discard(kind)
         return events

@@ -18,8 +18,7 @@ from toolglass.recorder.stack_lookup import VersionedJudge
 from toolglass.relay.access import KEY_HEADER
 from toolglass.relay.app import Relay
 from toolglass.relay.http.server import listen, serving, url_of
-from toolglass.relay.upstreams import Upstreams
-from toolglass.relay.witness import Witness, WitnessWaits
+from toolglass.relay.witness import WitnessWaits
 from toolglass.spool.writer import open_spool
 from toolglass.store.db.database import Database
 
@@ -31,15 +30,7 @@ class LocalRelay:
     def __init__(self, client: httpx.AsyncClient, recorder: Recorder, relay: Relay) -> None:
         self.client = client
         """Its base URL is the relay."""
-        self._recorder, self._draining, self._relay = recorder, asyncio.Lock(), relay
-
-    @property
-    def witness(self) -> Witness:
-        return self._relay.witness
-
-    @property
-    def upstreams(self) -> Upstreams:
-        return self._relay.upstreams
+        self._recorder, self._draining, self.relay = recorder, asyncio.Lock(), relay
 
     async def stored(self) -> None:
         """Returns once every exchange that has ended is in the database."""

@@ -79,11 +79,12 @@ def _note_own_reply(exchange: Exchange) -> None:
 
 
 class Session:
-    def __init__(self, settings: Settings, relay: LocalRelay, key: str) -> None:
-        self.settings, self.stored, self.key = settings, relay.stored, key
-        self._client, self._witness, self._upstreams = relay.client, relay.witness, relay.upstreams
+    def __init__(self, settings: Settings, local: LocalRelay, key: str) -> None:
+        self.settings, self.stored, self.key = settings, local.stored, key
+        self._client, self._witness = local.client, local.relay.witness
+        self._upstreams = local.relay.upstreams
         self._evidence: dict[str, list[Observation]] = {}
-        relay.witness.on_evidence = self._note_evidence
+        local.relay.witness.on_evidence = self._note_evidence
 
     async def stack_at(self, upstream: str) -> StackSession:
         """For questions to an upstream's own endpoints, once it has said which stack it is."""

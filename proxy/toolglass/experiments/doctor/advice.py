@@ -8,7 +8,7 @@ from toolglass.experiments.doctor.results import DoctorResult
 from toolglass.experiments.doctor.setup import SetupUnderTest
 from toolglass.repair.policy import channel_that_does, next_step
 from toolglass.repair.steps import Attempt, Known, Probe
-from toolglass.upstream.probing import probed
+from toolglass.upstream.learning import probed
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.observations import signature
 from toolglass_adapters.protocols import CHAT
@@ -32,30 +32,20 @@ def _is_intact(reply: Verdict, native: Verdict | None) -> bool:
 
 async def choose_channel(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
     """Picks the one that delivers most, and of equals the one that intervenes least."""
-    named = [(one, await _channel_for(setup, one)) for one in (*setup.samples, *setup.value_samples)]
-    needed = list(dict.fromkeys(channel for _, channel in named if channel != "native"))
-    tests: list[tuple[bytes, Verdict | None]] = [(dumps(setup.body(one)), None) for one in probes.PROMPTS]
-    tests += [
-        (one.facts.exchange.request_body, one) for one, name in named[len(setup.samples) :] if name == "auto"
-    ]
+    needed = [await _channel_for(setup, one) for one in setup.samples]
+    altered = [one for one in setup.value_samples if await _channel_for(setup, one) == "auto"]
     result.works = 2 * sum(one.rate_facts.delivered for one in setup.samples) >= len(probes.PROMPTS)
-    hits = {
-        "native": sum(
-            one.rate_facts.delivered and name != "auto" for one, name in named[: len(setup.samples)]
-        )
-    }
-    result.delivered["native"] = (
-        f"{hits['native']} of {len(setup.samples) + len(tests) - len(probes.PROMPTS)}"
-    )
+    intact = (one for one, name in zip(setup.samples, needed, strict=True) if name != "auto")
+    hits = {"native": sum(one.rate_facts.delivered for one in intact)}
+    result.delivered["native"] = f"{hits['native']} of {len(setup.samples) + len(altered)}"
+    tests: list[tuple[bytes, Verdict | None]] = [(dumps(setup.body(one)), None) for one in probes.PROMPTS]
+    tests += [(one.facts.exchange.request_body, one) for one in altered]
+    named = {*needed, *["auto" for _ in altered]} - {"native"}
+    worth_trying = [*named, "auto"] if len(named) == 1 else ["auto"] if named else []
     # A model that calls no tools as they are offered is no fault that `auto` repairs, but a hint may help it.
-    last_resorts = [] if result.works else ["text", "constrained"]
-    for channel in dict.fromkeys(
-        [*(needed if len(needed) == 1 else ()), *["auto"] * bool(needed), *last_resorts]
-    ):
+    for channel in dict.fromkeys(worth_trying + ([] if result.works else ["text", "constrained"])):
         if len(tests) not in hits.values() and not workers.stopping:
-            hits[channel] = sum(
-                [_is_intact(await setup.send(body, channel), native) for body, native in tests]
-            )
+            hits[channel] = sum([_is_intact(await setup.send(body, channel), one) for body, one in tests])
             result.delivered[channel] = f"{hits[channel]} of {len(tests)}"
     best = max(hits, key=hits.__getitem__)
     result.channel = best if 2 * hits[best] >= len(probes.PROMPTS) else None

@@ -13,7 +13,6 @@ from toolglass.verdicts.observations import calls_written, describe
 from toolglass.verdicts.outcomes import FINISHED, USABLE
 from toolglass.verdicts.tools_in_prompt import tools_in_prompt
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
-from toolglass_adapters.model.observation import Observation
 
 _CHECK_PARSER = "Check that the server's tool-call parser fits this model."
 _BETTER_MODEL = "Use a model that was trained to call tools, with its own chat template."
@@ -67,12 +66,9 @@ async def _raw_calls(setup: SetupUnderTest, sample: Verdict) -> tuple[bool, str]
     """Whether the model writes a valid call when no parser is in the way, and what it writes."""
     body = setup.body(sample.facts.request.messages[-1].text)
     rendered = await setup.stack.render(CHAT_PATH, body)
-    raw = (
-        await setup.stack.complete(rendered.text, CHAT_PATH, body, sample.facts.request) if rendered else None
-    )
-    if raw is None:
+    if not (raw := rendered and await setup.stack.complete(rendered, CHAT_PATH, body, sample.facts.request)):
         return None
-    calls = calls_written(sample.facts, Observation("raw", 0, text=raw.text, cut=raw.cut))
+    calls = calls_written(sample.facts, raw)
     return bool(calls) and not any(checked.fault for checked in calls), describe(calls)
 
 

@@ -15,7 +15,7 @@ from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation, ObservationKind
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.protocols.chat.writing import write_request
-from toolglass_adapters.stacks.revealing import logprob_pieces
+from toolglass_adapters.stacks.revealing import Prompt, logprob_pieces
 from toolglass_adapters.wire.codings import decode_body
 from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads
 
@@ -110,8 +110,8 @@ class Inquiry:
             if sample.reproduces or not left:
                 return sample
 
-    async def _what_it_saw(self, sample: Observation) -> list[Observation]:
-        if prompt := await self._stack.render(self._path, self._body):
+    async def _what_it_saw(self, prompt: Prompt | None, sample: Observation) -> list[Observation]:
+        if prompt:
             return [Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens)]
         if not sample.tokens or not self._original.facts.sent.tools:
             return []
@@ -132,15 +132,15 @@ class Inquiry:
 
     async def observe(self) -> list[Observation]:
         original, sample = self._original, await self._sample()
-        found = [*await self._what_it_saw(sample), sample]
+        prompt = await self._stack.render(self._path, self._body)
+        found = [*await self._what_it_saw(prompt, sample), sample]
         if original.facts.sent.stream and not sample.reproduces and sample.outcome in FINISHED:
             found.append(
                 self._observed("stream", await self._send(self._body | {"stream": True}, self._limit))
             )
-        if found[0].kind == "prompt":
-            request = replace(original.facts.sent, max_tokens=self._limit)
-            if raw := await self._stack.complete(found[0].text, self._path, self._body, request):
-                found.append(Observation("raw", now_us(), text=raw.text, cut=raw.cut))
+        request = replace(original.facts.sent, max_tokens=self._limit)
+        if prompt and (raw := await self._stack.complete(prompt, self._path, self._body, request)):
+            found.append(raw)
         for observation in found:
             observation.applies = self._still_applies(sample)
         if original.facts.reply.logprobs:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import aclosing
 
 from toolglass.analysis.reports.rates import Rate, rate_over
 from toolglass.config.settings import Settings
@@ -13,20 +14,17 @@ from toolglass.experiments.run.jobs import Job, RunState, Sender, jobs_of
 from toolglass.experiments.run.plan import Plan
 from toolglass.experiments.run.suites import Suite, sample_of, with_edges_sampled
 from toolglass.experiments.tasks import GENERATORS
-from toolglass.relay.routing import routes_of
+from toolglass.relay.routing import Router
 from toolglass.relay.upstreams import Upstreams
 from toolglass.store.db.database import Database
 from toolglass.store.write.snapshots import Snapshot, save_snapshots
-from toolglass.upstream.state import UpstreamState
 
 
 async def served_targets(settings: Settings, targets: Sequence[Target]) -> list[Target]:
     upstreams, models = {one.upstream for one in targets}, [one.model for one in targets]
     if len(upstreams) == 1 or len(set(models)) == 1:
         return list(targets)
-    async with Upstreams(
-        settings, {route: UpstreamState() for route in routes_of(settings).values()}
-    ) as servers:
+    async with aclosing(Upstreams(settings, Router(settings).routes.values())) as servers:
         listed = {name: await servers.own_session(name, api_key()).models() for name in upstreams}
     served = [one for one in targets if not served_elsewhere(one.model, listed[one.upstream], models)]
     if missing := set(models) - {one.model for one in served}:

@@ -104,15 +104,14 @@ class _Handler(ResponseHandler):
 class UpstreamReply:
     """One request's hold on a connection. It must be closed."""
 
-    __slots__ = ("_body", "_connection", "_handler", "_head", "_quick_reads", "_uploading")
-
     _head: RawResponseMessage
     _body: aiohttp.StreamReader
 
     def __init__(self, connection: Connection, handler: _Handler) -> None:
         self._connection, self._handler = connection, handler
         self._uploading: asyncio.Task[None] | None = None
-        self._quick_reads = 0
+        self._quick_reads, self.batches = 0, False
+        """Whether the chunks of a very fast stream are left to gather for a moment."""
 
     async def _write(self, writer: StreamWriter, piece: bytes) -> None:
         """Writes one piece of the request.
@@ -176,30 +175,27 @@ class UpstreamReply:
         """Whether the body has all been read, and ended as it should."""
         return self._body.at_eof() and self._body.exception() is None
 
+    async def _gather(self) -> None:
+        """Decoding events together costs far less than waking up for each."""
+        if (transport := self._connection.transport) and transport.is_reading():
+            transport.pause_reading()
+            await asyncio.sleep(_BATCH_S)
+            if not transport.is_closing():
+                transport.resume_reading()
+
     async def next_chunk(self) -> bytes:
         """What has arrived of the body, or b"" at its end."""
+        if self._quick_reads >= _QUICK_READS:
+            await self._gather()
+        began = self.batches and time.monotonic()
         try:
-            return await self._body.readany()
+            chunk = await self._body.readany()
         except Exception:
             # aiohttp raises before it hands over what arrived ahead of the break.
             if unread := self._body._read_nowait(-1):
                 return unread
             raise
-
-    async def next_batch(self) -> bytes:
-        """Like `next_chunk`, but the chunks of a very fast stream are left to gather for a moment.
-
-        Decoding events together costs far less than waking up for each.
-        """
-        transport = self._connection.transport
-        if self._quick_reads >= _QUICK_READS and transport and transport.is_reading():
-            transport.pause_reading()
-            await asyncio.sleep(_BATCH_S)
-            if not transport.is_closing():
-                transport.resume_reading()
-        began = time.monotonic()
-        chunk = await self.next_chunk()
-        is_quick = time.monotonic() - began < _QUICK_S and len(chunk) < _BACKLOG_BYTES
+        is_quick = began and time.monotonic() - began < _QUICK_S and len(chunk) < _BACKLOG_BYTES
         self._quick_reads = self._quick_reads + 1 if is_quick else 0
         return chunk
 

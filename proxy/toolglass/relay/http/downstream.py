@@ -19,8 +19,6 @@ class Downstream:
     A hang-up cancels the task that made this object, wherever that task is waiting.
     """
 
-    __slots__ = ("_connection", "_receive", "_task", "hung_up", "more_body", "recording", "scope", "send")
-
     def __init__(
         self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend, recording: Recording
     ) -> None:

@@ -1,12 +1,11 @@
 """An upstream's reply, decoded as it arrives and without the witness's addition."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Self
 
 from toolglass.relay import headers
-from toolglass.relay.http.client import UpstreamReply
-from toolglass.upstream.session import StackError
+from toolglass.upstream.session import HttpReply, StackError
 from toolglass.util.text import one_line
 from toolglass.witness.reading import TapReader
 from toolglass_adapters.model.events import Event
@@ -18,59 +17,45 @@ from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.headers import header
 from toolglass_adapters.wire.jsonio import as_object, dumps, load_object
 
+_STREAM_TYPES = SSE.content_type, JSON_LINES.content_type
+
+
+@dataclass
+class _Written:
+    status: int
+    headers: headers.RawHeaders
+    body: bytes
+
+    async def next_chunk(self) -> bytes:
+        chunk, self.body = self.body, b""
+        return chunk
+
+    def close(self) -> None: ...
+
 
 class Answer:
     """It must be closed. A stream is given out event by event, and anything else once it is whole."""
 
     def __init__(
-        self,
-        protocol: Protocol,
-        status: int,
-        reply_headers: headers.RawHeaders,
-        next_chunk: Callable[[], Awaitable[bytes]],
-        close: Callable[[], None],
-        limit: int,
-        tap: TapReader | None = None,
+        self, protocol: Protocol, reply: HttpReply, limit: int, tap: TapReader | None = None
     ) -> None:
-        self.status, self.headers, self.close, self.decoder = status, reply_headers, close, protocol.decoder()
-        self._protocol, self._next_chunk, self._limit, self._tap = protocol, next_chunk, limit, tap
-        given = headers.decoded(reply_headers)
-        is_declared = (
-            (header(given, "content-type") or "")
-            .lower()
-            .startswith((SSE.content_type, JSON_LINES.content_type))
-        )
-        self.is_stream = status == 200 and is_declared and not header(given, "content-encoding")
+        self.status, self.headers, self.close = reply.status, reply.headers, reply.close
+        self._reply, self._limit, self._tap, self.decoder = reply, limit, tap, protocol.decoder()
+        given = headers.decoded(self.headers)
+        is_declared = (header(given, "content-type") or "").lower().startswith(_STREAM_TYPES)
+        self.is_stream = self.status == 200 and is_declared and not header(given, "content-encoding")
         self._data, self._events, self._size = bytearray(), list[Event](), 0
         self.has_ended = self._is_decoded = False
         self.failure: Exception | None = None
         """What broke it off."""
         if tap and self.is_stream:
-            self.headers = headers.for_new_body(reply_headers)
-
-    @classmethod
-    def of(
-        cls,
-        protocol: Protocol,
-        reply: UpstreamReply,
-        limit: int,
-        tap: TapReader | None = None,
-        *,
-        batches: bool,
-    ) -> Self:
-        next_chunk = reply.next_batch if batches else reply.next_chunk
-        return cls(protocol, reply.status, reply.headers, next_chunk, reply.close, limit, tap)
+            self.headers = headers.for_new_body(self.headers)
 
     @classmethod
     def written(cls, protocol: Protocol, status: int, body: bytes) -> Self:
         """A whole reply that Toolglass has put together."""
-        chunks = [b"", body]
-
-        async def next_chunk() -> bytes:
-            return chunks.pop()
-
         typed = headers.for_new_body([(b"content-type", b"application/json")], body)
-        return cls(protocol, status, typed, next_chunk, chunks.clear, len(body))
+        return cls(protocol, _Written(status, typed, body), len(body))
 
     @classmethod
     def failed(cls, protocol: Protocol, error: StackError) -> Self:
@@ -87,11 +72,12 @@ class Answer:
         return [self.decoder.read(event) for event in parsed]
 
     def _add_to_stream(self, chunk: bytes) -> None:
-        if self._size > self._limit and not self._tap:  # it goes on unread, so that nothing grows without end
+        if self.is_oversize and not self._tap:  # it goes on unread, so that nothing grows without end
             events = [*self.decoder.parse(b""), Event(chunk, {})]
         else:
             events = self._read(self.decoder.parse(chunk))
-        self._data += b"".join([event.raw for event in events])
+        self._data += (data := b"".join([event.raw for event in events]))
+        self._size += len(data) - len(chunk) if self._tap else 0  # the addition is never kept
         self._is_decoded = self._is_decoded or any(event.data for event in events)
         self._events += events
 
@@ -105,7 +91,7 @@ class Answer:
     async def receive(self) -> None:
         """Waits for more of it."""
         try:
-            chunk = await self._next_chunk()
+            chunk = await self._reply.next_chunk()
         except Exception as error:
             chunk, self.failure = b"", error
         self.has_ended, self._size = not chunk, self._size + len(chunk)
@@ -113,8 +99,12 @@ class Answer:
             self._add_to_stream(chunk)
             return
         self._data += chunk
-        if self.has_ended and not self.failure and self._size <= self._limit:
+        if self.has_ended and not (self.failure or self.is_oversize):
             self._decode_whole()
+
+    @property
+    def is_oversize(self) -> bool:
+        return self._size > self._limit
 
     @property
     def has_content(self) -> bool:
@@ -123,13 +113,13 @@ class Answer:
 
     async def look_ahead(self) -> bytes | None:
         """Waits for a stream's first content, or for all of a whole reply. Gives the body if it ended."""
-        while not (self.has_ended or self.has_content or len(self._data) > self._limit):
+        while not (self.has_ended or self.has_content or self.is_oversize):
             await self.receive()
         return bytes(self._data) if self.has_ended else None
 
     def take(self) -> tuple[bytes, list[Event]]:
         """What has arrived since the last time, as bytes and as events."""
-        if not (self.is_stream or self.has_ended or self._size > self._limit):
+        if not (self.is_stream or self.has_ended or self.is_oversize):
             return b"", []
         taken, self._data, self._events = (bytes(self._data), self._events), bytearray(), []
         return taken

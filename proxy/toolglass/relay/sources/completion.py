@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 
 from toolglass.channels.completion import CompletionReader
 from toolglass.channels.incoming import Incoming
-from toolglass.channels.raw import ChatRequest
 from toolglass.relay.recording import SENT, Recording
 from toolglass.relay.sources.answer import Answer
 from toolglass.upstream.session import HttpReply, StackError, StackSession, whole_body
@@ -15,7 +14,6 @@ from toolglass.verdicts.prompt_losses import losses
 from toolglass.witness.reading import MARKER
 from toolglass.witness.replays import toolset_key
 from toolglass_adapters.model.observation import Observation
-from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.stacks.revealing import Prompt
 from toolglass_adapters.wire.jsonio import dumps
@@ -25,15 +23,17 @@ _BROKE_OFF = "the server ended the completion with no finish reason"
 
 
 class CompletionSource:
+    """For a stream, it is itself the reply that is decoded."""
+
+    status = 200
     _reader: CompletionReader
     _upstream: HttpReply
 
-    def __init__(
-        self, session: StackSession, protocol: Protocol, incoming: Incoming, recording: Recording
-    ) -> None:
-        self._session, self._protocol, self._recording = session, protocol, recording
+    def __init__(self, session: StackSession, incoming: Incoming, recording: Recording) -> None:
+        self._session, self._protocol, self._recording = session, incoming.protocol, recording
         self._asked, self._request = incoming.parsed, incoming.request
         self._ready, self._has_ended, self._markers = b"", False, dict[int, str]()
+        self.headers = [(b"content-type", self._protocol.framing.content_type.encode())]
         self.observations: list[Observation] = []
 
     async def _limit(self, prompt: Prompt) -> int | None:
@@ -44,13 +44,13 @@ class CompletionSource:
             raise RewriteError("it has no token limit, and the stack does not say how large its context is")
         return max(1, context - (prompt.tokens or 0) - _SPARE_TOKENS)
 
-    async def _prompt(self, chat: ChatRequest) -> Prompt:
+    async def _prompt(self, chat: Incoming) -> Prompt:
         session, request = self._session, self._request
-        if (prompt := await session.render(chat.protocol.path, chat.body, raises=True)) is None:
+        if (prompt := await session.render(chat.path, chat.parsed, raises=True)) is None:
             raise RewriteError("the stack does not show its prompt")
         # Tools that the stack itself would leave out can push old messages out of the prompt.
         has_more_tools = any(tool.namespace or tool.freeform for tool in request.tools.values())
-        may_be_cut = has_more_tools and await session.may_cut(request, len(dumps(chat.body)))
+        may_be_cut = has_more_tools and await session.may_cut(request, len(chat.body))
         if may_be_cut and (await asyncio.to_thread(losses, request, prompt.text)).by_age:
             raise RewriteError("its messages and all its tools need a larger context than the model has")
         if (toolset := toolset_key(request)) not in session.state.rendered:
@@ -58,7 +58,7 @@ class CompletionSource:
             self.observations.append(Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens))
         return prompt
 
-    async def _start(self, chat: ChatRequest) -> None:
+    async def _start(self, chat: Incoming) -> None:
         session = self._session
         if (stack := await session.identified()) is None and not session.state.has_answered:
             raise ConnectionError
@@ -66,8 +66,8 @@ class CompletionSource:
             raise RewriteError("the upstream is no Ollama, llama.cpp, vLLM or SGLang")
         self._recording.note(stack=stack.name, stack_version=session.state.version)
         prompt = await self._prompt(chat)
-        request = replace(chat.protocol.read_request(chat.body), max_tokens=await self._limit(prompt))
-        generation = stack.generate(prompt, self._protocol.path, chat.body, request)
+        request = replace(chat.request, max_tokens=await self._limit(prompt))
+        generation = stack.generate(prompt, self._protocol.path, chat.parsed, request)
         self._recording.add(SENT, dumps(generation.body | {"prompt": prompt.text}))  # ids cannot be redacted
         self._encoder = self._protocol.encoder(self._asked, stack.reasoning_key)
         self._reader = CompletionReader(generation, prompt.text, self._encoder)
@@ -75,7 +75,7 @@ class CompletionSource:
         if self._upstream.status != 200:
             raise StackError(self._upstream.status, await whole_body(self._upstream))
 
-    async def open(self, chat: ChatRequest, limit: int, on_answer: Callable[[], None]) -> Answer:
+    async def open(self, chat: Incoming, limit: int, on_answer: Callable[[], None]) -> Answer:
         """Reads all of a whole reply, or a stream up to its first text, so that an error can be a status."""
         protocol, is_stream = self._protocol, self._request.stream
         try:
@@ -97,8 +97,10 @@ class CompletionSource:
             return Answer.failed(protocol, StackError(500, (reply.error or _BROKE_OFF).encode()))
         if not is_stream:
             return Answer.written(protocol, 200, self._encoder.whole(reply))
-        typed = [(b"content-type", protocol.framing.content_type.encode())]
-        return Answer(protocol, 200, typed, self._next_chunk, self._upstream.close, limit)
+        return Answer(protocol, self, limit)
+
+    def close(self) -> None:
+        self._upstream.close()
 
     async def _spelled(self, piece: str | int) -> str:
         """A token with no text is a special marker, or else text that a later token repeats."""
@@ -125,7 +127,7 @@ class CompletionSource:
         events = self._reader.write(text) + (b"" if chunk else self._end())
         self._ready += events if self._request.stream else b""
 
-    async def _next_chunk(self) -> bytes:
+    async def next_chunk(self) -> bytes:
         while not self._ready and not self._has_ended:
             await self._read()
         chunk, self._ready = self._ready, b""

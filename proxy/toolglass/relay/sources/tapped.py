@@ -9,7 +9,6 @@ from typing import TypeAlias
 from toolglass.channels.incoming import Incoming
 from toolglass.relay.http.failures import DROPPED
 from toolglass.relay.sources.answer import Answer
-from toolglass.upstream import slots
 from toolglass.upstream.evidence import Evidence
 from toolglass.witness.reading import TapReader
 from toolglass_adapters import stacks
@@ -125,7 +124,7 @@ class TappedSource:
             async with asyncio.timeout(deadline_s):
                 return await self._send(self._plain.with_body(self._tapped.body), None)
         except TimeoutError:
-            if not await slots.is_busy(self._session, self._tapped.request):
+            if not await self._evidence.is_busy():
                 self._evidence.silent_for_s = deadline_s
         return self._as_error(first, "the server ended its reply with no content, and then stopped answering")
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection
 
-from toolglass.episodes.between_turns import Change, changes_between, results_of, revised
+from toolglass.episodes.between_turns import HistoryChange, changes_between, results_of, revised
 from toolglass.episodes.digest import decode_digest
 from toolglass.store.db.bulk import execute_many, select_in
 from toolglass.store.write.diagnoses import replace_diagnoses
@@ -24,7 +24,7 @@ def save_results(connection: Connection, results: Sequence[tuple[str, str, int]]
     execute_many(connection, "UPDATE calls SET result = ? WHERE exchange_id = ? AND position = ?", results)
 
 
-def _save_changes(connection: Connection, changes: Mapping[str, Sequence[Change]]) -> None:
+def _save_changes(connection: Connection, changes: Mapping[str, Sequence[HistoryChange]]) -> None:
     rows = [(turn, str(one.flag), one.evidence) for turn, found in changes.items() for one in found]
     execute_many(connection, _FLAG, rows)
     stored = {row[0]: Diagnosis(*row[1:]) for row in select_in(connection, _DIAGNOSES, changes)}
@@ -36,7 +36,7 @@ def compare_turns(connection: Connection, turn_before: Mapping[str, str]) -> Non
     stored = select_in(connection, _DIGESTS, {*turn_before, *turn_before.values()})
     digests = {exchange_id: decode_digest(digest) for exchange_id, digest in stored}
     results: list[tuple[str, str, int]] = []
-    changes: dict[str, list[Change]] = {}
+    changes: dict[str, list[HistoryChange]] = {}
     for turn, before in turn_before.items():
         if turn in digests and before in digests:
             pair = digests[before], digests[turn]

@@ -23,7 +23,7 @@ class Example:
 
 
 @dataclass(frozen=True, slots=True)
-class Encoder:
+class ExampleEncoder:
     student: Template
     teacher: Template | None
     """None for `sft`."""
@@ -66,9 +66,9 @@ def encoder_for(
     max_length: int | None,
     *,
     thinking: bool,
-) -> Encoder:
+) -> ExampleEncoder:
     """With `opd` and no `teacher`, the model teaches itself."""
     student = teaching = Template(model, "model", thinking)
     if teacher:
         check_same_vocabulary(student, teaching := Template(teacher, "teacher", thinking))
-    return Encoder(student, teaching if method == "opd" else None, max_tokens, max_length)
+    return ExampleEncoder(student, teaching if method == "opd" else None, max_tokens, max_length)

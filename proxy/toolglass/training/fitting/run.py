@@ -10,7 +10,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch.nn import Module
 
 from toolglass.errors import Option, ToolglassError
-from toolglass.training.fitting.examples import Encoder, Example
+from toolglass.training.fitting.examples import Example, ExampleEncoder
 from toolglass.training.fitting.measuring import measure
 from toolglass.training.fitting.methods import Losses, opd_losses, sft_losses
 from toolglass.training.fitting.models import Teacher, load_student, load_teacher
@@ -46,7 +46,12 @@ def accelerating(batch_size: int) -> Iterator[Accelerator]:
 
 class Run:
     def __init__(
-        self, record: Record, folder: Path, encoder: Encoder, accelerator: Accelerator, monitor: Monitor
+        self,
+        record: Record,
+        folder: Path,
+        encoder: ExampleEncoder,
+        accelerator: Accelerator,
+        monitor: Monitor,
     ) -> None:
         self._record, self._recipe, self._folder = record, record.recipe, folder
         self._template, self._accelerator, self._monitor = encoder.student, accelerator, monitor
