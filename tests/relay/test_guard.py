@@ -1,3 +1,4 @@
+import gzip
 import json
 import time
 
@@ -12,6 +13,7 @@ from toolglass.channels.incoming import Incoming
 from toolglass.config.sections import Guard
 from toolglass.episodes.guard import by_history, signals_of
 from toolglass.relay import guard
+from toolglass.relay.refusals import RefusalError
 from toolglass_adapters.protocols import CHAT
 
 
@@ -140,6 +142,18 @@ async def test_traffic_continues_if_the_guard_fails_or_is_slow(monkeypatch, capl
     body = json.dumps(wire.request(*history(9, result=lambda n: "x" * 10**5))).encode()
     await guard.enforce(Guard(), Incoming(CHAT.path, CHAT, body, []))
     assert "went on unchecked" in caplog.text
+
+
+async def test_the_guard_stops_unpacking_at_its_own_limit(monkeypatch, caplog):
+    def packed(messages):
+        body = gzip.compress(json.dumps(wire.request(*messages)).encode(), 1)
+        return Incoming(CHAT.path, CHAT, body, [("content-encoding", "gzip")])
+
+    monkeypatch.setattr(guard, "_TIMEOUT_S", 60)
+    with pytest.raises(RefusalError):
+        await guard.enforce(Guard(), packed(history(9)))
+    await guard.enforce(Guard(), packed(history(9, result=lambda n: "x" * 2**21)))
+    assert "raised UndecodableError" in caplog.text
 
 
 def test_thresholds_are_tried_on_stored_episodes(db, tmp_path):

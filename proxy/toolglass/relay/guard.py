@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from copy import copy
+from dataclasses import replace
 
 from toolglass.channels.incoming import Incoming
 from toolglass.config.sections import Guard
 from toolglass.episodes.guard import Decision, by_history, signals_of
 from toolglass.relay.refusals import RefusalError
+from toolglass_adapters.wire.codings import decode_body
 from toolglass_adapters.wire.headers import header
 
 _QUICK_BYTES = 2**18
@@ -21,6 +22,12 @@ def _decision(limits: Guard, incoming: Incoming) -> Decision:
     return by_history(signals_of(incoming.request.messages), limits)
 
 
+def _decision_apart(limits: Guard, incoming: Incoming) -> Decision:
+    """It parses a copy, since its thread may go on after the request has gone."""
+    plain = decode_body(incoming.body, incoming.headers, _LARGEST_BYTES)
+    return _decision(limits, replace(incoming, body=plain, headers=[]))
+
+
 async def enforce(limits: Guard, incoming: Incoming) -> None:
     if len(incoming.body) > _LARGEST_BYTES:
         return
@@ -28,8 +35,7 @@ async def enforce(limits: Guard, incoming: Incoming) -> None:
         if len(incoming.body) <= _QUICK_BYTES and header(incoming.headers, "content-encoding") is None:
             found = _decision(limits, incoming)
         else:
-            # A copy, since the thread may go on parsing after the request has gone.
-            found = await asyncio.wait_for(asyncio.to_thread(_decision, limits, copy(incoming)), _TIMEOUT_S)
+            found = await asyncio.wait_for(asyncio.to_thread(_decision_apart, limits, incoming), _TIMEOUT_S)
     except Exception as error:
         log.warning("the guard raised %s, so a request went on unchecked", type(error).__name__)
         return
