@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.support import wire
 from tests.support.stack import tagged
 from toolglass.channels import BUILT_IN
+from toolglass.channels.converting import Destination
 from toolglass.repair.lessons import lesson_from
 from toolglass.repair.policy import channel_that_does, next_step
 from toolglass.repair.steps import Attempt, Deliver, Fail, Known, Lesson, Probe, Send, Unanswered
@@ -62,7 +63,7 @@ def known(**given):
     usual = Known(
         "chat", REQUEST, VLLM, patience_s=30, renders_tools=True, writes_bare_values=False, roles=Roles()
     )
-    return replace(usual, **given)
+    return replace(usual, **{"destination": Destination()} | given)
 
 
 def in_words(step, attempts):

@@ -62,3 +62,4 @@ class FlagName(StrEnum):
     CALLS_FAILING = "calls_failing"
     TOOLS_LEFT_OUT = "tools_left_out"
     WRONG_PATH = "wrong_path"
+    PROMPT_ALTERED = "prompt_altered"

@@ -9,15 +9,20 @@ ObservationKind: TypeAlias = Literal[
     "replay",  # the same, from a seeded replay that was checked against the reply
     "missing",  # the witness has no raw output, and `reply` says why
     "no_answer",  # after a failure, the stack did not answer the witness in time
+    "context",  # the size of the model's context, where the stack cuts prompts to it
+    "unseen",  # parts of the request, one to a line, that the stack's count of tokens does not depend on
+    "repeat",  # the request, asked again on the chat API, with the model's raw output
+    "resend",  # and on its own API
     "tool_tokens",  # the prompt tokens that the tools add
     "recorded",  # the recorded reply's own log-probabilities
     "sample",  # the request, sent again whole
     "stream",  # and streamed
     "raw",  # the rendered prompt, completed with no parser or grammar
 ]
-WITNESSED: tuple[ObservationKind, ...] = ("generation", "replay", "missing", "no_answer")
+WITNESSED: tuple[ObservationKind, ...] = ("generation", "replay", "missing", "no_answer", "repeat", "resend")
 """Only the witness makes these, so `explain` never replaces them."""
 
+OF_THE_PROMPT: tuple[ObservationKind, ...] = ("prompt", "context", "unseen", "tool_tokens")
 FRESH: tuple[ObservationKind, ...] = ("sample", "stream", "raw")
 """These are new samples: evidence about the recorded reply, but not the reply itself."""
 

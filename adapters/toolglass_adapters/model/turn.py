@@ -110,6 +110,16 @@ class Message:
     """Its text, unless that is encrypted."""
     is_error: bool | None = None
     """For a tool result, what the protocol's own mark says. None where there is no mark."""
+    parts: tuple[str, ...] = field(default=(), compare=False)
+    """The texts that it came in, if those are several."""
+    images: tuple[str, ...] = field(default=(), compare=False)
+    """The URL of each part that is not text. It is empty for one that is no image."""
+    is_developer: bool = field(default=False, compare=False)
+    """Whether a system message came with the role `developer`, which some stacks do not know."""
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.parts or (self.text,)
 
 
 def as_one_turn(parts: Sequence[Message]) -> Message:
@@ -122,6 +132,7 @@ def as_one_turn(parts: Sequence[Message]) -> Message:
         [call for part in parts for call in part.calls],
         has_reasoning=any(part.has_reasoning for part in parts),
         reasoning="".join(part.reasoning for part in parts),
+        parts=tuple(text for part in parts for text in part.texts if text),
     )
 
 

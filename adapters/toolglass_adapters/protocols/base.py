@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from zlib import crc32
 
 from toolglass_adapters.model.as_functions import CUSTOM_SCHEMA
-from toolglass_adapters.model.turn import Reply, Request, Tool
+from toolglass_adapters.model.turn import Message, Reply, Request, Tool
 from toolglass_adapters.protocols.decoding import Decoder
 from toolglass_adapters.protocols.editing import Editor
 from toolglass_adapters.protocols.encoding import Encoder
@@ -33,8 +33,12 @@ class Protocol:
     """A copy of a request that allows so many tokens."""
     with_seed: Callable[[JsonObject, int], JsonObject] = lambda body, seed: body | {"seed": seed}
     """A copy of a request that fixes its sampling."""
+    with_context: Callable[[JsonObject, int], JsonObject] = lambda body, _tokens: body
+    """A copy of a request that asks for a context of that size, if the API can."""
     as_chat_settings: Callable[[JsonObject], JsonObject] = lambda _body: {}
-    """What a request says about reasoning, in the fields of Chat Completions."""
+    """What a request says about reasoning and the reply's format, in the fields of Chat Completions."""
+    reasoning_in: Callable[[JsonObject], str] = lambda _data: ""
+    """The reasoning in one event of a stream, for the APIs that a request can be converted to."""
     by_choice: Callable[[JsonObject], list[tuple[int, JsonObject]]] = lambda data: [(0, data)]
     """Splits an event that may be about several choices."""
     logprobs_fields: Mapping[str, object] = field(default_factory=dict)
@@ -65,14 +69,24 @@ def text_of(content: object) -> str:
     return "".join([as_text(part.get("text")) for part in as_objects(content)])
 
 
-def media_of(content: object) -> int:
-    parts = content if isinstance(content, list) else []
-    others = [
-        {**part, "cache_control": None} if isinstance(part, dict) else part
-        for part in parts
-        if "text" not in as_object(part) and "refusal" not in as_object(part)
-    ]
-    return crc32(dumps(others, sort_keys=True)) if others else 0
+def _image_url(part: JsonObject) -> str:
+    source, url = as_object(part.get("source")), part.get("image_url")
+    if part.get("type") != "image":
+        return as_text(url) or as_text(as_object(url).get("url"))
+    return as_text(source.get("url")) or f"data:{source.get('media_type')};base64,{source.get('data')}"
+
+
+def message_of(role: str, content: object) -> Message:
+    """From content that is a string or a list of parts."""
+    if not isinstance(content, list):
+        return Message(role, as_text(content))
+    texts = tuple([text for part in as_objects(content) if (text := as_text(part.get("text")))])
+    found = Message(role, "".join(texts), parts=texts if len(texts) > 1 else ())
+    if others := [one for one in content if "text" not in as_object(one) and "refusal" not in as_object(one)]:
+        steady = [{**one, "cache_control": None} if isinstance(one, dict) else one for one in others]
+        found.media = crc32(dumps(steady, sort_keys=True))
+        found.images = tuple(_image_url(as_object(one)) for one in others)
+    return found
 
 
 def function_tool(spec: JsonObject, schema_key: str = "parameters") -> Tool:
@@ -106,6 +120,15 @@ def stop_strings(given: object) -> tuple[str, ...]:
 def is_json_format(given: object) -> bool:
     """Whether an object such as `response_format` asks for anything but free text."""
     return as_object(given).get("type") not in (None, "text")
+
+
+def response_format(given: object) -> JsonObject | None:
+    """A format as Responses and Messages give it, in the form of Chat Completions."""
+    asked = as_object(given)
+    if asked.get("type") != "json_schema":
+        return asked if is_json_format(asked) else None
+    described = {key: value for key, value in asked.items() if key != "type"}
+    return {"type": "json_schema", "json_schema": {"name": "reply"} | described}
 
 
 def temperature_of(body: JsonObject) -> float | None:

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.stacks.generating import Generation
-from toolglass_adapters.stacks.revealing import Prompt, Question, Tap
+from toolglass_adapters.stacks.revealing import ModelInfo, Prompt, Question, Tap
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects
 
@@ -60,6 +61,16 @@ class Parser(NamedTuple):
     name: str | None
     note: str | None = None
     """Where relatives of the dialect need other parsers."""
+
+
+class OwnChat(NamedTuple):
+    """A stack's own chat API, to which it converts the others."""
+
+    protocol: Protocol
+    convert: Callable[[JsonObject, str, ModelInfo, int | None], JsonObject]
+    """From a body of Chat Completions, the name of the harness's API, the model, and a context size."""
+    uncut: JsonObject
+    """The fields that turn a prompt which would be cut into an error."""
 
 
 def _release(version: str | None) -> tuple[int, ...]:
@@ -132,16 +143,30 @@ class Stack:
     parser_in_use: Question[str] | None = None
     taps: Mapping[str, Tap] = field(default_factory=dict)
     """By the name of each API on which it can show the raw output."""
+    model_info: Callable[[str], Question[ModelInfo]] | None = field(default=None, kw_only=True)
+    own_chat: OwnChat | None = field(default=None, kw_only=True)
+    count_paths: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    """By the name of an API, the endpoint that answers one of its requests with `input_tokens`."""
+    seeds: Mapping[str, Callable[[JsonObject, int], JsonObject]] = field(default_factory=dict, kw_only=True)
+    """How a request is given a seed, by the name of each API that has no such field of its own."""
+    last_generation: Callable[[str, int], Question[tuple[Prompt, str]]] | None = field(
+        default=None, kw_only=True
+    )
+    """The prompt and the raw output of a request that has just ended, from its model and its seed."""
 
     # Its quirks
     cuts_prompts: bool = False
     """Whether it shortens a prompt that does not fit, and says nothing."""
+    cuts_to_half: bool = field(default=False, kw_only=True)
+    """Whether a cut inside a message leaves half the context, and not all of it."""
     counts_whole_prompt: bool = True
     """Whether its count of prompt tokens is that of a rendered prompt. A host's may leave tools out."""
     formats_allow_calls: bool = False
     """Whether a model can still call tools when the reply is held to a JSON format."""
     only_functions_on: Sequence[str] = ()
     """The APIs on which it leaves out, and says nothing of, every tool that is not a plain function."""
+    skips_namespaces_on: Sequence[str] = field(default=(), kw_only=True)
+    """Those on which it does so only to the members of namespaces."""
     needs_token_limit: bool = False
     """Whether it cuts a completion that has no limit after a few tokens."""
     reasoning_key: str = "reasoning_content"
@@ -162,9 +187,10 @@ class Stack:
 
     def skipped_tools(self, protocol: str, request: Request) -> list[str]:
         """The tools that the harness would run, and that it is known to leave out on this API."""
-        tools = request.tools.values() if protocol in self.only_functions_on else ()
+        skips_all = protocol in self.only_functions_on
+        tools = request.tools.values() if skips_all or protocol in self.skips_namespaces_on else ()
         run_by_harness = (tool for tool in tools if tool.kind != "server" and not tool.deferred)
-        return [tool.name for tool in run_by_harness if tool.namespace or tool.freeform]
+        return [tool.name for tool in run_by_harness if tool.namespace or (skips_all and tool.freeform)]
 
     def at(self, version: str | None) -> "Stack":
         """The stack as it is in one version. Of the ranges that hold it, later ones win."""

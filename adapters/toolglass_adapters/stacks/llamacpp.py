@@ -4,7 +4,8 @@ import re
 
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
-from toolglass_adapters.stacks.base import Sign, Signature, Stack, VersionEndpoint
+from toolglass_adapters.protocols import CHAT
+from toolglass_adapters.stacks.base import Sign, Signature, Stack, VersionEndpoint, VersionRange
 from toolglass_adapters.stacks.generating import Generation, settings_of
 from toolglass_adapters.stacks.revealing import (
     Prompt,
@@ -66,6 +67,10 @@ def _has_own_seed(_model: str) -> Question[bool]:
     return Question("/props", None, read)
 
 
+def _with_extra_seed(body: JsonObject, seed: int) -> JsonObject:
+    return body | {"extra_params": {"seed": seed} | as_object(body.get("extra_params"))}
+
+
 def _read_generated(event: JsonObject, reply: Reply) -> str | int:
     text, ids = as_text(event.get("content")), token_ids(event.get("tokens"))
     if event.get("stop") is False:
@@ -111,6 +116,13 @@ LLAMACPP = Stack(
             may_skip_tokens=True,
         )
     },
+    count_paths={"responses": "/v1/responses/input_tokens", "messages": "/v1/messages/count_tokens"},
+    seeds={"responses": CHAT.with_seed},
+    versions=(
+        VersionRange(
+            since="b11434", changes={"seeds": {"responses": CHAT.with_seed, "messages": _with_extra_seed}}
+        ),
+    ),
     closes_after_stream=_SERVER,
     only_functions_on=("responses",),
     token_keys=("completion_probabilities", "tokens"),

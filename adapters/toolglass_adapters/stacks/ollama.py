@@ -7,8 +7,10 @@ from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import CHAT, protocol_for
 from toolglass_adapters.stacks.base import Parser, Sign, Signature, Stack, VersionEndpoint, VersionRange
+from toolglass_adapters.stacks.ollama_chat import OWN_CHAT
 from toolglass_adapters.stacks.ollama_completions import DROPPED_MARKERS, WITH_ALL_TOKENS, generate
 from toolglass_adapters.stacks.revealing import (
+    ModelInfo,
     Piece,
     Prompt,
     Question,
@@ -104,6 +106,19 @@ def _has_own_seed(model: str) -> Question[bool]:
     )
 
 
+def _model_info(model: str) -> Question[ModelInfo]:
+    def read(shown: JsonObject) -> ModelInfo | None:
+        sizes, able = as_object(shown.get("model_info")), shown.get("capabilities")
+        found = ModelInfo(
+            as_count(sizes.get(f"{sizes.get('general.architecture')}.context_length")),
+            can_think=isinstance(able, list) and "thinking" in able,
+            is_remote=bool(shown.get("remote_host")),
+        )
+        return found if shown else None
+
+    return Question("/api/show", {"model": model}, read)
+
+
 def _tap(take: Callable[[JsonObject], list[Piece]]) -> Tap:
     return Tap(
         {"logprobs": True},
@@ -131,6 +146,8 @@ OLLAMA = Stack(
     unload=lambda model: Question("/api/generate", {"model": model, "keep_alive": 0}, bool),
     reasoning_key="reasoning",
     has_own_seed=_has_own_seed,
+    model_info=_model_info,
+    own_chat=OWN_CHAT,
     taps={
         "chat": _tap(take_logprobs),
         "ollama": _tap(lambda event: logprob_pieces(event.pop("logprobs", None))),
@@ -140,6 +157,8 @@ OLLAMA = Stack(
     parsers={"qwen3_xml": Parser("qwen3-coder", "Qwen3.5 needs `qwen3.5`."), "glm": Parser("glm-4.7")},
     runs="llama.cpp",
     versions=(
+        VersionRange(before="0.32.7", changes={"skips_namespaces_on": ("responses",)}),
+        VersionRange(since=_RUNS_LLAMA_SERVER, changes={"cuts_to_half": True}),
         VersionRange(
             before=_RUNS_LLAMA_SERVER,
             changes=WITH_ALL_TOKENS,

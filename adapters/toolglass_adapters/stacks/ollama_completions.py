@@ -6,21 +6,13 @@ From 0.30 they lack control tokens, which some families mark their calls with. O
 from functools import partial
 
 from toolglass_adapters.model.turn import Reply, Request
-from toolglass_adapters.protocols import Protocol, protocol_for
+from toolglass_adapters.protocols import protocol_for
 from toolglass_adapters.stacks.generating import Generation
+from toolglass_adapters.stacks.ollama_chat import options_for
 from toolglass_adapters.stacks.revealing import Prompt, logprob_pieces
-from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_text
 
 DROPPED_MARKERS = "Ollama's raw completion left out some of the model's tokens"
-_SAMPLING = {
-    "chat": (
-        {"temperature": 1, "top_p": 1},
-        ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty"),
-    ),
-    "responses": ({"temperature": 1}, ("temperature", "top_p", "seed")),
-    "messages": ({}, ("temperature", "top_p", "top_k", "seed", "stop")),
-}
-"""By API: the defaults, and the settings that Ollama takes from a request."""
 
 
 class _TokenCount:
@@ -43,23 +35,9 @@ class _TokenCount:
         return (as_count(last.get("eval_count")) or 0) > self._most
 
 
-def _options(protocol: Protocol | None, body: JsonObject, request: Request) -> JsonObject:
-    """Samples as the harness's own API would. Some have defaults that beat the Modelfile's."""
-    if protocol is None or protocol.name not in _SAMPLING:
-        return as_object(body.get("options")).copy()
-    defaults, keys = _SAMPLING[protocol.name]
-    given = body | {"temperature": request.temperature, "seed": request.seed}
-    return defaults | {key: given[key] for key in keys if given.get(key) is not None}
-
-
 def _asked(prompt: str, path: str, body: JsonObject, request: Request, is_counted: bool) -> JsonObject:
-    options = _options(protocol_for("POST", path), body, request)
-    if isinstance(options.get("stop"), str):
-        options["stop"] = [options["stop"]]
-    if request.max_tokens:
-        options["num_predict"] = request.max_tokens
-    if request.context_size:
-        options["num_ctx"] = request.context_size
+    protocol = protocol_for("POST", path)
+    options = options_for(protocol.name if protocol else "", body, request)
     asked = {"model": request.model, "prompt": prompt, "raw": True, "options": options}
     kept = {key: body[key] for key in ("keep_alive",) if key in body}
     return asked | kept | ({"logprobs": True} if is_counted else {})

@@ -30,6 +30,17 @@ class Prompt(NamedTuple):
     ids: Sequence[int] = ()
 
 
+class ModelInfo(NamedTuple):
+    """What a stack says of one model."""
+
+    largest_context: int | None = None
+    can_think: bool = True
+    is_remote: bool = False
+    """Whether each request for it is passed on to a host elsewhere."""
+    stores_responses: bool | None = False
+    """Whether a later request can refer to a reply of the Responses API. None if that cannot be asked."""
+
+
 Piece: TypeAlias = bytes | int
 """A token of the model's output: its bytes, or its id where the stack has yet to spell it."""
 
@@ -56,12 +67,18 @@ class Tap:
     """Whether tokens can be left out, as those of speculative decoding are, so that it takes a count."""
     starts_streams_early: bool = False
     """Whether the addition starts a stream that would otherwise have been an error status."""
+    prompt_in: Callable[[JsonObject], Prompt | None] | None = None
+    """Reads the prompt, if the addition has that too."""
 
     def is_wanted_by(self, body: JsonObject, headers: Headers) -> bool:
         """Whether the client wants this itself. It is then neither added nor taken out."""
         if self.is_asked_for:
             return self.is_asked_for(body, headers)
         return any(map(body.get, self.fields)) or any(header(headers, name.lower()) for name in self.headers)
+
+
+NO_TAP = Tap({}, lambda _event: [], in_streams=False, in_errors=False)
+"""For an API, or a model, whose replies cannot show the raw output."""
 
 
 def logprob_pieces(tokens: object) -> list[Piece]:

@@ -12,6 +12,7 @@ from toolglass_adapters.stacks.base import (
 )
 from toolglass_adapters.stacks.generating import generate_by_openai
 from toolglass_adapters.stacks.revealing import (
+    ModelInfo,
     Piece,
     Question,
     Tap,
@@ -124,6 +125,10 @@ SGLANG = Stack(
     detokenize=_detokenize,
     parser_in_use=Question("/model_info", None, _parser_named),
     taps={"chat": Tap({}, _take_ids, _wants_ids, headers={_OUTPUT_IDS: "1"})},
+    model_info=lambda _model: Question(
+        "/server_info", None, lambda info: ModelInfo(stores_responses=info.get("enable_response_store", True))
+    ),
+    count_paths={"messages": "/v1/messages/count_tokens"},
     token_keys=("input_ids", "output_ids", "response_token_ids"),
     seen_live=True,
     version_endpoints=(

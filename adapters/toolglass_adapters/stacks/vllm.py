@@ -4,10 +4,13 @@ import re
 
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.turn import Reply
+from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.stacks.base import Parser, Stack, VersionEndpoint, choice_has, owns_its_models
 from toolglass_adapters.stacks.generating import generate_by_openai
 from toolglass_adapters.stacks.revealing import (
+    ModelInfo,
     Piece,
+    Prompt,
     Question,
     Tap,
     context_by_openai,
@@ -47,6 +50,13 @@ def _take_ids(event: JsonObject) -> list[Piece]:
     _emptied(event, "prompt_token_ids")
     found = [_emptied(choice, "token_ids") for choice in as_objects(event.get("choices"))]
     return [*token_ids(found[0])] if found else []
+
+
+def _prompt_in(event: JsonObject) -> Prompt | None:
+    """For gpt-oss the reply has parsed messages instead, with no tokens."""
+    given = as_objects((as_object(event.get("response")) or event).get("input_messages"))
+    text = as_text(given[0].get("message")) if len(given) == 1 else ""
+    return Prompt(text, len(token_ids(given[0].get("tokens"))) or None) if text else None
 
 
 def _take_messages(event: JsonObject) -> list[Piece]:
@@ -125,8 +135,11 @@ VLLM = Stack(
     detokenize=_detokenize,
     taps={
         "chat": Tap({"return_token_ids": True}, _take_ids),
-        "responses": Tap({"enable_response_messages": True}, _take_messages),
+        "responses": Tap({"enable_response_messages": True}, _take_messages, prompt_in=_prompt_in),
     },
+    model_info=lambda model: listed_model(model, lambda _found: ModelInfo(stores_responses=None)),
+    count_paths={"messages": "/v1/messages/count_tokens"},
+    seeds={"responses": CHAT.with_seed},
     seen_live=True,
     version_endpoints=(VersionEndpoint("/version", "version"),),
     second_sign=owns_its_models("vllm"),

@@ -1,9 +1,11 @@
 """What a channel is, and those that are built in."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias
+
+from toolglass_adapters.protocols import CHAT, OLLAMA, Protocol
 
 CallFormat: TypeAlias = Literal["hermes", "json"]
 Constraint: TypeAlias = Literal["schemas", "names"]
@@ -20,6 +22,16 @@ class Trait(StrEnum):
     CONSTRAINS = "constrains"
     RESTORES = "restores"
     RAW = "raw"
+    AS_CHAT = "as_chat"
+    AS_OLLAMA = "as_ollama"
+
+
+CONVERTED = {Trait.AS_CHAT: CHAT, Trait.AS_OLLAMA: OLLAMA}
+"""The API in which a request went upstream, if it was converted or its prompt repaired."""
+
+
+def converted_to(traits: Collection[str]) -> Protocol | None:
+    return next((protocol for trait, protocol in CONVERTED.items() if trait in traits), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +48,8 @@ class Channel:
     remove: tuple[str, ...] = ()
     is_raw: bool = False
     """The stack renders the prompt, and completes it with no parser or grammar."""
+    converts: bool = False
+    """The request goes to the stack's chat API, whichever API the harness speaks."""
     is_auto: bool = False
     """Each request goes by whichever other channel works."""
 
@@ -44,10 +58,15 @@ class Channel:
         return self.lists_tools or bool(self.set or self.remove)
 
     @property
+    def is_active(self) -> bool:
+        """Whether it may change a request or a reply."""
+        return self.rewrites or self.restore or self.converts
+
+    @property
     def traits(self) -> list[str]:
         """What it does to a request that offers tools."""
         held = (self.lists_tools, self.drops_tools, self.constraint, self.restore, self.is_raw)
-        return [trait.value for trait, holds in zip(Trait, held, strict=True) if holds]
+        return [trait.value for trait, holds in zip(Trait, held, strict=False) if holds]
 
 
 def stored_form(channel: Channel) -> dict[str, Any]:
@@ -75,6 +94,7 @@ BUILT_IN = {
         Channel("native"),
         Channel("rescue", restore=True),
         Channel("auto", restore=True, is_auto=True),
+        Channel("chat", converts=True),
         Channel("raw", restore=True, is_raw=True),
         Channel("hint", lists_tools=True, restore=True),
         Channel("text", lists_tools=True, drops_tools=True, restore=True),

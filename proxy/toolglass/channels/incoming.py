@@ -9,7 +9,7 @@ from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.wire.codings import MAX_DECODED, UndecodableError, decode_body
 from toolglass_adapters.wire.headers import DESCRIBE_BODY, Headers
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, dumps, loads
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text, dumps, loads
 
 
 @dataclass
@@ -33,16 +33,13 @@ class Incoming:
     def _parsing(self) -> tuple[JsonObject, str | None]:
         found: object = None
         try:
-            found = loads(plain := decode_body(self.body, self.headers))
+            found = loads(plain := decode_body(self.body, self.headers, max(self.limit, len(self.body))))
             plain.decode()  # what is not UTF-8 can be read, but not written again as it came
         except UndecodableError as error:
             return {}, str(error)
         except ValueError as error:
             return as_object(found), f"its body is not JSON ({error})"
-        if not isinstance(found, dict):
-            return {}, "its body is not a JSON object"
-        is_too_large = len(plain) > max(self.limit, len(self.body))
-        return found, "it unpacks to more than `max_body_mb`" if is_too_large else None
+        return (found, None) if isinstance(found, dict) else ({}, "its body is not a JSON object")
 
     @property
     def parsed(self) -> JsonObject:
@@ -53,6 +50,12 @@ class Incoming:
     def problem(self) -> str | None:
         """Why it can only be sent on as it came."""
         return self._parsing[1]
+
+    @property
+    def model(self) -> str | None:
+        """For routing, which a body that unpacks to more than the limit needs too."""
+        whole = replace(self, limit=MAX_DECODED) if self.problem and self.limit < MAX_DECODED else self
+        return as_text(whole.parsed.get("model")) or None
 
     def with_body(self, parsed: JsonObject) -> "Incoming":
         """The same request with another body, and without the headers that described the old one."""

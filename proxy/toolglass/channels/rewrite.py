@@ -1,14 +1,15 @@
 """Applies a channel to a request."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from toolglass.channels import hint
 from toolglass.channels.constraint import reply_schema
-from toolglass.channels.definition import Channel, Trait
+from toolglass.channels.converting import Destination, as_chat, keeps_its_api, to_be_completed
+from toolglass.channels.definition import CONVERTED, Channel, Trait
 from toolglass.channels.incoming import Incoming
-from toolglass.channels.raw import as_chat_request
+from toolglass.channels.prompt_repairs import PromptRepairs
 from toolglass.channels.restore import AnswerRestorer, CallRestorer, Restorer
 from toolglass_adapters.model.as_functions import function_tools
 from toolglass_adapters.model.turn import Request
@@ -23,6 +24,12 @@ class Rewrite:
     traits: list[str] = field(default_factory=list)
     to_render: Incoming | None = None
     """On `raw`, the request whose prompt is completed in its place."""
+    converted: Incoming | None = None
+    """The request of another API that goes in its place, and whose reply has to be converted back."""
+
+    @property
+    def upstream(self) -> Incoming:
+        return self.converted or self.sent
 
 
 def _edit(channel: Channel, editor: Editor, request: Request) -> None:
@@ -49,19 +56,29 @@ def _restorer(channel: Channel, request: Request) -> Callable[[], Restorer] | No
     return (lambda: AnswerRestorer(calls())) if channel.constraint else calls
 
 
-def rewrite_for(channel: Channel, incoming: Incoming) -> Rewrite:
+def _for_the_chat_api(rewrite: Rewrite, to: Destination) -> Rewrite:
+    if (chat := as_chat(rewrite.sent, to)) is rewrite.sent:
+        return rewrite
+    traits = [*rewrite.traits, *(trait.value for trait, api in CONVERTED.items() if api is chat.protocol)]
+    if keeps_its_api(rewrite.sent, to):
+        return replace(rewrite, sent=chat, traits=traits)
+    return replace(rewrite, converted=chat, traits=traits)
+
+
+def rewrite_for(channel: Channel, incoming: Incoming, to: Destination | None = None) -> Rewrite:
     """What a channel makes of a request.
 
     Raises RewriteError rather than let a request go upstream under a channel that was not applied.
     """
-    if not (channel.rewrites or channel.restore):
+    if not channel.is_active:
         return Rewrite(incoming)
     if incoming.problem:
         raise RewriteError(incoming.problem)
     request, editor = incoming.request, incoming.protocol.editor(incoming.parsed)
     editor.check()
+    to = to or Destination()
     if channel.is_raw and request.tools:
-        return Rewrite(incoming, _restorer(channel, request), channel.traits, as_chat_request(incoming))
+        return Rewrite(incoming, _restorer(channel, request), channel.traits, to_be_completed(incoming, to))
     has_history = any(message.calls or message.role == "tool" for message in request.messages)
     if request.tools:
         rewrites, traits = channel.rewrites, channel.traits
@@ -70,6 +87,8 @@ def rewrite_for(channel: Channel, incoming: Incoming) -> Rewrite:
         traits = [Trait.DROPS_TOOLS.value] if rewrites and channel.drops_tools else []
     if rewrites:
         _edit(channel, editor, request)
-    return Rewrite(
-        incoming.with_body(editor.body) if rewrites else incoming, _restorer(channel, request), traits
-    )
+    sent = incoming.with_body(editor.body) if rewrites else incoming
+    rewrite = Rewrite(sent, _restorer(channel, request), traits)
+    if channel.drops_tools and to.context:
+        return _for_the_chat_api(rewrite, replace(to, repairs=PromptRepairs()))
+    return _for_the_chat_api(rewrite, to) if channel.converts else rewrite

@@ -167,6 +167,7 @@ class Settings(BaseSettings):
     witness: bool = False
     max_replays: Annotated[int, Field(ge=0, le=100_000)] = 100
     replay_timeout: Seconds = 30
+    max_context: Annotated[int, Field(ge=0, le=2**24)] = 32768
     workers: Annotated[int, Field(ge=1, le=256)] = 1
     allowed_hosts: Listed = []
     admin_token: Key | None = Field(None, repr=False)

@@ -15,6 +15,8 @@ from toolglass.store.write.verdicts import rewrite_verdicts
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import WITNESSED, Observation
 
+_SHOWN = ("prompt", "context", "unseen")
+
 
 def save_observations(
     database: Database, exchange: Exchange, found: Sequence[Observation], privacy: Privacy
@@ -24,8 +26,9 @@ def save_observations(
     What the witness saw stays, since it is of the very generation. So does its prompt.
     """
     kept = [one for one in exchange.observations if one.kind in WITNESSED]
-    if kept and (prompts := [one for one in exchange.observations if one.kind == "prompt"]):
-        kept, found = kept + prompts[:1], [one for one in found if one.kind != "prompt"]
+    if kept and (shown := [one for one in exchange.observations if one.kind in _SHOWN]):
+        kinds = {one.kind for one in shown}
+        kept, found = kept + shown, [one for one in found if one.kind not in kinds]
     exchange.observations = kept + [private_observation(one, privacy) for one in found]
     with database.writing() as connection:
         replace_observations(connection, [exchange])

@@ -34,6 +34,8 @@ class Sending:
     def __init__(self, step: Send, incoming: Incoming, rewrite: Rewrite, recording: Recording) -> None:
         self.step, self.incoming, self.rewrite, self.recording = step, incoming, rewrite, recording
         self.answer: Answer | None = None
+        self.converted: Answer | None = None
+        """The reply of the stack's chat API, if `answer` is written from that."""
         self.hold: Hold | HoldPerChoice | None = None
         self.received, self._restored = bytearray(), b""
         self.has_ending = False
@@ -48,6 +50,10 @@ class Sending:
     @property
     def _reply(self) -> Reply | None:
         return self.answer.reply if self.answer else None
+
+    @property
+    def stack_reply(self) -> Reply | None:
+        return self.converted.reply if self.converted else self._reply
 
     def begin(self, answer: Answer, reasoning_key: str, *, holds_all: bool) -> None:
         self.answer, new_restorer, protocol = answer, self.rewrite.new_restorer, self.incoming.protocol
@@ -111,7 +117,7 @@ class Sending:
 
     async def verdict_on(self, exchange: Exchange) -> Verdict:
         exchange = replace(exchange, observations=list(self.observations))
-        parsed = Parsed(self.incoming.request, self.rewrite.sent.request, self._reply)
+        parsed = Parsed(self.incoming.request, self.rewrite.upstream.request, self._reply)
         try:
             return await asyncio.to_thread(lambda: judge(facts_of(exchange, parsed=parsed)))
         except Exception as error:  # the reply then goes as it came, and the recorder reports the fault
@@ -122,7 +128,7 @@ class Sending:
         if self.evidence:
             reply = self._reply
             if reply and _has_finished(reply) and exchange.status == 200 and exchange.ending == "complete":
-                said = await self.evidence.said(reply)
+                said = await self.evidence.said(self.stack_reply or reply)
             else:
                 failure = await self.verdict_on(exchange)
                 said = await self.evidence.said(failure.facts.reply, failure)

@@ -17,7 +17,7 @@ from toolglass.upstream.replay_queue import ReplayQueue
 from toolglass_adapters.model.exchange import may_echo_a_key
 from toolglass_adapters.protocols import KEY_HEADERS, error_shape_for, protocol_for
 from toolglass_adapters.wire.credentials import mask_headers, mask_query, secrets_in
-from toolglass_adapters.wire.jsonio import as_text, dumps
+from toolglass_adapters.wire.jsonio import dumps
 
 UPGRADE_REQUIRED = 426
 
@@ -94,7 +94,7 @@ class Transfer:
                 self._queue = shared.witness.queues[route]
                 self._queue.request_began()
             self._route, incoming = route, self._with_its_key(incoming, route)
-            is_changed, is_whole = channel.rewrites or channel.restore, not self._downstream.more_body
+            is_changed, is_whole = channel.is_active, not self._downstream.more_body
             if protocol and is_whole and (is_changed or self._wants_witness):
                 self._turn = TurnLoop(shared, self._downstream, route, incoming)
                 await self._turn.run(channel, wants_witness=self._wants_witness)
@@ -152,7 +152,7 @@ class Transfer:
         if self._target.problem:
             raise RefusalError("bad_label", self._target.problem)
         needs_model = channels.needs_model or router.needs_model
-        model = (as_text(incoming.parsed.get("model")) or None) if needs_model else None
+        model = incoming.model if needs_model else None
         channel = channels.choose(labels.get("channel"), model)
         route = router.choose(labels.get("upstream"), model if router.needs_model else None)
         self._recording.note(channel=channel.name, upstream=route.name, upstream_url=route.address)

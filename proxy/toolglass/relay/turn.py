@@ -23,6 +23,7 @@ from toolglass.relay.routing import Route
 from toolglass.relay.sending import Sending
 from toolglass.relay.sources.answer import Answer
 from toolglass.relay.sources.completion import CompletionSource
+from toolglass.relay.sources.converted import ConvertedSource
 from toolglass.relay.sources.tapped import TappedSource
 from toolglass.repair.lessons import is_repaired, lesson_from
 from toolglass.repair.policy import next_step
@@ -67,7 +68,10 @@ class TurnLoop:
             await self._until_it_works()
             return
         try:
-            rewrite = rewrite_for(channel, incoming)
+            if channel.converts:
+                await self._session.identified()
+            to = await self._session.destination(incoming.request.model) if channel.converts else None
+            rewrite = rewrite_for(channel, incoming, to)
         except RewriteError as error:
             raise cannot_take(channel.name, error) from error
         await self._send(self._begin(Send(channel.name, channel, is_checked=False), rewrite))
@@ -75,14 +79,14 @@ class TurnLoop:
     async def _until_it_works(self) -> None:
         shared, incoming = self._shared, self._incoming
         self._learner = Learner(shared.lessons, self._session, self._route.name, incoming)
-        known = await self._learner.known(shared.settings.replay_timeout)
+        known = await self._learner.known(shared.settings.replay_timeout, shared.settings.max_context)
         while True:
             match step := next_step([one.attempt for one in self._sendings if one.attempt], known):
                 case Probe():
                     known = await probed(step, self._session, incoming, known)
                 case Send():
                     try:
-                        rewrite = rewrite_for(step.channel, incoming)
+                        rewrite = rewrite_for(step.channel, incoming, known.destination)
                     except RewriteError:
                         known = replace(known, unfit=known.unfit | {step.via})
                         continue
@@ -114,29 +118,30 @@ class TurnLoop:
     async def _source(self, sending: Sending, on_answer: Callable[[], None]) -> Answer | UpstreamReply:
         """The reply, to be decoded only if something needs to read it."""
         rewrite, recording, limit = sending.rewrite, sending.recording, self._shared.max_body
-        sent, is_checked, upstreams = rewrite.sent, sending.step.is_checked, self._shared.upstreams
+        sent, is_checked, upstreams = rewrite.upstream, sending.step.is_checked, self._shared.upstreams
         if rewrite.to_render:
             source = CompletionSource(self._session, self._incoming, recording)
             sending.observations = source.observations
             return await source.open(rewrite.to_render, limit, on_answer)
-        if is_checked and sent is not self._incoming:
+        if is_checked and sending.step.channel.lists_tools:
             try:
                 await self._session.check_fit(sent.request, len(sent.body))
             except StackError as error:
                 recording.note(stack=self._session.stack.name, stack_version=self._session.state.version)
                 return Answer.failed(self._protocol, error)
-        if rewrite.new_restorer:  # a compressed stream could not be passed on as it comes
+        is_read = rewrite.new_restorer is not None or rewrite.converted is not None
+        if is_read:  # a compressed stream could not be passed on as it comes
             sent = sent.with_headers({"accept-encoding": "identity"})
 
         async def decoded(request: Incoming, tap: TapReader | None) -> Answer:
             reply = await upstreams.send(self._route, request)
             reply.batches = rewrite.new_restorer is not None
-            return Answer(self._protocol, reply, limit, tap)
+            return Answer(sent.protocol, reply, limit, tap)
 
         witness = self._shared.witness if is_checked or self._wants_witness else None
         if witness and (evidence := await witness.prepare(self._session, self._route, sending)):
             return await TappedSource(evidence, decoded, sent).open(is_checked=is_checked)
-        if rewrite.new_restorer:
+        if is_read:
             return await decoded(sent, None)
         reply = await upstreams.send(self._route, sent)
         if witness and self._session.state.unconfirmed:  # the reply may be the second sign
@@ -144,17 +149,28 @@ class TurnLoop:
             return answer if answer.is_stream == sent.request.stream else reply
         return reply
 
+    async def _converted(self, sending: Sending, answer: Answer) -> Answer:
+        """The reply in the harness's API, if the request went in another."""
+        if (chat := sending.rewrite.converted) is None:
+            return answer
+        sending.converted, state = answer, self._session.state
+        if state.stack:  # what is recorded is no longer in the stack's own words
+            sending.recording.note(stack=state.stack.name, stack_version=state.version)
+        source = ConvertedSource(self._incoming, chat.protocol, answer, self._session.stack.reasoning_key)
+        return await source.open(self._shared.max_body)
+
     async def _open(self, sending: Sending) -> Answer | UpstreamReply:
         """Returns with the head of the reply, or raises RelayError."""
         step, rewrite, recording = sending.step, sending.rewrite, sending.recording
         recording.note(traits=rewrite.traits)
-        if rewrite.sent is not self._incoming:
-            recording.add(SENT, rewrite.sent.body)
+        if rewrite.upstream is not self._incoming:
+            recording.add(SENT, rewrite.upstream.body)
         recording.flush()
         deadline = asyncio.timeout(step.wait_s)
         try:
             async with deadline:
-                return await self._source(sending, partial(deadline.reschedule, None))
+                answer = await self._source(sending, partial(deadline.reschedule, None))
+            return await self._converted(sending, answer) if isinstance(answer, Answer) else answer
         except RewriteError as error:
             raise cannot_take("raw", error) from error
         except Exception as error:
@@ -180,7 +196,7 @@ class TurnLoop:
         finally:
             answer.close()
         if not sending.rewrite.to_render:
-            self._note_signature(answer)
+            self._note_signature(sending.converted or answer)
         is_let_through = answer.is_oversize and delivery.committed is sending
         if step.is_checked and not is_let_through:
             return True

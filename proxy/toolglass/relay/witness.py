@@ -6,15 +6,15 @@ Nothing here may fail an exchange, and nothing after the reply keeps the harness
 import asyncio
 import logging
 import math
-import secrets
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import NamedTuple
 
 from toolglass.channels import Trait
 from toolglass.config.settings import Settings
+from toolglass.relay.follow_up import FollowUp
 from toolglass.relay.recording import spool_revision
 from toolglass.relay.routing import Route
 from toolglass.relay.sending import Sending
@@ -22,23 +22,19 @@ from toolglass.relay.upstreams import Upstreams
 from toolglass.repair.steps import Attempt
 from toolglass.spool.activity import Activity, ActivityFile
 from toolglass.spool.writer import Spool
-from toolglass.upstream.evidence import AFTERWARDS_S, TOO_LATE, WAITING, Evidence, missing, silence
-from toolglass.upstream.replay_queue import ReplayQueue, WaitingReplay
+from toolglass.upstream.evidence import AFTERWARDS_S, TOO_LATE, Evidence, missing, silence
+from toolglass.upstream.replay_queue import ReplayQueue
 from toolglass.upstream.session import StackSession
-from toolglass.util import clock
-from toolglass.verdicts import Verdict
 from toolglass.verdicts.outcomes import FINISHED
-from toolglass.verdicts.prompt_losses import losses
-from toolglass.witness.replays import history_of, toolset_key
+from toolglass.witness.replays import history_of
 from toolglass.witness.tapping import has_seed, tapped_for
 from toolglass_adapters import stacks
-from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange
-from toolglass_adapters.model.observation import WITNESSED, Observation
+from toolglass_adapters.model.observation import WITNESSED
+from toolglass_adapters.stacks.revealing import NO_TAP
 
 FINISH_S = 20
 """How long pending evidence may take when a relay stops."""
-_SLOWER = 4  # a replay may generate twice, and from a cold cache
 _UNKNOWN_STACK = "the upstream is no stack that can show the raw output, or did not say in time which it is"
 log = logging.getLogger(__name__)
 
@@ -82,19 +78,22 @@ class Witness:
 
     async def prepare(self, session: StackSession, route: Route, sending: Sending) -> Evidence | None:
         """Taps a sending that is about tools, or else notes why it cannot be."""
-        sent, wait_s = sending.rewrite.sent, self._waits.look_up_s
+        sent, wait_s = sending.rewrite.upstream, self._waits.look_up_s
         has_tools = sent.request.tools or Trait.LISTS_TOOLS in sending.rewrite.traits
         if sent.problem or not has_tools:
             return None
         self._activity = self._activity or ActivityFile(self._spool.directory)
-        stack = await session.identified(wait_s)
-        if isinstance(tapped := tapped_for(stack, sent) if stack else _UNKNOWN_STACK, str):
-            sending.recording.note(observations=[asdict(missing(tapped))])
+        stack, request = await session.identified(wait_s), sent.request
+        if stack is None or not (stack.taps or stack.render) or request.n > 1:
+            why = "the request asks for several choices" if request.n > 1 else _UNKNOWN_STACK
+            sending.recording.note(observations=[asdict(missing(why))])
             return None
-        request = tapped.request
+        tapped = tapped_for(stack, sent)
+        if session.state.taps[tapped.kind].is_refused:
+            tapped = replace(tapped, tap=NO_TAP)
         needs_seed = tapped.may_need_replay and not (request.temperature == 0 or has_seed(tapped.body))
         if needs_seed and not await session.has_own_seed(request.model or "", wait_s):
-            tapped = tapped.seeded(secrets.randbelow(2**31 - 1) + 1)
+            tapped = tapped.seeded(stack)
         sending.evidence = Evidence(session, tapped)
         sending.turn = self.queues[route].turn_began(history_of(request))
         sending.recording.hold()
@@ -139,49 +138,24 @@ class Witness:
         if signed in (None, evidence.stack.name):
             exchange.stack = evidence.stack.name
             exchange.stack_version = version or (evidence.version if self._settings.version_lookup else None)
-        if evidence.silent_for_s and not queue.live:
+        is_silent, follow_up = (
+            evidence.silent_for_s and not queue.live,
+            FollowUp(sending, evidence, exchange, verdict),
+        )
+        if evidence.silent_for_s and is_silent:
             found.append(silence(evidence.silent_for_s))
-        elif found[0].reply == WAITING and not sending.step.is_checked:
-            queue.add(self._replay_of(sending, evidence, exchange, verdict))
         if sending.turn and verdict.outcome in FINISHED:
             queue.turn_ended(sending.turn, partial(evidence.cache_again, self._settings.replay_timeout))
-        has_prompt = any(one.kind == "prompt" for one in found)
-        if verdict.outcome in (*FINISHED, Outcome.SERVER_PARSE_FAILURE) and not has_prompt:
-            await self._add_prompt(evidence, verdict, found)
+        try:
+            await follow_up.add_prompt()
+        finally:
+            replay = follow_up.replay(self._settings.replay_timeout, partial(self._revise, exchange))
+            if replay and not (is_silent or sending.step.is_checked):
+                queue.add(replay)
 
-    async def _add_prompt(self, evidence: Evidence, verdict: Verdict, found: list[Observation]) -> None:
-        """Fetches the prompt of a failure, and the first for each model and list of tools."""
-        request, seen = evidence.tapped.request, evidence.session.state.rendered
-        if (toolset := toolset_key(request)) in seen and verdict.blame is None:
-            return
-        if prompt := await evidence.prompt():
-            found.append(Observation("prompt", clock.now_us(), text=prompt.text, tokens=prompt.tokens))
-        if prompt is None or not (await asyncio.to_thread(losses, request, prompt.text)).tools:
-            seen.add(toolset)
-
-    def _replay_of(
-        self, sending: Sending, evidence: Evidence, exchange: Exchange, verdict: Verdict
-    ) -> WaitingReplay:
-        first, took_s = verdict.facts.reply, (exchange.duration_ms or 0) / 1000
-        deadline_s = self._settings.replay_timeout + _SLOWER * took_s
-        urgency = 0 if verdict.blame else 1 if verdict.calls else 2
-
-        async def replay() -> None:
-            try:
-                async with asyncio.timeout(deadline_s):
-                    found = [await evidence.replayed(first)]
-            except TimeoutError:
-                found = [missing("its replay took longer than it may")]
-                if first.finish is None and not await evidence.is_busy():
-                    found.append(silence(deadline_s))
-            except Exception as error:
-                found = [missing(f"its replay raised {type(error).__name__}")]
-            exchange.observations[:1] = found
-            spool_revision(self._spool, exchange)
-            self.on_evidence(exchange)
-
-        size = len(exchange.request_body) + len(exchange.response_body)
-        return WaitingReplay(urgency, size, replay, sending.turn)
+    def _revise(self, exchange: Exchange) -> None:
+        spool_revision(self._spool, exchange)
+        self.on_evidence(exchange)
 
     async def settled(self) -> None:
         """Returns when no evidence is pending."""

@@ -44,7 +44,7 @@ def _shows_a_faulty_set_up(verdict: Verdict, *, has_calls: bool) -> bool:
 
 def lesson_from(attempts: Sequence[Attempt], got: Reply) -> Lesson | None:
     first, via = attempts[0].verdict, attempts[-1].via
-    if not (attempts[0].via == "native" and is_repaired(attempts, got)):
+    if not (attempts[0].via in ("native", "chat") and is_repaired(attempts, got)):
         return None
     # An image rules out `raw` for this request alone.
     is_lasting = kept_the_tools_out(first) or not any(
@@ -52,5 +52,6 @@ def lesson_from(attempts: Sequence[Attempt], got: Reply) -> Lesson | None:
     )
     if not (is_lasting and _shows_a_faulty_set_up(first, has_calls=_has_calls(got, first))):
         return None
+    via = "native" if len(attempts) == 1 else via  # the same generation had what the repair needed
     # `constrained` keeps weak models from ever answering.
     return Lesson("text" if via == "constrained" else via, str(first.diagnosis.cause))

@@ -9,12 +9,14 @@ from toolglass.repair.steps import Attempt, Deliver, Fail, Known, NextStep, Prob
 from toolglass.verdicts.outcomes import USABLE
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.protocols.editing import Place
 
 _LONG_WAIT_S = 600  # for a model that may have to be loaded, or to finish with another client
 _SLOWER = 4
 _ORDER = ("raw", "text", "native")
-"""Where a request goes if the channel that it starts with cannot carry it."""
+"""Where a request goes if `raw` or `text` cannot carry it. After `chat` comes `native`."""
+_CHAT = replace(BUILT_IN["chat"], restore=True)
 _AS_IT_CAME = Send("native", BUILT_IN["native"], is_checked=False)
 
 
@@ -24,15 +26,16 @@ def can_be_checked(request: Request) -> bool:
 
 def _unchecked(known: Known) -> Send:
     """There is nothing to check, but a history must reach the prompt as it did on the turns before."""
-    via = "text" if known.lesson and known.lesson.channel == "text" else "native"
+    has_context = known.destination is not None and known.destination.context is not None
+    via = "text" if known.lesson and known.lesson.channel == "text" else "chat" if has_context else "native"
     channel = BUILT_IN["rescue" if via == "native" else via]
-    return _AS_IT_CAME if via in known.unfit else Send(via, channel, is_checked=False)
+    return _AS_IT_CAME if known.unfit & {via, "native"} else Send(via, channel, is_checked=False)
 
 
-def _may_alter_unseen(known: Known) -> bool:
-    """Whether the API does not show the raw output, so that a parser could change a value unseen."""
-    tap = known.stack.taps.get(known.protocol) if known.stack else None
-    return known.request.choice == "auto" and not (tap and (tap.in_streams or not known.request.stream))
+def _shows_tokens(known: Known, api: str) -> bool:
+    """Whether a reply on that API has the raw output. If not, a parser could change a value unseen."""
+    tap = known.stack.taps.get(api) if known.stack else None
+    return tap is not None and (tap.in_streams or not known.request.stream)
 
 
 def _start(known: Known) -> tuple[str, str | None] | Probe:
@@ -43,15 +46,22 @@ def _start(known: Known) -> tuple[str, str | None] | Probe:
         return "native", None
     if known.renders_tools is None:
         return Probe("renders_tools")
-    if known.prompt_without_tools or known.raw_drops_markers:
+    if known.prompt_without_tools:
         return "native", None
-    if known.stack.skipped_tools(known.protocol, known.request):
-        return "raw", FlagName.TOOLS_SKIPPED.value
-    if not (known.renders_tools and _may_alter_unseen(known)):
-        return "native", None
+    is_skipping = known.stack.skipped_tools(known.protocol, known.request)
+    fault = FlagName.TOOLS_SKIPPED.value if is_skipping else known.prompt_fault
+    usual = ("chat" if fault else "native"), fault
+    if known.request.choice != "auto" or _shows_tokens(known, known.protocol):
+        return usual
+    # Only its own API runs the server's tools, so those are given up only for a fault that is likely.
+    has_server_tools = any(tool.kind == "server" for tool in known.request.tools.values())
+    if (is_seen_on_chat := _shows_tokens(known, CHAT.name)) and not has_server_tools:
+        return "chat", fault
+    if not known.renders_tools or (known.raw_drops_markers and not is_seen_on_chat):
+        return usual
     if known.writes_bare_values is None:
         return Probe("writes_bare_values")
-    return ("raw" if known.writes_bare_values else "native"), None
+    return (("chat" if is_seen_on_chat else "raw"), fault) if known.writes_bare_values else usual
 
 
 def _first_fit(
@@ -63,6 +73,8 @@ def _first_fit(
     for name in (name for name in names if name not in tried):
         if name == "native" and name not in taken:
             return Send(name, BUILT_IN["rescue"], holds_all=known.prompt_without_tools is not None)
+        if name == "chat" and name not in taken:
+            return Send(name, _CHAT, avoids=avoids)
         if name == "raw" and name not in taken:
             if (known.renders_tools or raw_is_learned) and not known.raw_drops_markers:
                 may_drop_markers = known.stack is not None and known.stack.may_drop_markers
@@ -79,7 +91,7 @@ def _first_fit(
 
 
 def _with_deadline(step: Send, before: Attempt, known: Known) -> Send:
-    if step.via == "native":
+    if step.via in ("native", "chat"):
         return step
     if before.verdict.outcome in (Outcome.GATED, Outcome.REJECTED):
         return step._replace(wait_s=_LONG_WAIT_S)
@@ -89,11 +101,12 @@ def _with_deadline(step: Send, before: Attempt, known: Known) -> Send:
     return step._replace(wait_s=wait_s)
 
 
-def _wanted_after(last: Attempt | Unanswered, avoids: str | None) -> Sequence[str]:
-    if isinstance(last, Unanswered):
+def _wanted_after(attempts: Sequence[Attempt | Unanswered], avoids: str | None) -> Sequence[str]:
+    if isinstance(last := attempts[-1], Unanswered):
         return _ORDER if last.was_refused and last.via == "raw" else ()
     wanted = last.repair.channels if isinstance(last.repair, AskAgain) else ()
-    native_is_no_better = avoids is not None and last.is_answer
+    has_parsed = any(isinstance(one, Attempt) and one.via == "chat" and one.is_answer for one in attempts)
+    native_is_no_better = has_parsed or (avoids is not None and last.is_answer)
     return [name for name in wanted if not (name == "native" and native_is_no_better)]
 
 
@@ -110,12 +123,17 @@ def _ending(answered: Sequence[Attempt], last: Attempt | Unanswered) -> Deliver 
 
 def next_step(attempts: Sequence[Attempt | Unanswered], known: Known) -> NextStep:
     """A request is sent at most once by each channel, so every turn ends."""
+    is_prepared_for = known.stack and known.stack.render and (known.request.tools or known.stack.own_chat)
+    if is_prepared_for and known.destination is None and known.request.n == 1:
+        return Probe("destination")
     if not can_be_checked(known.request) or "native" in known.unfit:
         return _unchecked(known)
     if isinstance(start := _start(known), Probe):
         return start
     (first, avoids), answered = start, [one for one in attempts if isinstance(one, Attempt)]
-    wanted = _wanted_after(attempts[-1], avoids) if attempts else (first, *_ORDER)
+    wanted = (
+        _wanted_after(attempts, avoids) if attempts else (first, *["native"] * (first == "chat"), *_ORDER)
+    )
     step = _first_fit(wanted, {one.via for one in attempts}, avoids, known)
     if step is None:
         return _ending(answered, attempts[-1])

@@ -116,7 +116,7 @@ def _may_be_rounded(call: Call) -> bool:
     return any(one >= 2**53 and one in (int(float(one)), int(Decimal(repr(float(one))))) for one in found)
 
 
-def _may_have_lost_its_markers(verdict: Verdict) -> bool:
+def may_have_lost_its_markers(verdict: Verdict) -> bool:
     """Whether text has a tool's name and then JSON, as a call does whose markers were control tokens."""
     facts = verdict.facts
     if verdict.outcome not in (Outcome.PROSE, Outcome.TEXT_CALL) or not facts.answer.endswith("}"):
@@ -136,7 +136,7 @@ def _by_the_wire(verdict: Verdict) -> Repair:
     if parser_may_have_failed(verdict):
         is_known = outcome == Outcome.SERVER_PARSE_FAILURE
         return AskAgain() if is_known or (facts.stack and facts.stack.loses_slots) else None
-    is_suspect = _may_have_lost_its_markers(verdict) or any(map(_may_be_rounded, facts.reply.calls))
+    is_suspect = may_have_lost_its_markers(verdict) or any(map(_may_be_rounded, facts.reply.calls))
     return AskAgain(("raw",)) if is_suspect else None
 
 
@@ -144,6 +144,11 @@ def _cannot_keep_to_the_hint(verdict: Verdict) -> bool:
     """Whether no call parses. The form is Toolglass's own, and the harness would get nothing to answer."""
     is_broken = verdict.outcome == Outcome.MALFORMED_CALL and verdict.blame == Blame.MODEL
     return is_broken and all(checked.arguments is None for checked in verdict.calls)
+
+
+def _has_failed(verdict: Verdict) -> bool:
+    is_busy = verdict.facts.status in (*_BUSY_OR_AWAY, 401, 429)
+    return verdict.outcome in (Outcome.REJECTED, Outcome.SERVER_ERROR) and not is_busy
 
 
 def _without_the_parser(verdict: Verdict) -> Repair:
@@ -155,11 +160,9 @@ def _without_the_parser(verdict: Verdict) -> Repair:
         return AskAgain(("text",))
     if dropped_markers(verdict):
         return AskAgain(("native", "text"))
-    is_busy = facts.status in (*_BUSY_OR_AWAY, 401, 429)
-    has_failed = verdict.outcome in (Outcome.REJECTED, Outcome.SERVER_ERROR) and not is_busy
     # The stack's parser may take what is in doubt here, and its grammar may keep the model from a bad call.
     is_unusable = verdict.outcome in BAD_CALLS or facts.has_doubtful_call
-    return AskAgain(("native",)) if has_failed or is_unusable else None
+    return AskAgain(("native",)) if _has_failed(verdict) or is_unusable else None
 
 
 def repair_of(verdict: Verdict) -> Repair:
@@ -168,12 +171,20 @@ def repair_of(verdict: Verdict) -> Repair:
         return None
     if facts.has(Trait.DROPS_TOOLS) or facts.has(Trait.RAW):
         return _without_the_parser(verdict)
+    is_on_another_api = (
+        facts.protocol is not None and not facts.protocol.chat_shaped and not facts.is_converted
+    )
+    if facts.is_converted and _has_failed(verdict):  # the fault may be the conversion's
+        return AskAgain(("native", "raw", "text") if parser_may_have_failed(verdict) else ("native",))
+    is_beyond_the_converter = kept_the_tools_out(verdict) and verdict.outcome == Outcome.REJECTED
+    if is_on_another_api and (is_beyond_the_converter or FlagName.WRONG_PATH in verdict.flags):
+        return AskAgain(("chat", "raw", "text") if is_beyond_the_converter else ("chat",))
     if kept_the_tools_out(verdict):
         return AskAgain()
     if facts.request.choice == "none":
         return None
     if any(is_of_another_kind(call, facts.request.tools) for call in facts.reply.calls):
-        return AskAgain()
+        return AskAgain(("chat", "raw", "text"))
     if Outcome.UNKNOWN_TOOL in facts.faults and (addressed := _addressed(facts)):
         return addressed
     return (

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.channels import Channel
+from toolglass.channels.converting import Destination
 from toolglass.repair.remedies import Repair, repair_of
 from toolglass.repair.template_probes import Roles
 from toolglass.verdicts import Verdict
@@ -36,6 +37,10 @@ class Known:
     """The setting `replay_timeout`."""
     unfit: frozenset[str] = frozenset()
     """The channels that cannot carry this request."""
+    max_context: int = 0
+    destination: Destination | None = None
+    prompt_fault: str | None = None
+    """What `native` would lose of the prompt, and the `destination` puts right."""
     renders_tools: bool | None = None
     prompt_without_tools: Observation | None = None
     writes_bare_values: bool | None = None
@@ -71,7 +76,7 @@ class Unanswered(NamedTuple):
 class Probe(NamedTuple):
     """Ask the stack to render a prompt, to fill in a field of `Known`."""
 
-    field: Literal["renders_tools", "writes_bare_values", "roles"]
+    field: Literal["destination", "renders_tools", "writes_bare_values", "roles"]
 
 
 class Send(NamedTuple):

@@ -7,7 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from toolglass.channels import BUILT_IN
+from toolglass.channels.converting import Destination, as_chat
 from toolglass.channels.incoming import Incoming
+from toolglass.channels.prompt_repairs import PromptRepairs
 from toolglass.channels.rewrite import rewrite_for
 from toolglass.repair.policy import can_be_checked
 from toolglass.repair.remedies import dropped_markers
@@ -15,11 +17,11 @@ from toolglass.repair.steps import Attempt, Known, Lesson, Probe
 from toolglass.repair.template_probes import PROBES, lacks_tools
 from toolglass.spool.lessons import LessonFiles, StoredLesson
 from toolglass.upstream import state
+from toolglass.upstream.preparing import Preparer
+from toolglass.upstream.prompt_evidence import as_observation
 from toolglass.upstream.session import StackSession
-from toolglass.util.clock import now_us
 from toolglass.witness.replays import toolset_key
 from toolglass_adapters.model.codes import Outcome
-from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.stacks.revealing import Prompt
@@ -36,6 +38,9 @@ async def _rendered(session: StackSession, chat: Incoming | None) -> Prompt | No
 
 async def probed(probe: Probe, session: StackSession, incoming: Incoming, known: Known) -> Known:
     """What is known once a probe has been answered. The answer is kept for a while."""
+    if probe.field == "destination":
+        destination, fault = await Preparer(session, incoming, known.max_context).prepared()
+        return replace(known, destination=destination, prompt_fault=fault)
     request, kept = incoming.request, session.state.probed
     is_of_tools = probe.field == "renders_tools"
     # Some templates show the tools only until a result has come.
@@ -45,18 +50,21 @@ async def probed(probe: Probe, session: StackSession, incoming: Incoming, known:
     found: Any
     if is_of_tools:
         try:
-            prompt = await _rendered(session, rewrite_for(BUILT_IN["raw"], incoming).to_render)
+            prompt = await _rendered(
+                session, rewrite_for(BUILT_IN["raw"], incoming, known.destination).to_render
+            )
         except RewriteError:
             return replace(known, renders_tools=False)
         found = prompt is not None
         if request.choice == "none":
             return replace(known, renders_tools=found)
         if prompt is not None and await asyncio.to_thread(lacks_tools, request, prompt.text):
-            proof = Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens)
+            proof = as_observation(prompt)
             return replace(known, renders_tools=False, prompt_without_tools=proof)
     else:
         example, read = PROBES[probe.field]
-        prompt = await _rendered(session, Incoming.of(CHAT, example(request.model or "")))
+        to = replace(known.destination or Destination(), repairs=PromptRepairs())
+        prompt = await _rendered(session, as_chat(Incoming.of(CHAT, example(request.model or "")), to))
         found = read(prompt.text if prompt else "")
     if prompt or not session.was_turned_away:
         kept[key] = found
@@ -82,10 +90,12 @@ class Learner:
         self._session.state.probed.clear()
         return None
 
-    async def known(self, patience_s: float) -> Known:
-        known = replace(self._known, lesson=await self._recall(), patience_s=patience_s)
+    async def known(self, patience_s: float, max_context: int) -> Known:
+        known = replace(
+            self._known, lesson=await self._recall(), patience_s=patience_s, max_context=max_context
+        )
         if not can_be_checked(known.request):
-            return known
+            return replace(known, stack=self._session.state.stack)
         stack, record = await self._session.identified(), self._session.state.models[self._model]
         drops_markers = record.raw_fails_until > time.monotonic()
         return replace(

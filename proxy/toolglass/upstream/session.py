@@ -7,6 +7,8 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import TypeAlias, TypeVar
 
+from toolglass.channels.converting import Destination
+from toolglass.channels.incoming import Incoming
 from toolglass.upstream.state import Identity, UpstreamState
 from toolglass.util.clock import now_us
 from toolglass_adapters import stacks
@@ -15,7 +17,7 @@ from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols.decoding import error_in
 from toolglass_adapters.stacks import Stack
 from toolglass_adapters.stacks.base import Sign
-from toolglass_adapters.stacks.revealing import Prompt, Question
+from toolglass_adapters.stacks.revealing import ModelInfo, Prompt, Question
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps, load_object
 
@@ -63,6 +65,11 @@ async def whole_body(answer: HttpReply) -> bytes:
     finally:
         answer.close()
     return bytes(received)
+
+
+def _answer_in(body: bytes) -> JsonObject:
+    """One that is a list comes under the key `items`."""
+    return load_object(b'{"items":%b}' % body if body.startswith(b"[") else body) or {}
 
 
 def _listed_models(answer: JsonObject) -> dict[str, int | None]:
@@ -118,7 +125,7 @@ class StackSession:
             status, body = await self.send(found.path, found.body)
             if raises and not step and status != 200:
                 raise StackError(status, body)
-            found = found.read((load_object(body) or {}) if status == 200 else {})
+            found = found.read(_answer_in(body) if status == 200 else {})
         return None if isinstance(found, Question) else found
 
     async def _page(self, path: str) -> JsonObject:
@@ -194,8 +201,33 @@ class StackSession:
     async def context_size(self, model: str) -> int | None:
         return await self.ask(self.stack.context_size(model)) if self.stack.context_size else None
 
+    async def model_info(self, model: str) -> ModelInfo:
+        record = self.state.models[model]
+        if record.info is None and self.stack.model_info:
+            found = await self.ask(self.stack.model_info(model))
+            record.info = found or (None if self.was_turned_away else ModelInfo())
+        return record.info or ModelInfo()
+
+    async def destination(self, model: str | None) -> Destination:
+        return Destination(self.stack, await self.model_info(model or ""))
+
+    async def count(self, sent: Incoming) -> int | None:
+        """The tokens in a request's prompt. Without an endpoint for that, the stack has to read it."""
+        body = {key: value for key, value in sent.parsed.items() if not key.startswith("stream")}
+        if path := self.stack.count_paths.get(sent.protocol.name):
+            asked = Question(path, body, lambda answer: as_count(answer.get("input_tokens")))
+            if (found := await self.ask(asked)) is not None:
+                return found
+        status, reply = await self.send(
+            sent.path, sent.protocol.with_token_limit(body, 1) | {"stream": False}
+        )
+        return sent.protocol.read_reply(reply).prompt_tokens if status == 200 else None
+
     async def render(self, path: str, body: JsonObject, *, raises: bool = False) -> Prompt | None:
-        return await self.ask(self.stack.render(path, body), raises=raises) if self.stack.render else None
+        """A model that is hosted elsewhere is not asked, as that would send the whole request there again."""
+        if self.stack.render is None or (await self.model_info(as_text(body.get("model")))).is_remote:
+            return None
+        return await self.ask(self.stack.render(path, body), raises=raises)
 
     async def complete(
         self, prompt: Prompt, path: str, body: JsonObject, request: Request
@@ -203,7 +235,10 @@ class StackSession:
         """What the model writes after a prompt, with no parser."""
         generate = self.stack.generate
         reply = await self.ask(generate(prompt, path, body, request).whole()) if generate else None
-        return Observation("raw", now_us(), text=reply.content, cut=reply.finish != "stop") if reply else None
+        if reply is None:
+            return None
+        is_cut = reply.finish != "stop"
+        return Observation("raw", now_us(), text=reply.content, cut=is_cut, tokens=reply.completion_tokens)
 
     async def spell(self, model: str, ids: list[int]) -> str | None:
         return await self.ask(self.stack.detokenize(model, ids)) if self.stack.detokenize else None

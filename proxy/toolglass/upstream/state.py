@@ -7,8 +7,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from toolglass.witness.doubts import Doubts
 from toolglass_adapters import stacks
 from toolglass_adapters.stacks import Stack
+from toolglass_adapters.stacks.revealing import ModelInfo
 
 REMEMBERED_S = 1800
 """A stack's flags can change unseen, so what has failed is tried again after this."""
@@ -55,6 +57,11 @@ class ModelRecord:
     raw_fails_until: float = 0
     is_stuck: bool = False
     """It has stopped answering."""
+    info: ModelInfo | None = None
+    context: int | None = None
+    """The size that `auto` asks for. It is kept, since each change of size loads the model again."""
+    characters_per_token: float | None = None
+    shows_last_generation: bool = True
 
 
 class UpstreamState:
@@ -75,8 +82,11 @@ class UpstreamState:
     def _forget(self) -> None:
         self.taps = defaultdict[Hashable, TapRecord](TapRecord)
         self.models = defaultdict[str, ModelRecord](ModelRecord)
-        self.rendered: set[int] = set()
-        """The models and lists of tools whose prompt has been seen to hold the tools."""
+        self.doubts = defaultdict[Hashable, Doubts](Doubts)
+        self.rendered: set[Hashable] = set()
+        """The shapes of request whose prompt has been seen to hold the tools and the history."""
+        self.converts_alike: set[Hashable] = set()
+        """Those for which the stack's converter has given as many tokens as Toolglass's."""
         self.probed: dict[Hashable, Any] = {}
         """What `auto` has found by rendering prompts, until the next look-up."""
 
@@ -101,7 +111,14 @@ class UpstreamState:
         self._fresh_until = 0
 
     def limit_memory(self) -> None:
-        if len(self.taps) + len(self.models) + len(self.rendered) + len(self.probed) > _MOST_KEYS:
+        if (
+            len(self.taps)
+            + len(self.models)
+            + len(self.rendered)
+            + len(self.converts_alike)
+            + len(self.probed)
+            > _MOST_KEYS
+        ):
             self._forget()
 
     def note_silence(self, *, timed_out: bool) -> None:

@@ -1,7 +1,7 @@
 """Attributes blame from what the model saw and said. It goes to the party whose act came first."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from toolglass.util.text import capitalised, one_line
 from toolglass.verdicts.advice import NO_CALL_FIX, OPEN_OUTCOMES, parser_fix
@@ -18,7 +18,9 @@ from toolglass.verdicts.outcomes import BAD_CALLS
 from toolglass.verdicts.prompt_losses import PromptLosses
 from toolglass.verdicts.said import RawOutput, SaidFrom
 from toolglass.verdicts.taught_form import strays
+from toolglass.verdicts.unseen import behind_a_wrong_call, behind_no_call
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.wire.jsonio import as_object
 
 _NO_GENERATION = (Outcome.GATED, Outcome.REJECTED, Outcome.TRANSPORT_ERROR, Outcome.CLIENT_ABORT)
 _BEFORE_THE_MODEL = (
@@ -30,24 +32,10 @@ _BEFORE_THE_MODEL = (
 _LEADS: dict[SaidFrom, str] = {
     "generation": "the model wrote",
     "replay": "a replay of the same sample shows that the model wrote",
+    "repeats": "the model wrote",
     "sample": "a fresh sample that failed the same way shows that the model wrote",
 }
 _QUOTED = 130
-
-
-def _never_shown(calls: Sequence[CheckedCall], losses: PromptLosses | None) -> str | None:
-    """The keyword that a call breaks, if the model's prompt did not have it."""
-    for checked in calls:
-        lost = losses.keywords.get(checked.name, []) if losses else []
-        for keyword in checked.keywords:
-            if keyword in lost or f"parameter {keyword}" in lost:
-                return keyword
-    return None
-
-
-def _stripped(facts: Facts, keyword: str) -> Diagnosis:
-    reason = f"the server stripped the schema: the call breaks `{keyword}`, which the model was never shown"
-    return diagnosis_of(facts, FlagName.SCHEMA_STRIPPED, reason)
 
 
 def _quoted(text: str) -> str:
@@ -66,7 +54,8 @@ def _what_arrived(facts: Facts) -> str:
 def _with_proof(facts: Facts, said: RawOutput, finding: str) -> str:
     """A reason that quotes both sides."""
     written = f"{describe(said.calls, briefly=True)}, in " if said.calls else ""
-    wrote = f"{capitalised(_LEADS[said.source])} {written}{_quoted(said.answer or said.text)}"
+    lead = f"{said.account} {_LEADS[said.source]}".strip()
+    wrote = f"{capitalised(lead)} {written}{_quoted(said.answer or said.text)}"
     got = "the harness got" if facts.delivered is facts.reply else "the server sent"
     return f"{finding}. {wrote}, and {got} {_what_arrived(facts)}"
 
@@ -88,9 +77,23 @@ def _of_wrong_call(
         )
     if wrong.fault != Outcome.MALFORMED_CALL and LOST in (wrong.problem or ""):
         return None
-    if keyword := _never_shown([wrong], losses):
-        return _stripped(facts, keyword)
-    return Diagnosis(wrong.fault, Blame.MODEL, sentence(_with_proof(facts, said, what_is_wrong(wrong))))
+    reason = sentence(_with_proof(facts, said, what_is_wrong(wrong)))
+    return behind_a_wrong_call(facts, [wrong], losses) or Diagnosis(wrong.fault, Blame.MODEL, reason)
+
+
+def _fix_for_a_change(facts: Facts, said: RawOutput) -> str | None:
+    """A parser that types bare values by the schema makes a string of what it finds no type for."""
+    for change in said.differences.changes if said.differences else ():
+        name, _, parameter = change.path.partition(".")
+        schema = as_object((tool := facts.request.tools.get(name)) and tool.schema)
+        own = as_object(as_object(schema.get("properties")).get(parameter))
+        keyword = next((key for key in ("$ref", "oneOf", "allOf") if key in own), None)
+        if keyword and isinstance(change.arrived, str) and not isinstance(change.written, str):
+            return (
+                f"The server's parser does not follow `{keyword}`, so it takes {one_line(change.path, 80)} "
+                "for a string. Write that parameter's schema out in its place, with its `type`."
+            )
+    return None
 
 
 def _of_right_calls(
@@ -117,9 +120,8 @@ def _of_right_calls(
         and not dropped
         and [one.name for one in facts.calls] == [one.name for one in said.calls]
     ):
-        return diagnosis_of(
-            facts, FlagName.CALL_ALTERED, _with_proof(facts, said, f"the server changed a call: {altered}")
-        )
+        reason = _with_proof(facts, said, f"the server changed a call: {altered}")
+        return diagnosis_of(facts, FlagName.CALL_ALTERED, reason, fix=_fix_for_a_change(facts, said))
     cause = FlagName.CALL_DROPPED if dropped else FlagName.CALL_ALTERED
     finding = "the server lost a right call" if dropped else f"the server changed a call: {altered}"
     fix = parser_fix(facts, dialect, "did not read {}") or fix_for(facts.stack, Outcome.TEXT_CALL)
@@ -135,9 +137,8 @@ def _of_no_call(facts: Facts, said: RawOutput, outcome: Outcome, wire: Diagnosis
     if outcome != Outcome.EMPTY or said.cut or facts.sent.stop or facts.reply.finish == "filtered":
         return None
     if not said.answer:
-        return Diagnosis(
-            outcome, Blame.MODEL, sentence("the model ended its turn with no answer"), NO_CALL_FIX
-        )
+        reason = f"{said.account} the model ended its turn with no answer".strip()
+        return Diagnosis(outcome, Blame.MODEL, sentence(reason), NO_CALL_FIX)
     if re.search(r"[<\[{]", said.answer) or facts.reply.reasoning:
         # It may be a call in a form that Toolglass does not read, or reasoning that the prompt opened.
         return None
@@ -203,11 +204,10 @@ def attributed(
     if wire.cause == FlagName.PROMPT_TRUNCATED and losses and losses.of_history and not losses.by_age:
         return wire._replace(remedy=RENDER_HISTORY), False
     found = _by_what_was_said(wire, facts, outcome, flags, losses)
-    if (
-        found is None
-        and wire.cause == Outcome.INVALID_ARGUMENTS
-        and (keyword := _never_shown(facts.calls, losses))
-    ):
-        return _stripped(facts, keyword), False
+    is_invalid, so_far = wire.cause == Outcome.INVALID_ARGUMENTS, found or wire
+    if found is None and is_invalid and (unseen := behind_a_wrong_call(facts, facts.calls, losses)):
+        return unseen, False
+    if so_far.cause in (Outcome.EMPTY, Outcome.PROSE) and (unseen := behind_no_call(facts, flags, losses)):
+        return unseen, found is not None
     found = found or _by_a_raw_replay(wire, facts, outcome, observed.raw_calls())
     return found or _with_the_parser_named(wire, facts), found is not None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from toolglass.channels import Trait
+from toolglass.channels.definition import converted_to
 from toolglass.channels.hint import taught_by
 from toolglass.channels.restore import final_answer
 from toolglass.channels.text_calls import may_be_meant, weigh
@@ -75,6 +76,22 @@ class Facts:
     def wants_text_calls(self) -> bool:
         """Whether the channel asked for calls as text, so that no parser is at fault for leaving them so."""
         return self.has(Trait.LISTS_TOOLS) or self.has(Trait.RAW)
+
+    @property
+    def is_converted(self) -> bool:
+        """Whether it went to the stack's chat API in another form than the harness's."""
+        return converted_to(self.exchange.traits) is not None
+
+    @property
+    def context(self) -> int | None:
+        """The size of the model's context, where the request or the stack has said it."""
+        asked = self.observed("context")
+        return self.sent.context_size or (asked.tokens if asked else None)
+
+    @property
+    def cut_size(self) -> int | None:
+        """How many tokens the stack leaves of a prompt that does not fit that context."""
+        return self.context and self.context // (2 if self.stack and self.stack.cuts_to_half else 1)
 
     def observed(self, kind: ObservationKind) -> Observation | None:
         """The latest observation of a kind that still applies."""
@@ -193,7 +210,8 @@ def _read_requests(facts: Facts, protocol: Protocol) -> None:
         raise UndecodableError("the request's is missing, or is not a JSON object")
     facts.request = facts.sent = protocol.read_request(asked or {})
     if exchange.sent_request_body and not facts.has(Trait.RAW):
-        facts.sent = protocol.read_request(load_object(exchange.sent_request_body) or {})
+        sent_in = converted_to(exchange.traits) or protocol
+        facts.sent = sent_in.read_request(load_object(exchange.sent_request_body) or {})
     elif facts.has(Trait.DROPS_TOOLS):  # imported without the rewritten body
         facts.sent = replace(facts.request, tools={})
 
@@ -208,6 +226,8 @@ def _read_bodies(facts: Facts, protocol: Protocol, parsed: Parsed | None) -> Non
         facts.sent = replace(
             facts.request, choice="auto", chosen_tool=None, allowed_tools=None, parallel=True
         )
+    elif facts.is_converted and not facts.has(Trait.DROPS_TOOLS):  # it asks for the same in other words
+        facts.sent = replace(facts.request, context_size=facts.sent.context_size)
     if exchange.own_reply:  # it says nothing about the stack
         return
     body = decode_body(exchange.response_body, exchange.response_headers)

@@ -3,12 +3,15 @@
 Only those that still apply are read.
 """
 
+from dataclasses import replace
+
 from toolglass.util.text import clip
 from toolglass.verdicts import prompt_size
 from toolglass.verdicts.calls import CheckedCall, check_call
+from toolglass.verdicts.checks.prompt import skipped_tools
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import FINISHED
-from toolglass.verdicts.prompt_losses import PromptLosses, losses
+from toolglass.verdicts.prompt_losses import PromptLosses, losses, losses_by_key
 from toolglass.verdicts.tools_in_prompt import ToolsInPrompt, tools_in_prompt
 from toolglass_adapters.dialects import read_text
 from toolglass_adapters.model.codes import FlagName, Outcome
@@ -39,12 +42,26 @@ def describe(calls: list[CheckedCall], *, briefly: bool = False) -> str:
     return f"a call{name} that fails" if briefly else f"a call{name} that fails: {worst.problem}"
 
 
+def losses_of(facts: Facts) -> PromptLosses | None:
+    """What the model was not shown, if anything is known of its prompt."""
+    if prompt := facts.observed("prompt"):
+        found = losses(facts.sent, prompt.text)
+    elif unseen := facts.observed("unseen"):
+        found = losses_by_key(facts.sent, unseen.text.split("\n"))
+    else:
+        return None
+    # A stack that cuts by age keeps system messages, but may not take a developer's for one.
+    if found.messages and facts.context and found.messages[-1][1] == "developer":
+        size = prompt_size.messages_at_most([facts.sent.messages[found.messages[-1][0] - 1]])
+        found.by_age |= (facts.reply.prompt_tokens or 0) + size > facts.context
+    return found
+
+
 class Observations:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._found = {one.kind: one for one in facts.exchange.observations if one.applies}
-        prompt = self._found.get("prompt")
-        self.losses: PromptLosses | None = losses(facts.sent, prompt.text) if prompt else None
+        self.losses = losses_of(facts)
 
     def _reproduced(self, kind: ObservationKind) -> Observation | None:
         found = self._found.get(kind)
@@ -85,11 +102,13 @@ class Observations:
         """
         prompt, tokens = self._found.get("prompt"), self._facts.reply.prompt_tokens
         if prompt and prompt.tokens and tokens:
-            is_cut = tokens < 0.9 * prompt.tokens and prompt_size.at_context_limit(tokens)
+            is_cut = tokens < 0.9 * prompt.tokens and prompt_size.at_context_limit(
+                tokens, self._facts.cut_size
+            )
             return (
                 f"the prompt had {tokens} tokens, and the whole of it has {prompt.tokens}" if is_cut else None
             )
-        if prompt and tokens and prompt_size.at_context_limit(tokens):
+        if prompt and tokens and prompt_size.at_context_limit(tokens, self._facts.cut_size):
             floor = prompt_size.text_at_least(prompt.text)
             if tokens < 0.9 * floor:
                 return f"the prompt had {tokens} tokens, and the rendered one needs at least {floor}"
@@ -114,23 +133,30 @@ class Observations:
             return f"in fresh samples the request gives {outcome} streamed, and valid_call whole"
         return None
 
+    def _of_the_prompt(self, raised: dict[str, str]) -> dict[str, str | None]:
+        facts, lost, cut, found = self._facts, self.losses, self.prompt_cut(), dict[str, str | None]()
+        offered = facts.sent.tools and facts.sent.choice != "none"
+        if offered and (seen := self.tools_seen()):
+            found[FlagName.TOOLS_DROPPED] = None if seen.share == "all" else seen.evidence
+        if lost is None:
+            return found
+        found[FlagName.PROMPT_TRUNCATED] = lost.of_history or cut or raised.get(FlagName.PROMPT_TRUNCATED)
+        found[FlagName.PROMPT_ALTERED] = lost.of_values
+        if lost.by_age and not lost.tools:  # the cut accounts for the tokens that are missing
+            found[FlagName.TOOLS_DROPPED] = None
+        if offered and not found.get(FlagName.TOOLS_DROPPED):
+            others = [part for part in lost.of_tools if part.tool not in skipped_tools(facts)]
+            found[FlagName.SCHEMA_STRIPPED] = replace(lost, of_tools=others).of_schemas
+        return found
+
     def revise_flags(self, outcome: Outcome, raised: dict[str, str], unchecked: list[str]) -> None:
         """Raises and withdraws flags by what was observed.
 
         What was seen outweighs what the token counts only suggested.
         """
-        facts, found = self._facts, dict[str, str | None]()
-        if outcome in FINISHED and not facts.sent.is_partial:
-            cut = self.prompt_cut()
-            offered = facts.sent.tools and facts.sent.choice != "none"
-            if offered and (seen := self.tools_seen()) and not (seen.share == "all" and cut):
-                found[FlagName.TOOLS_DROPPED] = None if seen.share == "all" else seen.evidence
-            if self.losses:
-                found[FlagName.PROMPT_TRUNCATED] = (
-                    self.losses.of_history or cut or raised.get(FlagName.PROMPT_TRUNCATED)
-                )
-            if self.losses and offered and not found.get(FlagName.TOOLS_DROPPED):
-                found[FlagName.SCHEMA_STRIPPED] = self.losses.of_schemas
+        found = dict[str, str | None]()
+        if outcome in FINISHED and not self._facts.sent.is_partial:
+            found = self._of_the_prompt(raised)
             found[FlagName.GRAMMAR_FORCED] = raised.get(FlagName.GRAMMAR_FORCED) or self.grammar_forced()
         found[FlagName.STREAM_MISMATCH] = self.stream_mismatch(outcome)
         for flag, detail in found.items():

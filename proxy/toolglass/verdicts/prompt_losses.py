@@ -1,67 +1,53 @@
-"""Compares a rendered prompt with the request behind it, to see what the model was never shown.
+"""What a model was never shown of a request, and how to say so."""
 
-Templates quote, escape and reorder, so texts are compared by their words. Wherever a word could have come
-from elsewhere in the prompt it counts as present: every doubt leans the way that accuses nobody.
-"""
-
-import html
-import re
-import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from toolglass.util.text import clip, count
-from toolglass.verdicts.prompt_size import in_prompt
-from toolglass_adapters.dialects import without_reasoning
-from toolglass_adapters.model.turn import Message, Request, Tool
-from toolglass_adapters.wire.json_schema import References
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
-
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrtbf])")
-_ENDS = 12  # words; a text counts as there if its start or its end is
-_DEPTH = 32
-_CONSTRAINTS = (
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
-    *("minLength", "maxLength", "pattern", "format", "minItems", "maxItems", "uniqueItems"),
-    *("default", "const", "enum", "additionalProperties", "$ref"),
-)
-_BRANCHES = ("oneOf", "anyOf", "allOf")
-
-
-def _words(text: str) -> list[str]:
-    plain = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", html.unescape(text))
-    paired = plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return re.findall(r"[^\W_]+", paired)
-
-
-def _phrase(words: list[str]) -> str:
-    """Words joined with no spaces, since a template may put none between a marker and a message."""
-    return "".join(words)
+from toolglass.util.text import clip, count, first_few, one_line
+from toolglass.verdicts.prompt_parts import MessagePart, Part, ToolPart, message_parts, parts_of
+from toolglass.verdicts.prompt_search import PromptSearch
+from toolglass_adapters.model.turn import Request
 
 
 @dataclass(slots=True)
 class PromptLosses:
-    tools: list[str] = field(default_factory=list)
+    of_tools: list[ToolPart] = field(default_factory=list)
     tools_shown: bool = False
     """Every tool is surely in the prompt."""
-    keywords: dict[str, list[str]] = field(default_factory=dict)
-    """The missing keywords and parameters of each tool that is there."""
     messages: list[tuple[int, str]] = field(default_factory=list)
-    """The position, from 1, and the role of each missing message."""
+    """The position, from 1, and the role of each message that is missing whole."""
     calls: int = 0
+    altered: dict[MessagePart, str | None] = field(default_factory=dict)
+    """The missing parts of the other messages, each with what the prompt has in its place."""
+    parts: list[Part] = field(default_factory=list)
+    """All that is missing, with the reasoning that templates leave out on purpose."""
     by_age: bool = False
-    """A user's turn is among them, as when the context is full. A template loses a kind of message."""
+    """The oldest messages are gone, as when the context is full. A template loses a kind of message."""
+    subject: str = "the rendered prompt"
+
+    @property
+    def tools(self) -> list[str]:
+        return [part.tool for part in self.of_tools if part.keyword == "tool"]
+
+    @property
+    def keywords(self) -> dict[str, list[str]]:
+        """The missing keywords, descriptions and parameters of each tool that is there."""
+        found: dict[str, dict[str, None]] = {}
+        for part in self.of_tools:
+            if part.keyword != "tool":
+                found.setdefault(part.tool, {})[part.label] = None
+        return {tool: list(labels) for tool, labels in found.items()}
 
     @property
     def schema_parts(self) -> str:
         """The missing parts of schemas, in words."""
-        lost = [f"{', '.join(names)} of {tool}" for tool, names in self.keywords.items()]
+        lost = [f"{', '.join(labels)} of {tool}" for tool, labels in self.keywords.items()]
         return clip("; ".join([*lost, *(f"all of {tool}" for tool in self.tools)]), 574)
 
     @property
     def of_schemas(self) -> str | None:
-        return f"the rendered prompt lacks {self.schema_parts}" if self.schema_parts else None
+        return f"{self.subject} lacks {self.schema_parts}" if self.schema_parts else None
 
     @property
     def of_history(self) -> str | None:
@@ -69,111 +55,51 @@ class PromptLosses:
         lost = [count(n, kind) for kind, n in (roles + Counter({"earlier call": self.calls})).items()]
         places = clip(", ".join(str(position) for position, _ in self.messages), 80)
         where = f" (at position {places})" if places else ""
-        return f"the rendered prompt lacks {' and '.join(lost)}{where}" if lost else None
+        return f"{self.subject} lacks {' and '.join(lost)}{where}" if lost else None
+
+    def _alterations(self) -> Iterator[str]:
+        for part, shown in self.altered.items():
+            sent = part.text if shown else f"«{one_line(part.text, 60)}»"
+            place = f"in message {part.position} ({part.role}), {clip(part.place, 80)}"
+            yield f"{place} was sent as {sent}, and the prompt has {shown or 'nothing'} for it"
+
+    @property
+    def of_values(self) -> str | None:
+        return first_few(list(self._alterations()), 2) if self.altered else None
 
 
-def _said(message: Message) -> list[str]:
-    """The words of a message that the prompt should hold.
-
-    Templates drop earlier reasoning, and the text beside a call, on purpose.
-    """
-    if message.role != "assistant":
-        return _words(message.text)
-    return [] if message.calls else _words(without_reasoning(message.text))
-
-
-def _missing_messages(messages: list[Message], prompt: str) -> Iterator[tuple[int, str]]:
-    """The position and role of each message that the prompt lacks.
-
-    Of several with the same words, the oldest are the ones to go.
-    """
-    seen = Counter[str]()
-    for position, message in reversed(list(enumerate(messages, 1))):
-        if words := _said(message):
-            seen[whole := _phrase(words)] += 1
-            if max(prompt.count(_phrase(end)) for end in (words[:_ENDS], words[-_ENDS:])) < seen[whole]:
-                yield position, message.role
-
-
-def _subschemas(schema: JsonObject, depth: int = 0) -> Iterator[JsonObject]:
-    yield schema
-    named = [
-        one for key in ("properties", "$defs", "definitions") for one in as_object(schema.get(key)).values()
-    ]
-    listed = [one for key in _BRANCHES for one in as_objects(schema.get(key))]
-    for inner in as_objects([*named, *listed, schema.get("items")]) if depth < _DEPTH else ():
-        yield from _subschemas(inner, depth + 1)
-
-
-class _Template:
-    """Counts words in what a template wrote around the messages."""
-
-    def __init__(self, prompt: str, messages: list[Message]) -> None:
-        self._prompt = prompt
-        self._quoted = " ".join(said for message in messages if (said := _phrase(_said(message))) in prompt)
-
-    def count(self, text: object) -> int:
-        """A text with no words is taken to be there."""
-        word = _phrase(_words(str(text))[:_ENDS])
-        return max(0, self._prompt.count(word) - self._quoted.count(word)) if word else sys.maxsize
-
-
-def _inlined(reference: str, root: JsonObject, template: _Template) -> bool:
-    """Whether a template wrote a reference out, so that the definition's parameters stand twice.
-
-    Where the definitions are gone altogether, a lost parameter shows by itself.
-    """
-    section = reference.partition("/")[2].partition("/")[0]
-    names = as_object(as_object(References(root).resolve(reference)).get("properties"))
-    return not template.count(section) or all(template.count(one) > 1 for one in names)
-
-
-def _shown(keyword: str, schema: JsonObject, root: JsonObject, template: _Template) -> bool:
-    """Whether the prompt shows a keyword of a schema.
-
-    Templates that write signatures in place of JSON give some keywords' meaning without their names.
-    """
-    value = schema[keyword]
-    if template.count(keyword):
-        return True
-    if keyword == "$ref":
-        return _inlined(str(value), root, template)
-    if keyword in ("enum", "const", "pattern"):
-        return all(
-            template.count(one) for one in (value if isinstance(value, list) else [value]) if one is not None
-        )
-    implied = keyword in (*_BRANCHES, "additionalProperties") and not template.count("properties")
-    return implied or (keyword == "additionalProperties" and value is True)
-
-
-def _missing_keywords(tool: Tool, template: _Template) -> list[str]:
-    lost, root = list[str](), tool.schema or {}
-    for schema in _subschemas(root):
-        present = (key for key in (*_CONSTRAINTS, *_BRANCHES) if key in schema)
-        lost += [key for key in present if not _shown(key, schema, root, template)]
-        lost += [
-            f"parameter {name}" for name in as_object(schema.get("properties")) if not template.count(name)
-        ]
-    return list(dict.fromkeys(lost))
+def _sorted_out(
+    every: list[MessagePart], lost: dict[MessagePart, str | None], of_tools: list[ToolPart]
+) -> PromptLosses:
+    """Tells whole messages and calls from parts of them."""
+    found = PromptLosses(of_tools, parts=[*sorted(lost, key=lambda part: part.position), *of_tools])
+    kept = {part.position for part in every if part.kind == "text" and part not in lost}
+    whole = {part.position: part.role for part in lost if part.kind == "text" and part.position not in kept}
+    found.messages, found.by_age = sorted(whole.items()), "user" in whole.values()
+    without_calls = [part.position for part in lost if part.kind == "call"]
+    found.calls, last_cut = len(without_calls), max(whole, default=0) if found.by_age else 0
+    for part in sorted(lost, key=lambda part: (lost[part] is None, part.position)):
+        is_explained = part.position in whole or part.position in without_calls or part.position < last_cut
+        if part.kind != "reasoning" and not is_explained:
+            found.altered[part] = lost[part]
+    return found
 
 
 def losses(request: Request, rendered: str) -> PromptLosses:
-    prompt = _phrase(_words(rendered))
-    found = PromptLosses(messages=sorted(_missing_messages(request.messages, prompt)))
-    found.by_age = any(role == "user" for _, role in found.messages)
-    # Outside the messages, a tool's name can only have come from the tool list or an earlier call.
-    template = _Template(prompt, request.messages)
-    made = Counter(call.name for message in request.messages for call in message.calls)
-    shown, listed = set(), {tool.name: tool for tool in in_prompt(request.tools.values())}
-    for name in dict.fromkeys([*listed, *made]):
-        times, tool = template.count(name), listed.get(name)
-        described = tool is not None and bool(_words(tool.description))
-        if tool and times and (times > made[name] or (described and template.count(tool.description))):
-            shown.add(name)
-        elif tool and (not times or described):
-            found.tools.append(name)
-        found.calls += max(0, made[name] - max(0, times - (name in shown)))
-    found.tools_shown = len(shown) == len(listed)
-    lost = {name: _missing_keywords(tool, template) for name, tool in listed.items() if name in shown}
-    found.keywords = {name: keywords for name, keywords in lost.items() if keywords}
+    search = PromptSearch(request, rendered)
+    lost: dict[MessagePart, str | None] = dict.fromkeys([*search.missing_texts(), *search.missing_calls()])
+    found = _sorted_out(search.parts, lost | dict(search.rounded_numbers()), list(search.missing_of_tools()))
+    found.tools_shown = all(search.shown_tools.values())
+    return found
+
+
+def losses_by_key(request: Request, keys: Collection[str]) -> PromptLosses:
+    """For parts that are known to be missing from a prompt that nobody has seen."""
+    lost = [part for part in parts_of(request) if part.key in keys]
+    found = _sorted_out(
+        message_parts(request),
+        {part: None for part in lost if isinstance(part, MessagePart)},
+        [part for part in lost if isinstance(part, ToolPart)],
+    )
+    found.subject = "by the server's count of its tokens, the prompt"
     return found

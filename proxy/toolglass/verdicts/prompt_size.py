@@ -19,6 +19,7 @@ _TOOL_LIST = 16  # the tersest known template spends this much on introducing it
 _PER_TOOL = 8
 _PER_PARAMETER = 3
 _PER_PART = 10  # a message's or a tool's usual markup
+_MARKUP_CHARACTERS = 60
 _TOKENS_PER_PIECE = 1.15
 _TEMPLATE_AT_MOST = 120  # a default system prompt, a date and the like
 
@@ -69,16 +70,23 @@ def request_at_least(request: Request) -> int:
     return messages_at_least(request.messages) + (tools_at_least(request.tools.values()) if has_tools else 0)
 
 
+def _texts(request: Request) -> list[str]:
+    said = [_kept_text(one) + "".join(call.raw for call in one.calls) for one in request.messages]
+    tools = (tool for tool in request.tools.values() if not tool.deferred)
+    return said + [f"{tool.name} {tool.description} {dumps(tool.schema).decode()}" for tool in tools]
+
+
+def characters(request: Request) -> int:
+    """About as many as its prompt has."""
+    reasoning = sum(len(message.reasoning) for message in request.messages)
+    return reasoning + sum(
+        _MARKUP_CHARACTERS + len(text.encode(errors="replace")) for text in _texts(request)
+    )
+
+
 def request_about(request: Request) -> int:
     """A likely size, for advice. It is no bound, so no blame rests on it alone."""
-    texts = [
-        _kept_text(message) + "".join(call.raw for call in message.calls) for message in request.messages
-    ]
-    texts += [
-        f"{tool.name} {tool.description} {dumps(tool.schema).decode()}"
-        for tool in in_prompt(request.tools.values())
-    ]
-    pieces = sum(_PER_PART + text_at_least(text) for text in texts)
+    pieces = sum(_PER_PART + text_at_least(text) for text in _texts(request))
     return max(round(pieces * _TOKENS_PER_PIECE), request_at_least(request))
 
 

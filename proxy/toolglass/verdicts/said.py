@@ -1,7 +1,7 @@
 """Reads the model's raw output, and sets it beside the reply that the stack made of it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -9,6 +9,7 @@ from toolglass.channels.hint import taught_by
 from toolglass.channels.text_calls import deliverable, forbids, trust_the_parser, weigh
 from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass.verdicts.differences import LOST, CallDifferences, compare_calls
+from toolglass.verdicts.repeats import recurrence_in
 from toolglass_adapters import dialects
 from toolglass_adapters.dialects import Reading, Span, read_text
 from toolglass_adapters.dialects.base import NAME, parsed
@@ -21,8 +22,8 @@ from toolglass_adapters.wire.jsonio import as_text, load_object
 
 _MOST_CALLS = 200  # pairing them is quadratic
 _BARE_CALL_KEYS = ({"name", "parameters"}, {"name", "arguments"})
-SaidFrom: TypeAlias = Literal["generation", "replay", "sample"]
-"""A `sample` is a fresh one of `explain` that ended alike: evidence, but not the reply's own text."""
+SaidFrom: TypeAlias = Literal["generation", "replay", "sample", "repeats"]
+"""The last two are fresh ones of `explain` or of the witness that ended alike, and not the reply's own."""
 
 
 @dataclass(slots=True)
@@ -44,6 +45,8 @@ class RawOutput:
     """The text of its first calls, with their markers."""
     differences: CallDifferences | None
     """None if it cannot be compared with the reply: its calls are in a form that Toolglass does not read."""
+    account: str = ""
+    """For repeats, how often the reply recurred."""
 
 
 def _letters(text: str) -> str:
@@ -121,23 +124,20 @@ def _observed(observations: Sequence[Observation], sent: Request) -> tuple[Obser
     return None
 
 
-def read_said(
-    observations: Sequence[Observation],
+def _read(
+    observation: Observation,
+    source: SaidFrom,
     request: Request,
-    sent: Request,
+    taught: Collection[str],
     tools: Mapping[str, Tool],
     reply: Reply,
     arrived: Sequence[CheckedCall],
 ) -> RawOutput | None:
-    """The raw output among an exchange's observations, if there is one that fits its reply."""
-    if (found := _observed(observations, sent)) is None:
-        return None
-    observation, source = found
     text = observation.text
-    if source != "sample" and not accounts_for(text, reply):
+    if source in ("generation", "replay") and not accounts_for(text, reply):
         return None
     readable = _for_reading(text, reply)
-    reading = read_text(readable, "", tools, cut=observation.cut, taught=taught_by(sent))
+    reading = read_text(readable, "", tools, cut=observation.cut, taught=taught)
     read = trust_the_parser(weigh(reading, request, (), cut=observation.cut), reply.calls)
     allowed = {span.start for span in (*read, *deliverable(reading, request)) if span.parses}
     taken = [span for span in reading.finds if span.start in allowed]
@@ -169,3 +169,28 @@ def read_said(
     prose = "" if may_go and not reading.spans else _prose(readable, reading, taken if reading.spans else [])
     given = [one.call for one, goes in zip(calls, is_delivered, strict=True) if goes]
     return RawOutput(text, source, observation.cut, answer, prose, calls, given, block, differences)
+
+
+def _finding(said: RawOutput | None) -> object:
+    """What repeats must agree on."""
+    found = said and said.differences
+    return said and found and ([one.fault for one in said.calls], bool(found.changes), bool(found.dropped))
+
+
+def read_said(
+    observations: Sequence[Observation],
+    request: Request,
+    sent: Request,
+    tools: Mapping[str, Tool],
+    reply: Reply,
+    arrived: Sequence[CheckedCall],
+) -> RawOutput | None:
+    """The raw output among an exchange's observations, if there is one that fits its reply."""
+    rest = request, taught_by(sent), tools, reply, arrived
+    if found := _observed(observations, sent):
+        return _read(found[0], found[1], *rest)
+    if (recurrence := recurrence_in(observations, reply)) is None:
+        return None
+    first, *others = (_read(one, "repeats", *rest) for one in recurrence.repeats)
+    is_agreed = all(_finding(one) == _finding(first) for one in others)
+    return replace(first, account=recurrence.account) if first and is_agreed else None

@@ -17,7 +17,7 @@ from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 
-VERSION = 11
+VERSION = 12
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
 
 
@@ -55,7 +55,7 @@ class Verdict:
     rate_facts: RateFacts
     plugins: tuple[str, ...] = ()
     basis: str = "wire"
-    """What the blame rests on: `wire`, or `witness` for the model's own text."""
+    """What the blame rests on: `wire`, `witness` for the model's own text, or `repeats` of the request."""
 
     def __repr__(self) -> str:
         shown = {
@@ -77,7 +77,7 @@ class Verdict:
     def said_from(self) -> str | None:
         """`generation` or `replay`."""
         said = self.facts.said
-        return said.source if said and said.source != "sample" else None
+        return said.source if said and said.source in ("generation", "replay") else None
 
     @property
     def blame(self) -> Blame | None:
@@ -149,7 +149,8 @@ def judge(facts: Facts) -> Verdict:
     diagnosis = diagnose(facts, outcome, flags, unchecked)
     if observed:
         diagnosis, is_witnessed = attributed(diagnosis, facts, outcome, flags, observed)
-        basis = "witness" if is_witnessed else "wire"
+        is_repeated = facts.said is not None and facts.said.source == "repeats"
+        basis = "wire" if not is_witnessed else "repeats" if is_repeated else "witness"
     diagnosis, rate_facts = with_advice(diagnosis, facts, outcome, flags), _rate_facts(facts, outcome, flags)
     return Verdict(facts, outcome, flags, unchecked, diagnosis, rate_facts, tuple(LOADED_PLUGINS), basis)
 

@@ -10,7 +10,7 @@ from toolglass.witness.tapping import TappedRequest
 from toolglass_adapters.model.events import Event
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.protocols.decoding import Decoder
-from toolglass_adapters.stacks.revealing import Piece
+from toolglass_adapters.stacks.revealing import Piece, Prompt
 from toolglass_adapters.wire.jsonio import as_count, as_object, dumps
 
 MARKER = re.compile(r"(?:<[^<>]{1,60}>|\[[^\[\]]{1,60}\])+")
@@ -24,6 +24,7 @@ class TapReader:
         self.pieces: list[Piece] = []
         self.counted: int | None = None
         """The reply's count of its tokens, where only the witness asked for it."""
+        self.prompt: Prompt | None = None
         self.problem: str | None = None
         """Why the pieces cannot be trusted."""
 
@@ -40,6 +41,7 @@ class TapReader:
                 continue
             before = dumps(data)
             try:
+                self.prompt = self.prompt or (tapped.tap.prompt_in(data) if tapped.tap.prompt_in else None)
                 self.pieces += (pieces := tapped.tap.take(data))
             except PluginError as error:
                 self.problem, pieces = str(error), []

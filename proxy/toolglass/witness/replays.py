@@ -1,23 +1,66 @@
 """Whether a replay drew the same sample as the reply that it repeats. Only then does it count."""
 
+import re
+from collections.abc import Hashable
+
+from toolglass.channels.prompt_repairs import LONG_INTEGER
 from toolglass.verdicts.differences import LOST, as_if_lost
+from toolglass.verdicts.prompt_parts import kinds_in, values_in
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.wire.jsonio import dumps
 
 _QUOTED = 24
+_WORD = re.compile(r"[A-Za-z0-9]+")
+
+
+def _calls(reply: Reply) -> object:
+    """Without their namespaces, which only one API has a field for."""
+    return [
+        (
+            call.name.rpartition(".")[2],
+            call.raw if call.arguments is None else dumps(call.arguments, sort_keys=True),
+        )
+        for call in reply.calls
+    ]
 
 
 def _gist(reply: Reply) -> object:
-    calls = [
-        (call.name, call.raw if call.arguments is None else dumps(call.arguments)) for call in reply.calls
-    ]
-    return reply.content.strip(), reply.reasoning.strip(), calls, reply.finish, reply.error
+    ending = "stop" if reply.finish == "calls" else reply.finish
+    return reply.content.strip(), reply.reasoning.strip(), _calls(reply), ending, reply.error
 
 
 def is_same_reply(first: Reply, replay: Reply) -> bool:
     """Whether two replies say the same, and where both are counted, in as many tokens."""
     counts = {first.completion_tokens, replay.completion_tokens} - {None}
     return _gist(first) == _gist(replay) and len(counts) <= 1
+
+
+def recurs(first: Reply, again: Reply, *, is_failure: bool) -> bool:
+    """Whether a fresh sample gives the harness what the first one did.
+
+    The words around a failure may differ a little. A reply that looks sound must be just as long.
+    """
+    if (first.error is not None or not first.finish) and (again.error is not None or not again.finish):
+        return True
+    tokens = first.completion_tokens or 0, again.completion_tokens or 0
+    is_as_long = not all(tokens) or abs(tokens[0] - tokens[1]) <= (max(tokens) // 4 if is_failure else 0)
+    is_text_alike = bool(first.calls) or first.content.strip() == again.content.strip()
+    has_ended = first.finish is not None and again.finish is not None
+    return has_ended and is_as_long and is_text_alike and _calls(first) == _calls(again)
+
+
+def may_be_rounded(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) >= LONG_INTEGER
+
+
+def holds_the_values(text: str, reply: Reply) -> bool:
+    """Whether a raw output has each word of a reply's calls, but for the numbers that parsers round."""
+    values = (value for call in reply.calls for _, value in values_in(call.arguments, ""))
+    words = (
+        word for value in values if not may_be_rounded(value) for word in _WORD.findall(str(value or ""))
+    )
+    folded = text.casefold()
+    return all(word.casefold() in folded for word in words)
 
 
 def extends(text: str, shown: str) -> bool:
@@ -42,3 +85,8 @@ def toolset_key(request: Request) -> int:
     """The same for requests with one model and one list of tools."""
     tools = [[tool.name, tool.description, tool.schema] for tool in request.tools.values()]
     return hash((request.model, dumps(tools)))
+
+
+def shape_of(request: Request) -> Hashable:
+    """A stack loses the same parts of all the requests that have one shape, so long as they fit."""
+    return toolset_key(request), kinds_in(request)

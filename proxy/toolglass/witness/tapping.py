@@ -1,5 +1,6 @@
 """What a request gains so that its raw output can be had. The prompt and the sampling stay as they are."""
 
+import secrets
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,7 +8,7 @@ from toolglass.channels.incoming import Incoming
 from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols import CHAT, Protocol
 from toolglass_adapters.stacks import Stack
-from toolglass_adapters.stacks.revealing import Tap
+from toolglass_adapters.stacks.revealing import NO_TAP, Tap
 from toolglass_adapters.wire.jsonio import JsonObject, as_object
 
 
@@ -25,10 +26,20 @@ class TappedRequest:
     """The client asked for the addition itself, and so keeps it."""
     is_seeded: bool = False
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether no reply to it can show the raw output."""
+        return self.tap is NO_TAP
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """A stack takes or refuses an addition for all requests of one kind."""
+        return self.request.model, self.protocol.name, self.request.stream, self.is_blind
+
     @cached_property
     def reads_generation(self) -> bool:
         """Whether the reply itself will hold the raw output."""
-        return self.tap.in_streams or not self.request.stream
+        return not self.is_blind and (self.tap.in_streams or not self.request.stream)
 
     @cached_property
     def adds(self) -> bool:
@@ -38,9 +49,14 @@ class TappedRequest:
     def may_need_replay(self) -> bool:
         return not (self.reads_generation and self.tap.in_errors)
 
-    def seeded(self, seed: int) -> "TappedRequest":
-        """The same, so that a replay can draw the same sample."""
-        body = self.protocol.with_seed(self.body, seed)
+    def seeded(self, stack: Stack) -> "TappedRequest":
+        """The same with a fresh seed, if its API takes one, so that a replay can draw the same sample."""
+        protocol, seed = self.protocol, secrets.randbelow(2**31 - 1) + 1
+        if (
+            with_seed := protocol.with_seed if protocol.chat_shaped else stack.seeds.get(protocol.name)
+        ) is None:
+            return self
+        body = with_seed(self.body, seed)
         return replace(self, body=body, request=replace(self.request, seed=seed), is_seeded=True)
 
     def again(self, *, stream: bool) -> "TappedRequest":
@@ -79,15 +95,11 @@ class TappedRequest:
 
 def has_seed(body: JsonObject) -> bool:
     """Whether a request fixes its sample itself. A negative seed asks for a random one."""
-    seed = body.get("seed", as_object(body.get("options")).get("seed"))
+    seed = body.get("seed", as_object(body.get("options") or body.get("extra_params")).get("seed"))
     return seed is not None and not (isinstance(seed, int) and seed < 0)
 
 
-def tapped_for(stack: Stack, sent: Incoming) -> TappedRequest | str:
-    """How to witness a request, or else why it cannot be."""
-    if (tap := stack.taps.get(sent.protocol.name)) is None:
-        return f"{stack.title} does not show the raw output on this API"
-    if sent.request.n > 1:
-        return "the request asks for several choices"
+def tapped_for(stack: Stack, sent: Incoming) -> TappedRequest:
+    tap = stack.taps.get(sent.protocol.name, NO_TAP)
     is_clients = tap.is_wanted_by(sent.parsed, sent.headers)
     return TappedRequest(sent.path, sent.protocol, tap, sent.request, sent.parsed, is_clients)

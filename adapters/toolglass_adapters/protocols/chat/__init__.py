@@ -4,8 +4,8 @@ from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.chat.decoding import FINISHES, ChatDecoder, by_choice
 from toolglass_adapters.protocols.chat.editing import ChatEditor
 from toolglass_adapters.protocols.chat.encoding import ChatEncoder
-from toolglass_adapters.protocols.chat.request import read_request
-from toolglass_adapters.wire.jsonio import JsonObject
+from toolglass_adapters.protocols.chat.request import read_request, reasoning_of
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 
 def error_body(code: str, message: str) -> JsonObject:
@@ -14,6 +14,10 @@ def error_body(code: str, message: str) -> JsonObject:
 
 def _with_token_limit(body: JsonObject, tokens: int) -> JsonObject:
     return body | {"max_completion_tokens" if body.get("max_completion_tokens") else "max_tokens": tokens}
+
+
+def _reasoning_in(chunk: JsonObject) -> str:
+    return "".join(reasoning_of(as_object(one.get("delta"))) for one in as_objects(chunk.get("choices")))
 
 
 CHAT = Protocol(
@@ -31,4 +35,5 @@ CHAT = Protocol(
     filter_reasons=tuple(reason for reason, finish in FINISHES.items() if finish == "filtered"),
     chat_shaped=True,
     by_choice=by_choice,
+    reasoning_in=_reasoning_in,
 )

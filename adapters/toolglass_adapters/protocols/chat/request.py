@@ -6,7 +6,7 @@ from toolglass_adapters.protocols.base import (
     custom_tool,
     function_tool,
     is_json_format,
-    media_of,
+    message_of,
     stop_strings,
     temperature_of,
     text_of,
@@ -29,10 +29,10 @@ def _tool(entry: JsonObject) -> Tool:
 
 def read_message(message: JsonObject) -> Message:
     role, content = as_text(message.get("role")), message.get("content")
-    media = message.get("images") or content
-    found = Message(
-        _ROLES.get(role, role), text_of(content), media=media_of(media) if isinstance(media, list) else 0
-    )
+    found = message_of(_ROLES.get(role, role), content)
+    found.is_developer = role == "developer"
+    if images := message.get("images"):
+        found.media = message_of(role, images).media
     if role == "assistant":
         found.calls = calls_in(message)
         if any(map(message.get, _REASONING_KEYS)):

@@ -1,11 +1,13 @@
 """Anthropic's Messages, whole and streamed."""
 
-from toolglass_adapters.protocols.base import Protocol
+from toolglass_adapters.protocols.base import Protocol, response_format
 from toolglass_adapters.protocols.messages.decoding import FINISHES, MessagesDecoder
 from toolglass_adapters.protocols.messages.editing import MessagesEditor
 from toolglass_adapters.protocols.messages.encoding import MessagesEncoder
 from toolglass_adapters.protocols.messages.request import read_request
-from toolglass_adapters.wire.jsonio import JsonObject, as_object
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
+
+_EFFORTS = {"low": "low", "medium": "medium", "high": "high", "xhigh": "high", "max": "high"}
 
 
 def error_body(code: str, message: str) -> JsonObject:
@@ -14,12 +16,14 @@ def error_body(code: str, message: str) -> JsonObject:
 
 
 def _as_chat_settings(body: JsonObject) -> JsonObject:
-    if (thinking := as_object(body.get("thinking")).get("type")) is None:
-        return {}
-    is_off = thinking == "disabled"
-    return {"chat_template_kwargs": {"enable_thinking": not is_off}} | (
-        {"reasoning_effort": "none"} if is_off else {}
-    )
+    thinking, config = as_object(body.get("thinking")).get("type"), as_object(body.get("output_config"))
+    effort = None if thinking == "enabled" else config.get("effort")
+    settings = {
+        "chat_template_kwargs": thinking and {"enable_thinking": thinking != "disabled"},
+        "reasoning_effort": "none" if thinking == "disabled" else _EFFORTS.get(as_text(effort)),
+        "response_format": response_format(config.get("format")),
+    }
+    return {key: value for key, value in settings.items() if value}
 
 
 MESSAGES = Protocol(

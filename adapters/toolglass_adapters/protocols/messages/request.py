@@ -6,15 +6,15 @@ from toolglass_adapters.model.tool_names import by_name
 from toolglass_adapters.model.turn import Call, Choice, Message, Request, Tool, native_call
 from toolglass_adapters.protocols.base import (
     function_tool,
-    media_of,
+    message_of,
     stop_strings,
     temperature_of,
-    text_of,
 )
 from toolglass_adapters.protocols.built_in_tools import OF_MESSAGES
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
 _CHOICES: dict[str, Choice] = {"any": "required", "tool": "required", "none": "none"}
+_BILLING = "x-anthropic-billing-header:"
 
 
 def calls_in(blocks: list[JsonObject]) -> list[Call]:
@@ -36,19 +36,26 @@ def _messages(message: JsonObject) -> Iterator[Message]:
     blocks = as_objects(content)
     if role == "assistant":
         thought = any(block.get("type") in ("thinking", "redacted_thinking") for block in blocks)
-        yield Message(
-            role, text_of(content), calls_in(blocks), has_reasoning=thought, reasoning=thinking_in(blocks)
-        )
+        said = message_of(role, [block for block in blocks if "text" in block] or as_text(content))
+        said.calls, said.has_reasoning, said.reasoning = calls_in(blocks), thought, thinking_in(blocks)
+        yield said
         return
     others = [block for block in blocks if block.get("type") != "tool_result"]
     for block in blocks:
         if block.get("type") == "tool_result":
-            result = block.get("content")
-            call_id, mark = as_text(block.get("tool_use_id")), block.get("is_error")
-            is_error = mark if isinstance(mark, bool) else None
-            yield Message("tool", text_of(result), [], call_id, media_of(result), is_error=is_error)
+            result, mark = message_of("tool", block.get("content")), block.get("is_error")
+            result.call_id = as_text(block.get("tool_use_id"))
+            result.is_error = mark if isinstance(mark, bool) else None
+            yield result
     if others or not blocks:
-        yield Message(role, text_of(content), media=media_of(others))
+        yield message_of(role, others or as_text(content))
+
+
+def _system(content: object) -> Message:
+    """Claude Code's first block is for Anthropic's servers, and stacks take it out."""
+    found = message_of("system", content)
+    found.parts = tuple(part for part in found.parts if not part.startswith(_BILLING))
+    return found
 
 
 def _tool(spec: JsonObject) -> Tool:
@@ -62,11 +69,11 @@ def _tool(spec: JsonObject) -> Tool:
 
 
 def read_request(body: JsonObject) -> Request:
-    system, choice = text_of(body.get("system")), as_object(body.get("tool_choice"))
+    system, choice = _system(body.get("system")), as_object(body.get("tool_choice"))
     messages = [one for message in as_objects(body.get("messages")) for one in _messages(message)]
     return Request(
         model=as_text(body.get("model")) or None,
-        messages=[Message("system", system), *messages] if system else messages,
+        messages=[system, *messages] if system.text else messages,
         tools=by_name(map(_tool, as_objects(body.get("tools")))),
         choice=_CHOICES.get(as_text(choice.get("type")), "auto"),
         chosen_tool=as_text(choice.get("name")) or None,

@@ -1,14 +1,16 @@
 """Ollama's own /api/chat. A stream is one JSON object to a line, and is the default."""
 
+from functools import partial
+
 from toolglass_adapters.protocols.base import Protocol
 from toolglass_adapters.protocols.ollama.decoding import OllamaDecoder
 from toolglass_adapters.protocols.ollama.encoding import OllamaEncoder
 from toolglass_adapters.protocols.ollama.request import OllamaEditor, read_request
-from toolglass_adapters.wire.jsonio import JsonObject, as_object
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
 
 
-def _with_token_limit(body: JsonObject, tokens: int) -> JsonObject:
-    return body | {"options": as_object(body.get("options")) | {"num_predict": tokens}}
+def _with_option(name: str, body: JsonObject, value: int) -> JsonObject:
+    return body | {"options": as_object(body.get("options")) | {name: value}}
 
 
 OLLAMA = Protocol(
@@ -21,8 +23,10 @@ OLLAMA = Protocol(
     decoder=OllamaDecoder,
     encoder=OllamaEncoder,
     error_body=lambda code, message: {"error": message, "code": code},
-    with_token_limit=_with_token_limit,
+    with_token_limit=partial(_with_option, "num_predict"),
+    with_context=partial(_with_option, "num_ctx"),
     logprobs_fields={"logprobs": True, "top_logprobs": 3},
     chat_shaped=True,
-    with_seed=lambda body, seed: body | {"options": as_object(body.get("options")) | {"seed": seed}},
+    reasoning_in=lambda line: as_text(as_object(line.get("message")).get("thinking")),
+    with_seed=partial(_with_option, "seed"),
 )

@@ -1,6 +1,6 @@
 """OpenAI's Responses, whole and streamed."""
 
-from toolglass_adapters.protocols.base import Protocol
+from toolglass_adapters.protocols.base import Protocol, response_format
 from toolglass_adapters.protocols.chat import error_body
 from toolglass_adapters.protocols.responses.decoding import (
     LAST_EVENTS,
@@ -14,8 +14,11 @@ from toolglass_adapters.wire.jsonio import JsonObject, as_object
 
 
 def _as_chat_settings(body: JsonObject) -> JsonObject:
-    effort = as_object(body.get("reasoning")).get("effort")
-    return {"reasoning_effort": effort} if effort else {}
+    settings = {
+        "reasoning_effort": as_object(body.get("reasoning")).get("effort"),
+        "response_format": response_format(as_object(body.get("text")).get("format")),
+    }
+    return {key: value for key, value in settings.items() if value}
 
 
 RESPONSES = Protocol(

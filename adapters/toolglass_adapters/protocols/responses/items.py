@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from toolglass_adapters.model.turn import Call, Message, Tool, ToolKind, native_call
-from toolglass_adapters.protocols.base import custom_tool, function_tool, media_of, text_of
+from toolglass_adapters.protocols.base import custom_tool, function_tool, message_of, text_of
 from toolglass_adapters.protocols.built_in_tools import OF_RESPONSES
 from toolglass_adapters.protocols.chat.calls import OBJECT_ARGUMENTS
 from toolglass_adapters.protocols.chat.request import read_message
@@ -109,7 +109,8 @@ def result_content(item: JsonObject) -> object:
 
 def _result(item: JsonObject) -> Message:
     output, content = item.get("output"), result_content(item)
-    result = Message("tool", text_of(content), [], as_text(item.get("call_id")), media_of(content))
+    result = message_of("tool", content)
+    result.call_id = as_text(item.get("call_id"))
     outcomes = [as_object(part.get("outcome")) for part in as_objects(output)]  # of a shell's commands
     if item.get("status") == "failed" or any(
         one.get("exit_code") or one.get("type") == "timeout" for one in outcomes

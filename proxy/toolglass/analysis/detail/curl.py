@@ -4,9 +4,11 @@ import re
 from shlex import quote
 from urllib.parse import quote as percent_encoded
 
+from toolglass.channels.definition import converted_to
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.text import inert_json, printable
 from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.protocols import protocol_for
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.credentials import MASK
 from toolglass_adapters.wire.headers import header
@@ -37,7 +39,9 @@ def _inline_body(exchange: Exchange) -> str | None:
 
 def _url(exchange: Exchange) -> str:
     """The request's URL as a shell word, without the masked parts of its query."""
-    path = "/" + exchange.path.removeprefix("/")
+    chat = converted_to(exchange.traits)
+    is_converted = chat is not None and chat is not protocol_for(exchange.method, exchange.path)
+    path = chat.path if chat and is_converted else "/" + exchange.path.removeprefix("/")
     if query := "&".join(pair for pair in exchange.query.split("&") if pair and MASK not in pair):
         path += f"?{query}"
     path = percent_encoded(path, _IN_A_URL, errors="replace")

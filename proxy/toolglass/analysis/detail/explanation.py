@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from toolglass.util.text import capitalised, count
 from toolglass.verdicts.facts import Facts
-from toolglass.verdicts.observations import calls_written, describe
-from toolglass.verdicts.prompt_losses import losses
-from toolglass_adapters.model.observation import FRESH, WITNESSED, Observation
+from toolglass.verdicts.observations import Observations, calls_written, describe
+from toolglass_adapters.model.observation import FRESH, OF_THE_PROMPT, WITNESSED, Observation
 
 CAUTIONS = {
     "fresh": "A fresh sample is evidence about the recorded reply, not proof of what that one held.",
@@ -30,9 +29,14 @@ class Statement:
     probe_id: str | None
 
 
-def _of_prompt(facts: Facts, observation: Observation) -> str:
-    sent, lost = facts.sent, losses(facts.sent, observation.text)
-    parts = [lost.of_history or f"the rendered prompt holds the {count(len(sent.messages), 'message')}"]
+def _of_prompt(facts: Facts) -> str:
+    observed, sent = Observations(facts), facts.sent
+    if (lost := observed.losses) is None:
+        return "the rendered prompt"
+    whole = f"the rendered prompt holds the {count(len(sent.messages), 'message')}"
+    parts = [lost.of_history or whole, *filter(None, [lost.of_values])]
+    if cut := observed.prompt_cut():
+        parts.append(f"the server then cut it, so the model saw only part of it: {cut}")
     if sent.tools and len(lost.tools) == len(sent.tools):
         parts.append("it holds none of the tools")
     elif lost.of_schemas:
@@ -65,15 +69,26 @@ def _of_witness(facts: Facts, observation: Observation) -> str:
         return f"the witness has no raw output: {observation.reply}"
     if observation.kind == "no_answer":
         return observation.reply
+    alike = "the same reply" if observation.reproduces else "another reply"
+    if observation.kind == "resend":
+        return f"asked again on the same API, the server gave {alike}"
+    if observation.kind == "repeat":
+        wrote = describe(calls_written(facts, observation))
+        return f"asked again on the chat API, the server gave {alike}, and the model wrote {wrote}"
     where = "this very generation" if observation.kind == "generation" else "a replay of the same sample"
     calls = facts.said.calls if facts.said else calls_written(facts, observation)
     return f"in {where}, the model wrote {describe(calls)}" + (" (cut short)" if observation.cut else "")
 
 
 def statements(facts: Facts) -> Iterator[Statement]:
-    for one in sorted(facts.exchange.observations, key=lambda one: one.kind not in ("prompt", "tool_tokens")):
+    for one in sorted(facts.exchange.observations, key=lambda one: one.kind not in OF_THE_PROMPT):
         if one.kind == "prompt":
-            topic, summary = "saw", _of_prompt(facts, one)
+            topic, summary = "saw", _of_prompt(facts)
+        elif one.kind == "context":
+            topic, summary = "saw", f"the model's context was {one.tokens:,} tokens"
+        elif one.kind == "unseen":
+            topic = "saw"
+            summary = f"the prompt keeps its {one.tokens:,} tokens when these parts change, so it lacks them"
         elif one.kind == "tool_tokens":
             topic, summary = (
                 "saw",

@@ -8,11 +8,12 @@ from toolglass.channels.completion import CompletionReader
 from toolglass.channels.incoming import Incoming
 from toolglass.relay.recording import SENT, Recording
 from toolglass.relay.sources.answer import Answer
+from toolglass.upstream.prompt_evidence import as_observation
 from toolglass.upstream.session import HttpReply, StackError, StackSession, whole_body
 from toolglass.util.clock import now_us
 from toolglass.verdicts.prompt_losses import losses
 from toolglass.witness.reading import MARKER
-from toolglass.witness.replays import toolset_key
+from toolglass.witness.replays import shape_of
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.stacks.revealing import Prompt
@@ -35,6 +36,7 @@ class CompletionSource:
         self._ready, self._has_ended, self._markers = b"", False, dict[int, str]()
         self.headers = [(b"content-type", self._protocol.framing.content_type.encode())]
         self.observations: list[Observation] = []
+        self._shape = "raw", shape_of(self._request)
 
     async def _limit(self, prompt: Prompt) -> int | None:
         stack, request = self._session.stack, self._request
@@ -50,12 +52,11 @@ class CompletionSource:
             raise RewriteError("the stack does not show its prompt")
         # Tools that the stack itself would leave out can push old messages out of the prompt.
         has_more_tools = any(tool.namespace or tool.freeform for tool in request.tools.values())
-        may_be_cut = has_more_tools and await session.may_cut(request, len(chat.body))
-        if may_be_cut and (await asyncio.to_thread(losses, request, prompt.text)).by_age:
+        may_be_cut = await session.may_cut(chat.request, len(chat.body))
+        if has_more_tools and may_be_cut and (await asyncio.to_thread(losses, request, prompt.text)).by_age:
             raise RewriteError("its messages and all its tools need a larger context than the model has")
-        if (toolset := toolset_key(request)) not in session.state.rendered:
-            session.state.rendered.add(toolset)
-            self.observations.append(Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens))
+        if may_be_cut or self._shape not in session.state.rendered:
+            self.observations.append(as_observation(prompt))
         return prompt
 
     async def _start(self, chat: Incoming) -> None:
@@ -118,6 +119,7 @@ class CompletionSource:
             )
         said = Observation("generation", now_us(), text=self._reader.said, cut=reply.finish == "length")
         self.observations.insert(0, said)
+        self._session.state.rendered.add(self._shape)
         self._recording.note(observations=list(map(asdict, self.observations)))
         return events + self._encoder.finish(reply)
 

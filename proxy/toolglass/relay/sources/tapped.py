@@ -34,7 +34,7 @@ class TappedSource:
         """`plain` is the request as it would go without the witness."""
         self._evidence, self._send, self._plain = evidence, send, plain
         self._tapped, self._session = tapped, session = evidence.tapped, evidence.session
-        self._record = session.state.taps[tapped.request.model, tapped.protocol.name, tapped.request.stream]
+        self._record = session.state.taps[tapped.kind]
 
     def _refusal_in(self, answer: Answer, body: bytes) -> str | None:
         """The message of a whole reply that the addition may have caused: any error but a parser's."""

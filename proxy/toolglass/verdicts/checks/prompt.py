@@ -44,7 +44,7 @@ def tools_dropped(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
     # Too few tokens also come of a cut prompt, and of a count that leaves out the cached part.
     spoken = [message for message in request.messages if message.role in ("system", "user")]
     if tokens < 0.8 * prompt_size.messages_at_least(spoken) or prompt_size.at_context_limit(
-        tokens, request.context_size
+        tokens, facts.cut_size
     ):
         return UNCHECKED
     if not (facts.stack and facts.stack.counts_whole_prompt):
@@ -53,27 +53,29 @@ def tools_dropped(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
         if has_called or tokens >= messages + tools / 2:
             return UNCHECKED
     if facts.stack and facts.stack.cuts_prompts:
-        kept = [message for message in spoken if message.role == "system"] + request.messages[-1:]
+        kept = [one for one in spoken if one.role == "system" and not one.is_developer] + request.messages[
+            -1:
+        ]
         if tokens >= prompt_size.messages_at_least(kept) + tools:
             return UNCHECKED
     return f"the prompt had {tokens} tokens, and the messages and tools need at least {messages + tools}"
 
 
-def _skipped(facts: Facts) -> list[str]:
-    if not (facts.stack and facts.protocol) or facts.has(Trait.RAW):
+def skipped_tools(facts: Facts) -> list[str]:
+    if not (facts.stack and facts.protocol) or facts.has(Trait.RAW) or facts.is_converted:
         return []
     return facts.stack.skipped_tools(facts.protocol.name, facts.sent)
 
 
 def tools_skipped(facts: Facts, outcome: Outcome) -> str | None:
-    names = _skipped(facts) if outcome in FINISHED and facts.sent.choice != "none" else []
+    names = skipped_tools(facts) if outcome in FINISHED and facts.sent.choice != "none" else []
     if not names or any(call.name in names for call in facts.reply.calls):
         return None
     return f"the model is never shown {first_few([clip(name, 80) for name in names], 3)}"
 
 
 def tools_left_out(facts: Facts, _outcome: Outcome) -> str | None:
-    if not (facts.has(Trait.DROPS_TOOLS) or facts.has(Trait.RAW)):
+    if not (facts.has(Trait.DROPS_TOOLS) or facts.has(Trait.RAW) or facts.is_converted):
         return None
     names = [clip(tool.name, 80) for tool in facts.request.tools.values() if tool.kind == "server"]
     return f"the channel left out {first_few(names, 3)}, which only the server can run" if names else None
@@ -85,7 +87,7 @@ def _who_dropped(facts: Facts, _outcome: Outcome) -> tuple[Blame, str | None] | 
             Blame.HARNESS,
             "Have the harness send `tools`: the server does not read the retired `functions`.",
         )
-    return (Blame.STACK, _ONLY_FUNCTIONS) if _skipped(facts) else None
+    return (Blame.STACK, _ONLY_FUNCTIONS) if skipped_tools(facts) else None
 
 
 def _fills_the_context(facts: Facts, tokens: int) -> str | None:
@@ -108,7 +110,7 @@ def prompt_truncated(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
         return None
     if not tokens:
         return UNCHECKED
-    if prompt_size.at_context_limit(tokens, facts.sent.context_size):
+    if prompt_size.at_context_limit(tokens, facts.cut_size):
         return _fills_the_context(facts, tokens)
     size = sum([len(message.text) for message in messages])
     if tokens >= size or (size > _COUNTED_UP_TO and tokens * 6 > size):
@@ -170,14 +172,28 @@ RECORDS = (
     ),
     Flag(
         name=FlagName.SCHEMA_STRIPPED,
-        meaning="The rendered prompt lacks keywords or parameters of a schema.",
+        meaning="The prompt lacks keywords, descriptions or parameters of a schema.",
         check=None,
         blame=Blame.STACK,
         severity=37,
         explains="never",
         own_finding=True,
         finding="the server left part of a schema out of the prompt in {share}",
-        fix="Repeat the limits in each parameter's `description`, write out `$ref`s, or use the `hint` or"
-        " `text` channel, which shows the model the whole schema.",
+        fix="Repeat the limits in each parameter's `description`, write out each `$ref`, and describe "
+        "nested parameters in the tool's own `description`.",
+    ),
+    Flag(
+        name=FlagName.PROMPT_ALTERED,
+        meaning="A value in the history, or a part of a message, is missing or different in the prompt.",
+        check=None,
+        blame=Blame.STACK,
+        severity=62,
+        explains="never",
+        own_finding=True,
+        reason="the server changed the history",
+        finding="the server changed or left out part of the history in {share}",
+        fix="Have the harness send each message as one text, with a turn's words apart from its calls, and "
+        "declare a long integer a string. Or serve the model with a template that keeps them.",
+        advice="review",
     ),
 )

@@ -1,0 +1,189 @@
+"""Looks for the parts of a request in a rendered prompt.
+
+Templates quote, escape and reorder, so texts are compared by their words. Wherever a word could have come
+from elsewhere in the prompt it counts as present: every doubt leans the way that accuses nobody.
+"""
+
+import html
+import json
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from toolglass.verdicts.prompt_parts import BRANCHES, MessagePart, ToolPart, message_parts, parts_of_tool
+from toolglass.verdicts.prompt_size import in_prompt
+from toolglass_adapters.model.turn import Request
+from toolglass_adapters.wire.json_schema import References
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
+
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrtbf])")
+_ENDS = 12  # words; a text counts as there if its start or its end is
+_END_CHARS = 600
+_NUMBER = re.compile(r"-?\d\.\d{1,17}[eE]\+?\d{2,3}|-?\d{16,40}")
+_DEFINITION = re.compile(r'\{\s*"(?:name|description|parameters)"\s*:')
+_OTHER_SPELLINGS = {"oneOf": "anyOf", "const": "enum"}
+_SUBSTANCE = {"type", "properties", "enum", "items", *BRANCHES}
+
+
+def _words(text: str) -> list[str]:
+    plain = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", html.unescape(text))
+    paired = plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return re.findall(r"[^\W_]+", paired)
+
+
+def _phrase(text: str) -> str:
+    """Words joined with no spaces, since a template may put none between a marker and a message."""
+    return "".join(_words(text))
+
+
+def _ends(text: str) -> tuple[str, str]:
+    if len(text) <= 2 * _END_CHARS:
+        first = last = _words(text)
+    else:  # the word at the cut may be part of an escape
+        first, last = _words(text[:_END_CHARS])[:-1], _words(text[-_END_CHARS:])[1:]
+    return "".join(first[:_ENDS]), "".join(last[-_ENDS:])
+
+
+def _at(schema: JsonObject, path: Sequence[str]) -> Any:
+    """What a path leads to in a schema that may have been inlined or respelled. None if nothing."""
+    found: Any = schema
+    references, is_a_name = References(schema), False
+    for step, following in zip(path, [*path[1:], None], strict=True):
+        node = as_object(found)
+        if isinstance(found, list):
+            found = found[int(step)] if step.isdecimal() and int(step) < len(found) else None
+        elif is_a_name:
+            found = node.get(step)
+        elif step == "$ref" and "$ref" in node:
+            found = references.resolve(as_text(node["$ref"]))
+        elif step in ("$ref", "allOf") and step not in node:
+            is_written_out = node.keys() & _SUBSTANCE
+            found = ([node] if step == "allOf" and following else node) if is_written_out else None
+        else:
+            found = node.get(step, node.get(_OTHER_SPELLINGS.get(step, step)))
+        is_a_name = step == "properties" and not is_a_name
+    return found
+
+
+class PromptSearch:
+    def __init__(self, request: Request, rendered: str) -> None:
+        self._request, self._rendered, self._prompt = request, rendered, _phrase(rendered)
+        self.parts = message_parts(request)
+        self._tools = {tool.name: parts_of_tool(tool) for tool in in_prompt(request.tools.values())}
+        self._calls = Counter(part.text for part in self.parts if part.kind == "call")
+
+    def _present(self, texts: Iterator[str]) -> str:
+        return " ".join(phrase for text in texts if (phrase := _phrase(text)) in self._prompt)
+
+    @cached_property
+    def _of_messages(self) -> str:
+        return self._present(part.text for part in self.parts if part.kind in ("text", "beside_calls"))
+
+    @cached_property
+    def _of_descriptions(self) -> str:
+        described = (
+            part for parts in self._tools.values() for part in parts if part.keyword == "description"
+        )
+        return self._present(iter(dict.fromkeys(part.value for part in described)))
+
+    def _count(self, text: object) -> int:
+        """In what the template wrote around the messages. A text with no words is taken to be there."""
+        start = _ends(str(text))[0]
+        return max(0, self._prompt.count(start) - self._of_messages.count(start)) if start else sys.maxsize
+
+    def _has_word(self, word: object) -> bool:
+        """Whether it stands outside messages and descriptions."""
+        return self._count(word) > self._of_descriptions.count(_ends(str(word))[0] or "\0")
+
+    def missing_texts(self) -> Iterator[MessagePart]:
+        """Of several with the same words, the oldest are the ones to go."""
+        seen = Counter[tuple[str, tuple[str, str], int]]()
+        for part in reversed(self.parts):
+            if part.kind == "call" or part.number is not None or not all(ends := _ends(part.text)):
+                continue
+            seen[key := (part.kind, ends, len(part.text))] += 1
+            if all(self._prompt.count(end) < (1 if part.kind == "value" else seen[key]) for end in ends):
+                yield part
+
+    def rounded_numbers(self) -> Iterator[tuple[MessagePart, str]]:
+        """Each long integer that a float has been made of, with what the prompt has in its place."""
+        if not (long := [part for part in self.parts if part.number is not None and len(part.text) < 40]):
+            return
+        quoted = {found for part in self.parts for found in _NUMBER.findall(part.text)}
+        others = set(_NUMBER.findall(self._rendered)) - quoted
+        for part in long:
+            alike = (one for one in sorted(others) if float(one) == float(part.text))
+            if shown := next((one for one in alike if Decimal(one) != part.number), None):
+                yield part, shown
+
+    @cached_property
+    def shown_tools(self) -> dict[str, bool | None]:
+        """Whether each is in the prompt. None if its name could be that of an earlier call."""
+        found: dict[str, bool | None] = {}
+        for name, (whole, *_) in self._tools.items():
+            times, is_described = self._count(name), bool(_words(whole.value))
+            if times and (times > self._calls[name] or (is_described and self._count(whole.value))):
+                found[name] = True
+            else:
+                found[name] = False if is_described or not times else None
+        return found
+
+    def missing_calls(self) -> Iterator[MessagePart]:
+        """Outside the messages, a tool's name can only have come from the tool list or an earlier call."""
+        left = {name: self._count(name) - bool(self.shown_tools.get(name)) for name in self._calls}
+        for part in reversed([part for part in self.parts if part.kind == "call"]):
+            left[part.text] -= 1
+            if left[part.text] < 0:
+                yield part
+
+    @cached_property
+    def _schemas(self) -> dict[str, JsonObject]:
+        """By the names of their tools, those that the prompt has as JSON."""
+        found: dict[str, JsonObject] = {}
+        decoder = json.JSONDecoder()
+        for start in _DEFINITION.finditer(self._rendered):
+            with suppress(ValueError, RecursionError):
+                given = decoder.raw_decode(self._rendered, start.start())[0]
+                if "properties" in as_object(given.get("parameters")):
+                    found.setdefault(as_text(given.get("name")), given["parameters"])
+        return found
+
+    def _is_said_in_words(self, part: ToolPart) -> bool:
+        """Templates that write signatures in place of JSON give some keywords' meaning, not their names."""
+        keyword, value = part.keyword, part.value
+        if keyword == "parameter":
+            return self._count(part.path[-1]) > 0
+        if keyword == "$ref":
+            names = as_object(as_object(value).get("properties"))
+            return self._has_word("ref") or all(map(self._count, names or as_object(value).get("enum") or ()))
+        if self._has_word(keyword):
+            return True
+        if keyword in ("enum", "const", "pattern"):
+            values = value if isinstance(value, list) else [value]
+            return all(self._count(one) for one in values if one is not None)
+        # What a branch holds is looked for by itself. A signature lists all the parameters that there are.
+        return keyword in BRANCHES or (keyword == "additionalProperties" and value is False)
+
+    def _is_shown(self, part: ToolPart) -> bool:
+        if part.keyword == "description":
+            return self._count(part.value) > 0 or _ends(part.value)[1] in self._prompt
+        if (schema := self._schemas.get(part.tool)) is not None:
+            return _at(schema, part.path) is not None
+        return self._is_said_in_words(part)
+
+    def missing_of_tools(self) -> Iterator[ToolPart]:
+        """What a missing part holds is not given again."""
+        for name, (whole, *parts) in self._tools.items():
+            if self.shown_tools[name] is False:
+                yield whole
+            settled: list[ToolPart] = []
+            for part in parts if self.shown_tools[name] else ():
+                if not (any(one.holds(part) for one in settled) or self._is_shown(part)):
+                    settled.append(part)
+                    if not (part.path and _phrase(part.note) in self._prompt):
+                        yield part
