@@ -144,7 +144,7 @@ def test_a_prompt_of_which_nothing_is_left_names_the_context(upstream):
 
 
 class NewOllama(EveryApi):
-    """Its template writes values as bare text, so that `auto` starts on `raw` where there is no witness."""
+    """Its template writes values as bare text, and its /api/chat is shut, so that `auto` starts on `raw`."""
 
     XML = "<tool_call>\n<function={}>\n<parameter={}>\n{}\n</parameter>\n</function>\n</tool_call>"
 
@@ -156,6 +156,8 @@ class NewOllama(EveryApi):
         return super().render(body) + self.XML.format("note", "text", "Hi")
 
     def __call__(self, peer, seen):
+        if seen.target == protocols.PATHS["ollama"]:
+            return peer.reply(b"no such page", 404)
         if is_generation(seen):
             return protocols.answer(peer, seen, "", NATIVE)
         if seen.target != "/api/generate":

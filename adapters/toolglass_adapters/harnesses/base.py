@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from toolglass_adapters.harnesses.pointing import Launch, Pointing
 
 Purpose: TypeAlias = Literal["main", "subagent", "title", "compaction"]
-Setting: TypeAlias = Literal["base_url", "max_tokens", "context", "timeout"]
+Setting: TypeAlias = Literal["base_url", "max_tokens", "context", "timeout", "namespaces", "web_search"]
 
 
 class SideRequest(NamedTuple):

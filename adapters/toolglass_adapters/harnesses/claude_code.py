@@ -70,6 +70,7 @@ CLAUDE_CODE = Harness(
     settings={
         "base_url": "`ANTHROPIC_BASE_URL`",
         "max_tokens": "`CLAUDE_CODE_MAX_OUTPUT_TOKENS`",
+        "context": "`CLAUDE_CODE_MAX_CONTEXT_TOKENS`",
         "timeout": "`API_TIMEOUT_MS`",
     },
     commands=("claude", "claude-code"),

@@ -67,6 +67,10 @@ CODEX = Harness(
     settings={
         "base_url": "the provider's `base_url` in `~/.codex/config.toml`",
         "context": "`model_context_window` in `~/.codex/config.toml`",
+        "namespaces": "`features.multi_agent`, `features.goals` and "
+        "`tools.experimental_request_user_input.enabled` to `false` in `~/.codex/config.toml`, and turn off "
+        "its MCP servers",
+        "web_search": '`web_search = "disabled"` at the top of `~/.codex/config.toml`',
         "timeout": "the provider's `stream_idle_timeout_ms` in `~/.codex/config.toml`",
     },
     commands=("codex",),

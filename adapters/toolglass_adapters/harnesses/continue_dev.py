@@ -18,7 +18,7 @@ CONTINUE = Harness(
             r"^(?:Please provide|Create) a \w+ summary of (?:our|this) conversation",
         ),
     ),
-    error_forms=(r"\S{1,80} failed with the message:",),
+    error_forms=(r"\S{1,80} failed with the message:", r"Error executing tool \S{1,80}: "),
     settings={
         "base_url": "the model's `apiBase` in `config.yaml`",
         "max_tokens": "the model's `defaultCompletionOptions.maxTokens` in `config.yaml`",

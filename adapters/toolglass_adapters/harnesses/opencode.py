@@ -102,7 +102,7 @@ OPENCODE = Harness(
         "base_url": "the provider's `options.baseURL` in `opencode.json`",
         "max_tokens": "the model's `limit.output` in `opencode.json`",
         "context": "the model's `limit.context` in `opencode.json`",
-        "timeout": "the provider's `options.timeout` in `opencode.json`",
+        "timeout": "the provider's `options.timeout`, `headerTimeout` or `chunkTimeout` in `opencode.json`",
     },
     commands=("opencode", "opencode-ai"),
     point=_point,

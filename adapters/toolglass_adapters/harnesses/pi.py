@@ -63,7 +63,8 @@ def _point(launch: Launch) -> Pointing:
 PI = Harness(
     name="pi",
     title="pi",
-    system_prompt=r"You are an expert coding assistant operating inside pi\b"
+    user_agent=r"pi/",
+    system_prompt=r"You are an? (?:expert )?coding assistant (?:operating|running) inside pi\b"
     r"|You are a context summarization assistant",
     side_requests=(SideRequest("compaction", "system", r"^You are a context summarization assistant"),),
     summary=r"The conversation history before this point was compacted",

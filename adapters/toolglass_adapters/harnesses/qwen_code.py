@@ -1,5 +1,6 @@
 """Qwen Code."""
 
+import sys
 from functools import reduce
 from pathlib import PurePath
 
@@ -8,6 +9,8 @@ from toolglass_adapters.harnesses.pointing import NO_KEY, Launch, Pointing
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps, merged
 
 _SYSTEM_SETTINGS = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
+_SYSTEM_DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
+_SYSTEM_FOLDER = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
 
 
 def _pointed(launch: Launch, entry: JsonObject) -> JsonObject:
@@ -38,11 +41,12 @@ def _point(launch: Launch) -> Pointing:
 
     The URLs of its `modelProviders` beat every variable and flag.
     """
-    system = launch.read_json(
-        PurePath(launch.environment.get(_SYSTEM_SETTINGS) or "/etc/qwen-code/settings.json")
-    )
+    system_file = PurePath(launch.environment.get(_SYSTEM_SETTINGS) or f"{_SYSTEM_FOLDER}/settings.json")
+    defaults = launch.environment.get(_SYSTEM_DEFAULTS) or str(system_file.parent / "system-defaults.json")
+    system = launch.read_json(system_file)
     folders = (launch.path("QWEN_HOME", ".qwen"), launch.working_folder / ".qwen")
-    config = reduce(merged, [*(launch.read_json(folder / "settings.json") for folder in folders), system])
+    files = [PurePath(defaults), *(folder / "settings.json" for folder in folders)]
+    config = reduce(merged, [*map(launch.read_json, files), system])
     picked, listed = as_object(config.get("model")), as_object(config.get("modelProviders"))
     model = launch.model or launch.option("-m", "--model") or as_text(picked.get("name"))
     chosen = _chosen(launch, listed, model, picked.get("baseUrl"))
@@ -67,6 +71,7 @@ def _point(launch: Launch) -> Pointing:
     after = ["--model", launch.model] if launch.model else []
     after += ["--openai-base-url", launch.base_url] if launch.option("--openai-base-url") else []
     variables[_SYSTEM_SETTINGS] = str(launch.scratch_folder / "settings.json")
+    variables[_SYSTEM_DEFAULTS] = defaults  # or it would look for them beside that file
     # Without its version, Qwen Code would migrate the file.
     text = dumps(merged(system, own | {key: config[key] for key in ("$version",) if key in config})).decode()
     is_own = launch.is_upstream(chosen.get("baseUrl") if chosen else _own_url(launch, auth))
@@ -86,6 +91,7 @@ QWEN_CODE = Harness(
         SideRequest(
             "subagent", "system", r"^You are (?:an? [\w -]{1,40} agent\b|a forked worker|selecting memories)"
         ),
+        SideRequest("subagent", "system", r"^You are now acting as the managed memory extraction subagent"),
         SideRequest("subagent", "system", r"operate in non-interactive mode: do not ask the user"),
     ),
     canned_reply=r"Got it\. Thanks for the (?:additional )?context!",
@@ -100,7 +106,7 @@ QWEN_CODE = Harness(
         "base_url": "`OPENAI_BASE_URL`, or the model's `baseUrl` under `modelProviders` in `settings.json`",
         "max_tokens": "`model.generationConfig.samplingParams.max_tokens` in `settings.json`",
         "context": "`model.generationConfig.contextWindowSize` in `settings.json`",
-        "timeout": "`model.generationConfig.timeout` in `settings.json`",
+        "timeout": "`timeout` or `streamIdleTimeoutMs` under `model.generationConfig` in `settings.json`",
     },
     commands=("qwen", "qwen-code"),
     point=_point,

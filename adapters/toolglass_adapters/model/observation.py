@@ -41,7 +41,8 @@ class Observation:
     outcome: str | None = None
     """The verdict on the new reply."""
     reply: str = ""
-    """Its content and calls, as the stack returned them."""
+    """Its content and calls, as the stack returned them. For the witness's own, a marker that the model
+    spelled in ordinary tokens, or why there is no raw output."""
     reproduces: bool = False
     """It has the outcome and the calls of the recorded reply."""
     forced: str | None = None

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.stacks.base import Signature, Stack
 from toolglass_adapters.stacks.generic import GENERIC
-from toolglass_adapters.stacks.hosted import GROQ, LM_STUDIO, OPENAI, OPENROUTER
+from toolglass_adapters.stacks.hosted import GROQ, OPENAI, OPENROUTER
 from toolglass_adapters.stacks.litellm import LITELLM
+from toolglass_adapters.stacks.llama_swap import LLAMA_SWAP
 from toolglass_adapters.stacks.llamacpp import LLAMACPP
+from toolglass_adapters.stacks.lmstudio import LM_STUDIO
+from toolglass_adapters.stacks.mlx_lm import MLX_LM
 from toolglass_adapters.stacks.ollama import OLLAMA
 from toolglass_adapters.stacks.sglang import SGLANG
 from toolglass_adapters.stacks.vllm import VLLM
@@ -71,7 +74,8 @@ def register(stack: Stack) -> None:
     _learn_errors(stack)
 
 
-for _built_in in (OLLAMA, LLAMACPP, VLLM, SGLANG, LM_STUDIO, OPENROUTER, GROQ, OPENAI, LITELLM):
+_SERVERS = OLLAMA, LLAMACPP, VLLM, SGLANG, LM_STUDIO, MLX_LM, LLAMA_SWAP
+for _built_in in (*_SERVERS, OPENROUTER, GROQ, OPENAI, LITELLM):
     register(_built_in)
 _learn_errors(GENERIC)
 

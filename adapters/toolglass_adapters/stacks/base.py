@@ -111,7 +111,7 @@ class Stack:
     fixes: Mapping[str, str] = field(default_factory=dict)
     """By outcome, by flag, or by a signature's full name, as in `ollama:context`."""
     parser_flags: str | None = None
-    """How to start it with the tool-call parser `{}`."""
+    """How to start it with the tool-call parser `{}`, or `{0}` if that is needed twice."""
     parser_step: str = "start it with `{}`"
     """What to do with those flags."""
     parsers: Mapping[str, Parser] = field(default_factory=dict)
@@ -153,6 +153,12 @@ class Stack:
         default=None, kw_only=True
     )
     """The prompt and the raw output of a request that has just ended, from its model and its seed."""
+    is_marker_token: Callable[[str, str], Question[bool]] | None = field(default=None, kw_only=True)
+    """Whether a model has one token for a marker, if its parsers then take no other spelling of that."""
+    is_loaded: Callable[[str], Question[bool]] | None = field(default=None, kw_only=True)
+    """If a question about a model that is not loaded would make it stop the one that is."""
+    way_to_see: str | None = field(default=None, kw_only=True)
+    """Where the witness cannot work: completes "To learn whose fault it is, …"."""
 
     # Its quirks
     cuts_prompts: bool = False

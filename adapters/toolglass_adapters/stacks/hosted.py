@@ -5,36 +5,6 @@ from toolglass_adapters.stacks.base import Signature, Stack
 from toolglass_adapters.wire.headers import header
 from toolglass_adapters.wire.jsonio import as_text
 
-LM_STUDIO = Stack(
-    name="lmstudio",
-    title="LM Studio",
-    signatures=(
-        Signature(
-            "named_choice",
-            Outcome.REJECTED,
-            r"Invalid tool_choice type: 'object'",
-            "it takes no named `tool_choice`",
-            Blame.STACK,
-            'Send `tool_choice: "required"`, and offer only that tool.',
-        ),
-        Signature(
-            "context",
-            Outcome.REJECTED,
-            r"Trying to keep the first \d+ tokens when context|tokens to keep from the initial prompt",
-            "the prompt does not fit the context",
-            fix="Load the model with a larger context length.",
-        ),
-        Signature(
-            "wrong_path",
-            Outcome.SERVER_ERROR,
-            r"Unexpected endpoint or method",
-            "it does not serve that path",
-            Blame.HARNESS,
-            "Check that the `base_url` ends in `/v1`.",
-        ),
-    ),
-)
-
 OPENROUTER = Stack(
     name="openrouter",
     title="OpenRouter",

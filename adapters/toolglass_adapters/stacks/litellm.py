@@ -22,7 +22,33 @@ LITELLM = Stack(
     recognise=_recognise,
     counts_whole_prompt=False,
     formats_allow_calls=True,
+    way_to_see="put Toolglass behind LiteLLM, as the model's `api_base`, and start it with `--witness`",
+    seen_live=True,
     signatures=(
+        Signature(
+            "unreachable",
+            Outcome.SERVER_ERROR,
+            r"litellm\.\w+Error: .{0,80}(?:Connection error|Cannot connect to host|Connection refused)",
+            "the gateway could not reach the model's server",
+            Blame.STACK,
+            "Check that the server is running at the model's `api_base` in LiteLLM's config.",
+        ),
+        Signature(
+            "cooling_down",
+            Outcome.REJECTED,
+            r"No deployments available for selected model",
+            "the gateway has paused all of the model's servers after their failures",
+            Blame.STACK,
+            "Mend the failures that came before this one, and wait for LiteLLM's `cooldown_time`.",
+        ),
+        Signature(
+            "unknown_key",
+            Outcome.REJECTED,
+            r"^No connected db\.|Invalid proxy server token passed",
+            "the key is not one of the gateway's",
+            Blame.HARNESS,
+            "Give the harness LiteLLM's `master_key`, or a key that LiteLLM made.",
+        ),
         Signature(
             "tools_unsupported",
             Outcome.GATED,

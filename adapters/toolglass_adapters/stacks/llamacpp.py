@@ -1,6 +1,9 @@
 """llama.cpp's llama-server."""
 
 import re
+from collections.abc import Callable
+from typing import TypeVar
+from urllib.parse import urlencode
 
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
@@ -16,11 +19,12 @@ from toolglass_adapters.stacks.revealing import (
     values_of,
 )
 from toolglass_adapters.wire.headers import Headers, header
-from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
+T = TypeVar("T")
 _SERVER = "llama.cpp"
 _RANDOM_SEED = 2**32 - 1
-_BUILD = re.compile(r"b\d{1,9}-[0-9a-f]{6,40}")
+_BUILD = re.compile(r"b\d{1,9}-(?:[0-9a-f]{6,40}|unknown)")
 _TEMPLATE = "Start llama-server with `--jinja --chat-template-file FILE`, using a template with tool support."
 
 
@@ -31,12 +35,34 @@ def _recognise(headers: Headers, reply: Reply) -> str | None:
     return "" if header(headers, "server") == _SERVER or "timings" in reply.envelope else None
 
 
-def _context_size(_model: str) -> Question[int]:
-    return Question(
-        "/props",
-        None,
-        lambda props: as_count(as_object(props.get("default_generation_settings")).get("n_ctx")),
+def _props(model: str, read: Callable[[JsonObject], T | None]) -> Question[T]:
+    """A router's own are a stand-in. Asking about one of its models must not load that."""
+    own = Question(f"/props?{urlencode({'model': model, 'autoload': 'false'})}", None, read)
+    return Question("/props", None, lambda props: own if props.get("role") == "router" else read(props))
+
+
+def _context_size(model: str) -> Question[int]:
+    return _props(
+        model, lambda props: as_count(as_object(props.get("default_generation_settings")).get("n_ctx"))
     )
+
+
+def _last_generation(model: str, seed: int) -> Question[tuple[Prompt, str]]:
+    """Slots have their texts only under `LLAMA_SERVER_SLOTS_DEBUG=1`."""
+
+    def read(answer: JsonObject) -> tuple[Prompt, str] | None:
+        if not (slots := [one for one in as_objects(answer.get("items")) if "generated" in one]):
+            return None
+        ended = (one for one in slots if not one.get("is_processing"))
+        own = next((one for one in ended if as_object(one.get("params")).get("seed") == seed), {})
+        return Prompt(as_text(own.get("prompt"))), as_text(own.get("generated"))
+
+    return Question(f"/slots?{urlencode({'model': model, 'autoload': 'false'})}", None, read)
+
+
+def _is_one_token(model: str, text: str) -> Question[bool]:
+    asked = {"model": model, "content": text, "add_special": False, "parse_special": True}
+    return Question("/tokenize", asked, lambda answer: len(token_ids(answer.get("tokens"))) == 1)
 
 
 def _counted(text: str, model: object) -> Question[Prompt]:
@@ -59,12 +85,12 @@ def _detokenize(model: str, ids: list[int]) -> Question[str]:
     )
 
 
-def _has_own_seed(_model: str) -> Question[bool]:
+def _has_own_seed(model: str) -> Question[bool]:
     def read(props: JsonObject) -> bool:
         params = as_object(as_object(props.get("default_generation_settings")).get("params"))
         return params.get("seed", _RANDOM_SEED) not in (_RANDOM_SEED, -1)
 
-    return Question("/props", None, read)
+    return _props(model, read)
 
 
 def _with_extra_seed(body: JsonObject, seed: int) -> JsonObject:
@@ -100,8 +126,8 @@ LLAMACPP = Stack(
     context_size=_context_size,
     render=_render,
     generate=_generate,
-    model_version=lambda _model: Question(
-        "/props", None, lambda props: values_of(props, "model_path", "chat_template", "chat_template_caps")
+    model_version=lambda model: _props(
+        model, lambda props: values_of(props, "model_path", "chat_template", "chat_template_caps")
     ),
     detokenize=_detokenize,
     has_own_seed=_has_own_seed,
@@ -117,10 +143,15 @@ LLAMACPP = Stack(
         )
     },
     count_paths={"responses": "/v1/responses/input_tokens", "messages": "/v1/messages/count_tokens"},
+    last_generation=_last_generation,
     seeds={"responses": CHAT.with_seed},
     versions=(
         VersionRange(
-            since="b11434", changes={"seeds": {"responses": CHAT.with_seed, "messages": _with_extra_seed}}
+            since="b11434",
+            changes={
+                "seeds": {"responses": CHAT.with_seed, "messages": _with_extra_seed},
+                "is_marker_token": _is_one_token,
+            },
         ),
     ),
     closes_after_stream=_SERVER,
@@ -171,7 +202,8 @@ LLAMACPP = Stack(
             Outcome.REJECTED,
             r"exceeds the available context size",
             "the prompt does not fit the context",
-            fix="Start llama-server with a larger `-c`, or fewer slots (`-np`).",
+            Blame.STACK,
+            "Start llama-server with a larger `-c`, or fewer slots (`-np`).",
         ),
         Signature(
             "full_context",

@@ -1,14 +1,20 @@
 """Ollama."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import CHAT, protocol_for
-from toolglass_adapters.stacks.base import Parser, Sign, Signature, Stack, VersionEndpoint, VersionRange
+from toolglass_adapters.stacks.base import Parser, Sign, Stack, VersionEndpoint, VersionRange
 from toolglass_adapters.stacks.ollama_chat import OWN_CHAT
-from toolglass_adapters.stacks.ollama_completions import DROPPED_MARKERS, WITH_ALL_TOKENS, generate
+from toolglass_adapters.stacks.ollama_completions import (
+    START_TOKENS,
+    WITH_ALL_TOKENS,
+    generate,
+)
+from toolglass_adapters.stacks.ollama_errors import CHECK_PARSER, LARGER_CONTEXT, SIGNATURES
 from toolglass_adapters.stacks.revealing import (
     ModelInfo,
     Piece,
@@ -30,8 +36,6 @@ _DERIVED_PARSER = (
     "Use a Modelfile `TEMPLATE` that writes calls the way this model does: Ollama derives its parser from "
     "the template."
 )
-_LARGER_CONTEXT = "Raise the context with `OLLAMA_CONTEXT_LENGTH`, or `PARAMETER num_ctx` in a Modelfile."
-_CHECK_PARSER = "Check that the Modelfile's `PARSER` and `TEMPLATE` belong to this model, and upgrade Ollama."
 
 
 def _recognise(_headers: Headers, reply: Reply) -> str | None:
@@ -39,7 +43,7 @@ def _recognise(_headers: Headers, reply: Reply) -> str | None:
     own_error = (
         error.get("type") == "api_error" and [error.get(key, 0) for key in ("param", "code")] == [None] * 2
     )
-    own_error |= bool(_PASSED_ON.match(reply.error or "")) and error.get("code") is None
+    own_error |= bool(_PASSED_ON.match(reply.error or "")) and error.get("code") in (None, "api_error")
     own_api = "done" in reply.envelope and "created_at" in reply.envelope
     return "" if own_error or own_api or reply.envelope.get("system_fingerprint") == "fp_ollama" else None
 
@@ -106,13 +110,15 @@ def _has_own_seed(model: str) -> Question[bool]:
     )
 
 
-def _model_info(model: str) -> Question[ModelInfo]:
+def _model_info(model: str, start_tokens: Sequence[str] = ()) -> Question[ModelInfo]:
     def read(shown: JsonObject) -> ModelInfo | None:
         sizes, able = as_object(shown.get("model_info")), shown.get("capabilities")
+        adds_one = sizes.get("tokenizer.ggml.add_bos_token") or sizes.get("tokenizer.ggml.pre") == "lfm2"
         found = ModelInfo(
             as_count(sizes.get(f"{sizes.get('general.architecture')}.context_length")),
             can_think=isinstance(able, list) and "thinking" in able,
             is_remote=bool(shown.get("remote_host")),
+            start_tokens=start_tokens if adds_one else (),
         )
         return found if shown else None
 
@@ -152,13 +158,17 @@ OLLAMA = Stack(
         "chat": _tap(take_logprobs),
         "ollama": _tap(lambda event: logprob_pieces(event.pop("logprobs", None))),
     },
-    parser_flags="PARSER {}",
-    parser_step="give the model a Modelfile with `{}`",
+    # A `PARSER` alone turns the GGUF's own template off, and leaves the prompt with no tools.
+    parser_flags="`RENDERER {0}` and `PARSER {0}`",
+    parser_step="give the model a Modelfile with the lines {}",
     parsers={"qwen3_xml": Parser("qwen3-coder", "Qwen3.5 needs `qwen3.5`."), "glm": Parser("glm-4.7")},
     runs="llama.cpp",
     versions=(
         VersionRange(before="0.32.7", changes={"skips_namespaces_on": ("responses",)}),
-        VersionRange(since=_RUNS_LLAMA_SERVER, changes={"cuts_to_half": True}),
+        VersionRange(
+            since=_RUNS_LLAMA_SERVER,
+            changes={"cuts_to_half": True, "model_info": partial(_model_info, start_tokens=START_TOKENS)},
+        ),
         VersionRange(
             before=_RUNS_LLAMA_SERVER,
             changes=WITH_ALL_TOKENS,
@@ -174,134 +184,7 @@ OLLAMA = Stack(
     token_keys=("context",),
     cuts_prompts=True,
     seen_live=True,
-    signatures=(
-        Signature(
-            "call_parser",
-            Outcome.SERVER_PARSE_FAILURE,
-            r"error parsing tool call|llama-server returned invalid tool call arguments",
-            "its parser could not read the model's call",
-            fix=_CHECK_PARSER,
-        ),
-        Signature(
-            "built_in_parser",
-            Outcome.SERVER_PARSE_FAILURE,
-            r"incomplete GLM tool call|mismatched arg_key and arg_value counts|empty function name"
-            r"|failed to parse [\w. ]{1,30} tool call(?! arguments)",
-            "its parser could not read the model's call",
-            fix=_CHECK_PARSER,
-            needs="server_fault",
-        ),
-        Signature(
-            "model_parser",
-            Outcome.SERVER_PARSE_FAILURE,
-            r"XML syntax error on line|failed to parse (?:XML|JSON): |expected element type <"
-            r"|\btool ['\"][^'\"]{1,200}['\"] not found(?! in)|^(?:unexpected )?EOF$"
-            r"|^invalid character '.{1,8}' (?:looking for|after|in) |^unexpected end of JSON input$",
-            "its parser could not read the model's output",
-            fix=_CHECK_PARSER,
-            identifies=False,
-            needs="server_fault",
-        ),
-        Signature(
-            "no_tool_template",
-            Outcome.GATED,
-            r"(?:[\w.\-]/[\w.\-]{1,99}/\S{1,200}|:[\w.\-]{1,80}\"?) does not support tools",
-            "the model's template has no tool support",
-            Blame.STACK,
-            "No flag lifts this gate. Use a tag that has the `tools` capability (see `ollama show`), or "
-            "give the model a Modelfile `TEMPLATE` that uses `.Tools`.",
-        ),
-        Signature(
-            "no_capability",
-            Outcome.REJECTED,
-            r"does not support (?:thinking|chat)",
-            "the model lacks a capability that the request asks for, other than tools",
-            Blame.HARNESS,
-            "Remove that option from the request, or use a model that has the capability.",
-        ),
-        Signature(
-            "unknown_model",
-            Outcome.REJECTED,
-            r"model ['\"][^'\"]{1,200}['\"] not found",
-            "it has no model of that name",
-            Blame.HARNESS,
-            "Check the name against `ollama list`, or fetch the model with `ollama pull`.",
-        ),
-        Signature(
-            "context",
-            Outcome.REJECTED,
-            r"prompt is longer than the context length|input length exceeds the context length",
-            "the prompt does not fit the context",
-            fix=_LARGER_CONTEXT,
-        ),
-        Signature(
-            "emptied_context",
-            Outcome.REJECTED,
-            r"new sequence: no input provided",
-            "nothing was left of the prompt, as happens when the messages do not fit the context",
-            fix=_LARGER_CONTEXT,
-        ),
-        Signature(
-            "dropped_markers",
-            Outcome.SERVER_ERROR,
-            DROPPED_MARKERS,
-            "the model's markers are control tokens, which the endpoint that `raw` needs leaves out",
-            Blame.STACK,
-            "Use the channel `auto` or `text` with this model, and not `raw`.",
-        ),
-        Signature(
-            "model_context",
-            Outcome.REJECTED,
-            r"input length \(\d+ tokens\) exceeds the model's maximum context length",
-            "the prompt is longer than the model can take",
-            fix="That is the model's own limit, so shorten the history, or use another model.",
-        ),
-        Signature(
-            "full_context",
-            Outcome.SERVER_ERROR,
-            r"llama-server \w+ error.{0,80}Context size has been exceeded",
-            "the context filled up during the reply",
-            Blame.STACK,
-            f"{_LARGER_CONTEXT} Or lower `OLLAMA_NUM_PARALLEL`.",
-        ),
-        Signature(
-            "logprobs",
-            Outcome.REJECTED,
-            r"llama-server \w+ error.{0,80}logprobs is not supported with tools",
-            "it gives no `logprobs` with tools for this model, streamed or not",
-            Blame.STACK,
-            "Send no `logprobs` with tools. `toolglass explain` shows the raw output without them.",
-        ),
-        Signature(
-            "no_user_query",
-            Outcome.REJECTED,
-            r"no user query found in messages",
-            "the template found no user message, which a full context can push out",
-            fix=_LARGER_CONTEXT,
-            identifies=False,
-        ),
-        Signature(
-            "broken_history",
-            Outcome.REJECTED,
-            r"invalid tool call arguments",
-            "an earlier call in the request has arguments that are not JSON",
-            Blame.HARNESS,
-            "Drop or repair the broken call in the history: every retry that holds it fails again.",
-            identifies=False,
-            needs="earlier_calls",
-        ),
-        Signature(
-            "runner_stopped",
-            Outcome.SERVER_ERROR,
-            r"model runner has unexpectedly stopped|llama runner process has terminated"
-            r"|model requires more system memory|an error was encountered while running the model"
-            r"|llama-server (?:process has terminated|process no longer running|reported out-of-memory)"
-            r"|mlx runner (?:failed|exited unexpectedly)",
-            "its model runner stopped",
-            Blame.STACK,
-            "Read Ollama's server log. Too little memory is the usual cause.",
-        ),
-    ),
+    signatures=SIGNATURES,
     fixes={
         FlagName.TOOLS_DROPPED: (
             "See in `ollama show --modelfile` what makes the prompt. A `RENDERER` comes first, and must be "
@@ -319,16 +202,20 @@ OLLAMA = Stack(
         FlagName.IRREGULAR_CALL: (
             "Upgrade Ollama: older releases left out the index, or gave every call index 0."
         ),
-        FlagName.PROMPT_TRUNCATED: _LARGER_CONTEXT,
+        FlagName.PROMPT_TRUNCATED: LARGER_CONTEXT,
         Outcome.TEXT_CALL: (
-            "Give the model a Modelfile with the `PARSER` of its family. Without one, calls are read as "
-            "the template in use writes them, so check that it belongs to this model."
+            "Give the model a Modelfile with the `RENDERER` and the `PARSER` of its family. Without them, "
+            "calls are read as the template in use writes them, so check that it belongs to this model."
         ),
-        "llama.cpp:output_parser": _CHECK_PARSER,
+        "llama.cpp:output_parser": CHECK_PARSER,
         "llama.cpp:template": "Reorder the messages as the template asks, "
         "or give the model another `TEMPLATE`.",
         "llama.cpp:schema": "Simplify the schemas (anchor each `pattern`, drop large `maxLength`), "
         "or offer fewer tools.",
+        "llama.cpp:arguments_parser": CHECK_PARSER,
+        "llama.cpp:old_build": "Upgrade Ollama.",
+        "llama.cpp:bad_json": "Correct the field that the message names.",
+        FlagName.TOOLS_SKIPPED: "Upgrade Ollama to 0.32.7 or later, or offer the tools in no namespace.",
         Outcome.SERVER_ERROR: (
             "Ollama drops errors that happen part-way through a reply. Its server log has them."
         ),

@@ -13,6 +13,8 @@ from toolglass_adapters.stacks.revealing import Prompt, logprob_pieces
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_text
 
 DROPPED_MARKERS = "Ollama's raw completion left out some of the model's tokens"
+START_TOKENS = ("<|startoftext|>", "<｜begin▁of▁sentence｜>", "<BOS_TOKEN>", "<|begin_of_text|>", "〈|EOS|〉")
+"""Those that its renderers write. From 0.30 it takes them off a chat's prompt, but not off a raw one."""
 
 
 class _TokenCount:
@@ -38,7 +40,8 @@ class _TokenCount:
 def _asked(prompt: str, path: str, body: JsonObject, request: Request, is_counted: bool) -> JsonObject:
     protocol = protocol_for("POST", path)
     options = options_for(protocol.name if protocol else "", body, request)
-    asked = {"model": request.model, "prompt": prompt, "raw": True, "options": options}
+    # Without `think`, it would move the reasoning and its markers out of the text.
+    asked = {"model": request.model, "prompt": prompt, "raw": True, "think": False, "options": options}
     kept = {key: body[key] for key in ("keep_alive",) if key in body}
     return asked | kept | ({"logprobs": True} if is_counted else {})
 

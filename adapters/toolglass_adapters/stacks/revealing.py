@@ -39,6 +39,8 @@ class ModelInfo(NamedTuple):
     """Whether each request for it is passed on to a host elsewhere."""
     stores_responses: bool | None = False
     """Whether a later request can refer to a reply of the Responses API. None if that cannot be asked."""
+    start_tokens: Sequence[str] = ()
+    """Those that a completion's prompt must not begin with, since the stack adds the model's own."""
 
 
 Piece: TypeAlias = bytes | int

@@ -33,6 +33,9 @@ class FollowUp:
         self._chat: Incoming | None = None
         self._to_count: PromptEvidence | None = None
 
+    async def _may_ask(self) -> bool:
+        return await self._evidence.session.may_be_asked(self._evidence.tapped.request.model or "")
+
     async def add_prompt(self) -> None:
         evidence, found = self._evidence, self._exchange.observations
         self._chat = await evidence.as_chat()
@@ -42,7 +45,7 @@ class FollowUp:
             return
         if evidence.reader.prompt:
             found.append(as_observation(evidence.reader.prompt))
-        elif self._chat:
+        elif self._chat and await self._may_ask():
             prompt = PromptEvidence(evidence.session, evidence.sent, self._chat, self._reply.prompt_tokens)
             found += await prompt.rendered(is_failure=self._verdict.blame is not None)
             self._to_count = prompt if prompt.needs_counts else None
@@ -102,6 +105,8 @@ class FollowUp:
         deadline_s = patience_s + _SLOWER * (exchange.duration_ms or 0) / 1000
 
         async def ask() -> None:
+            if not await self._may_ask():
+                return
             try:
                 if self._to_count:
                     await self._count(self._to_count, deadline_s)

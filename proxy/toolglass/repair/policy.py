@@ -49,13 +49,15 @@ def _start(known: Known) -> tuple[str, str | None] | Probe:
     if known.prompt_without_tools:
         return "native", None
     is_skipping = known.stack.skipped_tools(known.protocol, known.request)
-    fault = FlagName.TOOLS_SKIPPED.value if is_skipping else known.prompt_fault
+    is_cut = known.prompt_fault == FlagName.PROMPT_TRUNCATED
+    fault = FlagName.TOOLS_SKIPPED.value if is_skipping and not is_cut else known.prompt_fault
     usual = ("chat" if fault else "native"), fault
     if known.request.choice != "auto" or _shows_tokens(known, known.protocol):
         return usual
     # Only its own API runs the server's tools, so those are given up only for a fault that is likely.
-    has_server_tools = any(tool.kind == "server" for tool in known.request.tools.values())
-    if (is_seen_on_chat := _shows_tokens(known, CHAT.name)) and not has_server_tools:
+    tools = known.request.tools.values()
+    needs_own_api = any(tool.kind == "server" for tool in tools) and not any(tool.namespace for tool in tools)
+    if (is_seen_on_chat := known.converts and _shows_tokens(known, CHAT.name)) and not needs_own_api:
         return "chat", fault
     if not known.renders_tools or (known.raw_drops_markers and not is_seen_on_chat):
         return usual

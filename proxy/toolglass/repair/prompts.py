@@ -54,9 +54,7 @@ def is_better(after: PromptLosses, before: PromptLosses) -> bool:
 
 def fault_in(lost: PromptLosses, left: PromptLosses) -> str | None:
     """The flag for what a repair has put back."""
-    if lost.of_history != left.of_history:
-        return FlagName.PROMPT_TRUNCATED.value
-    if lost.altered != left.altered:
+    if lost.altered != left.altered or (lost.of_history != left.of_history and not lost.by_age):
         return FlagName.PROMPT_ALTERED.value
     return FlagName.SCHEMA_STRIPPED.value if lost.of_tools != left.of_tools else None
 

@@ -43,9 +43,9 @@ def parser_may_have_failed(verdict: Verdict) -> bool:
 
 def kept_the_tools_out(verdict: Verdict) -> bool:
     """Whether the stack refused the tools, or left them out of the prompt."""
-    if verdict.outcome == Outcome.GATED or (
-        verdict.outcome == Outcome.REJECTED and verdict.blame == Blame.STACK
-    ):
+    known = verdict.facts.known_error
+    is_refused = verdict.outcome == Outcome.REJECTED and verdict.blame == Blame.STACK
+    if verdict.outcome == Outcome.GATED or (is_refused and not (known and known.is_about_the_context)):
         return True
     return FlagName.TOOLS_DROPPED in verdict.flags and not verdict.calls
 

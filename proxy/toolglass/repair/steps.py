@@ -41,6 +41,8 @@ class Known:
     destination: Destination | None = None
     prompt_fault: str | None = None
     """What `native` would lose of the prompt, and the `destination` puts right."""
+    converts: bool = False
+    """Whether the stack's chat API is known to take the request, converted."""
     renders_tools: bool | None = None
     prompt_without_tools: Observation | None = None
     writes_bare_values: bool | None = None

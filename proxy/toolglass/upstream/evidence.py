@@ -18,6 +18,7 @@ from toolglass.verdicts.said import accounts_for
 from toolglass.witness.reading import TapReader, Tokens, adds_up, tokens_of
 from toolglass.witness.replays import extends, holds_the_values, is_quoted_in, is_same_reply
 from toolglass.witness.tapping import TappedRequest, has_seed
+from toolglass_adapters.dialects import is_call_marker
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Reply
@@ -33,6 +34,7 @@ _UNSEEN = "the stack does not show it on this API, or for this model"
 _DIFFERS = "a replay drew another sample, so it does not count"
 _NO_REPLAY = "the stack gave no answer to the replay"
 _MARKERS = re.compile(r"<\|[^<>]{1,60}\|>|\[/?[A-Z_]{3,40}\]")
+_ONE_MARKER = re.compile(r"<[^<>]{1,60}>|\[[A-Z_]{3,40}\]")
 _MORE_TOKENS = 4096
 
 
@@ -69,6 +71,13 @@ class Evidence:
             spellings.append(text or "")
         return tokens.text(spellings)
 
+    async def _misspelled(self, tokens: Tokens, reply: Reply) -> str:
+        """The marker of a call that came as text, if the model wrote it otherwise than as its one token."""
+        ask, markers = self.stack.is_marker_token, filter(is_call_marker, _ONE_MARKER.findall(reply.content))
+        if not (ask and (marker := next(markers, None))) or reply.calls or tokens.has_whole(marker):
+            return ""
+        return marker if await self.session.ask(ask(self.tapped.request.model or "", marker)) else ""
+
     async def _from_the_tap(self, reply: Reply) -> Observation:
         pieces, counted = self.reader.pieces, reply.completion_tokens
         if pieces and not adds_up(pieces, self.tapped, counted or self.reader.counted):
@@ -85,6 +94,7 @@ class Evidence:
                 text=text,
                 cut=tokens.cut,
                 tokens=len(pieces) if self.tapped.tap.by_token else counted,
+                reply=await self._misspelled(tokens, reply),
             )
         return missing(TOO_LATE)
 
@@ -181,7 +191,8 @@ class Evidence:
             return missing(_TOO_FEW)
         if not is_same_reply(first, reply) or (text := await self._spelled(tokens)) is None:
             return missing(_DIFFERS)
-        return Observation("replay", clock.now_us(), text=text, cut=tokens.cut, reproduces=True)
+        marker = await self._misspelled(tokens, reply)
+        return Observation("replay", clock.now_us(), text=text, cut=tokens.cut, reply=marker, reproduces=True)
 
     async def _replay_raw(self, first: Reply) -> Observation:
         """Where the parser failed, or no reply shows its tokens: the same prompt and seed, with no parser."""

@@ -39,8 +39,8 @@ async def _rendered(session: StackSession, chat: Incoming | None) -> Prompt | No
 async def probed(probe: Probe, session: StackSession, incoming: Incoming, known: Known) -> Known:
     """What is known once a probe has been answered. The answer is kept for a while."""
     if probe.field == "destination":
-        destination, fault = await Preparer(session, incoming, known.max_context).prepared()
-        return replace(known, destination=destination, prompt_fault=fault)
+        destination, fault, is_rendered = await Preparer(session, incoming, known.max_context).prepared()
+        return replace(known, destination=destination, prompt_fault=fault, converts=is_rendered)
     request, kept = incoming.request, session.state.probed
     is_of_tools = probe.field == "renders_tools"
     # Some templates show the tools only until a result has come.

@@ -31,6 +31,8 @@ class Preparation(NamedTuple):
     destination: Destination
     fault: str | None = None
     """What `native` would lose of the prompt."""
+    is_rendered: bool = False
+    """Whether the stack's chat API has taken the converted request."""
 
 
 class _Count(NamedTuple):
@@ -78,12 +80,12 @@ class Preparer:
             return None
         repairs, left = await self._repaired(to, plain)
         if incoming.protocol.chat_shaped:
-            return Preparation(replace(to, repairs=repairs), fault_in(plain, left))
+            return Preparation(replace(to, repairs=repairs), fault_in(plain, left), is_rendered=True)
         own = as_the_stack_converts(incoming, to)
         fault = fault_in(plain if own.parsed == chat.parsed else await self._losses(own) or plain, left)
         if fault is None and await self._converter_loses(own):
-            return Preparation(replace(to, repairs=repairs), FlagName.PROMPT_ALTERED.value)
-        return Preparation(replace(to, repairs=repairs), fault)
+            fault = FlagName.PROMPT_ALTERED.value
+        return Preparation(replace(to, repairs=repairs), fault, is_rendered=True)
 
     async def _with_repairs(self, to: Destination) -> Preparation:
         """They are kept for requests of the same shape, whose prompts must start alike to be cached."""
@@ -145,7 +147,7 @@ class Preparer:
             self._record.context = context
             found = await self._with_repairs(to := replace(to, context=context))
         if not is_whole:  # a longer schema would only push more of the history out
-            return Preparation(to, FlagName.PROMPT_TRUNCATED.value if context else None)
+            return Preparation(to, FlagName.PROMPT_TRUNCATED.value if context else None, found.is_rendered)
         return found._replace(fault=FlagName.PROMPT_TRUNCATED.value) if context else found
 
     async def prepared(self) -> Preparation:

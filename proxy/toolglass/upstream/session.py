@@ -17,6 +17,7 @@ from toolglass_adapters.model.turn import Request
 from toolglass_adapters.protocols.decoding import error_in
 from toolglass_adapters.stacks import Stack
 from toolglass_adapters.stacks.base import Sign
+from toolglass_adapters.stacks.generating import Generation
 from toolglass_adapters.stacks.revealing import ModelInfo, Prompt, Question
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps, load_object
@@ -229,12 +230,24 @@ class StackSession:
             return None
         return await self.ask(self.stack.render(path, body), raises=raises)
 
+    async def generation(
+        self, prompt: Prompt, path: str, body: JsonObject, request: Request
+    ) -> Generation | None:
+        for token in (await self.model_info(request.model or "")).start_tokens:
+            prompt = prompt._replace(text=prompt.text.removeprefix(token))
+        return self.stack.generate(prompt, path, body, request) if self.stack.generate else None
+
+    async def may_be_asked(self, model: str) -> bool:
+        """Whether a request that no harness has made would neither stop another model nor run up a bill."""
+        is_away = self.stack.is_loaded and await self.ask(self.stack.is_loaded(model)) is False
+        return not (is_away or (await self.model_info(model)).is_remote)
+
     async def complete(
         self, prompt: Prompt, path: str, body: JsonObject, request: Request
     ) -> Observation | None:
         """What the model writes after a prompt, with no parser."""
-        generate = self.stack.generate
-        reply = await self.ask(generate(prompt, path, body, request).whole()) if generate else None
+        generation = await self.generation(prompt, path, body, request)
+        reply = await self.ask(generation.whole()) if generation else None
         if reply is None:
             return None
         is_cut = reply.finish != "stop"

@@ -6,14 +6,17 @@ from collections.abc import Collection
 from toolglass.channels import Trait
 from toolglass.util import clock
 from toolglass.verdicts.causes import fix_for
-from toolglass.verdicts.checks.prompt import RENDER_HISTORY
+from toolglass.verdicts.checks import FLAGS
+from toolglass.verdicts.checks.prompt import RENDER_HISTORY, RENDER_SYSTEM
 from toolglass.verdicts.context_advice import IN_THE_REQUEST, size_advice
 from toolglass.verdicts.diagnosis import Diagnosis
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import BAD_CALLS, SEE_LOG
-from toolglass_adapters import dialects
+from toolglass_adapters import dialects, harnesses, stacks
+from toolglass_adapters.harnesses.base import Harness, Setting
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.observation import WITNESSED
+from toolglass_adapters.model.tool_names import flattened
 
 _USUAL_BASE_URL = "http://127.0.0.1:8400"
 MODEL_FIX = (
@@ -36,8 +39,9 @@ def parser_fix(facts: Facts, dialect_name: str | None, happened: str) -> str | N
     return f"{fix} {parser.note}" if parser.note else fix
 
 
-def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], blame: Blame | None) -> str | None:
+def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], diagnosis: Diagnosis) -> str | None:
     """The channel that avoids this fault, if the exchange is not already on one that does."""
+    blame = diagnosis.blame
     is_about_tools = facts.request.tools or outcome == Outcome.GATED
     is_on_one = facts.has(Trait.DROPS_TOOLS) or facts.exchange.via
     if is_on_one or not (facts.protocol and is_about_tools) or blame == Blame.HARNESS:
@@ -59,20 +63,75 @@ def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], blame: B
     lost = blame != Blame.MODEL and (swallowed or outcome in (Outcome.GATED, Outcome.SERVER_PARSE_FAILURE))
     if lost or unseen or mangled:
         return f"{auto}. {channel('text')} always offers the tools as text."
-    return f"{auto}." if FlagName.TOOLS_SKIPPED in flags else None
+    is_cut_by_ollama = (
+        facts.stack
+        and facts.stack.own_chat
+        and not facts.sent.context_size
+        and _is_too_long(diagnosis, facts)
+    )
+    is_flattened = outcome == Outcome.UNKNOWN_TOOL and _is_about_namespaces(diagnosis, facts)
+    is_repairable = any(FLAGS[name].auto_repairs for name in flags if name in FLAGS) and blame != Blame.MODEL
+    return (
+        f"{auto}."
+        if is_cut_by_ollama or is_flattened or is_repairable or diagnosis.remedy == RENDER_SYSTEM
+        else None
+    )
 
 
 def _way_to_settle(facts: Facts) -> str:
     explain = f"`toolglass explain {facts.exchange.id[-clock.SHORT_ID :] or 'ID'}`"
-    if any(one.kind in WITNESSED for one in facts.exchange.observations):
-        return f"To learn whose fault it is, run {explain}."
-    return f"To learn whose fault it is, run {explain}, or `serve --witness` from now on."
+    signed = (
+        one
+        for one in stacks.STACKS
+        if one.recognise(facts.exchange.response_headers, facts.reply) is not None
+    )
+    if way := next((one.way_to_see for one in (facts.stack, *signed) if one and one.way_to_see), None):
+        return f"To learn whose fault it is, {way}."
+    was_witnessed = any(one.kind in WITNESSED for one in facts.exchange.observations)
+    can_witness = not was_witnessed and facts.sent.n == 1 and (facts.stack is None or facts.stack.taps)
+    where = "" if facts.stack else " on Ollama, llama.cpp, vLLM or SGLang"
+    ways = [
+        *[explain] * (not facts.sent.is_partial),
+        *[f"`serve --witness`{where} from now on"] * bool(can_witness),
+    ]
+    return f"To learn whose fault it is, run {', or '.join(ways)}." if ways else ""
+
+
+def _is_about_namespaces(diagnosis: Diagnosis, facts: Facts) -> bool:
+    members = flattened(facts.request.tools).keys() | {
+        key for key, one in facts.request.tools.items() if one.namespace
+    }
+    is_flattened = any(one.fault == Outcome.UNKNOWN_TOOL and one.name in members for one in facts.calls)
+    is_skipped = diagnosis.cause in (FlagName.TOOLS_SKIPPED, "generic:only_functions")
+    return bool(members) and diagnosis.blame == Blame.STACK and (is_flattened or is_skipped)
+
+
+def _to_set(harness: Harness | None, setting: Setting) -> str | None:
+    return (
+        f"In {harness.title}, set {harness.settings[setting]}."
+        if harness and setting in harness.settings
+        else None
+    )
+
+
+def fix_for_a_side_fault(
+    stack: stacks.Stack | None, flag: str, harness: str | None, channel: str
+) -> str | None:
+    """For a flag that is a finding of its own, or a fault that was avoided, where no verdict has the fix."""
+    known = harnesses.BY_NAME.get(harness or "")
+    setting = _to_set(known, "namespaces") if flag == FlagName.TOOLS_SKIPPED else None
+    is_offered = flag in FLAGS and FLAGS[flag].auto_repairs and channel != "auto"
+    auto = "Or have Toolglass repair it, with `--channel auto`." if is_offered else None
+    return " ".join(filter(None, (fix_for(stack, flag), setting, auto))) or None
 
 
 def _is_too_long(diagnosis: Diagnosis, facts: Facts) -> bool:
     if known := facts.known_error:
         return diagnosis.cause == known.name and known.is_about_the_context
-    return diagnosis.cause == FlagName.PROMPT_TRUNCATED and diagnosis.remedy != RENDER_HISTORY
+    return diagnosis.cause == FlagName.PROMPT_TRUNCATED and diagnosis.remedy not in (
+        RENDER_HISTORY,
+        RENDER_SYSTEM,
+    )
 
 
 def _may_be_cut(facts: Facts) -> bool:
@@ -85,6 +144,10 @@ def _in_the_harness(diagnosis: Diagnosis, facts: Facts, outcome: Outcome) -> str
     settings, title = (facts.harness.settings, facts.harness.title) if facts.harness else ({}, "")
     if _is_too_long(diagnosis, facts):
         return settings.get("context") and f"In {title}, set {settings['context']} to the same size."
+    if _is_about_namespaces(diagnosis, facts):
+        return _to_set(facts.harness, "namespaces")
+    if diagnosis.cause == "ollama:web_search":
+        return _to_set(facts.harness, "web_search")
     is_cut = diagnosis.cause in (Outcome.TRUNCATED, FlagName.LENGTH_MASKED) or outcome == Outcome.TRUNCATED
     found = settings.get("max_tokens") if is_cut and not facts.runs_on else None
     found = settings.get("timeout") if outcome == Outcome.CLIENT_ABORT else found
@@ -111,4 +174,4 @@ def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Col
         limit = f"The request's limit of {facts.sent.max_tokens} tokens may have cut the call off"
         remedy = f"{limit}: try a larger `max_tokens`. {remedy}"
     remedy = " ".join(filter(None, (remedy, _in_the_harness(diagnosis, facts, outcome))))
-    return diagnosis._replace(remedy=remedy, workaround=_workaround(facts, outcome, flags, diagnosis.blame))
+    return diagnosis._replace(remedy=remedy, workaround=_workaround(facts, outcome, flags, diagnosis))

@@ -8,7 +8,7 @@ from toolglass.verdicts.advice import NO_CALL_FIX, OPEN_OUTCOMES, parser_fix
 from toolglass.verdicts.blame import what_is_wrong
 from toolglass.verdicts.calls import CheckedCall
 from toolglass.verdicts.causes import fix_for
-from toolglass.verdicts.checks.prompt import RENDER_HISTORY
+from toolglass.verdicts.checks.prompt import RENDER_HISTORY, RENDER_SYSTEM
 from toolglass.verdicts.checks.reply import CHECK_STOPS
 from toolglass.verdicts.diagnosis import Diagnosis, diagnosis_of, sentence
 from toolglass.verdicts.differences import LOST
@@ -107,8 +107,10 @@ def _of_right_calls(
     if not (altered or dropped or is_text):
         return wire
     dialect = said.calls[0].call.dialect
-    if not facts.reply.calls and prompt and strays(said.block, dialect, prompt.text):
-        reason = _with_proof(facts, said, "the call is not in the form that the prompt teaches")
+    if said.misspelled or (not facts.reply.calls and prompt and strays(said.block, dialect, prompt.text)):
+        spelled = f"the model spelled {said.misspelled} in ordinary tokens, which the server takes for text"
+        finding = spelled if said.misspelled else "the call is not in the form that the prompt teaches"
+        reason = _with_proof(facts, said, finding)
         return Diagnosis(
             Outcome.TEXT_CALL if is_text else Outcome.MALFORMED_CALL, Blame.MODEL, sentence(reason)
         )
@@ -202,7 +204,10 @@ def attributed(
     """The diagnosis in the light of the observations, and whether it rests on the model's own text."""
     losses = observed.losses
     if wire.cause == FlagName.PROMPT_TRUNCATED and losses and losses.of_history and not losses.by_age:
-        return wire._replace(remedy=RENDER_HISTORY), False
+        is_of_instructions = not losses.calls and all(
+            role in ("system", "developer") for _, role in losses.messages
+        )
+        return wire._replace(remedy=RENDER_SYSTEM if is_of_instructions else RENDER_HISTORY), False
     found = _by_what_was_said(wire, facts, outcome, flags, losses)
     is_invalid, so_far = wire.cause == Outcome.INVALID_ARGUMENTS, found or wire
     if found is None and is_invalid and (unseen := behind_a_wrong_call(facts, facts.calls, losses)):

@@ -25,7 +25,8 @@ _VERBS: dict[Outcome | None, str] = {
 _ASK_FOR_THE_CALL = "Read the reply. If the model meant the call, ask it to make the call on its own."
 _SEND_TOOLS = "Turn on the harness's native tool calling: the server reads such calls only beside `tools`."
 _IF_IN_DOUBT = (
-    "To learn whose fault it is, send it again with `--witness`, which shows the prompt and the output."
+    "To learn whose fault it is, look at the prompt and the model's own text. On Ollama, llama.cpp, vLLM and "
+    "SGLang, `--witness` shows both."
 )
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from toolglass.util.text import clip
 from toolglass.verdicts import prompt_size
 from toolglass.verdicts.calls import CheckedCall, check_call
-from toolglass.verdicts.checks.prompt import skipped_tools
+from toolglass.verdicts.checks.prompt import never_shown, skipped_tools
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import FINISHED
 from toolglass.verdicts.prompt_losses import PromptLosses, losses, losses_by_key
@@ -145,7 +145,11 @@ class Observations:
         if lost.by_age and not lost.tools:  # the cut accounts for the tokens that are missing
             found[FlagName.TOOLS_DROPPED] = None
         if offered and not found.get(FlagName.TOOLS_DROPPED):
-            others = [part for part in lost.of_tools if part.tool not in skipped_tools(facts)]
+            skipped = skipped_tools(facts) or [part.tool for part in lost.of_tools if part.is_in_namespace]
+            others = [part for part in lost.of_tools if part.tool not in skipped]
+            found[FlagName.TOOLS_SKIPPED] = raised.get(FlagName.TOOLS_SKIPPED) or (
+                never_shown(skipped) if skipped and not skipped_tools(facts) else None
+            )
             found[FlagName.SCHEMA_STRIPPED] = replace(lost, of_tools=others).of_schemas
         return found
 

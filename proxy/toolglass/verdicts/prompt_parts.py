@@ -53,6 +53,7 @@ class ToolPart:
     value: Any = field(default=None, compare=False)
     holder: JsonObject | None = field(default=None, compare=False)
     """The object of the request's body that has it."""
+    is_in_namespace: bool = False
 
     @property
     def key(self) -> str:
@@ -150,7 +151,7 @@ def _of_schema(
 
 def parts_of_tool(tool: Tool) -> list[ToolPart]:
     """Each comes before the parts that it holds."""
-    found = [ToolPart(tool.name, "tool", value=tool.description)]
+    found = [ToolPart(tool.name, "tool", value=tool.description, is_in_namespace=bool(tool.namespace))]
     found += [ToolPart(tool.name, "description", value=tool.description)] if tool.description.strip() else []
     schema = tool.schema or {}
     return [*found, *islice(_of_schema(tool.name, References(schema), schema, (), "", set()), _MOST_PARTS)]

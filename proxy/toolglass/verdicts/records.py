@@ -72,6 +72,8 @@ class Flag(Cause):
     the stack's or the connection's, only if the outcome is no fault, or never."""
     own_finding: bool = False
     """Whether a report names it, with its blame and fix, even where it is not the exchange's cause."""
+    auto_repairs: bool = False
+    """Whether its fix should offer that channel."""
     needs_wire: bool = True
     """Whether it is skipped for an exchange that was made from a transcript."""
     attribute: Callable[[Facts, Outcome], tuple[Blame, str | None] | None] | None = None

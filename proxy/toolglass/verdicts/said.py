@@ -16,7 +16,7 @@ from toolglass_adapters.dialects.base import NAME, parsed
 from toolglass_adapters.dialects.reading import quoted_calls
 from toolglass_adapters.dialects.reasoning import without_wrappers
 from toolglass_adapters.dialects.scan import without_spans
-from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.model.observation import WITNESSED, Observation
 from toolglass_adapters.model.turn import Call, Reply, Request, Tool
 from toolglass_adapters.wire.jsonio import as_text, load_object
 
@@ -47,6 +47,8 @@ class RawOutput:
     """None if it cannot be compared with the reply: its calls are in a form that Toolglass does not read."""
     account: str = ""
     """For repeats, how often the reply recurred."""
+    misspelled: str = ""
+    """A marker that the model wrote in ordinary tokens, though it has one token for it."""
 
 
 def _letters(text: str) -> str:
@@ -168,7 +170,10 @@ def _read(
     block = readable[reading.spans[0].start : reading.spans[0].end] if reading.spans else ""
     prose = "" if may_go and not reading.spans else _prose(readable, reading, taken if reading.spans else [])
     given = [one.call for one, goes in zip(calls, is_delivered, strict=True) if goes]
-    return RawOutput(text, source, observation.cut, answer, prose, calls, given, block, differences)
+    marker = observation.reply if observation.kind in WITNESSED else ""
+    return RawOutput(
+        text, source, observation.cut, answer, prose, calls, given, block, differences, "", marker
+    )
 
 
 def _finding(said: RawOutput | None) -> object:

@@ -31,7 +31,7 @@ def by_kind(parts: Iterable[Part]) -> list[list[Part]]:
                 part.kind == "text" and part.place not in ("the text", "part 1"),
             )
         else:
-            kind = part.keyword, min(part.path.count("properties"), 2)
+            kind = part.keyword, part.is_in_namespace, min(part.path.count("properties"), 2)
         groups.setdefault(kind, []).append(part)
     return list(groups.values())
 

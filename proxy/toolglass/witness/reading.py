@@ -60,6 +60,11 @@ class Tokens(NamedTuple):
     parts: list[str | list[int]]
     """Text, and between it the runs of ids that the stack has yet to spell."""
     cut: bool
+    pieces: Sequence[Piece] = ()
+
+    def has_whole(self, marker: str) -> bool:
+        """Whether one token may be all of it. One that has only an id could be any marker."""
+        return any(isinstance(piece, int) or marker.encode() in piece for piece in self.pieces)
 
     @property
     def unspelled(self) -> list[list[int]]:
@@ -89,7 +94,7 @@ def tokens_of(pieces: Sequence[Piece], tapped: TappedRequest, reply: Reply) -> T
     for are_ids, run in groupby(pieces, lambda piece: isinstance(piece, int)):
         found: list[Any] = list(run)
         parts.append(found if are_ids else b"".join(found).decode(errors="replace"))
-    return Tokens(parts, cut)
+    return Tokens(parts, cut, pieces)
 
 
 def adds_up(pieces: Sequence[Piece], tapped: TappedRequest, counted: int | None) -> bool:

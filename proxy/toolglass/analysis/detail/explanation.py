@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from toolglass.util.text import capitalised, count
+from toolglass.util.text import capitalised, count, first_few, full_stop
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.observations import Observations, calls_written, describe
 from toolglass_adapters.model.observation import FRESH, OF_THE_PROMPT, WITNESSED, Observation
@@ -32,7 +32,7 @@ class Statement:
 def _of_prompt(facts: Facts) -> str:
     observed, sent = Observations(facts), facts.sent
     if (lost := observed.losses) is None:
-        return "the rendered prompt"
+        return "the prompt that the stack renders now"
     whole = f"the rendered prompt holds the {count(len(sent.messages), 'message')}"
     parts = [lost.of_history or whole, *filter(None, [lost.of_values])]
     if cut := observed.prompt_cut():
@@ -88,7 +88,10 @@ def statements(facts: Facts) -> Iterator[Statement]:
             topic, summary = "saw", f"the model's context was {one.tokens:,} tokens"
         elif one.kind == "unseen":
             topic = "saw"
-            summary = f"the prompt keeps its {one.tokens:,} tokens when these parts change, so it lacks them"
+            parts = first_few(one.text.split("\n"), 5, "; ")
+            summary = (
+                f"the prompt keeps its {one.tokens:,} tokens when these change, so it lacks them: {parts}"
+            )
         elif one.kind == "tool_tokens":
             topic, summary = (
                 "saw",
@@ -98,7 +101,7 @@ def statements(facts: Facts) -> Iterator[Statement]:
             topic, summary = "said", _of_witness(facts, one)
         else:
             topic, summary = "said", _of_reply(facts, one)
-        summary = capitalised(summary) + "."
+        summary = full_stop(capitalised(summary))
         yield Statement(
             topic,
             one.kind,

@@ -105,6 +105,8 @@ class Report:
     turns_by_setup: dict[Setup, int] = field(default_factory=dict)
     tool_errors: int | None = None
     """The valid calls whose results were errors. None if no call's result is known."""
+    tools_left_out: str | None = None
+    """Says which tools a channel could not offer, if any."""
 
     @property
     def summary(self) -> Summary:

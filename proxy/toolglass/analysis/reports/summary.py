@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from toolglass.analysis.reports.findings import Finding, Setup, what_happened
 from toolglass.analysis.reports.merging import merged
 from toolglass.util.text import capitalised, count
+from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame
 
 if TYPE_CHECKING:
@@ -55,6 +56,9 @@ def _whose(findings: Sequence[Finding]) -> str:
         lost[finding.blame] += finding.turns_lost
     still_open = lost.pop(Blame.UNDETERMINED, 0)
     blamed = (+lost).most_common()
+    errors = [stacks.KNOWN_ERRORS.get(finding.cause) for finding in findings if finding.turns_lost]
+    if not blamed and all(known and known.is_about_the_context for known in errors):
+        return "The model never ran, so it is not at fault."
     if not blamed:
         return "The traffic does not show whose fault that is."
     if len(blamed) == 1 and not still_open:
@@ -186,4 +190,5 @@ def summary_of(report: "Report") -> Summary:
         nothing = "No turn offered tools or has gold" if report.left_out else "No exchanges match"
         return Summary("unknown", f"{nothing}, so there is nothing to measure.", [], None, None)
     turns, lost = sum(report.turns_by_setup.values()), sum(one.turns_lost for one in report.findings)
-    return _with_failures(report, lost, turns) if lost else _with_no_failure(report, turns)
+    found = _with_failures(report, lost, turns) if lost else _with_no_failure(report, turns)
+    return replace(found, details=[*found.details, report.tools_left_out]) if report.tools_left_out else found

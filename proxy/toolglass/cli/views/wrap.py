@@ -7,7 +7,7 @@ from toolglass.analysis.reports.merging import merged
 from toolglass.cli.output import wrapped
 from toolglass.cli.progress import note
 from toolglass.service.wrapping import WrapResult
-from toolglass.util.text import count
+from toolglass.util.text import count, one_line
 
 _FINDINGS = 3
 
@@ -22,6 +22,8 @@ def print_outcome(done: WrapResult, db: str | None, config: Path | None) -> None
     note(wrapped(" ".join(["Toolglass:", *said])))
     for number, found in enumerate(findings[:_FINDINGS], 1):
         note(wrapped(f"{found.message} Blame: {found.worst.blame}.", f"{number}. "))
+        if found.worst.evidence and found.worst.cause == found.worst.code:  # a known error is said already
+            note(wrapped(f"For example: {one_line(found.worst.evidence)}", "   "))
         note(wrapped(f"Fix: {found.worst.fix}", "   "))
     for warning in [*done.report.gap_notes(), *filter(None, [done.advice])]:
         note(wrapped(warning))

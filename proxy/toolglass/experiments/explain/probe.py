@@ -2,22 +2,28 @@
 
 from dataclasses import replace
 
-from toolglass.experiments.client.session import CHAT_PATH, Session
+from toolglass.channels.converting import as_the_stack_converts
+from toolglass.channels.definition import CONVERTED, Trait, converted_to
+from toolglass.channels.incoming import Incoming
+from toolglass.experiments.client.session import Session
 from toolglass.experiments.client.targets import Target
+from toolglass.upstream.prompt_evidence import PromptEvidence, as_observation
 from toolglass.upstream.session import StackSession
 from toolglass.util.clock import now_us
 from toolglass.verdicts import Verdict, classify
 from toolglass.verdicts.checks.reply import grammar_forced
+from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.observations import signature
 from toolglass.verdicts.outcomes import FINISHED
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation, ObservationKind
-from toolglass_adapters.protocols import CHAT
+from toolglass_adapters.protocols import CHAT, Protocol
 from toolglass_adapters.protocols.chat.writing import write_request
+from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.stacks.revealing import Prompt, logprob_pieces
 from toolglass_adapters.wire.codings import decode_body
-from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, dumps, loads
 
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 _STREAM_FIELDS = ("stream", "stream_options", "logprobs", "top_logprobs", "n")
@@ -38,8 +44,22 @@ def _as_returned(verdict: Verdict) -> str:
     return "\n".join(filter(None, [facts.error, facts.reply.content, *calls]))
 
 
+def _as_sent(facts: Facts) -> Incoming:
+    """The request that went upstream. For `raw`, which sent a completion, it is the harness's own."""
+    exchange, protocol = facts.exchange, facts.protocol or CHAT
+    body = b"" if facts.has(Trait.RAW) else exchange.sent_request_body
+    sent_in = (converted_to(exchange.traits) if body else None) or protocol
+    body = body or decode_body(exchange.request_body, exchange.request_headers)
+    parsed = as_object(loads(body.decode("utf-8-sig", "replace")))
+    return replace(Incoming.of(sent_in, parsed), path=exchange.path if sent_in is protocol else sent_in.path)
+
+
 class Inquiry:
     """All that is asked about one exchange. Requests are the one that went upstream, after its channel."""
+
+    _path: str
+    _protocol: Protocol
+    _body: JsonObject
 
     def __init__(
         self, exchange: Exchange, session: Session, upstream: str, stack: StackSession, tries: int
@@ -56,14 +76,14 @@ class Inquiry:
             )
         )
         self._limit = facts.sent.max_tokens or max(_FEWEST_TOKENS, 2 * (facts.reply.completion_tokens or 0))
-        self._path, body = CHAT_PATH, write_request(facts.sent)
-        self._protocol = facts.protocol if facts.protocol and facts.protocol.chat_shaped else CHAT
-        self._converted = self._protocol is not facts.protocol
-        if not self._converted:
-            sent = exchange.sent_request_body or decode_body(exchange.request_body, exchange.request_headers)
-            self._path, body = exchange.path, loads(sent.decode("utf-8-sig", "replace"))
-        self._body: JsonObject = {key: value for key, value in body.items() if key not in _STREAM_FIELDS}
-        self._body["stream"] = False
+        self._sent = _as_sent(facts)
+        self._converted = not self._sent.protocol.chat_shaped
+
+    async def _as_chat(self) -> Incoming:
+        try:
+            return as_the_stack_converts(self._sent, await self._stack.destination(self._target.model))
+        except RewriteError:
+            return Incoming.of(CHAT, write_request(self._original.facts.sent))
 
     async def _send(self, body: JsonObject, tokens: int) -> Verdict:
         """Sends a probe.
@@ -74,9 +94,8 @@ class Inquiry:
         verdict = await self._session.probe(self._target, sent, "explain", self._path)
         original, probe = self._original.facts, verdict.facts.exchange
         asked = self._body | {"tools": write_request(original.request).get("tools")}
-        return classify(
-            replace(probe, request_body=dumps(asked), sent_request_body=sent, traits=original.exchange.traits)
-        )
+        traits = [trait for trait in original.exchange.traits if trait not in CONVERTED]
+        return classify(replace(probe, request_body=dumps(asked), sent_request_body=sent, traits=traits))
 
     def _observed(self, kind: ObservationKind, verdict: Verdict) -> Observation:
         reply, original = verdict.facts.reply, self._original
@@ -110,9 +129,16 @@ class Inquiry:
             if sample.reproduces or not left:
                 return sample
 
-    async def _what_it_saw(self, prompt: Prompt | None, sample: Observation) -> list[Observation]:
+    async def _what_it_saw(
+        self, chat: Incoming, prompt: Prompt | None, sample: Observation
+    ) -> list[Observation]:
+        """The prompt of a converted request is given only if the recorded reply's count confirms it."""
+        if prompt and self._converted:
+            evidence = PromptEvidence(self._stack, self._sent, chat, self._original.facts.reply.prompt_tokens)
+            found = await evidence.rendered(is_failure=True)
+            return found + (await evidence.counted() if evidence.needs_counts else [])
         if prompt:
-            return [Observation("prompt", now_us(), text=prompt.text, tokens=prompt.tokens)]
+            return [as_observation(prompt)]
         if not sample.tokens or not self._original.facts.sent.tools:
             return []
         bare = {key: value for key, value in self._body.items() if key not in _TOOL_FIELDS}
@@ -131,9 +157,13 @@ class Inquiry:
         return self._same_setup and same_gate and not self._converted
 
     async def observe(self) -> list[Observation]:
+        chat = await self._as_chat()
+        self._path, self._protocol = chat.path, chat.protocol
+        self._body = {key: value for key, value in chat.parsed.items() if key not in _STREAM_FIELDS}
+        self._body["stream"] = False
         original, sample = self._original, await self._sample()
         prompt = await self._stack.render(self._path, self._body)
-        found = [*await self._what_it_saw(prompt, sample), sample]
+        found = [*await self._what_it_saw(chat, prompt, sample), sample]
         if original.facts.sent.stream and not sample.reproduces and sample.outcome in FINISHED:
             found.append(
                 self._observed("stream", await self._send(self._body | {"stream": True}, self._limit))
@@ -142,7 +172,8 @@ class Inquiry:
         if prompt and (raw := await self._stack.complete(prompt, self._path, self._body, request)):
             found.append(raw)
         for observation in found:
-            observation.applies = self._still_applies(sample)
+            is_confirmed = self._converted and observation.kind in ("prompt", "context", "unseen")
+            observation.applies = self._same_setup if is_confirmed else self._still_applies(sample)
         if original.facts.reply.logprobs:
             found.insert(0, self._observed("recorded", original))
         return found

@@ -68,7 +68,8 @@ class CompletionSource:
         self._recording.note(stack=stack.name, stack_version=session.state.version)
         prompt = await self._prompt(chat)
         request = replace(chat.request, max_tokens=await self._limit(prompt))
-        generation = stack.generate(prompt, self._protocol.path, chat.parsed, request)
+        generation = await session.generation(prompt, self._protocol.path, chat.parsed, request)
+        assert generation
         self._recording.add(SENT, dumps(generation.body | {"prompt": prompt.text}))  # ids cannot be redacted
         self._encoder = self._protocol.encoder(self._asked, stack.reasoning_key)
         self._reader = CompletionReader(generation, prompt.text, self._encoder)

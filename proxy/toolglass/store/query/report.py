@@ -24,12 +24,14 @@ from toolglass.store.query.filters import REPLAY, Grouping, passing
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.tallies import tallies_of
 from toolglass.store.query.units import cases_by_episode
-from toolglass.util.text import full_stop, one_line
-from toolglass.verdicts.causes import blame_of, fix_for
+from toolglass.util.text import count, full_stop, one_line
+from toolglass.verdicts.advice import fix_for_a_side_fault
+from toolglass.verdicts.causes import blame_of
 from toolglass.verdicts.checks import FLAGS
+from toolglass.verdicts.context_advice import advice_for
 from toolglass.verdicts.outcomes import BAD_CALLS
 from toolglass_adapters import stacks
-from toolglass_adapters.model.codes import Blame
+from toolglass_adapters.model.codes import Blame, FlagName
 
 
 def _episode_name(connection: Connection, episode_id: str) -> str:
@@ -85,16 +87,20 @@ def _with_repairs(
     query = query.where(counted, E.repaired == 1)
     rows = connection.execute(query.group_by(*setup, E.cause, E.blame))
     repaired = {(Setup(*key), cause, blame): (number, turns) for *key, cause, blame, number, turns in rows}
-    query = select(*setup, E.avoids, func.count(), func.max(E.id)).where(counted, E.avoids.is_not(None))
+    about = func.count(), func.max(E.id), func.max(E.harness), func.max(E.prompt_tokens)
+    query = select(*setup, E.avoids, *about).where(counted, E.avoids.is_not(None))
     rows = connection.execute(query.group_by(*setup, E.avoids))
-    avoided = {(Setup(*key), cause): (number, example) for *key, cause, number, example in rows}
+    avoided = {(Setup(*row[: len(setup)]), row[len(setup)]): row[-len(about) :] for row in rows}
     found = []
     for one in faults:
         number = 0 if one.blame == Blame.MODEL else avoided.pop((one.setup, one.cause), (0,))[0]
         attempts, turns = repaired.get((one.setup, one.cause, one.blame), (0, 0))
         found.append(replace(one, repaired=attempts, turns=one.turns - turns, avoided=number))
-    for (where, cause), (number, example) in avoided.items():
-        fix = fix_for(stacks.stack_at(where.stack, where.stack_version), cause)
+    for (where, cause), (number, example, harness, tokens) in avoided.items():
+        fix = fix_for_a_side_fault(
+            stacks.stack_at(where.stack, where.stack_version), cause, harness, where.channel
+        )
+        fix = f"{advice_for(tokens)} {fix}" if tokens and cause == FlagName.PROMPT_TRUNCATED else fix
         fault = Fault(where, cause, blame_of(cause), 0, totals[where], 1, example, None, fix, is_cause=False)
         found.append(replace(fault, avoided=number))
     return found
@@ -104,20 +110,36 @@ def _side_faults(connection: Connection, filters: Filters, totals: Counter[Setup
     """The flags that failed no call by themselves and still need mending, such as a stripped schema."""
     setup = _setup_columns()
     names = [name for name, flag in FLAGS.items() if flag.own_finding]
-    query = select(*setup, flags.c.flag, func.count(), func.max(E.id), func.max(flags.c.detail))
+    query = select(
+        *setup, flags.c.flag, func.count(), func.max(E.id), func.max(flags.c.detail), func.max(E.harness)
+    )
     query = query.join(flags, flags.c.exchange_id == E.id).where(
         passing(filters), E.counted == 1, flags.c.flag.in_(names), E.cause.is_distinct_from(flags.c.flag)
     )
     found = []
-    for *key, flag, number, example, detail in connection.execute(query.group_by(*setup, flags.c.flag)):
+    for *key, flag, number, example, detail, harness in connection.execute(
+        query.group_by(*setup, flags.c.flag)
+    ):
         where, blame = Setup(*key), FLAGS[flag].blame or Blame.UNDETERMINED
-        fix = fix_for(stacks.stack_at(where.stack, where.stack_version), flag)
+        fix = fix_for_a_side_fault(
+            stacks.stack_at(where.stack, where.stack_version), flag, harness, where.channel
+        )
         found.append(
             Fault(
                 where, flag, blame, number, totals[where], 1, example, full_stop(detail), fix, is_cause=False
             )
         )
     return found
+
+
+def _tools_left_out(connection: Connection, filters: Filters) -> str:
+    query = select(func.count(), func.max(flags.c.detail)).join_from(
+        flags, E.id.table, flags.c.exchange_id == E.id
+    )
+    chosen = passing(filters) & (E.counted == 1) & (flags.c.flag == FlagName.TOOLS_LEFT_OUT.value)
+    number, detail = connection.execute(query.where(chosen)).one()
+    what = detail or "the channel left out tools that only the server can run"
+    return f"In {count(number, 'request')}, {what}."
 
 
 def _tool_errors(connection: Connection, filters: Filters) -> int | None:
@@ -135,8 +157,8 @@ def _tool_errors(connection: Connection, filters: Filters) -> int | None:
 
 def _add_flags(connection: Connection, grouping: Grouping, groups: dict[GroupKey, Group]) -> None:
     query = grouping.query([flags.c.flag], func.count()).join(flags, flags.c.exchange_id == E.id)
-    for *key, flag, count in connection.execute(query.where(E.counted == 1).order_by(flags.c.flag)):
-        groups[tuple(key)].flags[flag] = count
+    for *key, flag, number in connection.execute(query.where(E.counted == 1).order_by(flags.c.flag)):
+        groups[tuple(key)].flags[flag] = number
 
 
 def _scored(
@@ -244,5 +266,7 @@ def build_report(
             turns_by_setup=totals_of(tally for tally in tallies if tally.kind.is_turn),
             tool_errors=_tool_errors(connection, filters),
         )
+        if any(FlagName.TOOLS_LEFT_OUT in group.flags for group in groups.values()):
+            report.tools_left_out = _tools_left_out(connection, filters)
         _add_stress(connection, report, groups, filters, scorecard)
     return report

@@ -14,6 +14,10 @@ RENDER_HISTORY = (
     "the `text` channel, which writes calls and results as plain messages."
 )
 """The fix for a template that leaves a kind of message out."""
+RENDER_SYSTEM = (
+    "Serve the model with a chat template that renders that role, or have the harness send a `developer` "
+    "message as `system`, and a `system` one as `user`."
+)
 _ONLY_FUNCTIONS = (
     "Offer each tool with the type `function`, outside any namespace: this server leaves out all others, "
     "whatever the chat template."
@@ -67,11 +71,16 @@ def skipped_tools(facts: Facts) -> list[str]:
     return facts.stack.skipped_tools(facts.protocol.name, facts.sent)
 
 
+def never_shown(names: list[str]) -> str:
+    some = first_few([clip(name, 80) for name in names], 3)
+    return f"the model is never shown {f'{len(names)} tools: ' if len(names) > 3 else ''}{some}"
+
+
 def tools_skipped(facts: Facts, outcome: Outcome) -> str | None:
     names = skipped_tools(facts) if outcome in FINISHED and facts.sent.choice != "none" else []
     if not names or any(call.name in names for call in facts.reply.calls):
         return None
-    return f"the model is never shown {first_few([clip(name, 80) for name in names], 3)}"
+    return never_shown(names)
 
 
 def tools_left_out(facts: Facts, _outcome: Outcome) -> str | None:
@@ -141,10 +150,11 @@ RECORDS = (
     ),
     Flag(
         name=FlagName.TOOLS_SKIPPED,
-        meaning="The stack reads only tools of type `function`, and others were offered.",
+        meaning="The server leaves out tools that are not plain functions, and such tools were offered.",
         check=tools_skipped,
         blame=Blame.STACK,
         severity=60,
+        auto_repairs=True,
         explains="never",
         own_finding=True,
         reason="the server skips tools that are not plain functions",
@@ -160,7 +170,7 @@ RECORDS = (
     ),
     Flag(
         name=FlagName.PROMPT_TRUNCATED,
-        meaning="The prompt has too few tokens to hold the messages, or is seen without some.",
+        meaning="The server leaves messages out of the prompt, or cuts it, and does not say so.",
         check=prompt_truncated,
         blame=Blame.STACK,
         severity=79,
@@ -176,6 +186,7 @@ RECORDS = (
         check=None,
         blame=Blame.STACK,
         severity=37,
+        auto_repairs=True,
         explains="never",
         own_finding=True,
         finding="the server left part of a schema out of the prompt in {share}",
@@ -188,12 +199,13 @@ RECORDS = (
         check=None,
         blame=Blame.STACK,
         severity=62,
+        auto_repairs=True,
         explains="never",
         own_finding=True,
         reason="the server changed the history",
         finding="the server changed or left out part of the history in {share}",
-        fix="Have the harness send each message as one text, with a turn's words apart from its calls, and "
-        "declare a long integer a string. Or serve the model with a template that keeps them.",
+        fix="Serve the model with a chat template that keeps every role and every part of a message. If a "
+        "long integer is rounded, declare it a string in the tool's schema.",
         advice="review",
     ),
 )
