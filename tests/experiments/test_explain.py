@@ -157,7 +157,7 @@ def test_another_protocol_is_asked_about_as_chat(upstream, sqlite_db):
     record(sqlite_db, [wire.recorded("ollama-responses-cutoff")])
     upstream.script = Stack("ollama", model=says(tagged("get_tide", harbour="Oban")))
     found = explained(sqlite_db, "last", "--upstream", upstream.url)
-    assert "2 tools" in found["evidence"][0]["summary"]
+    assert [one["kind"] for one in found["evidence"] if one["kind"] != "context"] == ["sample"]
     assert not any(one["applies"] for one in found["evidence"])
 
 

@@ -88,7 +88,7 @@ def test_the_failure_of_one_request_is_no_lesson(upstream, api, streamed, error,
     with auto(upstream, script) as proxy:
         post(proxy, api, streamed, user="odd")
         assert got(post(proxy, api, streamed), api)[1] == DELIVERED
-    assert attempts()[-1] == ("native", 1, "valid_call", 0)
+    assert attempts()[-1] == ("native" if APIS[api].chat_shaped else "chat", 1, "valid_call", 0)
 
 
 def gating_chat(peer, seen):
@@ -127,7 +127,7 @@ class SmallContext(EveryApi):
 
 @every_way
 def test_a_prompt_that_does_not_fit_is_not_cut_for_a_channels_sake(upstream, api, streamed):
-    with auto(upstream, SmallContext(PING)) as proxy:
+    with auto(upstream, SmallContext(PING), max_context=0) as proxy:
         too_long = with_result(api, "word " * 1000)
         answers = [post(proxy, api, streamed, body=body) for body in (too_long, None, too_long)]
     assert got(answers.pop(1), api)[1] == DELIVERED
@@ -148,15 +148,16 @@ class NewOllama(EveryApi):
 
     XML = "<tool_call>\n<function={}>\n<parameter={}>\n{}\n</parameter>\n</function>\n</tool_call>"
 
-    def __init__(self, said, control_tokens=()):
+    def __init__(self, said, control_tokens=(), *, is_shut=True):
         super().__init__(said, NATIVE)
         self.version, self.control_tokens = "0.33.0", control_tokens
+        self.is_shut = is_shut
 
     def render(self, body):
         return super().render(body) + self.XML.format("note", "text", "Hi")
 
     def __call__(self, peer, seen):
-        if seen.target == protocols.PATHS["ollama"]:
+        if seen.target == protocols.PATHS["ollama"] and self.is_shut:
             return peer.reply(b"no such page", 404)
         if is_generation(seen):
             return protocols.answer(peer, seen, "", NATIVE)
@@ -178,7 +179,7 @@ class NewOllama(EveryApi):
         return peer.stream([json.dumps(one).encode() + b"\n" for one in events])
 
 
-MINISTRAL = NewOllama('[TOOL_CALLS]|ping|[ARGS]|{"host": "db1"}', ("[TOOL_CALLS]", "[ARGS]"))
+MINISTRAL = '[TOOL_CALLS]|ping|[ARGS]|{"host": "db1"}', ("[TOOL_CALLS]", "[ARGS]")
 starting_on_raw = pytest.mark.parametrize("api", ["responses", "messages"])
 whole_and_streamed = pytest.mark.parametrize("streamed", [False, True])
 
@@ -186,21 +187,21 @@ whole_and_streamed = pytest.mark.parametrize("streamed", [False, True])
 @starting_on_raw
 @whole_and_streamed
 def test_a_completion_that_lost_its_markers_is_not_delivered_or_tried_again(upstream, api, streamed):
-    with auto(upstream, MINISTRAL) as proxy:
+    with auto(upstream, NewOllama(*MINISTRAL)) as proxy:
         assert [got(post(proxy, api, streamed), api) for _ in range(2)] == [("", DELIVERED)] * 2
     assert [via for via, *_ in attempts()] == ["raw", "native", "native"]
 
 
 @every_way
 def test_raw_itself_says_that_markers_were_lost(upstream, api, streamed):
-    with auto(upstream, MINISTRAL) as proxy:
+    with auto(upstream, NewOllama(*MINISTRAL, is_shut=False)) as proxy:
         assert "left out some of the model's tokens" in post(proxy, api, streamed, "raw").text
     assert "not `raw`" in report("t.db")["findings"][0]["fix"]
 
 
 @every_way
 def test_raw_gives_an_error_for_a_prompt_that_does_not_fit(upstream, api, streamed):
-    with auto(upstream, NewOllama(PING)) as proxy:
+    with auto(upstream, NewOllama(PING, is_shut=False)) as proxy:
         answer = post(proxy, api, streamed, "raw", with_result(api, "word " * 1000))
     assert (answer.status_code, TOO_LONG in answer.text) == (400, True)
 

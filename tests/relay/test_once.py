@@ -58,7 +58,10 @@ def test_a_huge_integer_keeps_its_digits_on_a_second_attempt(upstream, api, stre
     with auto(upstream, script) as proxy:
         answer = post(proxy, api, streamed)
     assert got(answer, api)[1] == [("ping", {"host": "db1", "tries": huge})]
-    assert (str(huge) in answer.text, [via for via, *_ in attempts()]) == (True, ["native", "raw"])
+    assert (str(huge) in answer.text, [via for via, *_ in attempts()]) == (
+        True,
+        ["native" if APIS[api].chat_shaped else "chat", "raw"],
+    )
 
 
 def tapped(peer, seen):

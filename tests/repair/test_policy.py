@@ -16,7 +16,7 @@ from toolglass.repair.steps import Attempt, Deliver, Fail, Known, Lesson, Probe,
 from toolglass.repair.template_probes import Roles
 from toolglass.verdicts import classify
 from toolglass_adapters.model.observation import Observation
-from toolglass_adapters.model.turn import Reply, Request
+from toolglass_adapters.model.turn import Reply, Request, Tool
 from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.stacks import stack_at
 
@@ -27,6 +27,7 @@ OLLAMA, NEW_OLLAMA, VLLM = (
     stack_at("ollama", "0.33.0"),
     stack_at("vllm", "0.36.0"),
 )
+WITH_SEARCH = replace(REQUEST, tools=REQUEST.tools | {"web_search": Tool("web_search", kind="server")})
 NO_TOOLS = Observation("prompt", 0, text="Is db1 up?")
 REPLIES = {
     "call": (wire.assistant(None, wire.call()), None),
@@ -92,6 +93,12 @@ def in_words(step, attempts):
         ([], {"protocol": "messages", "writes_bare_values": True, "stack": NEW_OLLAMA}, "send raw held"),
         ([], {"protocol": "messages", "writes_bare_values": True, "raw_drops_markers": True}, "send native"),
         ([], {"writes_bare_values": True}, "send native"),
+        ([], {"destination": None}, "probe destination"),
+        ([], {"prompt_fault": "schema_stripped"}, "send chat"),
+        ([], {"prompt_fault": "schema_stripped", "unfit": {"chat"}}, "send native"),
+        ([], {"protocol": "messages", "converts": True, "writes_bare_values": True}, "send chat"),
+        ([], {"protocol": "messages", "converts": True, "request": WITH_SEARCH}, "send native"),
+        ([], {"request": Request("m"), "destination": Destination(context=8192)}, "send chat unchecked"),
         ([], {"lesson": Lesson("raw", "gated"), "renders_tools": None}, "send raw"),
         ([], {"lesson": Lesson("raw", "gated"), "unfit": {"raw"}}, "send text"),
         ([], {"lesson": Lesson("text", "gated"), "roles": None}, "probe roles"),

@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import wire
+from toolglass.verdicts import classify
 from toolglass.verdicts.prompt_losses import losses
+from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.protocols import CHAT
 
 BOOK = wire.tool(
@@ -74,3 +76,75 @@ def test_a_reference_may_be_written_out_but_not_dropped():
     assert losses(request, json.dumps(tool).replace('"$ref": "#/$defs/person"', "")).keywords == {
         "add": ["$ref"]
     }
+
+
+NESTED = wire.tool(
+    "add",
+    "Add a guest",
+    who={"type": "object", "properties": {"age": {"type": "integer", "description": "In whole months"}}},
+    room={"type": "integer", "description": "The default is any room"},
+)
+SIGNATURE = (
+    "// Add a guest\ntype add = (_: {who: {age: number},\n// The default is any room\nroom: number}) Go."
+)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "blame"),
+    [('{"who": {"age": "three"}}', "stack"), ('{"room": "B"}', "model")],
+    ids=["the parameter whose description is lost", "another"],
+)
+def test_only_a_loss_that_bears_on_the_call_clears_the_model(arguments, blame):
+    said = f'<tool_call>{{"name": "add", "arguments": {arguments}}}</tool_call>'
+    seen = [Observation("generation", 0, text=said), Observation("prompt", 0, text=SIGNATURE)]
+    reply = wire.completion(wire.assistant(None, wire.call("add", arguments)))
+    verdict = classify(
+        wire.exchange(wire.request(wire.user("Go."), tools=[NESTED]), reply, observations=seen)
+    )
+    assert (verdict.blame, verdict.flags["schema_stripped"]) == (
+        blame,
+        "the rendered prompt lacks the description of who.age of add",
+    )
+
+
+def test_a_word_in_a_description_does_not_stand_for_a_keyword():
+    tool = wire.tool("add", "Add a guest", room={"description": "The default is any room", "default": 7})
+    lost = losses(
+        CHAT.read_request({"tools": [tool]}), "// Add a guest\nadd(// The default is any room\nroom)"
+    )
+    assert lost.keywords == {"add": ["default"]}
+
+
+def test_one_part_of_a_message_is_an_alteration():
+    parts = [{"type": "text", "text": text} for text in ("Done.", "The berth is B12.")]
+    lost = losses(CHAT.read_request({"messages": [wire.user(parts)]}), "<user>Done.")
+    assert lost.of_history is None
+    assert (
+        lost.of_values
+        == "in message 1 (user), part 2 was sent as «The berth is B12.», and the prompt has nothing for it"
+    )
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_altered"), [("7.205759403792794e+16", True), ('"72057594037927941"', False)]
+)
+def test_a_long_integer_is_looked_for_though_the_user_quotes_it(shown, is_altered):
+    call = wire.call("book", '{"id": 72057594037927941}')
+    request = CHAT.read_request(
+        {"messages": [wire.user("Get 72057594037927941"), wire.assistant(None, call)]}
+    )
+    assert bool(losses(request, f"Get 72057594037927941 book id={shown}").of_values) == is_altered
+
+
+def test_an_object_that_arrives_as_a_string_is_mended_by_writing_its_reference_out():
+    tool = wire.tool("add", "Add a guest", who={"$ref": "#/$defs/person"})
+    tool["function"]["parameters"]["$defs"] = {"person": {"type": "object"}}
+    said = '<tool_call>\n<function=add>\n<parameter=who>\n{"age": 3}\n</parameter>\n</function>\n</tool_call>'
+    reply = wire.completion(wire.assistant(None, wire.call("add", json.dumps({"who": '{"age": 3}'}))))
+    seen = [Observation("generation", 0, text=said)]
+    verdict = classify(wire.exchange(wire.request(tools=[tool]), reply, observations=seen))
+    assert (verdict.blame, "does not follow `$ref`" in verdict.fix, "upgrade" in verdict.fix) == (
+        "stack",
+        True,
+        False,
+    )

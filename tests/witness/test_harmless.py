@@ -242,9 +242,9 @@ def test_anthropics_sdk_is_served_as_without_it_and_the_verdict_says_why(upstrea
     proxy = serve()
     with anthropic.Anthropic(base_url=proxy.url, api_key="none") as client:
         assert client.messages.create(**asked).to_dict() == body
-    assert [seen.json() for seen in upstream.requests if seen.method == "POST"] == [asked]
+    assert [seen.json() for seen in upstream.requests if seen.target == "/v1/messages"] == [asked]
     assert proxy.show("last").row["basis"] == "wire"
-    assert "does not show the raw output on this API" in json.dumps(proxy.show("last").as_json())
+    assert "does not show it on this API" in json.dumps(proxy.show("last").as_json())
 
 
 KEYS = st.sampled_from(

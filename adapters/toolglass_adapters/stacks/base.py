@@ -149,10 +149,11 @@ class Stack:
     """By the name of an API, the endpoint that answers one of its requests with `input_tokens`."""
     seeds: Mapping[str, Callable[[JsonObject, int], JsonObject]] = field(default_factory=dict, kw_only=True)
     """How a request is given a seed, by the name of each API that has no such field of its own."""
-    last_generation: Callable[[str, int], Question[tuple[Prompt, str]]] | None = field(
+    last_generation: Callable[[str, int | None, int], Question[tuple[Prompt, str]]] | None = field(
         default=None, kw_only=True
     )
-    """The prompt and the raw output of a request that has just ended, from its model and its seed."""
+    """The prompt and the raw output of a request that has just ended, from its model, a seed that no other
+    request has, and its tokens in and out."""
     is_marker_token: Callable[[str, str], Question[bool]] | None = field(default=None, kw_only=True)
     """Whether a model has one token for a marker, if its parsers then take no other spelling of that."""
     is_loaded: Callable[[str], Question[bool]] | None = field(default=None, kw_only=True)

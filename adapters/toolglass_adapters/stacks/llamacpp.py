@@ -47,14 +47,21 @@ def _context_size(model: str) -> Question[int]:
     )
 
 
-def _last_generation(model: str, seed: int) -> Question[tuple[Prompt, str]]:
-    """Slots have their texts only under `LLAMA_SERVER_SLOTS_DEBUG=1`."""
+def _last_generation(model: str, seed: int | None, tokens: int) -> Question[tuple[Prompt, str]]:
+    """Slots have their texts only under `LLAMA_SERVER_SLOTS_DEBUG=1`. The end token is in no slot's count."""
+
+    def is_its_own(slot: JsonObject) -> bool:
+        return (
+            as_object(slot.get("params")).get("seed") == seed
+            if seed
+            else slot.get("n_prompt_tokens") == tokens - 1
+        )
 
     def read(answer: JsonObject) -> tuple[Prompt, str] | None:
         if not (slots := [one for one in as_objects(answer.get("items")) if "generated" in one]):
             return None
-        ended = (one for one in slots if not one.get("is_processing"))
-        own = next((one for one in ended if as_object(one.get("params")).get("seed") == seed), {})
+        found = [one for one in slots if is_its_own(one) and not one.get("is_processing")]
+        own = found[0] if len(found) == 1 else {}
         return Prompt(as_text(own.get("prompt"))), as_text(own.get("generated"))
 
     return Question(f"/slots?{urlencode({'model': model, 'autoload': 'false'})}", None, read)
@@ -91,10 +98,6 @@ def _has_own_seed(model: str) -> Question[bool]:
         return params.get("seed", _RANDOM_SEED) not in (_RANDOM_SEED, -1)
 
     return _props(model, read)
-
-
-def _with_extra_seed(body: JsonObject, seed: int) -> JsonObject:
-    return body | {"extra_params": {"seed": seed} | as_object(body.get("extra_params"))}
 
 
 def _read_generated(event: JsonObject, reply: Reply) -> str | int:
@@ -145,15 +148,7 @@ LLAMACPP = Stack(
     count_paths={"responses": "/v1/responses/input_tokens", "messages": "/v1/messages/count_tokens"},
     last_generation=_last_generation,
     seeds={"responses": CHAT.with_seed},
-    versions=(
-        VersionRange(
-            since="b11434",
-            changes={
-                "seeds": {"responses": CHAT.with_seed, "messages": _with_extra_seed},
-                "is_marker_token": _is_one_token,
-            },
-        ),
-    ),
+    versions=(VersionRange(since="b11434", changes={"is_marker_token": _is_one_token}),),
     closes_after_stream=_SERVER,
     only_functions_on=("responses",),
     token_keys=("completion_probabilities", "tokens"),

@@ -170,7 +170,8 @@ def to_be_completed(incoming: Incoming, to: Destination) -> Incoming:
     if request.format_field:
         raise RewriteError(f"its `{request.format_field}` needs a grammar")
     _check(incoming)
-    chat = as_chat(incoming, to)
+    # Every stack renders Chat Completions, and `generate` gives the completion its sampling.
+    chat = as_chat(incoming, to if to.context else replace(to, stack=stacks.GENERIC))
     editor = chat.protocol.editor(chat.parsed)
     # With no grammar to enforce it, it can only be asked for.
     if request.choice != "none" and (instruction := hint.instruction(request)):

@@ -26,8 +26,8 @@ class Incoming:
     limit: int = MAX_DECODED
 
     @classmethod
-    def of(cls, protocol: Protocol, parsed: JsonObject) -> "Incoming":
-        return cls(protocol.path, protocol, b"", []).with_body(parsed)
+    def of(cls, protocol: Protocol, parsed: JsonObject, path: str = "") -> "Incoming":
+        return cls(path or protocol.path, protocol, b"", []).with_body(parsed)
 
     @cached_property
     def _parsing(self) -> tuple[JsonObject, str | None]:

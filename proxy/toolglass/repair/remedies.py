@@ -175,7 +175,8 @@ def repair_of(verdict: Verdict) -> Repair:
         facts.protocol is not None and not facts.protocol.chat_shaped and not facts.is_converted
     )
     if facts.is_converted and _has_failed(verdict):  # the fault may be the conversion's
-        return AskAgain(("native", "raw", "text") if parser_may_have_failed(verdict) else ("native",))
+        may_hang = parser_may_have_failed(verdict) and facts.stack and facts.stack.loses_slots
+        return AskAgain(("raw", "text", "native") if may_hang else ("native",))
     is_beyond_the_converter = kept_the_tools_out(verdict) and verdict.outcome == Outcome.REJECTED
     if is_on_another_api and (is_beyond_the_converter or FlagName.WRONG_PATH in verdict.flags):
         return AskAgain(("chat", "raw", "text") if is_beyond_the_converter else ("chat",))

@@ -85,7 +85,7 @@ class Evidence:
         tokens = tokens_of(pieces, self.tapped, reply)
         with suppress(TimeoutError):
             async with asyncio.timeout(AFTERWARDS_S):
-                text = await self._spelled(tokens) if pieces or counted == 1 else None
+                text = await self._spelled(tokens) if pieces or 1 in (counted, self.reader.counted) else None
             if text is None or not accounts_for(text, reply):
                 return missing("the stack did not show the tokens of this reply")
             return Observation(
@@ -102,13 +102,15 @@ class Evidence:
         """Some stacks can be started so that they keep each generation until the next."""
         request, ask = self.tapped.request, self.stack.last_generation
         record = self.session.state.models[request.model or ""]
-        if not (ask and record.shows_last_generation and request.seed is not None and self.is_repeatable):
+        if not (ask and record.shows_last_generation):
             return None
+        seed = request.seed if self.tapped.is_seeded and self.is_repeatable else None
+        tokens = (reply.prompt_tokens or 0) + (reply.completion_tokens or 0)
         with suppress(TimeoutError):
             async with asyncio.timeout(AFTERWARDS_S):
-                found = await self.session.ask(ask(request.model or "", request.seed))
+                found = await self.session.ask(ask(request.model or "", seed, tokens))
             record.shows_last_generation = found is not None
-            if found and found[0].text and self.tapped.is_seeded and accounts_for(found[1], reply):
+            if found and found[0].text and accounts_for(found[1], reply):
                 self.reader.prompt = found[0]
                 return Observation("generation", clock.now_us(), text=found[1], cut=reply.finish == "length")
         return None
@@ -158,7 +160,7 @@ class Evidence:
     def sent(self) -> Incoming:
         """It has any seed, and no addition."""
         tapped = self.tapped
-        sent = replace(Incoming.of(tapped.protocol, tapped.body), path=tapped.path)
+        sent = Incoming.of(tapped.protocol, tapped.body, tapped.path)
         sent.request = tapped.request
         return sent
 

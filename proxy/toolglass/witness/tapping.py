@@ -95,7 +95,7 @@ class TappedRequest:
 
 def has_seed(body: JsonObject) -> bool:
     """Whether a request fixes its sample itself. A negative seed asks for a random one."""
-    seed = body.get("seed", as_object(body.get("options") or body.get("extra_params")).get("seed"))
+    seed = body.get("seed", as_object(body.get("options")).get("seed"))
     return seed is not None and not (isinstance(seed, int) and seed < 0)
 
 

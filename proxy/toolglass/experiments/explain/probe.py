@@ -51,7 +51,7 @@ def _as_sent(facts: Facts) -> Incoming:
     sent_in = (converted_to(exchange.traits) if body else None) or protocol
     body = body or decode_body(exchange.request_body, exchange.request_headers)
     parsed = as_object(loads(body.decode("utf-8-sig", "replace")))
-    return replace(Incoming.of(sent_in, parsed), path=exchange.path if sent_in is protocol else sent_in.path)
+    return Incoming.of(sent_in, parsed, exchange.path if sent_in is protocol else "")
 
 
 class Inquiry:

@@ -180,6 +180,8 @@ def _fix_for_path(facts: Facts, _outcome: Outcome) -> tuple[Blame, str | None]:
     ending = "ends in `/v1`" if base_path else "has no `/v1` at its end"
     is_usual = facts.protocol and facts.exchange.path == facts.protocol.path
     lacks = " If it is right, this server may not have this API." if is_usual else ""
+    if facts.protocol and is_usual and not facts.protocol.chat_shaped:
+        lacks += " The channel `chat` converts it: put `/channel/chat` after Toolglass's address."
     blame = Blame.UNDETERMINED if is_usual else Blame.HARNESS
     return blame, f"Check the path: a `base_url` for this API usually {ending}.{lacks}"
 
