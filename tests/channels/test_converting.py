@@ -86,6 +86,17 @@ def test_a_reply_format_and_the_key_are_carried_over():
     assert converted("messages", OLLAMA, **fields).parsed["format"] == schema
 
 
+def test_strictness_and_an_effort_are_carried_over():
+    tools = [tool | {"strict": True} for tool in protocols.request("responses")["tools"]]
+    assert converted("responses", VLLM, tools=tools).parsed["tools"][0]["function"]["strict"] is True
+    assert (
+        converted("chat", Destination(OLLAMA.stack, context=8192), reasoning={"effort": "none"}).parsed[
+            "think"
+        ]
+        is False
+    )
+
+
 def test_claude_codes_changing_first_block_stays_out_of_the_prompt():
     system = [{"type": "text", "text": text} for text in ("x-anthropic-billing-header: cch=1;", "Be brief.")]
     assert converted("messages", VLLM, system=system).parsed["messages"][0]["content"] == "Be brief."

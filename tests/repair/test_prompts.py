@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.support import protocols, wire
 from tests.support.apis import EveryApi, got, is_generation, post, with_result
 from tests.support.auto import DELIVERED, attempts, auto
+from tests.support.running import sql
 from toolglass.channels.prompt_repairs import PromptRepairs, with_repairs
 from toolglass.repair.prompts import is_better, next_repairs
 from toolglass.verdicts.prompt_losses import losses
@@ -181,3 +182,25 @@ def test_what_fails_on_chat_goes_as_the_harness_sent_it(upstream, streamed):
     with auto(upstream, script) as proxy:
         assert got(post(proxy, "responses", streamed), "responses")[1] == DELIVERED
     assert [via for via, *_ in attempts()] == ["chat", "native"]
+
+
+def test_a_size_that_did_not_load_is_not_tried_on_every_turn(upstream):
+    with auto(upstream, Sized(most=1024)) as proxy:
+        for _ in range(6):
+            post(proxy, "chat", False, body=with_result("chat", "word " * 2400))
+    asked = [seen.json().get("options", {}).get("num_ctx") for seen in upstream.requests if seen.body]
+    assert list(filter(None, asked)) == [8192, 4096, 2048]
+
+
+def test_a_short_request_keeps_its_web_search_and_avoids_nothing_after_a_long_one(upstream):
+    search = [{"type": "web_search_20250305", "name": "web_search"}]
+    with auto(upstream, Sized()) as proxy:
+        post(proxy, "messages", False, body=with_result("messages", "word " * 2400))
+        post(proxy, "messages", False, tools=search)
+        post(proxy, "messages", False)
+    rows = sql("t.db", "SELECT via, avoids FROM v_exchanges ORDER BY started_at")
+    assert [tuple(row.values()) for row in rows] == [
+        ("chat", "prompt_truncated"),
+        ("native", None),
+        ("chat", None),
+    ]

@@ -8,7 +8,7 @@ from tests.support import wire
 from toolglass.verdicts import classify
 from toolglass.verdicts.prompt_losses import losses
 from toolglass_adapters.model.observation import Observation
-from toolglass_adapters.protocols import CHAT
+from toolglass_adapters.protocols import CHAT, RESPONSES
 
 BOOK = wire.tool(
     "book", "Book a berth", nights={"type": "integer", "minimum": 1}, size={"enum": ["small", "large"]}
@@ -148,3 +148,36 @@ def test_an_object_that_arrives_as_a_string_is_mended_by_writing_its_reference_o
         True,
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("messages", "prompt"),
+    [
+        ([{"role": "system", "content": "Be brief. /no_think"}], "Be brief."),
+        ([wire.assistant("The tag </think> ends the reasoning.")], "ends the reasoning."),
+        ([wire.result("&#" + "7" * 5000)], "&#" + "7" * 5000),
+        (
+            [wire.assistant("Looking now.", wire.call()), wire.result(), wire.assistant("It is.")],
+            "ping db1 up <|channel|>final It is.",
+        ),
+    ],
+    ids=["a switch", "a closing tag", "no entity", "Harmony's analysis"],
+)
+def test_what_a_template_takes_out_on_purpose_is_no_loss(messages, prompt):
+    lost = losses(CHAT.read_request({"messages": messages}), prompt)
+    assert (lost.of_history, lost.of_values) == (None, None)
+
+
+def test_two_namespaces_may_share_a_name():
+    def search(**limit):
+        return {"type": "function", **wire.tool("search", "Find it", limit=limit)["function"]}
+
+    spaces = {"git": search(type="integer"), "jira": search(type="integer", maximum=50)}
+    asked = {"tools": [{"type": "namespace", "name": name, "tools": [one]} for name, one in spaces.items()]}
+    prompt = json.dumps(
+        [
+            wire.tool(name, "Find it") | {"function": {"name": name, "parameters": one["parameters"]}}
+            for name, one in zip(["search", "jira.search"], spaces.values(), strict=True)
+        ]
+    )
+    assert losses(RESPONSES.read_request(asked), f"Find it {prompt}").of_schemas is None

@@ -6,9 +6,10 @@ from tests.support import wire
 from tests.support.stack import tagged
 from toolglass.verdicts import classify
 from toolglass.witness.doubts import Doubts
-from toolglass.witness.replays import recurs
+from toolglass.witness.replays import is_the_text_of, recurs
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Reply, native_call
+from toolglass_adapters.protocols import CHAT
 
 RIGHT, WRONG = tagged("ping", host="db1"), tagged("pong", host="db1")
 
@@ -75,3 +76,50 @@ def test_a_marker_in_ordinary_tokens_is_not_a_call_that_the_stack_lost():
     said = Observation("generation", 0, text=RIGHT, reply="<tool_call>")
     verdict = classify(wire.exchange(reply=wire.completion(wire.assistant(RIGHT)), observations=[said]))
     assert (verdict.blame, "spelled <tool_call> in ordinary tokens" in verdict.reason) == ("model", True)
+
+
+def test_one_conversation_is_not_asked_about_in_vain_turn_after_turn():
+    doubts, spaced = Doubts(), reply(host=" db1")
+    doubts.note_unfounded(reply(host="db1\n"), (1, 2))
+    assert [doubts.is_raised_by(spaced, history) for history in [(1, 2, 3, 4), (1, 5, 6)]] == [False, True]
+    assert doubts.is_raised_by(reply(host="db1", tries=2**53), (1, 2, 3, 4))
+
+
+def test_a_model_that_fails_at_times_is_not_blamed_for_an_api_that_always_does():
+    found = [repeat(RIGHT, alike=False), repeat(WRONG), repeat(WRONG), *resends(*[True] * 4)]
+    assert (
+        classify(wire.exchange(reply=wire.completion(wire.assistant("")), observations=found)).blame
+        == "undetermined"
+    )
+
+
+@pytest.mark.parametrize(("outcome", "blame"), [(None, "model"), ("call_altered", "undetermined")])
+def test_the_same_mistake_in_other_calls_is_the_models_unless_the_stack_changed_one(outcome, blame):
+    found = [repeat(text, alike=False) for text in (tagged("ping", tries=2), tagged("ping", tries=3), RIGHT)]
+    found[-1].outcome = outcome
+    wrong = wire.completion(wire.assistant(None, wire.call(arguments='{"tries": 1}')))
+    assert classify(wire.exchange(reply=wrong, observations=found)).blame == blame
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        (tagged("ping", host="db1", tries=9007199254740995), True),
+        (tagged("ping", host="db2", tries=9007199254740995), False),
+        ('<tool_call>{"name": "ping", "arguments": "host db1 tries 9007199254740995"}</tool_call>', False),
+    ],
+    ids=["the same", "another value", "what a grammar would have forbidden"],
+)
+def test_a_completion_with_no_grammar_counts_only_if_it_makes_the_same_calls(text, counts):
+    tools = CHAT.read_request(wire.request()).tools
+    assert (
+        is_the_text_of(
+            Observation("raw", 0, text=text, tokens=25), reply(host="db1", tries=9007199254740996), tools
+        )
+        == counts
+    )
+
+
+@pytest.mark.parametrize(("name", "blame"), [("get_wind", "model"), ("pin", "undetermined")])
+def test_a_parser_that_names_the_tool_it_lacks(name, blame):
+    assert classify(wire.exchange(reply=wire.error(f"tool '{name}' not found"), status=500)).blame == blame

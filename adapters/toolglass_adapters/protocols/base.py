@@ -73,7 +73,9 @@ def _image_url(part: JsonObject) -> str:
     source, url = as_object(part.get("source")), part.get("image_url")
     if part.get("type") != "image":
         return as_text(url) or as_text(as_object(url).get("url"))
-    return as_text(source.get("url")) or f"data:{source.get('media_type')};base64,{source.get('data')}"
+    if source.get("type") == "base64":
+        return f"data:{source.get('media_type')};base64,{source.get('data')}"
+    return as_text(source.get("url"))
 
 
 def message_of(role: str, content: object) -> Message:
@@ -81,7 +83,8 @@ def message_of(role: str, content: object) -> Message:
     if not isinstance(content, list):
         return Message(role, as_text(content))
     texts = tuple([text for part in as_objects(content) if (text := as_text(part.get("text")))])
-    found = Message(role, "".join(texts), parts=texts if len(texts) > 1 else ())
+    refusals = tuple([text for part in as_objects(content) if (text := as_text(part.get("refusal")))])
+    found = Message(role, "".join(texts), parts=texts + refusals if len(texts) > 1 or refusals else ())
     if others := [one for one in content if "text" not in as_object(one) and "refusal" not in as_object(one)]:
         steady = [{**one, "cache_control": None} if isinstance(one, dict) else one for one in others]
         found.media = crc32(dumps(steady, sort_keys=True))

@@ -68,7 +68,7 @@ def _convert(body: JsonObject, api: str, model: ModelInfo, context: int | None) 
     request.context_size = context
     # Of Ollama's own converters, only that of Chat Completions tells the template whose result it is.
     names = {call.id: call.name for one in request.messages for call in one.calls if api == CHAT.name}
-    effort = as_text(as_object(body.get("reasoning")).get("effort") or body.get("reasoning_effort"))
+    effort = as_text(body.get("reasoning_effort"))
     asked = {
         "model": request.model,
         "messages": [_message(one, names.get(one.call_id)) for one in request.messages],

@@ -15,7 +15,7 @@ from toolglass_adapters.protocols.chat.writing import write_message, write_reque
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.stacks.revealing import ModelInfo
 from toolglass_adapters.wire.headers import header
-from toolglass_adapters.wire.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text
 
 _KEPT = (
     *("top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty"),
@@ -38,6 +38,8 @@ def _check(incoming: Incoming) -> None:
     body, request = incoming.parsed, incoming.request
     if any("" in message.images for message in request.messages):
         raise RewriteError("it has a file or another part that the chat API cannot hold")
+    if any(len(message.images) > 1 and message.parts for message in request.messages):
+        raise RewriteError("it has a message of several images and texts, whose order would be lost")
     if request.is_partial or body.get("background"):
         raise RewriteError("it relies on a response that the server stores")
     if request.n > 1:
@@ -79,6 +81,10 @@ def _translated(incoming: Incoming, request: Request) -> JsonObject:
         tools = {key: tools[key] for key in tools if allowed & {key, request.tools[key].namespace}}
     choice = {} if tools else {"choice": "auto", "chosen_tool": None, "parallel": True}
     plain = write_request(replace(request, messages=[], tools=tools, **choice))  # type: ignore[arg-type]
+    specs = (as_object(one.get("function")) or one for one in as_objects(body.get("tools")))
+    strict = {as_text(spec.get("name")) for spec in specs if spec.get("strict") is True}
+    for function in (one["function"] for one in plain.get("tools", ())):
+        function |= {"strict": True} if function["name"] in strict else {}
     settings = {key: body[key] for key in _KEPT if key in body} | incoming.protocol.as_chat_settings(body)
     streaming = {"stream": True, "stream_options": {"include_usage": True}} if request.stream else {}
     stop = {"stop": list(request.stop)} if request.stop else {}

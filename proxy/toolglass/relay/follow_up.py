@@ -30,6 +30,7 @@ class FollowUp:
         self._reply, tapped = verdict.facts.reply, evidence.tapped
         self._doubts = evidence.session.state.doubts[tapped.request.model, tapped.protocol.name]
         self._has_own_replay = tapped.protocol.chat_shaped and not evidence.is_blind
+        self._history = sending.turn.history if sending.turn else ()
         self._chat: Incoming | None = None
         self._to_count: PromptEvidence | None = None
 
@@ -57,22 +58,27 @@ class FollowUp:
     def _wants_repeats(self) -> bool:
         if not self._evidence.may_ask_again:
             return False
-        if may_have_lost_its_markers(self._verdict):
+        is_json = self._verdict.outcome == Outcome.PROSE and self._verdict.facts.answer.startswith('{"name"')
+        if is_json or may_have_lost_its_markers(self._verdict):
             return True
         may_hide_a_fault = self._verdict.outcome in (Outcome.VALID_CALL, Outcome.PROSE)
         return (
             self._has_own_replay
             or self._is_open
-            or (may_hide_a_fault and self._doubts.is_raised_by(self._reply))
+            or (may_hide_a_fault and self._doubts.is_raised_by(self._reply, self._history))
         )
 
     def _shows_a_fault(self, said: Observation) -> bool:
-        """Whether the reply lacks or has changed something, if this is its raw output."""
+        """Whether the reply is not as sound as it looks, if this is its raw output."""
         facts, as_its_own = self._verdict.facts, replace(said, kind="generation")
         found = read_said(
             [as_its_own], facts.request, facts.sent, facts.request.tools, facts.reply, facts.calls
         )
-        return bool(found and found.differences and (found.differences.changes or found.differences.dropped))
+        if found is None or found.differences is None:
+            return False
+        return bool(
+            found.differences.changes or found.differences.dropped or any(one.fault for one in found.calls)
+        )
 
     async def _ask_again(self, chat: Incoming, deadline_s: float) -> list[Observation]:
         evidence, first = self._evidence, self._sending.stack_reply or self._reply
@@ -85,7 +91,7 @@ class FollowUp:
             late = missing("its replay took longer than it may")
             return [late, *repeater.found, *([silence(deadline_s)] if is_silent else [])]
         if not (self._is_open or any(one.reproduces and self._shows_a_fault(one) for one in repeater.found)):
-            self._doubts.note_unfounded(first)
+            self._doubts.note_unfounded(first, self._history)
         is_settled = any(one.kind in ("replay", "missing") for one in repeater.found)
         return repeater.found if is_settled else [self._exchange.observations[0], *repeater.found]
 

@@ -7,6 +7,7 @@ from toolglass.channels import BUILT_IN
 from toolglass.repair.remedies import AskAgain, kept_the_tools_out, parser_may_have_failed
 from toolglass.repair.steps import Attempt, Deliver, Fail, Known, NextStep, Probe, Send, Unanswered
 from toolglass.verdicts.outcomes import USABLE
+from toolglass_adapters.model.as_functions import function_tools
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import CHAT
@@ -24,10 +25,21 @@ def can_be_checked(request: Request) -> bool:
     return bool(request.tools) and request.n == 1
 
 
+def _has_own_context(known: Known) -> bool:
+    """Whether the model is loaded with a size of `auto`'s, which a request without it would undo."""
+    return known.destination is not None and known.destination.context is not None
+
+
+def _needs_own_api(known: Known) -> bool:
+    """Only that runs the server's tools, so they are given up only for a fault that is likely."""
+    tools = known.request.tools.values()
+    return any(tool.kind == "server" for tool in tools) and not any(tool.namespace for tool in tools)
+
+
 def _unchecked(known: Known) -> Send:
     """There is nothing to check, but a history must reach the prompt as it did on the turns before."""
-    has_context = known.destination is not None and known.destination.context is not None
-    via = "text" if known.lesson and known.lesson.channel == "text" else "chat" if has_context else "native"
+    usual = "chat" if _has_own_context(known) else "native"
+    via = "text" if known.lesson and known.lesson.channel == "text" else usual
     channel = BUILT_IN["rescue" if via == "native" else via]
     return _AS_IT_CAME if known.unfit & {via, "native"} else Send(via, channel, is_checked=False)
 
@@ -51,12 +63,12 @@ def _start(known: Known) -> tuple[str, str | None] | Probe:
     is_skipping = known.stack.skipped_tools(known.protocol, known.request)
     is_cut = known.prompt_fault == FlagName.PROMPT_TRUNCATED
     fault = FlagName.TOOLS_SKIPPED.value if is_skipping and not is_cut else known.prompt_fault
-    usual = ("chat" if fault else "native"), fault
+    needs_own_api = _needs_own_api(known)
+    if not function_tools(known.request.tools):  # converted, it would have none
+        return "native", None
+    usual = ("chat" if fault or (_has_own_context(known) and not needs_own_api) else "native"), fault
     if known.request.choice != "auto" or _shows_tokens(known, known.protocol):
         return usual
-    # Only its own API runs the server's tools, so those are given up only for a fault that is likely.
-    tools = known.request.tools.values()
-    needs_own_api = any(tool.kind == "server" for tool in tools) and not any(tool.namespace for tool in tools)
     if (is_seen_on_chat := known.converts and _shows_tokens(known, CHAT.name)) and not needs_own_api:
         return "chat", fault
     if not known.renders_tools or (known.raw_drops_markers and not is_seen_on_chat):

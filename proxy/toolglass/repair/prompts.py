@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from toolglass.channels.prompt_repairs import HistoryRepair, PromptRepairs
 from toolglass.verdicts.prompt_losses import PromptLosses
-from toolglass.verdicts.prompt_parts import MessagePart, Part, ToolPart
+from toolglass.verdicts.prompt_parts import MessagePart, ToolPart
 from toolglass_adapters.model.codes import FlagName
 
 _RESPELLED = ("$ref", "oneOf", "allOf", "const")
@@ -42,14 +42,13 @@ def next_repairs(lost: PromptLosses, so_far: PromptRepairs) -> Iterator[PromptRe
         yield replace(so_far, history=so_far.history | {repair})
 
 
-def _is_within(part: Part, others: list[Part]) -> bool:
-    holders = (one for one in others if isinstance(one, ToolPart))
-    return part in others or (isinstance(part, ToolPart) and any(one.holds(part) for one in holders))
-
-
 def is_better(after: PromptLosses, before: PromptLosses) -> bool:
     """Whether a repair shows the model more, and takes nothing from it."""
-    return set(after.parts) != set(before.parts) and all(_is_within(one, before.parts) for one in after.parts)
+    now, then = set(after.parts), set(before.parts)
+    # Once a part is there, the ones that it holds are looked for too.
+    holders = [one for one in then - now if isinstance(one, ToolPart)]
+    is_known = (isinstance(part, ToolPart) and any(one.holds(part) for one in holders) for part in now - then)
+    return now != then and all(is_known)
 
 
 def fault_in(lost: PromptLosses, left: PromptLosses) -> str | None:

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple, TypeAlias
 
 from toolglass.channels import Trait
+from toolglass.channels.prompt_repairs import LONG_INTEGER
 from toolglass.verdicts.calls import can_run, is_of_another_kind
 from toolglass.verdicts.checks.output import dropped_calls
 from toolglass.verdicts.differences import LOST
@@ -17,7 +18,7 @@ from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.tool_names import address
 from toolglass_adapters.model.turn import Call, Reply
 
-_LONG_INTEGER = re.compile(r"[:,\[] ?-?(\d{16,21})[,}\]]")
+_LONG_DIGITS = re.compile(r"[:,\[] ?-?(\d{16,21})[,}\]]")
 _BUSY_OR_AWAY = (502, 503, 504)
 _NO_SUCH_ENDPOINT = (403, 404, 405, 501)  # a gateway may let only the chat API through
 
@@ -112,8 +113,10 @@ def _addressed(facts: Facts) -> Reply | None:
 
 def _may_be_rounded(call: Call) -> bool:
     """Whether it has an integer that is just what a float would make of a longer one."""
-    found = map(int, _LONG_INTEGER.findall(call.raw))
-    return any(one >= 2**53 and one in (int(float(one)), int(Decimal(repr(float(one))))) for one in found)
+    found = map(int, _LONG_DIGITS.findall(call.raw))
+    return any(
+        one >= LONG_INTEGER and one in (int(float(one)), int(Decimal(repr(float(one))))) for one in found
+    )
 
 
 def may_have_lost_its_markers(verdict: Verdict) -> bool:

@@ -16,7 +16,7 @@ from toolglass.verdicts import Verdict
 from toolglass.verdicts.outcomes import FINISHED
 from toolglass.verdicts.said import accounts_for
 from toolglass.witness.reading import TapReader, Tokens, adds_up, tokens_of
-from toolglass.witness.replays import extends, holds_the_values, is_quoted_in, is_same_reply
+from toolglass.witness.replays import extends, is_quoted_in, is_same_reply, is_the_text_of
 from toolglass.witness.tapping import TappedRequest, has_seed
 from toolglass_adapters.dialects import is_call_marker
 from toolglass_adapters.model.codes import Outcome
@@ -205,12 +205,8 @@ class Evidence:
         if (raw := await self.session.complete(prompt, tapped.path, tapped.body, request)) is None:
             return missing(_NO_REPLAY)
         if first.finish and not first.error:
-            is_as_long = first.completion_tokens in (None, raw.tokens)
-            is_same = is_as_long and accounts_for(raw.text, first) and holds_the_values(raw.text, first)
-            has_proof = first.completion_tokens or first.calls or first.content.strip()
-            return (
-                replace(raw, kind="replay", reproduces=True) if is_same and has_proof else missing(_DIFFERS)
-            )
+            is_same = is_the_text_of(raw, first, tapped.request.tools)
+            return replace(raw, kind="replay", reproduces=True) if is_same else missing(_DIFFERS)
         shown, counts = tokens_of(pieces, tapped, first).text(), is_quoted_in(raw.text, first.error or "")
         # This goes last, since the parser fails once more on it, and that can cost the stack a slot.
         if not (counts or shown) and tapped.tap.in_streams and (again := await self._sent_again(stream=True)):

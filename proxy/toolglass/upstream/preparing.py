@@ -121,7 +121,10 @@ class Preparer:
         """The size to ask for, if the stack's own will not do, and whether the prompt then fits."""
         session, sent, size = self._session, self._incoming, prompt_size.characters(self._request)
         largest, asked = min(self._max_context, to.model.largest_context or self._max_context), to.context
-        if self._surely_fits(size, asked or await session.context_size(self._model)):
+        record, largest = self._record, min(largest, self._record.most_context or largest)
+        # Unless a prompt has just been rendered, what is loaded may have another client's size.
+        loaded = await session.context_size(self._model) if self._request.tools and not asked else None
+        if self._surely_fits(size, asked or loaded or record.own_context):
             return asked, True
         while True:
             count = await self._count(sent, replace(to, context=asked))
@@ -129,14 +132,25 @@ class Preparer:
                 sent, to = rewrite_for(BUILT_IN["text"], sent).sent, replace(to, repairs=PromptRepairs())
                 continue
             now = asked or await session.context_size(self._model)
-            if not (now and (count.tokens or count.is_too_long)):  # as when memory is short
+            record.own_context = record.own_context if asked else now
+            if not (now and (count.tokens or count.is_too_long)):
+                if asked and asked != to.context and not session.was_turned_away:  # as when memory is short
+                    record.most_context = asked // 2
                 return to.context, asked == to.context
             if count.tokens:
-                self._record.characters_per_token = size / count.tokens
+                record.characters_per_token = size / count.tokens
             has_room = not count.is_too_long and fits(count.tokens or 0, self._request.max_tokens, now)
             if has_room or now >= largest:
                 return asked, not count.is_too_long
             asked = min(largest, context_for(count.tokens or prompt_size.request_about(self._request), now))
+
+    def _fits_its_own_context(self) -> bool:
+        record, request = self._record, self._request
+        ratio = record.characters_per_token
+        tokens = (
+            round(prompt_size.characters(request) / ratio) if ratio else prompt_size.request_about(request)
+        )
+        return fits(tokens, request.max_tokens, record.own_context or 0)
 
     async def _prepared(self, to: Destination) -> Preparation:
         found, stack = await self._with_repairs(to), self._session.stack
@@ -146,9 +160,10 @@ class Preparer:
         if context != to.context:
             self._record.context = context
             found = await self._with_repairs(to := replace(to, context=context))
+        cut = FlagName.PROMPT_TRUNCATED.value if context and not self._fits_its_own_context() else None
         if not is_whole:  # a longer schema would only push more of the history out
-            return Preparation(to, FlagName.PROMPT_TRUNCATED.value if context else None, found.is_rendered)
-        return found._replace(fault=FlagName.PROMPT_TRUNCATED.value) if context else found
+            return Preparation(to, cut, found.is_rendered)
+        return found._replace(fault=cut or found.fault)
 
     async def prepared(self) -> Preparation:
         to = await self._session.destination(self._model)

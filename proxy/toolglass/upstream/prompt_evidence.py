@@ -9,7 +9,7 @@ from toolglass.verdicts import prompt_size
 from toolglass.verdicts.prompt_losses import PromptLosses, losses
 from toolglass.verdicts.prompt_parts import MessagePart, Part, parts_of
 from toolglass.witness.leaving_out import by_kind, changed
-from toolglass.witness.replays import shape_of
+from toolglass.witness.replays import shape_of, toolset_key
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.stacks.revealing import Prompt
 
@@ -29,7 +29,9 @@ class PromptEvidence:
     def __init__(self, session: StackSession, sent: Incoming, chat: Incoming, tokens: int | None) -> None:
         self._session, self._sent, self._chat, self._tokens = session, sent, chat, tokens
         self._shape = sent.protocol.name, shape_of(sent.request)
+        self._tools = sent.protocol.name, toolset_key(sent.request)
         self._prompt: Prompt | None = None
+        self._is_free = sent.protocol.name in session.stack.count_paths
         self._context: int | None = None
         self.losses = PromptLosses()
         self.needs_counts = False
@@ -70,7 +72,9 @@ class PromptEvidence:
             not prompt.tokens and self._shape in session.state.converts_alike
         ):
             return found + self._confirmed(prompt)
-        self.needs_counts = True
+        # Each count can cost a reading of the prompt, so a sound turn gets them once for its list of tools.
+        is_due = self._is_free or self._tools not in session.state.rendered
+        self.needs_counts = is_failure or self.has_lost_history or is_due
         return found
 
     async def _count_with(self, parts: list[Part]) -> int | None:
@@ -81,7 +85,8 @@ class PromptEvidence:
         """The parts that can be changed without changing the count."""
         every, suspects = parts_of(self._sent.request), self.losses.parts
         last = [part for part in every if isinstance(part, MessagePart) and part.kind == "text"][-1:]
-        others = [part for part in every if part not in suspects] if tries_all else []
+        known = set(suspects)
+        others = [part for part in every if part not in known] if tries_all else []
         found: list[Part] = []
         for group in [*by_kind(suspects), *by_kind(others)][:_MOST_COUNTS]:
             found += group if await self._count_with(group) == self._tokens else []
@@ -102,12 +107,13 @@ class PromptEvidence:
         is_known = self._shape in session.state.converts_alike and not prompt.tokens
         if is_known or (converted := await self._count_of_the_conversion(prompt)) == self._tokens:
             session.state.converts_alike.add(self._shape)
+            session.state.rendered.add(self._tools)
             return self._confirmed(prompt)
-        is_free = self._sent.protocol.name in session.stack.count_paths
-        tries_all = is_free or self._tokens < (converted or 0)
+        tries_all = self._is_free or self._tokens < (converted or 0)
         unseen = await self._unseen(tries_all=tries_all)
-        if not is_free and (tries_all or converted or self.losses.parts):
+        if not self._is_free and (tries_all or converted or self.losses.parts):
             await session.count(self._sent)  # so that the stack's cache ends on the real prompt
+        session.state.rendered.add(self._tools)
         if not any(isinstance(part, MessagePart) for part in unseen):
             session.state.rendered.add(self._shape)
         keys = "\n".join(part.key for part in unseen)

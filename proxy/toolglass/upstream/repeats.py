@@ -1,5 +1,6 @@
 """Asks a stack again where the witness could not see a generation: on its chat API, and on the same one."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -8,8 +9,10 @@ from toolglass.upstream.evidence import Evidence
 from toolglass.upstream.session import StackSession
 from toolglass.util.clock import now_us
 from toolglass.verdicts.repeats import MOST_REPEATS, recurrence_in
+from toolglass.verdicts.said import is_mishandled
 from toolglass.witness.replays import is_same_reply, recurs
 from toolglass.witness.tapping import TappedRequest, tapped_for
+from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.stacks.revealing import NO_TAP
@@ -29,6 +32,7 @@ class Repeater:
         # A stream keeps the tokens that came before a parser's error.
         self._chat = tapped.again(stream=tapped.tap.in_streams and not tapped.tap.in_errors)
         self.found: list[Observation] = []
+        self._has_same_prompt = True
 
     async def _sample(self, tapped: TappedRequest) -> tuple[Reply, Observation] | None:
         """A reply of the chat API with its raw output, which a replay gives if the reply does not."""
@@ -65,14 +69,17 @@ class Repeater:
         reply, said = found
         is_alike = recurs(self._first, reply, is_failure=self._is_failure)
         tokens = reply.completion_tokens or said.tokens
-        self.found.append(replace(said, kind="repeat", reproduces=is_alike, tokens=tokens))
+        is_changed = await asyncio.to_thread(is_mishandled, said, reply, self._chat.request)
+        fault = FlagName.CALL_ALTERED.value if is_changed else None
+        self.found.append(replace(said, kind="repeat", reproduces=is_alike, tokens=tokens, outcome=fault))
+        self._has_same_prompt &= self._first.prompt_tokens in (None, reply.prompt_tokens)
         return not (_has_failed(reply) and self._session.stack.loses_slots)
 
     async def _resend(self) -> bool:
         """Says whether the reply recurred."""
         tapped = replace(self._evidence.tapped, tap=NO_TAP).seeded(self._session.stack)
         reply = await Evidence(self._session, tapped).generate()
-        is_alike = reply is not None and recurs(self._first, reply, is_failure=False)
+        is_alike = reply is not None and recurs(self._first, reply, is_failure=self._is_failure)
         self.found.append(Observation("resend", now_us(), reproduces=is_alike))
         return is_alike and not (reply and _has_failed(reply) and self._session.stack.loses_slots)
 
@@ -84,14 +91,17 @@ class Repeater:
             self.found.append(said)
             return
         for _ in range(MOST_REPEATS):
-            goes_on = await self._repeat_on_chat()
-            if not goes_on or recurrence_in(self.found, self._first):
+            if not await self._repeat_on_chat() or not (self._is_failure or shows_a_fault(self.found[-1])):
                 return
-            if not (self._is_failure or shows_a_fault(self.found[-1])):
-                return
-        is_steady = len({one.text for one in self.found}) == 1 and not any(
-            one.reproduces for one in self.found
-        )
-        for _ in range(MOST_REPEATS if is_steady and not self._evidence.tapped.protocol.chat_shaped else 0):
+            if recurrence_in(self.found, self._first):
+                break
+        for _ in range(MOST_REPEATS if self._may_be_the_apis_fault() else 0):
             if not await self._resend():
                 return
+
+    def _may_be_the_apis_fault(self) -> bool:
+        """Whether the chat API has given another reply, so that the harness's own should be tried again."""
+        alike = [one.reproduces for one in self.found]
+        is_steady = len({one.text for one in self.found}) == 1 and self._has_same_prompt
+        is_in_question = bool(recurrence_in(self.found, self._first)) if any(alike) else is_steady
+        return is_in_question and not all(alike) and not self._evidence.tapped.protocol.chat_shaped

@@ -60,6 +60,10 @@ class ModelRecord:
     info: ModelInfo | None = None
     context: int | None = None
     """The size that `auto` asks for. It is kept, since each change of size loads the model again."""
+    own_context: int | None = None
+    """The size that the stack gives it by itself."""
+    most_context: int | None = None
+    """Half the size that it has failed to load with."""
     characters_per_token: float | None = None
     shows_last_generation: bool = True
 

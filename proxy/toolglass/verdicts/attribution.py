@@ -187,6 +187,30 @@ def _by_a_raw_replay(
     return wire._replace(reason=reason, blame=Blame.STACK, remedy=fix or wire.remedy)
 
 
+def _by_the_same_mistake(wire: Diagnosis, facts: Facts) -> Diagnosis | None:
+    """A sampled model seldom writes the very same call again, but may well get it wrong in the same way."""
+    repeats = [one for one in facts.exchange.observations if one.kind == "repeat"]
+    wrong = next((one for one in facts.calls if one.fault == wire.cause), None)
+    if (
+        wrong is None
+        or wire.blame != Blame.UNDETERMINED
+        or any(one.outcome or not one.applies for one in repeats)
+    ):
+        return None
+    mistake = wrong.name, wrong.problem
+    alike = [
+        one for one in repeats if mistake in [(call.name, call.problem) for call in calls_written(facts, one)]
+    ]
+    if len(alike) < 2:
+        return None
+    tries = f"{len(alike)} of {len(repeats)} tries"
+    again = f"Asked again on the chat API, the model made the same mistake in {tries}"
+    reason = (
+        f"{what_is_wrong(wrong)}. {again}, as in {_quoted(alike[0].text)}, and the server changed no call"
+    )
+    return Diagnosis(wire.cause, Blame.MODEL, sentence(reason))
+
+
 def _with_the_parser_named(wire: Diagnosis, facts: Facts) -> Diagnosis:
     """A completion that `auto` asked for proves nothing of this sample, but shows the model's dialect."""
     raw = facts.observed("raw") if facts.exchange.via else None
@@ -200,19 +224,22 @@ def _with_the_parser_named(wire: Diagnosis, facts: Facts) -> Diagnosis:
 
 def attributed(
     wire: Diagnosis, facts: Facts, outcome: Outcome, flags: Mapping[str, str], observed: Observations
-) -> tuple[Diagnosis, bool]:
-    """The diagnosis in the light of the observations, and whether it rests on the model's own text."""
+) -> tuple[Diagnosis, str]:
+    """The diagnosis in the light of the observations, and its basis."""
     losses = observed.losses
     if wire.cause == FlagName.PROMPT_TRUNCATED and losses and losses.of_history and not losses.by_age:
         is_of_instructions = not losses.calls and all(
             role in ("system", "developer") for _, role in losses.messages
         )
-        return wire._replace(remedy=RENDER_SYSTEM if is_of_instructions else RENDER_HISTORY), False
+        return wire._replace(remedy=RENDER_SYSTEM if is_of_instructions else RENDER_HISTORY), "wire"
     found = _by_what_was_said(wire, facts, outcome, flags, losses)
+    basis = "repeats" if facts.said and facts.said.source == "repeats" else "witness"
     is_invalid, so_far = wire.cause == Outcome.INVALID_ARGUMENTS, found or wire
     if found is None and is_invalid and (unseen := behind_a_wrong_call(facts, facts.calls, losses)):
-        return unseen, False
+        return unseen, "wire"
     if so_far.cause in (Outcome.EMPTY, Outcome.PROSE) and (unseen := behind_no_call(facts, flags, losses)):
-        return unseen, found is not None
+        return unseen, basis if found else "wire"
+    if found is None and is_invalid and (repeated := _by_the_same_mistake(wire, facts)):
+        return repeated, "repeats"
     found = found or _by_a_raw_replay(wire, facts, outcome, observed.raw_calls())
-    return found or _with_the_parser_named(wire, facts), found is not None
+    return (found, basis) if found else (_with_the_parser_named(wire, facts), "wire")

@@ -20,6 +20,7 @@ _CONTROL_TOKEN = re.compile(
 _HEADER_WORDS = re.compile(
     r"^(?:(?:assistant)?(?:to=)?functions[./]|function=|call:)|(?:commentary|analysis|json|:\d+)+$"
 )
+_NOT_FOUND = re.compile(r"""^tool ['"]([^'"]{1,64})['"] not found$""")
 _WRAPPERS = ("arguments", "parameters", "args", "input", "properties")
 _UPGRADE = "Upgrade the server, and check that its tool-call parser and chat template belong to this model."
 
@@ -65,6 +66,13 @@ def _is_invented(checked: CheckedCall, tools: Mapping[str, Tool]) -> bool:
     return not any(
         _could_be_garbled(checked.name, name) or _takes_a_call(tool) for name, tool in tools.items()
     )
+
+
+def invented_name_in(error: str, tools: Mapping[str, Tool]) -> str | None:
+    """The tool that a parser's error says it has not found, if no garbling of a right call explains it."""
+    found = _NOT_FOUND.search(error[:300])
+    is_invented = found and _is_invented(CheckedCall(Call(found[1], {"": None})), tools)
+    return found[1] if found and is_invented else None
 
 
 def _of_name(facts: Facts, checked: CheckedCall) -> Clue:

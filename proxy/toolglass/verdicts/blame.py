@@ -6,7 +6,7 @@ from toolglass.channels import Trait
 from toolglass.channels.text_calls import forbids
 from toolglass.util.text import one_line
 from toolglass.verdicts.advice import NO_CALL_FIX, parser_fix
-from toolglass.verdicts.bad_calls import clue_to
+from toolglass.verdicts.bad_calls import clue_to, invented_name_in
 from toolglass.verdicts.calls import CheckedCall
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.diagnosis import Diagnosis, diagnosis_of, remark_on, sentence
@@ -32,6 +32,11 @@ _IF_IN_DOUBT = (
 
 def _stack_error(facts: Facts, outcome: Outcome) -> Diagnosis:
     action = "refused the request" if outcome in (Outcome.GATED, Outcome.REJECTED) else "failed"
+    if outcome == Outcome.SERVER_PARSE_FAILURE and (
+        name := invented_name_in(facts.error or "", facts.sent.tools)
+    ):
+        reason = f"the server's parser failed because the model called {name}, which was not offered"
+        return Diagnosis(Outcome.UNKNOWN_TOOL, Blame.MODEL, sentence(reason))
     if known := facts.known_error:
         signature = known.signature
         # Advice on one stack's flags would mislead on another that happens to use the same words.

@@ -76,8 +76,8 @@ def _sorted_out(
     kept = {part.position for part in every if part.kind == "text" and part not in lost}
     whole = {part.position: part.role for part in lost if part.kind == "text" and part.position not in kept}
     found.messages, found.by_age = sorted(whole.items()), "user" in whole.values()
-    without_calls = [part.position for part in lost if part.kind == "call"]
-    found.calls, last_cut = len(without_calls), max(whole, default=0) if found.by_age else 0
+    without_calls = Counter(part.position for part in lost if part.kind == "call")
+    found.calls, last_cut = without_calls.total(), max(whole, default=0) if found.by_age else 0
     for part in sorted(lost, key=lambda part: (lost[part] is None, part.position)):
         is_explained = part.position in whole or part.position in without_calls or part.position < last_cut
         if part.kind != "reasoning" and not is_explained:

@@ -97,7 +97,10 @@ def values_in(value: Any, place: str) -> Iterator[tuple[str, Any]]:
 def _of_message(position: int, message: Message) -> Iterator[MessagePart]:
     role = "developer" if message.is_developer else message.role
     # Templates drop the reasoning of earlier turns on purpose.
-    texts = [without_reasoning(one) if role == "assistant" else one for one in message.texts]
+    texts = [
+        without_reasoning(one).rpartition("</think>")[2] if role == "assistant" else one
+        for one in message.texts
+    ]
     for number, text in enumerate(texts, 1):
         place = f"part {number}" if len(texts) > 1 else "the text"
         if text.strip():
@@ -141,6 +144,8 @@ def _of_schema(
             yield ToolPart(tool, key, (*path, key), place, branches, schema)
             inner += [(one, (key, str(index)), place) for index, one in enumerate(branches)]
     for name, one in (properties := as_object(schema.get("properties"))).items():
+        if one is None:
+            continue
         own = f"{place}.{name}" if place else name
         yield ToolPart(tool, "parameter", (*path, "properties", name), own, one, properties)
         inner.append((one, ("properties", name), own))
@@ -149,17 +154,22 @@ def _of_schema(
             yield from _of_schema(tool, references, one, path + steps, own, seen | {reference})
 
 
-def parts_of_tool(tool: Tool) -> list[ToolPart]:
+def _of_tool(key: str, tool: Tool) -> list[ToolPart]:
     """Each comes before the parts that it holds."""
-    found = [ToolPart(tool.name, "tool", value=tool.description, is_in_namespace=bool(tool.namespace))]
-    found += [ToolPart(tool.name, "description", value=tool.description)] if tool.description.strip() else []
+    found = [ToolPart(key, "tool", value=tool.description, is_in_namespace=bool(tool.namespace))]
+    found += [ToolPart(key, "description", value=tool.description)] if tool.description.strip() else []
     schema = tool.schema or {}
-    return [*found, *islice(_of_schema(tool.name, References(schema), schema, (), "", set()), _MOST_PARTS)]
+    return [*found, *islice(_of_schema(key, References(schema), schema, (), "", set()), _MOST_PARTS)]
+
+
+def tool_parts(request: Request) -> dict[str, list[ToolPart]]:
+    """By the names under which the request files its tools."""
+    return {key: _of_tool(key, tool) for key, tool in request.tools.items() if in_prompt([tool])}
 
 
 def parts_of(request: Request) -> list[Part]:
-    tools = in_prompt(request.tools.values()) if request.choice != "none" else []
-    return [*message_parts(request), *(part for tool in tools for part in parts_of_tool(tool))]
+    tools = tool_parts(request).values() if request.choice != "none" else ()
+    return [*message_parts(request), *(part for parts in tools for part in parts)]
 
 
 def kinds_in(request: Request) -> frozenset[tuple[object, ...]]:

@@ -11,18 +11,21 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from toolglass.verdicts.prompt_parts import BRANCHES, MessagePart, ToolPart, message_parts, parts_of_tool
-from toolglass.verdicts.prompt_size import in_prompt
+from toolglass.verdicts.prompt_parts import BRANCHES, MessagePart, ToolPart, message_parts, tool_parts
 from toolglass_adapters.model.turn import Request
 from toolglass_adapters.wire.json_schema import References
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrtbf])")
+_ENTITY = re.compile(r"&#?\w{1,10};")
+_SWITCH = re.compile(r"/(?:no_?)?think\b(?!>)")  # some templates act on it, and take it out
 _ENDS = 12  # words; a text counts as there if its start or its end is
+_HARMONY = "<|channel|>"
 _END_CHARS = 600
 _NUMBER = re.compile(r"-?\d\.\d{1,17}[eE]\+?\d{2,3}|-?\d{16,40}")
 _DEFINITION = re.compile(r'\{\s*"(?:name|description|parameters)"\s*:')
@@ -31,7 +34,8 @@ _SUBSTANCE = {"type", "properties", "enum", "items", *BRANCHES}
 
 
 def _words(text: str) -> list[str]:
-    plain = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", html.unescape(text))
+    plain = _SWITCH.sub(" ", _ENTITY.sub(lambda found: html.unescape(found[0]), text))
+    plain = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", plain)
     paired = plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return re.findall(r"[^\W_]+", paired)
 
@@ -70,11 +74,24 @@ def _at(schema: JsonObject, path: Sequence[str]) -> Any:
     return found
 
 
+def _as_harmony_reads(parts: list[MessagePart]) -> list[MessagePart]:
+    """Its template takes the words beside a call for reasoning, and drops those once an answer follows."""
+    answered = max(
+        (one.position for one in parts if (one.role, one.kind) == ("assistant", "text")), default=0
+    )
+    return [
+        replace(one, kind="reasoning") if one.kind == "beside_calls" and one.position < answered else one
+        for one in parts
+    ]
+
+
 class PromptSearch:
     def __init__(self, request: Request, rendered: str) -> None:
         self._request, self._rendered, self._prompt = request, rendered, _phrase(rendered)
         self.parts = message_parts(request)
-        self._tools = {tool.name: parts_of_tool(tool) for tool in in_prompt(request.tools.values())}
+        if _HARMONY in rendered:
+            self.parts = _as_harmony_reads(self.parts)
+        self._tools = tool_parts(request)
         self._calls = Counter(part.text for part in self.parts if part.kind == "call")
 
     def _present(self, texts: Iterator[str]) -> str:
@@ -126,7 +143,7 @@ class PromptSearch:
         """Whether each is in the prompt. None if its name could be that of an earlier call."""
         found: dict[str, bool | None] = {}
         for name, (whole, *_) in self._tools.items():
-            times, is_described = self._count(name), bool(_words(whole.value))
+            times, is_described = self._count(self._request.tools[name].name), bool(_words(whole.value))
             if times and (times > self._calls[name] or (is_described and self._count(whole.value))):
                 found[name] = True
             else:
@@ -143,15 +160,15 @@ class PromptSearch:
 
     @cached_property
     def _schemas(self) -> dict[str, JsonObject]:
-        """By the names of their tools, those that the prompt has as JSON."""
-        found: dict[str, JsonObject] = {}
+        """By the names of their tools, those that the prompt has as JSON, once."""
+        found: dict[str, list[JsonObject]] = {}
         decoder = json.JSONDecoder()
         for start in _DEFINITION.finditer(self._rendered):
             with suppress(ValueError, RecursionError):
                 given = decoder.raw_decode(self._rendered, start.start())[0]
                 if "properties" in as_object(given.get("parameters")):
-                    found.setdefault(as_text(given.get("name")), given["parameters"])
-        return found
+                    found.setdefault(as_text(given.get("name")), []).append(given["parameters"])
+        return {name: schemas[0] for name, schemas in found.items() if len(schemas) == 1}
 
     def _is_said_in_words(self, part: ToolPart) -> bool:
         """Templates that write signatures in place of JSON give some keywords' meaning, not their names."""
@@ -172,7 +189,10 @@ class PromptSearch:
     def _is_shown(self, part: ToolPart) -> bool:
         if part.keyword == "description":
             return self._count(part.value) > 0 or _ends(part.value)[1] in self._prompt
-        if (schema := self._schemas.get(part.tool)) is not None:
+        tool = self._request.tools[part.tool]
+        if (
+            schema := self._schemas.get(f"{tool.namespace}.{tool.name}", self._schemas.get(part.tool))
+        ) is not None:
             return _at(schema, part.path) is not None
         return self._is_said_in_words(part)
 

@@ -25,14 +25,19 @@ def recurrence_in(observations: Sequence[Observation], reply: Reply) -> Recurren
         return None
     alike = [one for one in repeats if one.reproduces]
     # A parser's failure can cost a stack a slot each time, and says more than an empty reply does.
+    is_always_so_here = len(resends) >= MOST_REPEATS and all(one.reproduces for one in resends)
+    if (
+        alike and is_always_so_here
+    ):  # the chat API fails only at times, so this one may have a fault of its own
+        return None
     if len(alike) >= (2 if reply.finish and not reply.error else 1):
         asked = (
             f"asked again on the chat API, the server gave the same reply in {len(alike)} of {len(repeats)}"
         )
         return Recurrence(alike, f"{asked} {'try' if len(repeats) == 1 else 'tries'}, and there")
-    is_steady = len({one.text for one in repeats}) == 1 and all(one.reproduces for one in resends)
+    is_steady = len({one.text for one in repeats}) == 1 and is_always_so_here
     is_as_long = all(reply.completion_tokens in (None, one.tokens) for one in repeats)
-    if is_steady and is_as_long and not alike and min(len(repeats), len(resends)) >= MOST_REPEATS:
+    if is_steady and is_as_long and not alike and len(repeats) >= MOST_REPEATS:
         own = f"this API gave the same reply {count(len(resends), 'more time')} in {len(resends)}"
         return Recurrence(
             repeats[:1], f"{own}, and the chat API never did in {len(repeats)}, where each time"

@@ -199,3 +199,10 @@ def read_said(
     first, *others = (_read(one, "repeats", *rest) for one in recurrence.repeats)
     is_agreed = all(_finding(one) == _finding(first) for one in others)
     return replace(first, account=recurrence.account) if first and is_agreed else None
+
+
+def is_mishandled(said: Observation, reply: Reply, request: Request) -> bool:
+    """Whether a reply lacks or has changed a call of this raw output."""
+    arrived = [check_call(call, request.tools) for call in reply.calls]
+    found = _read(said, "repeats", request, taught_by(request), request.tools, reply, arrived)
+    return bool(found and found.differences and (found.differences.changes or found.differences.dropped))

@@ -9,6 +9,7 @@ from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.prompt_losses import PromptLosses
 from toolglass.verdicts.prompt_parts import BRANCHES, ToolPart
 from toolglass_adapters.model.codes import FlagName
+from toolglass_adapters.model.tool_names import key_of
 
 _TELLS_WHAT_TO_DO = ("tool", "description", "parameter", "$ref", "const", "enum", *BRANCHES)
 """Without a limit or a default, a model still knows what to call."""
@@ -36,7 +37,9 @@ def behind_a_wrong_call(
 ) -> Diagnosis | None:
     for checked in calls:
         own = (
-            part for part in (lost.of_tools if lost else ()) if part.tool == checked.name and checked.keywords
+            part
+            for part in (lost.of_tools if lost else ())
+            if part.tool == key_of(checked.call, facts.request.tools) and checked.keywords
         )
         if part := next((one for one in own if _bears_on(one, checked)), None):
             if part.keyword == "description":

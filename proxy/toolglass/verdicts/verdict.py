@@ -148,9 +148,7 @@ def judge(facts: Facts) -> Verdict:
         observed.revise_flags(outcome, flags, unchecked)
     diagnosis = diagnose(facts, outcome, flags, unchecked)
     if observed:
-        diagnosis, is_witnessed = attributed(diagnosis, facts, outcome, flags, observed)
-        is_repeated = facts.said is not None and facts.said.source == "repeats"
-        basis = "wire" if not is_witnessed else "repeats" if is_repeated else "witness"
+        diagnosis, basis = attributed(diagnosis, facts, outcome, flags, observed)
     diagnosis, rate_facts = with_advice(diagnosis, facts, outcome, flags), _rate_facts(facts, outcome, flags)
     return Verdict(facts, outcome, flags, unchecked, diagnosis, rate_facts, tuple(LOADED_PLUGINS), basis)
 

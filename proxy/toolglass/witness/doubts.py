@@ -5,19 +5,21 @@ from dataclasses import dataclass, field
 
 from toolglass.verdicts.prompt_parts import values_in
 from toolglass.verdicts.prompt_size import text_at_least
-from toolglass.witness.replays import may_be_rounded
+from toolglass.witness.replays import is_past_floats
 from toolglass_adapters.model.turn import Reply
 
 _PER_CALL, _PER_ARGUMENT, _PER_REPLY = 12, 4, 4  # tokens of markup
 _USUAL_EXCESS, _MARGIN = 1.4, 1.25
 _CLEAN_TRIES = 2
+_PAUSE = 60  # messages of the same conversation
+_LONG = "long integer"
 
 
 def _kinds_of_value(reply: Reply) -> Iterator[str]:
     """Those that parsers are known to change."""
     for value in (value for call in reply.calls for _, value in values_in(call.arguments, "")):
-        if may_be_rounded(value):
-            yield "long integer"
+        if is_past_floats(value):
+            yield _LONG
         elif isinstance(value, str) and value[:1].isspace():
             yield "leading white space"
         elif isinstance(value, str) and value[-1:].isspace():
@@ -39,12 +41,16 @@ class Doubts:
 
     _tries: dict[str, int] = field(default_factory=dict)
     _most_excess: float = _USUAL_EXCESS
+    _in_vain: tuple[int, ...] = ()
+    """The history of the last turn that was asked about in vain."""
 
-    def is_raised_by(self, reply: Reply) -> bool:
-        is_untried = any(self._tries.get(kind, 0) < _CLEAN_TRIES for kind in _kinds_of_value(reply))
-        return is_untried or _excess(reply) > self._most_excess
+    def is_raised_by(self, reply: Reply, history: tuple[int, ...] = ()) -> bool:
+        untried = {kind for kind in _kinds_of_value(reply) if self._tries.get(kind, 0) < _CLEAN_TRIES}
+        since = len(history) - len(self._in_vain)
+        is_too_soon = self._in_vain and history[: len(self._in_vain)] == self._in_vain and 0 < since < _PAUSE
+        return _LONG in untried or (not is_too_soon and (bool(untried) or _excess(reply) > self._most_excess))
 
-    def note_unfounded(self, reply: Reply) -> None:
+    def note_unfounded(self, reply: Reply, history: tuple[int, ...] = ()) -> None:
         for kind in set(_kinds_of_value(reply)):
             self._tries[kind] = self._tries.get(kind, 0) + 1
-        self._most_excess = max(self._most_excess, _MARGIN * _excess(reply))
+        self._most_excess, self._in_vain = max(self._most_excess, _MARGIN * _excess(reply)), history

@@ -1,12 +1,15 @@
 """Whether a replay drew the same sample as the reply that it repeats. Only then does it count."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from toolglass.channels.prompt_repairs import LONG_INTEGER
 from toolglass.verdicts.differences import LOST, as_if_lost
 from toolglass.verdicts.prompt_parts import kinds_in, values_in
-from toolglass_adapters.model.turn import Reply, Request
+from toolglass.verdicts.said import accounts_for
+from toolglass_adapters.dialects import read_text
+from toolglass_adapters.model.observation import Observation
+from toolglass_adapters.model.turn import Reply, Request, Tool
 from toolglass_adapters.wire.jsonio import dumps
 
 _QUOTED = 24
@@ -41,7 +44,7 @@ def recurs(first: Reply, again: Reply, *, is_failure: bool) -> bool:
     The words around a failure may differ a little. A reply that looks sound must be just as long.
     """
     if (first.error is not None or not first.finish) and (again.error is not None or not again.finish):
-        return True
+        return not (first.error and again.error) or first.error[:_QUOTED] == again.error[:_QUOTED]
     tokens = first.completion_tokens or 0, again.completion_tokens or 0
     is_as_long = not all(tokens) or abs(tokens[0] - tokens[1]) <= (max(tokens) // 4 if is_failure else 0)
     is_text_alike = bool(first.calls) or first.content.strip() == again.content.strip()
@@ -49,18 +52,26 @@ def recurs(first: Reply, again: Reply, *, is_failure: bool) -> bool:
     return has_ended and is_as_long and is_text_alike and _calls(first) == _calls(again)
 
 
-def may_be_rounded(value: object) -> bool:
+def is_past_floats(value: object) -> bool:
+    """Whether it is a number so large that a float may have been made of it."""
     return isinstance(value, int | float) and abs(value) >= LONG_INTEGER
 
 
-def holds_the_values(text: str, reply: Reply) -> bool:
-    """Whether a raw output has each word of a reply's calls, but for the numbers that parsers round."""
+def is_the_text_of(raw: Observation, reply: Reply, tools: Mapping[str, Tool]) -> bool:
+    """Whether a completion with no parser drew the reply's sample. It has no grammar either, so it may not.
+
+    It must be as long, make the same calls, and hold their words, but for the numbers that parsers round.
+    """
+    written = read_text(raw.text, "", tools, cut=raw.cut).calls
+    is_alike = not reply.calls or [(one.name, one.arguments is None) for one in written] == [
+        (one.name, one.arguments is None) for one in reply.calls
+    ]
     values = (value for call in reply.calls for _, value in values_in(call.arguments, ""))
-    words = (
-        word for value in values if not may_be_rounded(value) for word in _WORD.findall(str(value or ""))
-    )
-    folded = text.casefold()
-    return all(word.casefold() in folded for word in words)
+    words = (word for one in values if not is_past_floats(one) for word in _WORD.findall(str(one or "")))
+    folded, has_proof = raw.text.casefold(), bool(reply.calls or reply.content.strip())
+    is_as_long = reply.completion_tokens in (None, raw.tokens)
+    has_all = accounts_for(raw.text, reply) and all(word.casefold() in folded for word in words)
+    return has_proof and is_alike and is_as_long and has_all
 
 
 def extends(text: str, shown: str) -> bool:

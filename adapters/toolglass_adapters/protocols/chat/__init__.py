@@ -20,6 +20,11 @@ def _reasoning_in(chunk: JsonObject) -> str:
     return "".join(reasoning_of(as_object(one.get("delta"))) for one in as_objects(chunk.get("choices")))
 
 
+def _as_chat_settings(body: JsonObject) -> JsonObject:
+    effort = as_object(body.get("reasoning")).get("effort")
+    return {"reasoning_effort": effort} if effort else {}
+
+
 CHAT = Protocol(
     name="chat",
     path_suffix="/chat/completions",
@@ -33,6 +38,7 @@ CHAT = Protocol(
     with_token_limit=_with_token_limit,
     logprobs_fields={"logprobs": True, "top_logprobs": 3},
     filter_reasons=tuple(reason for reason, finish in FINISHES.items() if finish == "filtered"),
+    as_chat_settings=_as_chat_settings,
     chat_shaped=True,
     by_choice=by_choice,
     reasoning_in=_reasoning_in,

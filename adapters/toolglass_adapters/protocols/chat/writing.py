@@ -19,7 +19,7 @@ def _call(call: Call) -> JsonObject:
 
 
 def write_message(message: Message) -> JsonObject:
-    """Images and other media are not in the neutral model, and so are lost."""
+    """Only its text, calls and result."""
     written: JsonObject = {"role": message.role, "content": message.text}
     if message.calls:
         written["tool_calls"] = [_call(call) for call in message.calls]
