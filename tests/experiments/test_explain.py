@@ -2,6 +2,7 @@ import httpx
 import pytest
 
 from tests.support import wire
+from tests.support.apis import EveryApi
 from tests.support.running import cli, record, report, sql
 from tests.support.stack import Stack, tagged
 from tests.support.suites import case, write_lines
@@ -155,9 +156,9 @@ def test_a_busy_stack_leaves_earlier_evidence_alone(upstream, sqlite_db):
 
 def test_another_protocol_is_asked_about_as_chat(upstream, sqlite_db):
     record(sqlite_db, [wire.recorded("ollama-responses-cutoff")])
-    upstream.script = Stack("ollama", model=says(tagged("get_tide", harbour="Oban")))
+    upstream.script = EveryApi(tagged("get_tide", harbour="Oban"))
     found = explained(sqlite_db, "last", "--upstream", upstream.url)
-    assert [one["kind"] for one in found["evidence"] if one["kind"] != "context"] == ["sample"]
+    assert [one["kind"] for one in found["evidence"] if one["kind"] != "context"] == ["sample", "raw"]
     assert not any(one["applies"] for one in found["evidence"])
 
 

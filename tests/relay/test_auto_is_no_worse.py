@@ -88,7 +88,7 @@ def test_the_failure_of_one_request_is_no_lesson(upstream, api, streamed, error,
     with auto(upstream, script) as proxy:
         post(proxy, api, streamed, user="odd")
         assert got(post(proxy, api, streamed), api)[1] == DELIVERED
-    assert attempts()[-1] == ("native" if APIS[api].chat_shaped else "chat", 1, "valid_call", 0)
+    assert attempts()[-1] == ("native", 1, "valid_call", 0)
 
 
 def gating_chat(peer, seen):

@@ -345,8 +345,7 @@ def test_auto_keeps_an_integer_that_the_stack_made_of_a_whole_number(relay, upst
 @pytest.mark.parametrize("text", ["Let me run it", "See:\n```\nx\n```", "So <"])
 def test_text_that_could_have_started_a_call_comes_before_a_native_one(relay, upstream, api, channel, text):
     upstream.script = EveryApi(text, [("c", *UPTIME)])
-    call = b'"function_call"' if api == "responses" else b'"uptime"'
-    before, _, after = post(relay, api, True, channel).content.partition(call)
+    before, _, after = post(relay, api, True, channel).content.partition(b'"uptime"')
     assert (APIS[api].read_reply(before).content, b"text.delta" in after or b"text_delta" in after) == (
         text,
         False,

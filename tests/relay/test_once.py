@@ -60,7 +60,7 @@ def test_a_huge_integer_keeps_its_digits_on_a_second_attempt(upstream, api, stre
     assert got(answer, api)[1] == [("ping", {"host": "db1", "tries": huge})]
     assert (str(huge) in answer.text, [via for via, *_ in attempts()]) == (
         True,
-        ["native" if APIS[api].chat_shaped else "chat", "raw"],
+        ["native", "raw"],
     )
 
 

@@ -176,11 +176,18 @@ def test_what_fails_on_chat_goes_as_the_harness_sent_it(upstream, streamed):
     stack = Sized()
 
     def script(peer, seen):
-        is_converted = is_generation(seen) and seen.target == protocols.PATHS["ollama"]
+        is_converted = (
+            is_generation(seen) and seen.target == protocols.PATHS["ollama"] and b"truncate" not in seen.body
+        )
         return peer.reply({"error": "invalid think value"}, 400) if is_converted else stack(peer, seen)
 
     with auto(upstream, script) as proxy:
-        assert got(post(proxy, "responses", streamed), "responses")[1] == DELIVERED
+        assert (
+            got(
+                post(proxy, "responses", streamed, body=with_result("responses", "word " * 2400)), "responses"
+            )[1]
+            == DELIVERED
+        )
     assert [via for via, *_ in attempts()] == ["chat", "native"]
 
 

@@ -9,10 +9,12 @@ FOLDER = wire.DATA / "witness"
 
 
 def _unseeded(body):
-    """A request without the seed, which is drawn afresh, and without asking for a count."""
+    """A request without the seed, which is drawn afresh, and without what older recordings lack."""
     if not isinstance(body, dict):
         return body
-    return {key: _unseeded(value) for key, value in body.items() if key not in ("seed", "stream_options")}
+    return {
+        key: _unseeded(value) for key, value in body.items() if key not in ("seed", "stream_options", "think")
+    }
 
 
 def _with_the_seed(reply, seed):

@@ -188,9 +188,10 @@ def test_auto_gets_each_part_to_the_model(upstream, api, name, case, avoids):
 
 
 @other_apis
-def test_auto_delivers_a_long_integer_from_one_generation(upstream, api):
-    found = turn(upstream, OLLAMA, f"long-integer-{api}", "auto")
-    assert (found.calls, len(generations(upstream))) == ([("ping", {"host": "db1", "tries": LONG})], 1)
+def test_auto_delivers_a_long_integer_by_chat_and_then_starts_there(upstream, api):
+    found = turn(upstream, OLLAMA, f"long-integer-{api}", "auto", times=2)
+    assert (found.calls, len(generations(upstream))) == ([("ping", {"host": "db1", "tries": LONG})], 3)
+    assert "Calls arrive, because Toolglass repaired" in report("t.db")["summary"]["headline"]
 
 
 @pytest.mark.parametrize("name", [OLLAMA, LLAMACPP])

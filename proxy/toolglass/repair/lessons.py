@@ -14,9 +14,15 @@ def _has_calls(got: Reply, first: Verdict) -> bool:
     return bool(got.calls) and all(can_run(call, first.facts.request.tools) for call in got.calls)
 
 
+def _first_fault(attempts: Sequence[Attempt]) -> Verdict:
+    """A reply that was only doubted has no blame, and it takes `chat` to show the fault."""
+    is_shown_later = attempts[0].verdict.blame is None and attempts[-1].via == "chat"
+    return attempts[-1 if is_shown_later else 0].verdict
+
+
 def is_repaired(attempts: Sequence[Attempt], got: Reply) -> bool:
     """Whether the harness, which `got` that, was spared the first attempt's fault."""
-    first, last, was_asked_again = attempts[0].verdict, attempts[-1], len(attempts) > 1
+    first, last, was_asked_again = _first_fault(attempts), attempts[-1], len(attempts) > 1
     if first.blame is None or (first.blame == Blame.MODEL and not was_asked_again):
         return False
     is_prose = not got.calls and (last.verdict.outcome == Outcome.PROSE or not was_asked_again)
@@ -43,7 +49,7 @@ def _shows_a_faulty_set_up(verdict: Verdict, *, has_calls: bool) -> bool:
 
 
 def lesson_from(attempts: Sequence[Attempt], got: Reply) -> Lesson | None:
-    first, via = attempts[0].verdict, attempts[-1].via
+    first, via = _first_fault(attempts), attempts[-1].via
     if not (attempts[0].via in ("native", "chat") and is_repaired(attempts, got)):
         return None
     # An image rules out `raw` for this request alone.

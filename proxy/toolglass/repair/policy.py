@@ -50,6 +50,10 @@ def _shows_tokens(known: Known, api: str) -> bool:
     return tap is not None and (tap.in_streams or not known.request.stream)
 
 
+def _only_chat_shows_tokens(known: Known) -> bool:
+    return known.converts and _shows_tokens(known, CHAT.name) and not _shows_tokens(known, known.protocol)
+
+
 def _start(known: Known) -> tuple[str, str | None] | Probe:
     """The channel to start with, and the fault of `native` that it avoids."""
     if known.lesson and known.lesson.channel != "native":
@@ -63,13 +67,13 @@ def _start(known: Known) -> tuple[str, str | None] | Probe:
     is_skipping = known.stack.skipped_tools(known.protocol, known.request)
     is_cut = known.prompt_fault == FlagName.PROMPT_TRUNCATED
     fault = FlagName.TOOLS_SKIPPED.value if is_skipping and not is_cut else known.prompt_fault
-    needs_own_api = _needs_own_api(known)
     if not function_tools(known.request.tools):  # converted, it would have none
         return "native", None
-    usual = ("chat" if fault or (_has_own_context(known) and not needs_own_api) else "native"), fault
+    usual = ("chat" if fault or (_has_own_context(known) and not _needs_own_api(known)) else "native"), fault
     if known.request.choice != "auto" or _shows_tokens(known, known.protocol):
         return usual
-    if (is_seen_on_chat := known.converts and _shows_tokens(known, CHAT.name)) and not needs_own_api:
+    is_seen_on_chat = _only_chat_shows_tokens(known)
+    if is_seen_on_chat and (fault or any(tool.namespace for tool in known.request.tools.values())):
         return "chat", fault
     if not known.renders_tools or (known.raw_drops_markers and not is_seen_on_chat):
         return usual
@@ -115,10 +119,14 @@ def _with_deadline(step: Send, before: Attempt, known: Known) -> Send:
     return step._replace(wait_s=wait_s)
 
 
-def _wanted_after(attempts: Sequence[Attempt | Unanswered], avoids: str | None) -> Sequence[str]:
+def _wanted_after(
+    attempts: Sequence[Attempt | Unanswered], avoids: str | None, known: Known
+) -> Sequence[str]:
     if isinstance(last := attempts[-1], Unanswered):
         return _ORDER if last.was_refused and last.via == "raw" else ()
     wanted = last.repair.channels if isinstance(last.repair, AskAgain) else ()
+    if last.via == "native" and last.is_answer and "raw" in wanted and _only_chat_shows_tokens(known):
+        wanted = ("chat", *wanted)
     has_parsed = any(isinstance(one, Attempt) and one.via == "chat" and one.is_answer for one in attempts)
     native_is_no_better = has_parsed or (avoids is not None and last.is_answer)
     return [name for name in wanted if not (name == "native" and native_is_no_better)]
@@ -146,7 +154,9 @@ def next_step(attempts: Sequence[Attempt | Unanswered], known: Known) -> NextSte
         return start
     (first, avoids), answered = start, [one for one in attempts if isinstance(one, Attempt)]
     wanted = (
-        _wanted_after(attempts, avoids) if attempts else (first, *["native"] * (first == "chat"), *_ORDER)
+        _wanted_after(attempts, avoids, known)
+        if attempts
+        else (first, *["native"] * (first == "chat"), *_ORDER)
     )
     step = _first_fit(wanted, {one.via for one in attempts}, avoids, known)
     if step is None:
