@@ -7,6 +7,7 @@ import pytest
 
 from toolglass_adapters import harnesses
 from toolglass_adapters.harnesses.pointing import Launch
+from toolglass_adapters.model.turn import Request
 
 PROXY, UPSTREAM = "http://127.0.0.1:5000", "http://127.0.0.1:11434"
 
@@ -92,3 +93,15 @@ def test_claude_code_keeps_the_settings_that_it_was_given():
         "env": {"A": "1", "ANTHROPIC_BASE_URL": PROXY},
         "theme": "dark",
     }
+
+
+def test_qwen_code_keeps_its_system_defaults():
+    found = pointed("qwen", QWEN_CODE_SYSTEM_SETTINGS_PATH="/site/settings.json")
+    assert found.variables["QWEN_CODE_SYSTEM_DEFAULTS_PATH"] == "/site/system-defaults.json"
+
+
+@pytest.mark.parametrize(
+    ("agent", "name"), [("pi/1.11.0 (linux; node/v22.1.0; x64)", "pi"), ("Cline/3.0.76", "cline")]
+)
+def test_an_agent_is_known_by_its_user_agent(agent, name):
+    assert harnesses.recognise([("user-agent", agent)], Request()).name == name

@@ -180,6 +180,8 @@ class Stack:
     """Where its Chat Completions replies have the reasoning."""
     runs: str | None = None
     """The stack that it runs inside itself, and whose errors it passes on."""
+    takes_any_parser: bool = field(default=False, kw_only=True)
+    """Whether its parser is chosen apart from the model. One that does not fit can drop a call unseen."""
     loses_slots: bool = False
     """Whether a parser's error part-way through a reply can leave a slot taken for good."""
     may_drop_markers: bool = field(default=False, kw_only=True)

@@ -118,6 +118,7 @@ SGLANG = Stack(
     render=lambda _path, body: render_by_tokens(body, _detokenize),
     generate=generate_by_openai,
     needs_token_limit=True,
+    takes_any_parser=True,
     context_size=context_by_openai,
     model_version=lambda _model: Question(
         "/model_info", None, lambda info: values_of(info, "model_path", "weight_version", "tool_call_parser")

@@ -129,6 +129,7 @@ VLLM = Stack(
     render=lambda _path, body: render_by_tokens(body, _detokenize),
     generate=generate_by_openai,
     needs_token_limit=True,
+    takes_any_parser=True,
     reasoning_key="reasoning",
     context_size=context_by_openai,
     model_version=lambda model: listed_model(model, lambda found: values_of(found, "root", "max_model_len")),

@@ -196,16 +196,18 @@ class TurnLoop:
         finally:
             answer.close()
         if not sending.rewrite.to_render:
-            self._note_signature(sending.converted or answer)
+            self._note_signature(sending, sending.converted or answer)
         is_let_through = answer.is_oversize and delivery.committed is sending
         if step.is_checked and not is_let_through:
             return True
         await delivery.end(sending, sending, sending.rest(answer))
         return False
 
-    def _note_signature(self, answer: Answer) -> None:
+    def _note_signature(self, sending: Sending, answer: Answer) -> None:
         if reply := answer.reply:
-            name, _ = stacks.recognise(headers.decoded(answer.headers), reply)
+            name, version = stacks.recognise(headers.decoded(answer.headers), reply)
+            if sending.converted and name and self._session.state.stack is None:
+                sending.recording.note(stack=name, stack_version=version)
             if name or (reply.finish and self._protocol is CHAT):
                 self._session.state.note_signature(name)
 

@@ -73,7 +73,9 @@ def _start(known: Known) -> tuple[str, str | None] | Probe:
     if known.request.choice != "auto" or _shows_tokens(known, known.protocol):
         return usual
     is_seen_on_chat = _only_chat_shows_tokens(known)
-    if is_seen_on_chat and (fault or any(tool.namespace for tool in known.request.tools.values())):
+    has_namespaces = any(tool.namespace for tool in known.request.tools.values())
+    is_at_risk = has_namespaces or (known.stack.takes_any_parser and not _needs_own_api(known))
+    if is_seen_on_chat and (fault or is_at_risk):
         return "chat", fault
     if not known.renders_tools or (known.raw_drops_markers and not is_seen_on_chat):
         return usual

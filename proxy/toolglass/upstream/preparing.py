@@ -123,7 +123,7 @@ class Preparer:
         largest, asked = min(self._max_context, to.model.largest_context or self._max_context), to.context
         record, largest = self._record, min(largest, self._record.most_context or largest)
         # Unless a prompt has just been rendered, what is loaded may have another client's size.
-        loaded = await session.context_size(self._model) if self._request.tools and not asked else None
+        loaded = await session.recent_context_size(self._model) if self._request.tools and not asked else None
         if self._surely_fits(size, asked or loaded or record.own_context):
             return asked, True
         while True:

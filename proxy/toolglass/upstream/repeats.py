@@ -29,8 +29,9 @@ class Repeater:
         self._evidence, self._first, self._is_failure = evidence, first, is_failure
         self._session: StackSession = evidence.session
         tapped = tapped_for(evidence.stack, chat)
-        # A stream keeps the tokens that came before a parser's error.
-        self._chat = tapped.again(stream=tapped.tap.in_streams and not tapped.tap.in_errors)
+        # Streams have parsers of their own, and keep the tokens that came before a parser's error.
+        is_streamed = tapped.tap.in_streams and (tapped.request.stream or not tapped.tap.in_errors)
+        self._chat = tapped if is_streamed == tapped.request.stream else tapped.again(stream=is_streamed)
         self.found: list[Observation] = []
         self._has_same_prompt = True
 

@@ -202,6 +202,13 @@ class StackSession:
     async def context_size(self, model: str) -> int | None:
         return await self.ask(self.stack.context_size(model)) if self.stack.context_size else None
 
+    async def recent_context_size(self, model: str) -> int | None:
+        """The same, asked at most once for each look-up."""
+        kept = self.state.probed
+        if kept.get(key := (model, "context")) is None:
+            kept[key] = await self.context_size(model)
+        return as_count(kept.get(key))
+
     async def model_info(self, model: str) -> ModelInfo:
         record = self.state.models[model]
         if record.info is None and self.stack.model_info:
@@ -271,7 +278,7 @@ class StackSession:
         """Whether it could cut a prompt of `size` bytes in silence. Only a loaded model has a context."""
         if not (self.stack.cuts_prompts and self.stack.context_size):
             return False
-        context = request.context_size or await self.context_size(request.model or "")
+        context = request.context_size or await self.recent_context_size(request.model or "")
         return not context or size > context * _LEAST_BYTES_PER_TOKEN
 
     async def check_fit(self, request: Request, size: int) -> None:

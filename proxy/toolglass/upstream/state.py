@@ -92,7 +92,7 @@ class UpstreamState:
         self.converts_alike: set[Hashable] = set()
         """Those for which the stack's converter has given as many tokens as Toolglass's."""
         self.probed: dict[Hashable, Any] = {}
-        """What `auto` has found by rendering prompts, until the next look-up."""
+        """What has been found by rendering prompts, and the sizes of contexts, until the next look-up."""
 
     def _become(self, found: Identity | None) -> None:
         if (found and found[:2]) != (self.stack and (self.stack.name, self.version)):
