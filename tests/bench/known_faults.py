@@ -1,6 +1,6 @@
 """How many faults with a known owner Toolglass places: python tests/bench/known_faults.py
 
-It judges the recordings in tests/data/known-faults again, with the witness's evidence and from the wire alone.
+It judges the recordings in tests/data/known-faults again, with their evidence and from the wire alone.
 """
 
 import json

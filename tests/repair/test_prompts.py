@@ -70,7 +70,7 @@ def as_signatures(body):
     [function] = [tool["function"] for tool in body["tools"]]
     inner = function["parameters"]["properties"]["crew"].get("properties", {})
     said = " ".join(message["content"] for message in body["messages"] if message["role"] != "system")
-    return f"// {function['description']}\nbook(crew: {{{', '.join(inner)}}}) {said}"
+    return f"// {function['description']}\nbook(crew: {{{'?: any, '.join([*inner, ''])}}}) {said}"
 
 
 def test_repairs_go_on_until_the_template_shows_everything():

@@ -181,3 +181,18 @@ def test_two_namespaces_may_share_a_name():
         ]
     )
     assert losses(RESPONSES.read_request(asked), f"Find it {prompt}").of_schemas is None
+
+
+@pytest.mark.parametrize(
+    ("inner", "lost"),
+    [
+        ("", ["additionalProperties", "$ref"]),
+        ('<properties>{"name":{}}</properties>', ["additionalProperties"]),
+    ],
+)
+def test_a_template_in_markup_that_follows_no_reference(inner, lost):
+    tool = wire.tool("add", "Add a guest", who={"$ref": "#/$defs/person"})
+    person = {"person": {"properties": {"name": {}}, "additionalProperties": False}}
+    tool["function"]["parameters"] |= {"additionalProperties": False, "$defs": person}
+    prompt = f"<name>add</name>Add a guest<name>who</name>{inner}<$defs>{json.dumps(person)}</$defs>"
+    assert losses(CHAT.read_request({"tools": [tool]}), prompt).keywords == {"add": lost}

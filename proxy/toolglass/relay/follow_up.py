@@ -49,14 +49,16 @@ class FollowUp:
         elif self._chat and await self._may_ask():
             prompt = PromptEvidence(evidence.session, evidence.sent, self._chat, self._reply.prompt_tokens)
             found += await prompt.rendered(is_failure=self._verdict.blame is not None)
-            self._to_count = prompt if prompt.needs_counts else None
+            # `auto` has looked at the prompt before, and only what it could not repair is worth proving.
+            is_wanted = prompt.has_lost_history or not self._sending.step.is_checked
+            self._to_count = prompt if prompt.needs_counts and is_wanted else None
 
     @property
     def _is_open(self) -> bool:
         return self._verdict.blame == Blame.UNDETERMINED and self._verdict.outcome != Outcome.TRUNCATED
 
     def _wants_repeats(self) -> bool:
-        if not self._evidence.may_ask_again:
+        if self._sending.step.is_checked or not self._evidence.may_ask_again:
             return False
         is_json = self._verdict.outcome == Outcome.PROSE and self._verdict.facts.answer.startswith('{"name"')
         if is_json or may_have_lost_its_markers(self._verdict):

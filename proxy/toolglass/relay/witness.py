@@ -150,7 +150,7 @@ class Witness:
             await follow_up.add_prompt()
         finally:
             replay = follow_up.replay(self._settings.replay_timeout, partial(self._revise, exchange))
-            if replay and not (is_silent or sending.step.is_checked):
+            if replay and not is_silent:
                 queue.add(replay)
 
     def _revise(self, exchange: Exchange) -> None:

@@ -18,8 +18,8 @@ from typing import Any
 
 from toolglass.verdicts.prompt_parts import BRANCHES, MessagePart, ToolPart, message_parts, tool_parts
 from toolglass_adapters.model.turn import Request
-from toolglass_adapters.wire.json_schema import References
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text
+from toolglass_adapters.wire.json_schema import References, objects_in
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text, dumps
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrtbf])")
 _ENTITY = re.compile(r"&#?\w{1,10};")
@@ -113,9 +113,9 @@ class PromptSearch:
         start = _ends(str(text))[0]
         return max(0, self._prompt.count(start) - self._of_messages.count(start)) if start else sys.maxsize
 
-    def _has_word(self, word: object) -> bool:
-        """Whether it stands outside messages and descriptions."""
-        return self._count(word) > self._of_descriptions.count(_ends(str(word))[0] or "\0")
+    def _has_word(self, word: object, explained: int = 0) -> bool:
+        """Whether it stands outside messages and descriptions, more often than is `explained`."""
+        return self._count(word) > explained + self._of_descriptions.count(_ends(str(word))[0] or "\0")
 
     def missing_texts(self) -> Iterator[MessagePart]:
         """Of several with the same words, the oldest are the ones to go."""
@@ -131,8 +131,11 @@ class PromptSearch:
         """Each long integer that a float has been made of, with what the prompt has in its place."""
         if not (long := [part for part in self.parts if part.number is not None and len(part.text) < 40]):
             return
-        quoted = {found for part in self.parts for found in _NUMBER.findall(part.text)}
-        others = set(_NUMBER.findall(self._rendered)) - quoted
+        texts = (
+            text for one in self._request.messages for text in (one.text, *(call.raw for call in one.calls))
+        )
+        quoted = {Decimal(found) for text in texts for found in _NUMBER.findall(text)}
+        others = {found for found in _NUMBER.findall(self._rendered) if Decimal(found) not in quoted}
         for part in long:
             alike = (one for one in sorted(others) if float(one) == float(part.text))
             if shown := next((one for one in alike if Decimal(one) != part.number), None):
@@ -170,21 +173,38 @@ class PromptSearch:
                     found.setdefault(as_text(given.get("name")), []).append(given["parameters"])
         return {name: schemas[0] for name, schemas in found.items() if len(schemas) == 1}
 
+    @cached_property
+    def _kept_whole(self) -> list[str]:
+        """The definitions and `items` that the prompt has as JSON. A stack may strip all but those."""
+        schemas = [tool.schema for tool in self._request.tools.values()]
+        inner = [one[key] for one in objects_in(schemas) for key in ("$defs", "items") if one.get(key)]
+        nested = {id(part) for one in inner for part in objects_in(one) if part is not one}
+        inner = [one for one in inner if id(one) not in nested]
+        forms = ((dumps(one).decode(), dumps(one, sort_keys=True).decode()) for one in inner)
+        return [both[0] for both in forms if any(_phrase(text) in self._prompt for text in both)]
+
+    def _is_written_out(self, definition: JsonObject) -> bool:
+        """Its parameters must stand as keys, since a name such as `name` may be a word of the template."""
+        names, values = as_object(definition.get("properties")), definition.get("enum")
+        keys = (re.compile(rf"""{re.escape(name)}\\?["']?\??\s*:""") for name in names)
+        elsewhere = " ".join(self._kept_whole)
+        are_keys = (len(key.findall(self._rendered)) > len(key.findall(elsewhere)) for key in keys)
+        return all(are_keys) and all(map(self._count, values if isinstance(values, list) else ()))
+
     def _is_said_in_words(self, part: ToolPart) -> bool:
         """Templates that write signatures in place of JSON give some keywords' meaning, not their names."""
         keyword, value = part.keyword, part.value
         if keyword == "parameter":
             return self._count(part.path[-1]) > 0
         if keyword == "$ref":
-            names = as_object(as_object(value).get("properties"))
-            return self._has_word("ref") or all(map(self._count, names or as_object(value).get("enum") or ()))
-        if self._has_word(keyword):
+            return self._has_word("ref") or self._is_written_out(as_object(value))
+        is_outside = not {"$ref", "items"} & set(part.path)
+        if self._has_word(keyword, sum(one.count(f'"{keyword}":') for one in self._kept_whole) * is_outside):
             return True
         if keyword in ("enum", "const", "pattern"):
             values = value if isinstance(value, list) else [value]
             return all(self._count(one) for one in values if one is not None)
-        # What a branch holds is looked for by itself. A signature lists all the parameters that there are.
-        return keyword in BRANCHES or (keyword == "additionalProperties" and value is False)
+        return keyword in BRANCHES  # what a branch holds is looked for by itself
 
     def _is_shown(self, part: ToolPart) -> bool:
         if part.keyword == "description":
