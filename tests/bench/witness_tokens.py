@@ -100,7 +100,7 @@ def request(api, history):
 
 
 def session(upstream, model, api, task):
-    """The tokens in and out of the harness's own requests, and of the witness's."""
+    """The tokens in and out of the harness's own requests, and of all requests, and the turns that failed."""
     counts, own, history = [], [], []
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -119,17 +119,15 @@ def session(upstream, model, api, task):
             while client.get(proxy.admin_url + "/api/status").json()["pending"]:
                 time.sleep(0.2)
             history += step(api, f"db{turn}")
-    return own, counts
+        failed = sum(finding.turns_lost for finding in proxy.report().findings)
+    return own, counts, failed
 
 
 def main(upstream, model, task="Ping the host {}."):
     for api in ("chat", "responses", "messages"):
-        own, every = session(upstream, model, api, task)
-        (given, written), (all_given, all_written) = (
-            map(sum, zip(*one, strict=True)) for one in (own, every)
-        )
-        share = (all_given + all_written) / (given + written) - 1
-        print(f"{api}: {len(every) - TURNS} more requests, {share:.1%} more tokens")
+        own, every, failed = session(upstream, model, api, task)
+        share = sum(map(sum, every)) / sum(map(sum, own)) - 1
+        print(f"{api}: {len(every) - TURNS} more requests, {share:.1%} more tokens, {failed} turns failed")
 
 
 if __name__ == "__main__":
