@@ -31,10 +31,11 @@ def toolglass_upstream(pytestconfig: pytest.Config) -> str | None:
 def proxy_fixture(
     request: pytest.FixtureRequest, toolglass_upstream: str | None, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator["toolglass.Proxy"]:
-    """A running proxy with a database of the test's own. Use its `base_url` and its `report()`."""
+    """A running proxy with the witness, and its own database. Use `base_url` and `assert_ok()`."""
     folder = tmp_path_factory.mktemp("toolglass")
     settings: dict[str, Any] = {
         "upstream": toolglass_upstream,
+        "witness": True,
         "db": folder / "toolglass.db",
         "spool_dir": folder / "spool",
     }

@@ -21,7 +21,7 @@ from toolglass_adapters.protocols import protocol_for
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
 from toolglass_adapters.wire.credentials import mask_headers, mask_query, secrets_in
 from toolglass_adapters.wire.headers import Headers
-from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_ms, as_objects, as_text, dumps
 
 _ORIGIN = re.compile(r"^https?://[^/]*")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -106,11 +106,6 @@ def _status(record: JsonObject, ending: str) -> int | None:
     return int(status)
 
 
-def _milliseconds(record: JsonObject, key: str) -> float | None:
-    value = record.get(key)
-    return float(value) if isinstance(value, int | float) and 0 <= value < 1e12 else None
-
-
 def read_observation(record: JsonObject) -> Observation:
     if record.get("kind") not in get_args(ObservationKind):
         raise RecordError(f"an observation's kind must be one of {', '.join(get_args(ObservationKind))}")
@@ -163,8 +158,11 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         base_url=base if is_base_url(base := as_text(record.get("base_url"))) else None,
         upstream_url=label(record, "upstream_url"),
         held_credential=label(record, "held_credential"),
-        first_byte_ms=_milliseconds(record, "first_byte_ms"),
-        duration_ms=_milliseconds(record, "duration_ms"),
+        first_byte_ms=as_ms(record.get("first_byte_ms")),
+        duration_ms=as_ms(record.get("duration_ms")),
+        prefill_ms=as_ms(record.get("prefill_ms")),
+        cached_tokens=as_count(record.get("cached_tokens")),
+        exit_status=as_count(record.get("exit_status")),
         run=label(record, "run"),
         episode=label(record, "episode"),
         case=label(record, "case"),
@@ -183,6 +181,8 @@ def read_capture(record: JsonObject, fallback_id: str, fallback_us: int) -> Exch
         upstream=label(record, "upstream"),
         stack=label(record, "stack"),
         stack_version=label(record, "stack_version"),
+        model_digest=label(record, "model_digest"),
+        template_hash=label(record, "template_hash"),
         probe=label(record, "probe"),
         replay_of=label(record, "replay_of"),
         observations=[read_observation(one) for one in as_objects(record.get("observations"))],

@@ -37,6 +37,9 @@ class Exchange:
     """Toolglass wrote the reply, because it refused the request or got no answer to it."""
     first_byte_ms: float | None = None
     duration_ms: float | None = None
+    prefill_ms: float | None = None
+    cached_tokens: int | None = None
+    """The stack's own two figures, where Toolglass wrote its reply in another form."""
     run: str | None = None
     episode: str | None = None
     case: str | None = None
@@ -63,6 +66,8 @@ class Exchange:
     """For a request that names none itself."""
     wrapped: bool = False
     """It came through `wrap`, which sets the harness's base URL."""
+    exit_status: int | None = None
+    """That of a wrapped agent, if it failed and this was its last turn."""
     base_url: str | None = None
     """The relay's address as the harness used it, with its labels but for the channel."""
     upstream: str | None = None
@@ -72,6 +77,8 @@ class Exchange:
     stack: str | None = None
     """The stack, where it is known from something other than this reply."""
     stack_version: str | None = None
+    model_digest: str | None = None
+    template_hash: str | None = None
     oversize: bool = False
     """A body is not held here: it passed the size limit, a file left it out, or it is not kept."""
     redacted: bool = False

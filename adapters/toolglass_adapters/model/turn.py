@@ -25,6 +25,8 @@ class Tool:
     namespace: str = ""
     deferred: bool = False
     """It stays out of the prompt until a search loads it."""
+    is_loaded_later: bool = field(default=False, compare=False)
+    """It came in an item of the history, so the prompt before that item stays as it was."""
 
     @property
     def freeform(self) -> bool:
@@ -203,6 +205,8 @@ class Reply:
     prompt_tokens: int | None = None
     """Cached tokens included."""
     cached_tokens: int | None = None
+    prefill_ms: float | None = None
+    """The time that the stack took to read the prompt."""
     completion_tokens: int | None = None
     reasoning_tokens: int = 0
     choices: int = 0

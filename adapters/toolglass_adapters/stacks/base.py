@@ -9,7 +9,7 @@ from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import Protocol
 from toolglass_adapters.stacks.generating import Generation
-from toolglass_adapters.stacks.revealing import ModelInfo, Prompt, Question, Tap
+from toolglass_adapters.stacks.revealing import ModelFiles, ModelInfo, Prompt, Question, Tap
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects
 
@@ -144,6 +144,7 @@ class Stack:
     taps: Mapping[str, Tap] = field(default_factory=dict)
     """By the name of each API on which it can show the raw output."""
     model_info: Callable[[str], Question[ModelInfo]] | None = field(default=None, kw_only=True)
+    model_files: Callable[[str], Question[ModelFiles]] | None = field(default=None, kw_only=True)
     own_chat: OwnChat | None = field(default=None, kw_only=True)
     count_paths: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     """By the name of an API, the endpoint that answers one of its requests with `input_tokens`."""
@@ -168,6 +169,8 @@ class Stack:
     """Whether a cut inside a message leaves half the context, and not all of it."""
     counts_whole_prompt: bool = True
     """Whether its count of prompt tokens is that of a rendered prompt. A host's may leave tools out."""
+    counts_cached_tokens: bool = field(default=True, kw_only=True)
+    """False if it gives 0 for them where it has not counted."""
     formats_allow_calls: bool = False
     """Whether a model can still call tools when the reply is held to a JSON format."""
     only_functions_on: Sequence[str] = ()

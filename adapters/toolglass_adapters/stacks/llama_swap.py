@@ -71,6 +71,7 @@ LLAMA_SWAP = replace(
     versions=(),
     runs=LLAMACPP.name,
     closes_after_stream=None,
+    model_files=None,  # the question could load a model that has just been swapped out
     render=_render,
     generate=_generate,
     context_size=_passed_on(LLAMACPP.context_size),

@@ -11,6 +11,7 @@ from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.stacks.base import Sign, Signature, Stack, VersionEndpoint, VersionRange
 from toolglass_adapters.stacks.generating import Generation, settings_of
 from toolglass_adapters.stacks.revealing import (
+    ModelFiles,
     Prompt,
     Question,
     Tap,
@@ -19,7 +20,7 @@ from toolglass_adapters.stacks.revealing import (
     values_of,
 )
 from toolglass_adapters.wire.headers import Headers, header
-from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_ms, as_object, as_objects, as_text
 
 T = TypeVar("T")
 _SERVER = "llama.cpp"
@@ -108,7 +109,8 @@ def _read_generated(event: JsonObject, reply: Reply) -> str | int:
     reply.stopped_at = as_text(event.get("stopping_word")) or None
     reply.prompt_tokens = as_count(event.get("tokens_evaluated"))
     reply.completion_tokens = as_count(event.get("tokens_predicted"))
-    reply.cached_tokens = as_count(as_object(event.get("timings")).get("cache_n"))
+    timings = as_object(event.get("timings"))
+    reply.cached_tokens, reply.prefill_ms = as_count(timings.get("cache_n")), as_ms(timings.get("prompt_ms"))
     return text
 
 
@@ -131,6 +133,9 @@ LLAMACPP = Stack(
     generate=_generate,
     model_version=lambda model: _props(
         model, lambda props: values_of(props, "model_path", "chat_template", "chat_template_caps")
+    ),
+    model_files=lambda model: _props(
+        model, lambda props: ModelFiles(None, as_text(props.get("chat_template")))
     ),
     detokenize=_detokenize,
     has_own_seed=_has_own_seed,

@@ -16,6 +16,7 @@ from toolglass_adapters.stacks.ollama_completions import (
 )
 from toolglass_adapters.stacks.ollama_errors import CHECK_PARSER, LARGER_CONTEXT, SIGNATURES
 from toolglass_adapters.stacks.revealing import (
+    ModelFiles,
     ModelInfo,
     Piece,
     Prompt,
@@ -102,6 +103,16 @@ def _model_version(model: str) -> Question[str]:
     return Question("/api/tags", None, read)
 
 
+def _model_files(model: str) -> Question[ModelFiles]:
+    def read(answer: JsonObject) -> Question[ModelFiles]:
+        digest = as_text(_listed(answer, model).get("digest")) or None
+        return Question(
+            "/api/show", {"model": model}, lambda shown: ModelFiles(digest, as_text(shown.get("template")))
+        )
+
+    return Question("/api/tags", None, read)
+
+
 def _has_own_seed(model: str) -> Question[bool]:
     return Question(
         "/api/show",
@@ -153,6 +164,8 @@ OLLAMA = Stack(
     reasoning_key="reasoning",
     has_own_seed=_has_own_seed,
     model_info=_model_info,
+    model_files=_model_files,
+    counts_cached_tokens=False,
     own_chat=OWN_CHAT,
     taps={
         "chat": _tap(take_logprobs),

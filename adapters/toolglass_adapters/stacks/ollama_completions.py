@@ -7,6 +7,7 @@ from functools import partial
 
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import protocol_for
+from toolglass_adapters.protocols.ollama.decoding import note_usage
 from toolglass_adapters.stacks.generating import Generation
 from toolglass_adapters.stacks.ollama_chat import options_for
 from toolglass_adapters.stacks.revealing import Prompt, logprob_pieces
@@ -55,8 +56,7 @@ def generate(
         count.add(event)
         if event.get("done") is True:
             reply.finish = "length" if event.get("done_reason") == "length" else "stop"
-            reply.prompt_tokens = as_count(event.get("prompt_eval_count"))
-            reply.completion_tokens = as_count(event.get("eval_count"))
+            note_usage(reply, event)
             reply.error = DROPPED_MARKERS if is_counted and count.lacks_some(event) else None
         return as_text(event.get("response"))
 

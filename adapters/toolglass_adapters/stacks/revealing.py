@@ -43,6 +43,13 @@ class ModelInfo(NamedTuple):
     """Those that a completion's prompt must not begin with, since the stack adds the model's own."""
 
 
+class ModelFiles(NamedTuple):
+    """Which weights and which chat template stand behind a model's name, as far as the stack says."""
+
+    digest: str | None = None
+    template: str = ""
+
+
 Piece: TypeAlias = bytes | int
 """A token of the model's output: its bytes, or its id where the stack has yet to spell it."""
 

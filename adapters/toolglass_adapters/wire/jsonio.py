@@ -132,6 +132,13 @@ def as_count(value: object) -> int | None:
     return value if type(value) is int and 0 <= value < 2**31 else None
 
 
+def as_ms(value: object, units_per_ms: int = 1) -> float | None:
+    """A duration in milliseconds, or None."""
+    if isinstance(value, int | float) and 0 <= value < 1e12 * units_per_ms:
+        return value / units_per_ms
+    return None
+
+
 def merged(base: JsonObject, over: JsonObject) -> JsonObject:
     """One object over another, and so on for the objects in both."""
     both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))

@@ -101,19 +101,36 @@ def _changed_part(before: TurnDigest, turn: TurnDigest) -> str | None:
     return "the tools came in another order" if turn.tool_order != before.tool_order else None
 
 
-def _missed_cache(before: TurnDigest, turn: TurnDigest) -> str | None:
-    known = before.prompt_tokens or 0
+class Reread(NamedTuple):
+    """The part of the turn before's prompt that the stack read again."""
+
+    tokens: int | None
+    """None if the stack does not say."""
+    changed_part: str | None
+    """None if the harness only added to the prompt."""
+
+
+def reread_in(before: TurnDigest, turn: TurnDigest) -> Reread | None:
+    """None if the turn does not go on from that prompt."""
     asks_for_a_summary = before.tool_names and not turn.tool_names
     is_compacted = turn.before_echo.size < before.whole.size * _COMPACTED_TO
-    if asks_for_a_summary or is_compacted or not turn.prompt_tokens:
+    if asks_for_a_summary or is_compacted or not (turn.prompt_tokens and before.prompt_tokens):
+        return None
+    if not _is_next_turn(before, turn):
         return None
     part = _changed_part(before, turn)
     if turn.cached_tokens is None:
-        is_costly = part and known >= _NOTABLE_PROMPT
-        return f"{part}, which can cost all {known:,} tokens of the turn before" if is_costly else None
+        return Reread(None, part)
     if part is None and turn.before_echo.dialogue != before.whole.dialogue:
         part = "an earlier message changed"
-    cost = min(known, turn.prompt_tokens) - turn.cached_tokens
+    return Reread(max(0, min(before.prompt_tokens, turn.prompt_tokens) - turn.cached_tokens), part)
+
+
+def _missed_cache(before: TurnDigest, turn: TurnDigest) -> str | None:
+    known, (cost, part) = before.prompt_tokens or 0, reread_in(before, turn) or (None, None)
+    if cost is None:
+        is_costly = part and known >= _NOTABLE_PROMPT
+        return f"{part}, which can cost all {known:,} tokens of the turn before" if is_costly else None
     is_costly = part and cost >= max(_NOTABLE_TOKENS, known * _NOTABLE_SHARE)
     return f"{part}, and {cost:,} tokens of the turn before were read again" if is_costly else None
 

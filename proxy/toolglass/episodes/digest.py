@@ -6,9 +6,9 @@ Comparing digests spares the recorder from reading the turn before again, and wo
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
-from zlib import crc32
 
 from toolglass.episodes.keys import Hashed, History
+from toolglass.episodes.toolsets import Toolset, checksum
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.results import reports_error
 from toolglass.verdicts.steps import Step, steps_backwards
@@ -84,22 +84,18 @@ def decode_digest(stored: str) -> TurnDigest:
     )
 
 
-def _checksum(text: str) -> int:
-    return crc32(text.encode(errors="surrogatepass"))
-
-
 def _value_checksum(name: str, value: object) -> int:
     """A harness that sends 5 back for "5", or 5 for 5.0, has lost nothing."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = value if isinstance(value, str) else dumps(value, sort_keys=True).decode()
-    return _checksum(f"{name}\0{text}") & _VALUE_BITS
+    return checksum(f"{name}\0{text}") & _VALUE_BITS
 
 
 def _call_digest(call: Call, position: int = 0, *, valid: bool = True) -> CallDigest:
     given = ((name, value) for name, value in (call.arguments or {}).items() if value is not None)
     values = [_value_checksum(name, value) for name, value in islice(sorted(given), _VALUES)]
-    return CallDigest(_checksum(call.id), _checksum(call.name), values, position, valid)
+    return CallDigest(checksum(call.id), checksum(call.name), values, position, valid)
 
 
 def _made(facts: Facts) -> Iterator[CallDigest]:
@@ -120,31 +116,24 @@ def _results(request: Request, step: Step | None) -> list[ResultDigest]:
         latest = takewhile(lambda message: message.role != "assistant", reversed(request.messages))
         answered = [(one.call_id, "", one) for one in reversed(list(latest)) if one.role == "tool"]
     return [
-        ResultDigest(_checksum(call_id), _checksum(name), reports_error(result))
+        ResultDigest(checksum(call_id), checksum(name), reports_error(result))
         for call_id, name, result in answered[:_CALLS]
     ]
-
-
-def _tool_checksums(request: Request) -> tuple[int, int, int]:
-    """Of the tools' names, of their order, and of their definitions in any order."""
-    tools = {key: tool for key, tool in request.tools.items() if not tool.deferred}
-    definitions = sum(crc32(dumps([key, tool.description, tool.schema])) for key, tool in tools.items())
-    return _checksum("\0".join(sorted(tools))), _checksum("\0".join(tools)), definitions
 
 
 def _turns(messages: Sequence[Message]) -> int:
     return sum(one.role == "assistant" != after.role for one, after in pairwise(messages))
 
 
-def digest_of(facts: Facts, history: History) -> TurnDigest:
+def digest_of(facts: Facts, history: History, toolset: Toolset) -> TurnDigest:
     request, step = facts.request, next(steps_backwards(facts.request.messages), None)
     turn = step.turn if step else Message("assistant")
     return TurnDigest(
         _turns(request.messages),
-        _checksum(next((one.text for one in request.messages if one.role != "system"), "")),
+        checksum(next((one.text for one in request.messages if one.role != "system"), "")),
         history.before_echo,
         history.whole,
-        *_tool_checksums(request),
+        *toolset.checksums,
         made=list(_made(facts)),
         replayed=list(map(_call_digest, step.calls[:_CALLS])) if step else [],
         results=_results(request, step),
@@ -154,5 +143,5 @@ def digest_of(facts: Facts, history: History) -> TurnDigest:
         parallel=request.parallel,
         is_partial=request.is_partial,
         prompt_tokens=facts.reply.prompt_tokens,
-        cached_tokens=facts.reply.cached_tokens,
+        cached_tokens=facts.cached_tokens,
     )

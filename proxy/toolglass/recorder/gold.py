@@ -51,9 +51,12 @@ def _is_withheld(call: StoredCall) -> bool:
 
 def _score_row(turn: StoredTurn, calls: Sequence[StoredCall], stored: StoredGold) -> ScoreRow:
     wants_call = bool(stored.gold.calls)
-    hidden = turn.hidden or (wants_call and any(map(_is_withheld, calls)))
+    hidden = (turn.hidden and not turn.masked) or (wants_call and any(map(_is_withheld, calls)))
     made = [(call.name, loads(call.arguments) if call.arguments else None) for call in calls]
-    default, bfcl = scores(Turn(turn.outcome, turn.produced, hidden, made), stored.gold)
+    if turn.masked and turn.hidden and not made:  # what the stack swallowed was a broken call
+        made = [("", None)]
+    outcome = Outcome.TRUNCATED if turn.masked else turn.outcome
+    default, bfcl = scores(Turn(outcome, turn.produced, hidden, made), stored.gold)
     return ScoreRow(
         turn.id, stored.case_id, int(wants_call), *_stored(default), stored.case_key, *_stored(bfcl)
     )
@@ -78,7 +81,7 @@ def _settle_prose(
     """Says whether prose was right. That is all that gold changes in a verdict, where tools were offered."""
     rightful, diagnoses = {}, {}
     for turn in turns:
-        if turn.outcome != Outcome.PROSE:
+        if turn.outcome != Outcome.PROSE or turn.masked:
             continue
         wanted = bool(gold[turn.id].gold.calls)
         if turn.rightful == wanted:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from toolglass.config.sections import Privacy
+from toolglass.episodes.toolsets import OfferedTool
 from toolglass.recorder.judge import judged
 from toolglass.recorder.redaction import Redactor
 from toolglass.store.db.rows import CallRow, ExchangeRows
@@ -138,6 +139,7 @@ def _without_text(item: ExchangeRows) -> None:
         **bodies,
     )
     item.verdict.said = None
+    item.tools = tuple(tool._replace(schema=None) for tool in item.tools)
     _with_texts_of(item, None)
 
 
@@ -151,6 +153,14 @@ def _quotes_no_secret(item: ExchangeRows, before: Exchange) -> bool:
         return False
     quoted = [*(row.last_message or "").split(" […] "), (row.first_message or "").removesuffix("…")]
     return all(dumps(text)[1:-1] in body for text in quoted)
+
+
+@lru_cache(maxsize=32)
+def _redacted_tools(tools: tuple[OfferedTool, ...], redactor: Redactor) -> tuple[OfferedTool, ...]:
+    return tuple(
+        OfferedTool(redactor.text(name), schema and redactor.body(schema.encode()).decode(), tokens)
+        for name, schema, tokens in tools
+    )
 
 
 def _redact(item: ExchangeRows, redactor: Redactor, privacy: Privacy) -> None:
@@ -170,6 +180,7 @@ def _redact(item: ExchangeRows, redactor: Redactor, privacy: Privacy) -> None:
         if text := getattr(item.verdict, name):
             setattr(item.verdict, name, redactor.text(text))
     item.calls = [call._replace(name=redactor.text(call.name)) for call in item.calls]
+    item.tools = _redacted_tools(item.tools, redactor)
 
 
 def made_private(item: ExchangeRows, privacy: Privacy) -> ExchangeRows:

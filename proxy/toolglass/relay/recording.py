@@ -10,6 +10,7 @@ from toolglass.relay.headers import RawHeaders, decoded
 from toolglass.spool.writer import Entry, Spool, encode_record
 from toolglass.util.clock import new_id, now_us
 from toolglass_adapters.model.exchange import BODIES, Ending, Exchange
+from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.wire.credentials import mask_headers, without_echoes
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -57,6 +58,10 @@ class Recording:
     def note_reply(self, status: int, headers: RawHeaders) -> None:
         self._fields.update(status=status, response_headers=(masked := mask_headers(decoded(headers))))
         self._reply = status, masked
+
+    def note_prefill(self, reply: Reply) -> None:
+        """For a reply that is recorded in another form, which has no place for these."""
+        self.note(prefill_ms=reply.prefill_ms, cached_tokens=reply.cached_tokens)
 
     def _mask_echoes(self, secrets: set[str], headers: Headers) -> None:
         for body, own in ((RESPONSE, headers), (DELIVERED, [])):

@@ -83,6 +83,8 @@ class Sending:
             self.recording.note_reply(answer.status, answer.headers)  # the tap may have changed its length
         self.recording.add(RESPONSE, data)
         self.has_ending = not ENDINGS.isdisjoint([event.kind for event in events])
+        if self.converted and (self.has_ending or answer.has_ended) and (reply := self.converted.reply):
+            self.recording.note_prefill(reply)
         passed = self.hold.feed(events) if self.hold else data
         if answer.is_oversize:  # nothing more is held or kept
             return (passed + self.rest(answer)) if answer.is_stream else data

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import shlex
 import subprocess
 import time
 from contextlib import AbstractContextManager, suppress
@@ -17,10 +18,11 @@ from toolglass.service.settings import service_settings
 from toolglass.service.supervisor import child_command, child_options
 from toolglass.spool.activity import pending_in
 from toolglass.store.db.database import Database
+from toolglass.util.clock import SHORT_ID
 from toolglass.util.files import FilePath
 from toolglass.util.monitor import Monitor
 from toolglass.util.parsing import OneOrMore
-from toolglass.util.text import count
+from toolglass.util.text import count, printable
 from toolglass_adapters.wire.jsonio import dumps, load_object
 
 _LAST_RECORDS_S = 1
@@ -105,6 +107,21 @@ class Proxy(Store):
             self._wait_for_evidence()
             record_spooled(self.settings, 0)
         return super().connected(writable=writable)
+
+    def assert_ok(self) -> None:
+        """Raises AssertionError, with the findings, if a fault reached the harness or no request came."""
+        __tracebackhide__ = True
+        report = self.report()
+        if not (report.groups or report.left_out):
+            raise AssertionError(f"No request came through the proxy at {self.base_url}.")
+        if not report.ok:
+            listed = [
+                f"- {one.message} {one.evidence or ''} Blame: {one.blame}. "
+                f"See: toolglass show {one.example_id[-SHORT_ID:]} --db {shlex.quote(self.name)}"
+                for one in report.findings
+                if one.turns_lost
+            ]
+            raise AssertionError(printable("\n".join([" ".join(report.summary.sentences()), *listed])))
 
     def stop(self) -> None:
         """Stops the proxy, and returns once all is stored. Exchanges in flight get five seconds to end."""

@@ -18,7 +18,7 @@ from toolglass_adapters.protocols.decoding import error_in
 from toolglass_adapters.stacks import Stack
 from toolglass_adapters.stacks.base import Sign
 from toolglass_adapters.stacks.generating import Generation
-from toolglass_adapters.stacks.revealing import ModelInfo, Prompt, Question
+from toolglass_adapters.stacks.revealing import ModelFiles, ModelInfo, Prompt, Question
 from toolglass_adapters.wire.headers import Headers
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_objects, as_text, dumps, load_object
 
@@ -215,6 +215,13 @@ class StackSession:
             found = await self.ask(self.stack.model_info(model))
             record.info = found or (None if self.was_turned_away else ModelInfo())
         return record.info or ModelInfo()
+
+    async def model_files(self, model: str, wait_s: float) -> ModelFiles:
+        if self.stack.model_files:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_s):
+                    return await self.ask(self.stack.model_files(model)) or ModelFiles()
+        return ModelFiles()
 
     async def destination(self, model: str | None) -> Destination:
         return Destination(self.stack, await self.model_info(model or ""))

@@ -14,7 +14,7 @@ from toolglass_adapters.stacks.revealing import ModelInfo
 
 REMEMBERED_S = 1800
 """A stack's flags can change unseen, so what has failed is tried again after this."""
-_FRESH_S = 60
+FRESH_S = 60
 _RETRY_S = 2
 _MOST_KEYS = 1000
 
@@ -127,12 +127,12 @@ class UpstreamState:
 
     def note_silence(self, *, timed_out: bool) -> None:
         """A look-up got no answer that shows anything."""
-        self._fresh_until, self.has_answered = time.monotonic() + (_FRESH_S if timed_out else _RETRY_S), False
+        self._fresh_until, self.has_answered = time.monotonic() + (FRESH_S if timed_out else _RETRY_S), False
 
     def note_identity(self, found: Identity | None) -> None:
         is_known = found is not None and (found.is_sure or bool(self.stack and self.stack.name == found.name))
         # An unknown stack may have wanted the key that the next request brings.
-        wait_s = _FRESH_S if is_known or self.has_answered else 0
+        wait_s = FRESH_S if is_known or self.has_answered else 0
         self._fresh_until, self.has_answered = time.monotonic() + wait_s, True
         self.unconfirmed = None if is_known else found
         self._become(found if is_known else None)

@@ -39,6 +39,15 @@ def parser_fix(facts: Facts, dialect_name: str | None, happened: str) -> str | N
     return f"{fix} {parser.note}" if parser.note else fix
 
 
+def _for_all_requests(base_url: str) -> str:
+    """Without the labels that belong to one request, or all later traffic would be filed under them."""
+    scheme, _, host, *parts = base_url.split("/")
+    labels = zip(parts[::2], parts[1::2], strict=False)
+    return f"{scheme}//{host}" + "".join(
+        f"/{n}/{value}" for n, value in labels if n not in ("case", "episode")
+    )
+
+
 def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], diagnosis: Diagnosis) -> str | None:
     """The channel that avoids this fault, if the exchange is not already on one that does."""
     blame = diagnosis.blame
@@ -46,7 +55,7 @@ def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], diagnosi
     is_on_one = facts.has(Trait.DROPS_TOOLS) or facts.exchange.via
     if is_on_one or not (facts.protocol and is_about_tools) or blame == Blame.HARNESS:
         return None
-    base, api = facts.exchange.base_url or _USUAL_BASE_URL, facts.protocol.base_path
+    base, api = _for_all_requests(facts.exchange.base_url or _USUAL_BASE_URL), facts.protocol.base_path
     setting = (facts.harness and facts.harness.settings.get("base_url")) or "`base_url`"
 
     def channel(name: str) -> str:

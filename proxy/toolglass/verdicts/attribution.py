@@ -82,8 +82,13 @@ def _of_wrong_call(
 
 
 def _fix_for_a_change(facts: Facts, said: RawOutput) -> str | None:
-    """A parser that types bare values by the schema makes a string of what it finds no type for."""
     for change in said.differences.changes if said.differences else ():
+        if type(change.written) is int and type(change.arrived) in (int, float):
+            return (
+                f"The server's parser rounds long integers. Declare {one_line(change.path, 80)} a string in "
+                "the tool's schema, or upgrade the server or report it."
+            )
+        # A parser that types bare values by the schema makes a string of what it finds no type for.
         name, _, parameter = change.path.partition(".")
         schema = as_object((tool := facts.request.tools.get(name)) and tool.schema)
         own = as_object(as_object(schema.get("properties")).get(parameter))

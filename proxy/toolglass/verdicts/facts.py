@@ -83,6 +83,16 @@ class Facts:
         return converted_to(self.exchange.traits) is not None
 
     @property
+    def cached_tokens(self) -> int | None:
+        """Some APIs need a number, so a writer that has none gives 0."""
+        if self.exchange.cached_tokens is not None or self.reply.cached_tokens is None:
+            return self.exchange.cached_tokens
+        may_be_unknown = (
+            self.is_converted or self.has(Trait.RAW) or (self.stack and not self.stack.counts_cached_tokens)
+        )
+        return self.reply.cached_tokens or (None if may_be_unknown else 0)
+
+    @property
     def context(self) -> int | None:
         """The size of the model's context, where the request or the stack has said it."""
         asked = self.observed("context")

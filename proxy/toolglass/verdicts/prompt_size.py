@@ -70,10 +70,14 @@ def request_at_least(request: Request) -> int:
     return messages_at_least(request.messages) + (tools_at_least(request.tools.values()) if has_tools else 0)
 
 
+def _tool_text(tool: Tool) -> str:
+    return f"{tool.name} {tool.description} {dumps(tool.schema).decode()}"
+
+
 def _texts(request: Request) -> list[str]:
     said = [_kept_text(one) + "".join(call.raw for call in one.calls) for one in request.messages]
     tools = (tool for tool in request.tools.values() if not tool.deferred)
-    return said + [f"{tool.name} {tool.description} {dumps(tool.schema).decode()}" for tool in tools]
+    return said + list(map(_tool_text, tools))
 
 
 def characters(request: Request) -> int:
@@ -88,6 +92,10 @@ def request_about(request: Request) -> int:
     """A likely size, for advice. It is no bound, so no blame rests on it alone."""
     pieces = sum(_PER_PART + text_at_least(text) for text in _texts(request))
     return max(round(pieces * _TOKENS_PER_PIECE), request_at_least(request))
+
+
+def tool_about(tool: Tool) -> int:
+    return round((_PER_PART + text_at_least(_tool_text(tool))) * _TOKENS_PER_PIECE)
 
 
 def context_near(tokens: int, stated: int | None = None) -> int | None:

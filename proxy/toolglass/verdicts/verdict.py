@@ -12,13 +12,16 @@ from toolglass.verdicts.checks import flags_of
 from toolglass.verdicts.diagnosis import Diagnosis
 from toolglass.verdicts.facts import Facts, facts_of
 from toolglass.verdicts.observations import Observations
-from toolglass.verdicts.outcomes import OUTSIDE_RATES, PRODUCED, outcome_of
+from toolglass.verdicts.outcomes import BAD_CALLS, OUTSIDE_RATES, PRODUCED, outcome_of
 from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 
-VERSION = 12
+VERSION = 13
 """Stored with each verdict. Raise it when a change can give the same bytes another verdict."""
+
+_OF_A_CALL_IN_TEXT = (Outcome.TEXT_CALL, FlagName.CALL_IN_REASONING)
+_UNUSABLE = BAD_CALLS | {Outcome.TRUNCATED}
 
 
 class RateFacts(NamedTuple):
@@ -35,6 +38,8 @@ class RateFacts(NamedTuple):
     """The stack hid the model's output."""
     delivered: bool
     """The harness received native calls, all of them valid."""
+    masked: bool
+    """The outcome hides a cut or a wrong call. It counts as it would have if the stack had shown that."""
 
 
 LOADED_PLUGINS: list[str] = []
@@ -87,8 +92,11 @@ class Verdict:
     @property
     def repaired(self) -> bool:
         """Whether a channel gave the harness a usable reply in spite of the fault."""
-        is_restored = self.diagnosis.cause == self.outcome == Outcome.TEXT_CALL and self.rate_facts.delivered
-        return self.facts.exchange.repaired or is_restored
+        facts, cause, has_calls = self.facts, self.diagnosis.cause, self.rate_facts.delivered
+        if cause == FlagName.TOOLS_DROPPED and facts.has(Trait.LISTS_TOOLS):  # the model saw the hint
+            return has_calls or (self.outcome == Outcome.PROSE and not facts.wants_call)
+        is_restored = self.outcome == Outcome.TEXT_CALL and has_calls and cause in _OF_A_CALL_IN_TEXT
+        return facts.exchange.repaired or is_restored
 
     @property
     def reason(self) -> str | None:
@@ -127,16 +135,26 @@ def _is_delivered(facts: Facts, outcome: Outcome) -> bool:
     return is_valid and not any(is_of_another_kind(call, tools) for call in calls)
 
 
-def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str]) -> RateFacts:
+def _is_masked(outcome: Outcome, flags: dict[str, str], cause: str | None) -> bool:
+    is_cut = FlagName.LENGTH_MASKED in flags or outcome == Outcome.TRUNCATED
+    is_shown = outcome in _UNUSABLE and FlagName.OUTPUT_SWALLOWED not in flags
+    return (is_cut or cause in _UNUSABLE) and not is_shown
+
+
+def _rate_facts(facts: Facts, outcome: Outcome, flags: dict[str, str], cause: str | None) -> RateFacts:
     saw_tools = FlagName.TOOLS_DROPPED not in flags or facts.has(Trait.LISTS_TOOLS)
     is_outside = outcome in OUTSIDE_RATES or FlagName.WRONG_PATH in flags
+    is_hidden = outcome == Outcome.SERVER_PARSE_FAILURE or FlagName.OUTPUT_SWALLOWED in flags
+    is_masked = _is_masked(outcome, flags, cause)
+    has_tried = bool(facts.calls) or (is_masked and (is_hidden or cause in BAD_CALLS))
     return RateFacts(
         counted=facts.measured and not (is_outside or facts.exchange.probe),
-        produced=outcome in PRODUCED and saw_tools,
-        rightful=outcome == Outcome.PROSE and facts.prose_is_rightful,
-        attempted=outcome in PRODUCED and bool(facts.calls),
-        hidden=outcome == Outcome.SERVER_PARSE_FAILURE or FlagName.OUTPUT_SWALLOWED in flags,
+        produced=(outcome in PRODUCED or is_masked) and saw_tools,
+        rightful=outcome == Outcome.PROSE and facts.prose_is_rightful and not is_masked,
+        attempted=(outcome in PRODUCED or is_masked) and has_tried,
+        hidden=is_hidden,
         delivered=_is_delivered(facts, outcome),
+        masked=is_masked,
     )
 
 
@@ -149,7 +167,8 @@ def judge(facts: Facts) -> Verdict:
     diagnosis = diagnose(facts, outcome, flags, unchecked)
     if observed:
         diagnosis, basis = attributed(diagnosis, facts, outcome, flags, observed)
-    diagnosis, rate_facts = with_advice(diagnosis, facts, outcome, flags), _rate_facts(facts, outcome, flags)
+    diagnosis = with_advice(diagnosis, facts, outcome, flags)
+    rate_facts = _rate_facts(facts, outcome, flags, diagnosis.cause)
     return Verdict(facts, outcome, flags, unchecked, diagnosis, rate_facts, tuple(LOADED_PLUGINS), basis)
 
 

@@ -18,6 +18,7 @@ from toolglass.analysis.reports.findings import Finding, stack_title
 from toolglass.analysis.reports.merging import merged
 from toolglass.analysis.reports.rates import RATES
 from toolglass.analysis.reports.terms import terms_in
+from toolglass.analysis.reports.wrong_answers import WRONG_ANSWER
 from toolglass.analysis.stats.format import difference_words, with_interval
 from toolglass.api.browse import GENERATORS
 from toolglass.util import clock
@@ -58,6 +59,8 @@ class Links:
         }
         if finding.cause == FlagName.WRONG_PATH:
             return self(key, cause=finding.cause, counted=None)
+        if finding.code == WRONG_ANSWER:
+            return self(key, wrong=1, needs=finding.tool or NONE)
         if not finding.is_cause:
             return self(key, flag=finding.code)
         return self(key, cause=finding.cause, blame=finding.blame)

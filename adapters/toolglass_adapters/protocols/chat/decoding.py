@@ -6,7 +6,7 @@ from toolglass_adapters.protocols.chat.calls import CallAssembler
 from toolglass_adapters.protocols.chat.request import reasoning_of
 from toolglass_adapters.protocols.decoding import Decoder, Meaning, error_in, note_error
 from toolglass_adapters.protocols.framing import DONE
-from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_ms, as_object, as_objects, as_text
 
 FINISHES: dict[str, Finish] = {
     "length": "length",
@@ -128,6 +128,7 @@ class ChatDecoder(Decoder):
             reply.cached_tokens = as_count(as_object(usage.get("prompt_tokens_details")).get("cached_tokens"))
         if timings := as_object(chunk.get("timings")):  # llama.cpp sends these without being asked
             fresh, reply.cached_tokens = as_count(timings.get("prompt_n")), as_count(timings.get("cache_n"))
+            reply.prefill_ms = as_ms(timings.get("prompt_ms"))
             if not usage and fresh is not None and reply.cached_tokens is not None:
                 reply.prompt_tokens = as_count(fresh + reply.cached_tokens)
             if not usage:

@@ -48,7 +48,7 @@ class MessagesDecoder(Decoder):
         self._message |= {"type": "message", **message, **as_object(data.get("delta"))}
         # The last count wins: Ollama's first one is an estimate.
         usage = as_object(data.get("usage") or message.get("usage"))
-        self._usage |= {key: value for key, value in usage.items() if value}
+        self._usage |= {key: value for key, value in usage.items() if value or key not in self._usage}
 
     def _add(self, name: str, data: JsonObject) -> Meaning:
         kind, index = type_of(name, data), as_count(data.get("index"))
@@ -96,5 +96,8 @@ class MessagesDecoder(Decoder):
         parts = [
             as_count(usage.get(f"{kind}input_tokens")) for kind in ("", "cache_read_", "cache_creation_")
         ]
-        reply.prompt_tokens = as_count(sum(filter(None, parts))) or None
-        reply.completion_tokens = as_count(usage.get("output_tokens"))
+        # A stream starts with zeros, which are no counts yet.
+        is_counted = parts[0] is not None and reply.finish
+        reply.prompt_tokens = as_count(sum(filter(None, parts))) or (0 if is_counted else None)
+        written = as_count(usage.get("output_tokens"))
+        reply.completion_tokens = written if reply.finish else written or None

@@ -1,15 +1,22 @@
 """Decodes a reply of /api/chat."""
 
+from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.protocols.chat.calls import calls_in
 from toolglass_adapters.protocols.decoding import Decoder, Meaning, note_error
 from toolglass_adapters.protocols.framing import JSON_LINES
 from toolglass_adapters.protocols.ollama.request import as_regular
-from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_ms, as_object, as_objects, as_text
 
 
 def says_nothing(line: JsonObject) -> bool:
     said = any(value for key, value in as_object(line.get("message")).items() if key != "role")
     return line.get("done") is False and not said and not line.get("logprobs")
+
+
+def note_usage(reply: Reply, last: JsonObject) -> None:
+    reply.prompt_tokens = as_count(last.get("prompt_eval_count"))
+    reply.prefill_ms = as_ms(last.get("prompt_eval_duration"), units_per_ms=10**6)
+    reply.completion_tokens = as_count(last.get("eval_count"))
 
 
 class OllamaDecoder(Decoder):
@@ -25,8 +32,7 @@ class OllamaDecoder(Decoder):
         reply.finish = "length" if reply.finish_reason == "length" else "stop"
         if reply.finish_reason in ("load", "unload"):
             reply.not_an_answer = f"it only asked the server to {reply.finish_reason} the model"
-        reply.prompt_tokens = as_count(line.get("prompt_eval_count"))
-        reply.completion_tokens = as_count(line.get("eval_count"))
+        note_usage(reply, line)
 
     def _add(self, name: str, data: JsonObject) -> Meaning:
         reply, message = self._reply, as_object(data.get("message"))

@@ -9,7 +9,7 @@ from toolglass_adapters.protocols.responses.items import (
     reasoning_in,
     tools_carried_by,
 )
-from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_ms, as_object, as_objects, as_text
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 STOPPED_FROM_OUTSIDE = ("content_filter", "steered", "max_messages", "reasoning_deadline_exceeded")
@@ -101,6 +101,7 @@ class ResponsesDecoder(Decoder):
         if kind in (ADDED, DONE):
             return self._add_item(kind, as_object(data.get("item")))
         if kind in LAST_EVENTS:
+            self._reply.prefill_ms = as_ms(as_object(data.get("timings")).get("prompt_ms"))  # llama.cpp's
             return self._add_last(kind, response)
         if kind in _TEXT_EDGES and not self._is_in_reasoning:
             return ("opaque" if as_object(data.get("part")).get("type") == "refusal" else "text_edge"), ""

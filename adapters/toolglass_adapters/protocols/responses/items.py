@@ -56,9 +56,12 @@ def tools_in(specs: object) -> Iterator[Tool]:
 
 
 def tools_carried_by(items: list[JsonObject]) -> Iterator[Tool]:
+    has_begun = False
     for item in items:
+        has_begun |= item.get("role") == "user"
         if (kind := item.get("type")) in CARRY_TOOLS:
             for tool in tools_in(item.get("tools")):
+                tool.is_loaded_later = has_begun
                 tool.deferred &= kind != "tool_search_output"
                 yield tool
 

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from toolglass.analysis.compare import pairing
 from toolglass.analysis.compare.pairing import ChangedCase, Pair, PairedBy, Row
+from toolglass.analysis.reports.rates import COUNTING_PROSE
 from toolglass.analysis.stats.differences import Answer, Estimate, added, answer, estimate, paired
 from toolglass.analysis.stats.sampling import Budget, by_quota, quotas
 from toolglass.util.defaults import RATE
@@ -68,6 +69,16 @@ class OtherRate:
     verdict: Answer
 
 
+@dataclass(frozen=True, slots=True)
+class FailedTurns:
+    """The turns of each side in which a fault reached the harness."""
+
+    cause: str | None
+    """None for any."""
+    a: int
+    b: int
+
+
 @dataclass(slots=True)
 class Comparison:
     """Side B against side A, on one rate."""
@@ -94,6 +105,9 @@ class Comparison:
     """The other main rates, where none was asked for."""
     to_wrong: list[ChangedCase] = field(default_factory=list)
     to_right: list[ChangedCase] = field(default_factory=list)
+    turns: tuple[int, int] = (0, 0)
+    failed: list[FailedTurns] = field(default_factory=list)
+    """In all, and then by cause, with the commonest first. It is empty if no turn failed."""
 
     @property
     def shows_a_difference(self) -> bool:
@@ -132,6 +146,8 @@ class Comparison:
             "transitions": [
                 {"from": a, "to": b, "count": len(ids)} for (a, b), ids in self.transitions.items()
             ],
+            "turns": dict(zip("ab", self.turns, strict=True)),
+            "failed": [asdict(one) for one in self.failed],
             "differs_in": self.differs_in,
             "others": [
                 {"rate": one.rate, "verdict": one.verdict, **asdict(one.measure)} for one in self.others
@@ -193,6 +209,24 @@ def _measure(a: Sequence[Row], b: Sequence[Row], pairs: Sequence[Pair] | None, r
     return Measure(
         *sides, added(tcr.difference, -ocr.difference, 0.5), tcr.units + ocr.units, tcr.pairs + ocr.pairs
     )
+
+
+def _verdict(
+    a: Sequence[Row], b: Sequence[Row], pairs: Sequence[Pair] | None, found: OtherRate, margin: float
+) -> Answer:
+    """Prose that cannot be judged decides nothing: the answer must hold without it too."""
+    if found.rate not in COUNTING_PROSE or not any(row.kind.is_undecided_prose for row in (*a, *b)):
+        return found.verdict
+    a, b = ([row for row in side if not row.kind.is_undecided_prose] for side in (a, b))
+    ids = {row.id for row in (*a, *b)}
+    without = _measure(a, b, pairs and [pair.among(ids) for pair in pairs], found.rate)
+    return found.verdict if without and _answer(found.rate, without, margin) == found.verdict else "undecided"
+
+
+def _failed_turns(a: Sequence[Row], b: Sequence[Row]) -> list[FailedTurns]:
+    before, after = (Counter(row.cause for row in side if row.kind.is_failed_turn) for side in (a, b))
+    causes = [FailedTurns(cause, before[cause], after[cause]) for cause, _ in (before + after).most_common()]
+    return [FailedTurns(None, before.total(), after.total()), *causes] if causes else []
 
 
 def differences_in_setup(a: Sequence[Row], b: Sequence[Row]) -> list[str]:
@@ -267,6 +301,12 @@ def _warn(found: Comparison, a: Sequence[Row], b: Sequence[Row]) -> None:
         found.cautions.append(
             f"{count(found.unanswered, 'turn')} found the stack down or busy. They are left out."
         )
+    prose = [sum(row.kind.is_turn and row.kind.is_undecided_prose for row in side) for side in (a, b)]
+    if any(prose) and found.rate in (RATE, *COUNTING_PROSE):
+        found.cautions.append(
+            f"Nothing says whether a call was due in {count(prose[0], 'prose turn')} of A and {prose[1]:,} "
+            "of B, so they do not decide the answer. Attach gold with `toolglass label`."
+        )
     if found.measure is None:
         if found.paired_by:
             found.cautions.append(f"No pair has a defined {found.rate} on both sides.")
@@ -324,7 +364,16 @@ def compare(
     ]
     if measured:
         lead, *found.others = measured
-        found.rate, found.measure, found.verdict = lead.rate, lead.measure, lead.verdict
+        found.rate, found.measure, found.verdict = (
+            lead.rate,
+            lead.measure,
+            _verdict(a, b, pairs, lead, margin),
+        )
+    shown = (
+        (a, b) if pairs is None else [[row for one in pairs for row in getattr(one, side)] for side in "ab"]
+    )
+    found.turns = sum(row.kind.is_turn for row in shown[0]), sum(row.kind.is_turn for row in shown[1])
+    found.failed = _failed_turns(*shown)
     found.left_out = len(pairs) - (found.measure.pairs if found.measure else 0) if pairs else 0
     found.noise = _noise_floor(found, a, b, repeat)
     _warn(found, a, b)

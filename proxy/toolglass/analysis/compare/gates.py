@@ -8,11 +8,12 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.analysis.compare.comparison import Comparison, compare, gain_sign
 from toolglass.analysis.compare.pairing import ALL_RATES, Row, hit_of, paired_by, pairs_of
-from toolglass.analysis.reports.rates import RATES
+from toolglass.analysis.reports.rates import COUNTING_PROSE, RATES
 from toolglass.analysis.reports.report import Group
 from toolglass.analysis.reports.tasks import TASK_RATES
 from toolglass.analysis.reports.wording import listed, title_of
 from toolglass.analysis.stats.format import difference_words, points
+from toolglass.util.text import count
 
 GateStatus: TypeAlias = Literal["passed", "failed", "inconclusive"]
 GATE_RATES = (*ALL_RATES, "flip_rate", *TASK_RATES)
@@ -69,17 +70,24 @@ def against_threshold(group: Group, threshold: Threshold) -> GateResult:
         )
     mean, low, high, known = rate["mean"], rate["low"], rate["high"], _known_share(group, threshold.rate)
     least, most = known * low, known * high + 1 - known  # what is not known could have gone either way
+    if group.undecided_prose and threshold.rate in COUNTING_PROSE:  # which may have been right
+        most = high = max(high, group.without_prose[threshold.rate])
     above, below = (
         (least >= threshold.value, high < threshold.value),
         (most <= threshold.value, low > threshold.value),
     )
     status = _status(*(above if threshold.at_least else below))
-    detail = f"{points(mean)}% [{points(low)}-{points(high)}]"
+    detail, counts = f"{points(mean)}% [{points(low)}-{points(rate['high'])}]", None
+    if threshold.rate == "delivered":
+        counts = {"failed": rate["n"] - rate["hits"], "turns": rate["n"]}
+        detail += f", {counts['failed']:,} of {count(rate['n'], 'turn')} failed"
+    if group.undecided_prose and threshold.rate in ("delivered", *COUNTING_PROSE):
+        detail += f", with {count(group.undecided_prose, 'prose turn')} that cannot be judged"
     if known < 1:
         detail += f", with {points(1 - known)}% unanswered"
     if status == "inconclusive":
-        detail += ": too few episodes to know"
-    return GateResult(*named, status, detail, threshold.rate, mean, low, high)
+        detail += ": too few episodes to know" if high == rate["high"] else ": attach gold to know"
+    return GateResult(*named, status, detail, threshold.rate, mean, low, rate["high"], counts)
 
 
 def _lost_share(before: Sequence[Row], after: Sequence[Row], rate: str) -> float:
@@ -90,6 +98,7 @@ def _lost_share(before: Sequence[Row], after: Sequence[Row], rate: str) -> float
     rates = ("tcr", "ocr") if rate == "bta" else (rate,)
     lost = [
         not any(row.answered for row in pair.b)
+        or (not _has(pair.b, rates) and any(row.kind.is_undecided_prose for row in pair.b))
         or (
             needs_the_model
             and not _has(pair.b, rates)
@@ -118,7 +127,7 @@ def _against_baseline(
     status = _status((1 - lost) * gain.low - lost >= -found.margin, found.verdict == "worse")
     detail = f"from {points(found.measure.a)}% to {points(found.measure.b)}%, {difference_words(difference)}"
     if lost:
-        detail += f", with {points(lost)}% not run or unanswered"
+        detail += f", with {points(lost)}% not run, unanswered or not judged"
     if status == "inconclusive":
         detail += ": too few episodes to know"
     return GateResult(*named, status, detail, found.rate, difference.mean, difference.low, difference.high)

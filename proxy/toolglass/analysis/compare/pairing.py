@@ -44,6 +44,7 @@ class Row(NamedTuple):
     expects_call: bool | None
     correct: bool | None
     reward: float | None
+    cause: str | None
 
 
 def hit_of(row: Row, rate: str) -> bool | None:

@@ -46,6 +46,14 @@ def _basis(found: Comparison) -> str:
     return basis
 
 
+def _failure_lines(found: Comparison) -> Iterator[tuple[str, str]]:
+    if found.failed:
+        every, *causes = found.failed
+        before, after = (f"{n:,} of {of:,}" for n, of in zip((every.a, every.b), found.turns, strict=True))
+        named = first_few([f"{one.cause} {one.a:,} and {one.b:,}" for one in causes], 6, "; ")
+        yield "faults", f"a fault reached the harness in {before} turns in A, and in {after} in B: {named}"
+
+
 def comparison_lines(found: Comparison) -> Iterator[tuple[str, str]]:
     """Each with its label."""
     measure = found.measure
@@ -58,6 +66,7 @@ def comparison_lines(found: Comparison) -> Iterator[tuple[str, str]]:
     for other in found.others:
         sides = f"{points(other.measure.a)}% and {points(other.measure.b)}%"
         yield other.rate, f"{other.verdict}: {sides}, {difference_words(other.measure.difference)}"
+    yield from _failure_lines(found)
     yield "from", _basis(found)
     if part := found.partial:
         short = f". Short of their share: {', '.join(part.uncovered)}" if part.uncovered else ""

@@ -46,7 +46,7 @@ class Fault:
     is_cause: bool = True
     """False for a flag that these exchanges have, but that is not why they failed, if they did."""
     turns: int = 0
-    """Those of them that were the last attempt at their step, and were not repaired."""
+    """Those of them that are failed turns."""
     accepted: int = 0
     """Those of them with an invalid call that the harness ran without an error."""
     repaired: int = 0
@@ -82,6 +82,8 @@ class Finding:
     """Further requests that `auto` sent by another channel, because it knew of this fault."""
     turns_lost: int = 0
     """The turns that failed so: not retried, repaired, or accepted by the harness all the same."""
+    tool: str | None = None
+    """For wrong answers, the tool that the gold or the task needs."""
 
     @property
     def setup(self) -> Setup:
@@ -151,15 +153,15 @@ def _finding(fault: Fault, rule: str) -> Finding:
         is_cause=fault.is_cause,
         repaired=fault.repaired,
         avoided=fault.avoided,
-        turns_lost=max(0, fault.turns - fault.accepted),
+        turns_lost=fault.turns,
     )
 
 
-def findings_of(faults: Iterable[Fault], rule: str) -> list[Finding]:
+def findings_of(faults: Iterable[Fault], rule: str, others: Iterable[Finding] = ()) -> list[Finding]:
     """The findings for a report's faults, by the turns that they cost, and then by kind and by share."""
 
     def badness(one: Finding) -> tuple[int, bool, int, float, str]:
         severity, share = record_of(one.code).severity, one.count / one.total
         return -one.turns_lost, not one.is_cause, -severity, -share, one.message
 
-    return sorted((_finding(fault, rule) for fault in faults), key=badness)
+    return sorted([*(_finding(fault, rule) for fault in faults), *others], key=badness)

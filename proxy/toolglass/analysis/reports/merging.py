@@ -34,7 +34,7 @@ def _likeness(finding: Finding) -> tuple[object, ...]:
     """What follows a fix's first sentence is about the channel that the set-up used."""
     fix = _PARTICULARS.sub("", (finding.fix or "").partition(". ")[0]).removesuffix(".")
     is_repaired = bool(finding.repaired or finding.avoided)
-    return finding.cause, finding.blame, finding.is_cause, is_repaired, fix
+    return finding.cause, finding.blame, finding.is_cause, is_repaired, finding.tool, fix
 
 
 def merged(findings: Iterable[Finding]) -> list[MergedFinding]:

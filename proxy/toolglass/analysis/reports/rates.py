@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from toolglass.analysis.stats.intervals import METHODS
 from toolglass.verdicts import RateFacts
-from toolglass.verdicts.outcomes import PRODUCED, USABLE
+from toolglass.verdicts.outcomes import BAD_CALLS, PRODUCED, USABLE
 from toolglass_adapters.model.codes import Outcome
 
 RATES = ("call_validity", "fidelity", "fidelity_floor", "delivered")
+COUNTING_PROSE = ("fidelity", "fidelity_floor")
+"""The rates in which undecided prose is a miss."""
 
 
 class TurnClass(NamedTuple):
@@ -21,7 +23,24 @@ class TurnClass(NamedTuple):
     outcome: str
     is_turn: bool
     """Whether it is the last attempt at its step."""
+    has_failed: bool
     rate_facts: RateFacts
+
+    @property
+    def is_failed_turn(self) -> bool:
+        """What the headline, `Report.ok` and `delivered` all count."""
+        return self.is_turn and self.has_failed and self.rate_facts.counted
+
+    @property
+    def is_undecided_prose(self) -> bool:
+        """Whether it is prose of which nothing says if a call was due."""
+        facts = self.rate_facts
+        return self.outcome == Outcome.PROSE and facts.produced and not (facts.rightful or self.has_failed)
+
+
+def has_failed(cause: str | None, *, repaired: bool, accepted: bool) -> bool:
+    """Whether an exchange's fault reached the harness. `accepted` says that it ran the invalid calls."""
+    return cause is not None and not repaired and not (accepted and cause in BAD_CALLS)
 
 
 def is_produced(kind: TurnClass, rule: str) -> bool:
@@ -34,17 +53,18 @@ def hits_of(kind: TurnClass, rule: str) -> dict[str, bool]:
 
     The view `v_turns` says the same in SQL for the default rule, and a test holds the two together.
     """
-    outcome, is_turn, rate_facts = kind
-    produced, usable = is_produced(kind, rule), outcome in USABLE
+    outcome, is_turn, failed, rate_facts = kind
+    produced, usable = is_produced(kind, rule), outcome in USABLE and not rate_facts.masked
     rightful, hidden = rate_facts.rightful, rate_facts.hidden
+    delivery = failed or rate_facts.delivered or rate_facts.attempted, not failed
     if rule == "paper":  # flags are ignored, all prose is a miss, and arguments need only parse
-        usable = usable or outcome == Outcome.INVALID_ARGUMENTS
+        usable, delivery = outcome in (*USABLE, Outcome.INVALID_ARGUMENTS), (True, rate_facts.delivered)
         rightful, hidden = False, outcome == Outcome.SERVER_PARSE_FAILURE
     members = {
         "call_validity": (is_turn and produced and rate_facts.attempted, usable),
         "fidelity": (is_turn and produced and not rightful, usable),
         "fidelity_floor": (hidden or (produced and not rightful), usable and not hidden),
-        "delivered": (is_turn and not rightful, rate_facts.delivered),
+        "delivered": (is_turn and delivery[0], delivery[1]),
     }
     return {rate: hit for rate, (inside, hit) in members.items() if inside and rate_facts.counted}
 

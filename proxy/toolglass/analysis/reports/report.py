@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports import channels
 from toolglass.analysis.reports.accuracy import Accuracy, Success
+from toolglass.analysis.reports.costs import Costs
 from toolglass.analysis.reports.findings import Finding, Setup
 from toolglass.analysis.reports.flips import Pollution
 from toolglass.analysis.reports.gaps import gap_as_json, gap_warnings
@@ -29,11 +30,15 @@ class Group:
     key: dict[str, str | None]
     episodes: int = 0
     turns: int = 0
+    failed: int = 0
+    """The turns in which a fault reached the harness."""
     attempts: int = 0
     produced: int = 0
     calls: int = 0
     undecided_prose: int = 0
     """Prose turns that fidelity counts as misses, though they may have been right."""
+    without_prose: dict[str, float] = field(default_factory=dict)
+    """For the rates that count those, the top of the interval if they are left out."""
     witnessed: int = 0
     """The exchanges whose verdicts rest on the model's own text."""
     unwitnessed_open: int = 0
@@ -74,7 +79,7 @@ class Group:
     def as_json(self) -> JsonObject:
         fields = asdict(self)
         key, accuracy = fields.pop("key"), fields.pop("accuracy") or {}
-        del fields["rates"]
+        del fields["rates"], fields["without_prose"]
         gold = {name: accuracy.get(name) for name in ("tcr", "ocr", "bta", "sieve", "restraint")}
         counts = {name: accuracy.get(name, 0) for name in ("cases", "unanswered")}
         return {
@@ -107,6 +112,21 @@ class Report:
     """The valid calls whose results were errors. None if no call's result is known."""
     tools_left_out: str | None = None
     """Says which tools a channel could not offer, if any."""
+    costs: Costs = field(default_factory=Costs)
+
+    @property
+    def failed_turns(self) -> int:
+        return sum(group.failed for group in self.groups)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no fault reached the harness. One that was repaired is still a finding."""
+        is_astray = bool(self.findings) and not self.groups  # no request got as far as a model
+        return not (self.failed_turns or is_astray)
+
+    @property
+    def leading_rate(self) -> str:
+        return "fidelity" if self.rule == "paper" else "delivered"
 
     @property
     def summary(self) -> Summary:
@@ -114,6 +134,7 @@ class Report:
 
     def as_json(self) -> JsonObject:
         return {
+            "ok": self.ok,
             "summary": asdict(self.summary),
             "by": self.by,
             "rule": self.rule,
@@ -130,6 +151,7 @@ class Report:
                 }
                 for one in self.comparisons()
             ],
+            "costs": asdict(self.costs),
             "left_out": self.left_out,
             "gaps": [gap_as_json(gap) for gap in self.gaps],
             "notes": self.notes(),
@@ -173,8 +195,12 @@ class Report:
             )
         if undecided := sum(group.undecided_prose for group in self.groups):
             notes.append(
-                f"Fidelity counts {count(undecided, 'prose turn')} as missed, though without gold the wire "
-                "cannot say whether prose was right. For an agent that talks to people, read call validity."
+                f"Without gold, nothing says whether a call was due in {count(undecided, 'prose turn')}. "
+                + (
+                    "They count as missed."
+                    if self.rule == "paper"
+                    else "Only fidelity counts them, as missed."
+                )
             )
         unchecked = sum((Counter(group.unchecked) for group in self.groups), Counter[str]())
         if unseen := unchecked.pop(FlagName.CALL_ALTERED, 0):

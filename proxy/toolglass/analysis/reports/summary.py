@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from toolglass.analysis.reports.findings import Finding, Setup, what_happened
 from toolglass.analysis.reports.merging import merged
+from toolglass.analysis.reports.wrong_answers import WRONG_ANSWER, WRONG_AT
 from toolglass.util.text import capitalised, count
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame
@@ -17,14 +18,6 @@ if TYPE_CHECKING:
 
 State: TypeAlias = Literal["works", "flawed", "fails", "unknown"]
 _MOSTLY = 0.05
-_WRONG_AT = {
-    "attempted": "made no call",
-    "parsed": "had a call that does not parse",
-    "right_tool": "called the wrong tool",
-    "right_argument_names": "had wrong or missing arguments",
-    "right_values": "had a wrong value",
-    "held_back": "made a call that was not wanted",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +63,7 @@ def _whose(findings: Sequence[Finding]) -> str:
 def _where(findings: Sequence[Finding], turns: Mapping[Setup, int]) -> Iterator[str]:
     lost = Counter[Setup]()
     for finding in findings:
-        lost[finding.setup] += finding.turns_lost
+        lost[finding.setup] += finding.count if finding.code == WRONG_ANSWER else finding.turns_lost
     if sound := [str(setup) for setup in turns if not lost[setup]]:
         which = f": {sound[0]}" if len(sound) == 1 else ""
         yield f"No turn failed on {len(sound):,} of the {len(turns):,} set-ups{which}."
@@ -95,7 +88,7 @@ def _beyond_the_wire(report: "Report") -> Iterator[str]:
         stage, number = wrong.most_common(1)[0]
         which = "It" if wrong.total() == 1 else "They" if len(wrong) == 1 else f"Of those, {number:,}"
         share = _of(wrong.total(), served, "answered turn")
-        yield f"Against gold, what arrived was wrong in {share}. {which} {_WRONG_AT[stage]}."
+        yield f"Against gold, what arrived was wrong in {share}. {which} {WRONG_AT[stage]}."
     rates = [group.success for group in report.groups if group.success]
     if failed := sum(rate.n - rate.hits for rate in rates):
         yield f"The task failed in {_of(failed, sum(rate.n for rate in rates), 'episode')} with a reward."
@@ -128,8 +121,8 @@ def _not_checked(report: "Report") -> str | None:
     return f"Not checked: {'; '.join(open_questions)}." if open_questions else None
 
 
-def _with_failures(report: "Report", lost: int, turns: int) -> Summary:
-    wrong = list(_beyond_the_wire(report))
+def _with_failures(report: "Report", turns: int) -> Summary:
+    lost, wrong = report.failed_turns, list(_beyond_the_wire(report))
     fails = lost == turns or not any(
         (rate := group.rates["delivered"]) and rate.hits for group in report.groups
     )
@@ -163,7 +156,8 @@ def _with_no_failure(report: "Report", turns: int) -> Summary:
         headline = f"Calls arrive, because Toolglass repaired faults{whose}: {size}."
         return Summary("flawed", headline, wrong, repaired[0].fix, not_checked)
     if wrong:
-        if _wrong_against_gold(report.groups)[0]:
+        blamed = {one.blame for one in findings if one.code == WRONG_ANSWER}
+        if _wrong_against_gold(report.groups)[0] and blamed == {Blame.MODEL}:
             wrong.insert(1, "As far as the traffic shows, that is the model's fault.")
         if _wrong_against_gold(report.groups)[0] or any(group.tasks for group in report.groups):
             fix = "See where it goes wrong with `toolglass report --sieve`, or `compare` another model."
@@ -189,6 +183,7 @@ def summary_of(report: "Report") -> Summary:
     if not report.groups:
         nothing = "No turn offered tools or has gold" if report.left_out else "No exchanges match"
         return Summary("unknown", f"{nothing}, so there is nothing to measure.", [], None, None)
-    turns, lost = sum(report.turns_by_setup.values()), sum(one.turns_lost for one in report.findings)
-    found = _with_failures(report, lost, turns) if lost else _with_no_failure(report, turns)
-    return replace(found, details=[*found.details, report.tools_left_out]) if report.tools_left_out else found
+    turns = sum(report.turns_by_setup.values())
+    found = _with_no_failure(report, turns) if report.ok else _with_failures(report, turns)
+    more = [*filter(None, [report.tools_left_out]), *report.costs.sentences()]
+    return replace(found, details=[*found.details, *more])

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from toolglass.analysis.filters import NONE
 from toolglass.analysis.reports.findings import Fault, Setup
 from toolglass.analysis.reports.rates import (
+    COUNTING_PROSE,
     RATES,
     Rate,
     TurnClass,
@@ -20,12 +21,14 @@ from toolglass.analysis.reports.report import Group, GroupKey
 from toolglass.channels import BUILT_IN
 from toolglass.verdicts.advice import OPEN_OUTCOMES
 from toolglass.verdicts.outcomes import NAMES, OUTSIDE_RATES
-from toolglass_adapters.model.codes import Blame, FlagName, Outcome
+from toolglass_adapters.model.codes import Blame, FlagName
 
 _FAR_APART = 0.15
 
 _MakeUp: TypeAlias = tuple[tuple[TurnClass, int], ...]
 """How many exchanges of each kind an episode has. A great many episodes share a few of these."""
+_Fractions: TypeAlias = dict[str, dict[tuple[int, int], list[str]]]
+"""For each rate, the episodes with each number of hits and denominator."""
 
 
 class Tally(NamedTuple):
@@ -41,6 +44,7 @@ class Tally(NamedTuple):
     calls_each: int
     basis: str
     run: str | None
+    repaired: bool
     example: str
     """The id of the newest."""
     exchanges: int
@@ -73,12 +77,8 @@ def _count(group: Group, tally: Tally, rule: str) -> None:
         group.turns += number
         group.calls += number * tally.calls_each
         group.produced += number * is_produced(kind, rule)
-        if (
-            kind.outcome == Outcome.PROSE
-            and kind.rate_facts.produced
-            and not (kind.rate_facts.rightful or tally.cause)
-        ):
-            group.undecided_prose += number
+        group.failed += number * kind.has_failed
+        group.undecided_prose += number * kind.is_undecided_prose
 
 
 def _make_ups(tallies: list[Tally]) -> dict[_MakeUp, list[str]]:
@@ -96,11 +96,8 @@ def _make_ups(tallies: list[Tally]) -> dict[_MakeUp, list[str]]:
     return found
 
 
-def _fractions(
-    make_ups: Mapping[_MakeUp, list[str]], rule: str
-) -> dict[str, dict[tuple[int, int], list[str]]]:
-    """For each rate, the episodes with each number of hits and denominator."""
-    found: dict[str, dict[tuple[int, int], list[str]]] = {name: defaultdict(list) for name in RATES}
+def _fractions(make_ups: Mapping[_MakeUp, list[str]], rule: str) -> _Fractions:
+    found: _Fractions = {name: defaultdict(list) for name in RATES}
     for make_up, episodes in make_ups.items():
         fractions: dict[str, tuple[int, int]] = {}
         for kind, number in make_up:
@@ -136,26 +133,33 @@ def _over_cases(
     return rate_from([math.fsum(one) / len(one) for one in shares.values()], hits, n, units, counting.ci)
 
 
+def _rates(tallies: list[Tally], counting: Counting) -> tuple[int, _Fractions, dict[str, Rate | None]]:
+    """How many episodes there are, their fractions, and the rates."""
+    make_ups, cases = _make_ups(tallies), counting.cases
+    episodes, fractions = sum(map(len, make_ups.values())), _fractions(make_ups, counting.rule)
+    units = len({cases.get(one, one) for alike in make_ups.values() for one in alike}) if cases else None
+    rates = {
+        name: _over_cases(found, units, counting)
+        if units and units < episodes
+        else rate_among({one: len(alike) for one, alike in found.items()}, episodes, counting.ci)
+        for name, found in fractions.items()
+    }
+    return episodes, fractions, rates
+
+
 def _summarise(group: Group, tallies: list[Tally], counting: Counting) -> None:
-    rule, ci, cases, name_of = counting
     for tally in tallies:
-        _count(group, tally, rule)
+        _count(group, tally, counting.rule)
     group.outcomes = {name: group.outcomes[name] for name in NAMES if name in group.outcomes}
     group.stack_versions = sorted({version for tally in tallies if (version := tally.setup.stack_version)})
     group.runs = sorted({tally.run or NONE for tally in tallies})
-    make_ups = _make_ups(tallies)
-    group.episodes, fractions = sum(map(len, make_ups.values())), _fractions(make_ups, rule)
-    units = len({cases.get(one, one) for alike in make_ups.values() for one in alike}) if cases else None
-    for name, found in fractions.items():
-        if units and units < group.episodes:
-            group.rates[name] = _over_cases(found, units, counting)
-        else:
-            group.rates[name] = rate_among(
-                {one: len(alike) for one, alike in found.items()}, group.episodes, ci
-            )
+    group.episodes, fractions, group.rates = _rates(tallies, counting)
+    if group.undecided_prose:
+        decided = _rates([one for one in tallies if not one.kind.is_undecided_prose], counting)[2]
+        group.without_prose = {name: rate.high if (rate := decided[name]) else 1 for name in COUNTING_PROSE}
     for name in ("fidelity", "call_validity"):
         if (rate := group.rates[name]) and abs(rate.mean - rate.pooled) > _FAR_APART:
-            group.warnings.append(_warning(name, rate, fractions[name], name_of))
+            group.warnings.append(_warning(name, rate, fractions[name], counting.name_of))
             break
 
 
@@ -229,7 +233,9 @@ def faults_of(
             produced[key[0]],
             examples[key],
             *texts[examples[key]],
-            turns=sum(one.exchanges for one in found if one.kind.is_turn and one.kind.rate_facts.counted),
+            turns=sum(one.exchanges for one in found if one.kind.is_failed_turn),
+            accepted=sum(one.exchanges for one in found if not (one.kind.has_failed or one.repaired)),
+            repaired=sum(one.exchanges for one in found if one.repaired),
         )
         for key, found in faults.items()
     ]

@@ -15,7 +15,7 @@ _ALWAYS = {
     "call validity": "Of the turns in which the model tried a call, the share with a valid one.",
     "fidelity": "Of the turns that the model answered and that wanted a call, the share with a valid one.",
     "fidelity floor": "Fidelity over all attempts, with those that the stack hid counted as misses.",
-    "delivered": "Of the turns that wanted a call, the share in which the harness got a valid one.",
+    "delivered": "Of the turns that had a call or failed, the share whose calls arrived with no fault.",
     "80% [44-97] 8/10": "The mean, its 95% interval, and the count. The dot and the line draw the first two.",
 }
 _WITH_GOLD = {

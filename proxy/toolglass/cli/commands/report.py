@@ -41,8 +41,9 @@ def report(
     ci: Annotated[
         Method | None, typer.Option(help="The 95% interval.  [default: beta; bootstrap under --rule paper]")
     ] = None,
-    full: Annotated[
-        bool, typer.Option("--full", help="Show every finding, group and note, not just a screen of them.")
+    full: Annotated[bool, typer.Option("--full", help="Show every finding, group, rate and note.")] = False,
+    rates: Annotated[
+        bool, typer.Option("--rates", help="Show call validity, fidelity and its floor beside `delivered`.")
     ] = False,
     sieve: Annotated[
         bool, typer.Option("--sieve", help="Show the stage at which turns with gold go wrong.")
@@ -102,7 +103,7 @@ def report(
         for view in views:
             view(built, Format(layout))
         if not views:
-            print_report(built, Format(layout), full=full)
+            print_report(built, Format(layout), full=full, all_rates=rates)
     if layout is Layout.CSV or views:  # these have no place for notes
         for warning in built.gap_notes():
             note(warning)

@@ -1,7 +1,7 @@
 """Lays a report out: for an 80-column terminal, as Markdown, and as rows."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from itertools import chain
 from typing import Any
@@ -46,21 +46,37 @@ def _line(label: str, text: str, style: str = "") -> Line:
     return wrapped(text, f"  {label}".ljust(_LABEL)), style
 
 
-def _group_lines(group: Group, *, in_brief: bool) -> Iterator[Line]:
+def _rate_lines(group: Group, names: Sequence[str], *, in_brief: bool) -> Iterator[Line]:
+    if len(names) == 1:
+        yield _line(names[0], _with_its_count(group, names[0]))
+        return
+    yield _row("mean", (mean_cell(group, name) for name in names)), ""
+    if group.produced and not in_brief:
+        yield _row("pooled", (pooled_cell(group.rates[name]) for name in names)), "dim"
+
+
+def _with_its_count(group: Group, name: str) -> str:
+    if (rate := group.rates[name]) is None:
+        return "undefined: no turn had a call or failed" if name == "delivered" else mean_cell(group, name)
+    if not group.produced:
+        return f"{rate.hits:,} of {count(rate.n, 'turn')}"
+    return f"{with_interval(rate)}, {rate.hits:,} of {count(rate.n, 'turn')}"
+
+
+def _group_lines(group: Group, names: Sequence[str], *, in_brief: bool) -> Iterator[Line]:
     yield wrapped(title_of(group), rest="  "), "bold"
-    yield _row("mean", (mean_cell(group, name) for name in RATES)), ""
+    yield from _rate_lines(group, names, in_brief=in_brief)
     if in_brief:
         if scores := [f"{name} {with_interval(rate)}" for name, rate in score_rates(group).items()]:
             yield _line("scores", ", ".join(scores))
         return
-    if group.produced:
-        yield _row("pooled", (pooled_cell(group.rates[name]) for name in RATES)), "dim"
     yield _line("from", size_of(group), "dim")
     yield _line("outcomes", listed(group.outcomes))
     if group.flags:
         yield _line("flags", listed(group.flags), "red")
     yield from (_line(label, text) for label, text in gold_lines(group))
-    yield from (_line("warning", warning, "yellow") for warning in group.warnings)
+    if "fidelity" in names:
+        yield from (_line("warning", warning, "yellow") for warning in group.warnings)
     yield _BLANK
 
 
@@ -109,17 +125,19 @@ def _findings_part(report: Report, room: int, *, full: bool) -> tuple[list[Line]
     return [("Findings", "bold"), *chain(*shown), _BLANK] if shown else [], len(found) - len(shown)
 
 
-def _rates_part(report: Report, room: int) -> tuple[list[Line], int]:
+def _rates_part(report: Report, names: Sequence[str], room: int) -> tuple[list[Line], int]:
     """Its lines, and how many groups are left out."""
-    heading = _row("", (name.replace("_", " ") for name in RATES)), "bold"
-    shown = _fitting((list(_group_lines(group, in_brief=False)) for group in report.groups), room)
+    heading = [(_row("", (name.replace("_", " ") for name in names)), "bold")] if len(names) > 1 else []
+    shown = _fitting((list(_group_lines(group, names, in_brief=False)) for group in report.groups), room)
     if len(shown) < len(report.groups):
-        shown = [*_fitting((list(_group_lines(group, in_brief=True)) for group in report.groups), room)]
+        shown = [
+            *_fitting((list(_group_lines(group, names, in_brief=True)) for group in report.groups), room)
+        ]
         shown[-1].append(_BLANK)
-    return [heading, *chain(*shown)], len(report.groups) - len(shown)
+    return [*heading, *chain(*shown)], len(report.groups) - len(shown)
 
 
-def _terminal_lines(report: Report, *, full: bool) -> list[Line]:
+def _terminal_lines(report: Report, names: Sequence[str], *, full: bool) -> list[Line]:
     """The answer, the findings and the rates. Unless `full`, as much of them as fills about a screen."""
     lines, room = list(summary_lines(report)), sys.maxsize if full else _SCREEN
     if not report.groups:
@@ -128,7 +146,7 @@ def _terminal_lines(report: Report, *, full: bool) -> list[Line]:
         ]
     lines.append(_BLANK)
     findings, more_findings = _findings_part(report, room - _height(lines) - _FOR_RATES, full=full)
-    rates, more_groups = _rates_part(report, max(room - _height(lines + findings), _FOR_RATES))
+    rates, more_groups = _rates_part(report, names, max(room - _height(lines + findings), _FOR_RATES))
     lines += findings + rates
     left_out = [
         count(n, f"more {noun}") for n, noun in ((more_findings, "finding"), (more_groups, "group")) if n
@@ -144,7 +162,7 @@ def _terminal_lines(report: Report, *, full: bool) -> list[Line]:
     return lines
 
 
-def _print_markdown(report: Report) -> None:
+def _print_markdown(report: Report, names: Sequence[str]) -> None:
     def cell(group: Group, name: str) -> str:
         rate, mean = group.rates[name], mean_cell(group, name).replace("[", "(").replace("]", ")")
         return f"{mean}, {rate.hits}/{rate.n}" if rate and group.produced else mean
@@ -164,14 +182,14 @@ def _print_markdown(report: Report) -> None:
         [
             title_of(group),
             group.episodes,
-            *(cell(group, name) for name in RATES),
+            *(cell(group, name) for name in names),
             listed(group.outcomes),
             listed(group.flags),
         ]
         for group in report.groups
     ]
     print_rows(
-        ["group", "episodes", *(name.replace("_", " ") for name in RATES), "outcomes", "flags"],
+        ["group", "episodes", *(name.replace("_", " ") for name in names), "outcomes", "flags"],
         rows,
         Format.MD,
     )
@@ -181,7 +199,7 @@ def _print_markdown(report: Report) -> None:
     for title, _, verdict in _side_by_side(report):
         print("\n" + markdown(f"{title}, by {channels.RATE}: {verdict}"))
     warnings = [f"{title_of(group)}: {warning}" for group in report.groups for warning in group.warnings]
-    for caution in (method_of(report), *warnings, *report.other_notes()):
+    for caution in (method_of(report), *(warnings if "fidelity" in names else ()), *report.other_notes()):
         print("\n" + markdown(caution))
 
 
@@ -190,7 +208,7 @@ def _print_csv(report: Report) -> None:
     shapes |= {"tcr": CaseRate, "ocr": CaseRate, "bta": Balanced, "success": Success}
     shapes |= dict.fromkeys(("flip_rate", *TASK_RATES), Rate)
     parts = [(name, part.name) for name, shape in shapes.items() for part in fields(shape)]
-    columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name, part in parts), *NAMES, *FLAGS]
+    columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name, part in parts), *NAMES, *FLAGS, "failed"]
     rows = (
         [
             *group.key.values(),
@@ -198,6 +216,7 @@ def _print_csv(report: Report) -> None:
             *((rates.get(name) or {}).get(part) for name, part in parts),
             *(group.outcomes.get(name, 0) for name in NAMES),
             *(group.flags.get(name, 0) for name in FLAGS),
+            group.failed,
         ]
         for group in report.groups
         for rates in [group.all_rates()]
@@ -205,13 +224,14 @@ def _print_csv(report: Report) -> None:
     print_rows(columns, rows, Format.CSV)
 
 
-def print_report(report: Report, output: Format, *, full: bool = False) -> None:
+def print_report(report: Report, output: Format, *, full: bool = False, all_rates: bool = False) -> None:
+    names = RATES if all_rates or full else (report.leading_rate,)
     if output is Format.JSON:
         print(as_json(report.as_json()))
     elif output is Format.CSV:
         _print_csv(report)
     elif output is Format.MD:
-        _print_markdown(report)
+        _print_markdown(report, names)
     else:
-        for text, style in _terminal_lines(report, full=full):
+        for text, style in _terminal_lines(report, names, full=full):
             say(text, style)

@@ -122,6 +122,7 @@ class CompletionSource:
         self.observations.insert(0, said)
         self._session.state.rendered.add(self._shape)
         self._recording.note(observations=list(map(asdict, self.observations)))
+        self._recording.note_prefill(reply)
         return events + self._encoder.finish(reply)
 
     async def _read(self) -> None:

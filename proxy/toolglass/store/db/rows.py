@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from toolglass.episodes.digest import TurnDigest, digest_of, encode_digest
 from toolglass.episodes.keys import Keys, belongs_to_an_episode, encode_keys, hashed_history, link_keys
 from toolglass.episodes.placement import Node, Placement
+from toolglass.episodes.toolsets import OfferedTool, Toolset, toolset_of
 from toolglass.util import clock
 from toolglass.util.text import clip, storable
 from toolglass.verdicts import VERSION, Verdict
@@ -24,6 +25,8 @@ _WIRE_DEFAULTS: Values = {
     for field in fields(Exchange)
     if field.name not in ("id", "started_us", "observations", "is_revision", *BODIES)
 }
+FROM_OTHER_TURNS: Values = {"accepted": 0, "reread_tokens": None, "reread_for": None}
+"""These columns, until comparing turns has filled them in."""
 _wire_values = attrgetter(*_WIRE_DEFAULTS)
 
 
@@ -47,7 +50,7 @@ def _body_state(exchange: Exchange) -> str:
 
 
 def recorded_values(exchange: Exchange) -> Values:
-    """The columns of `exchanges` and `details` that never change."""
+    """The columns of `exchanges` and `details` that no verdict changes."""
     described = zip(_WIRE_DEFAULTS.items(), _wire_values(exchange), strict=True)
     wire = {name: value for (name, default), value in described if value != default}
     return {
@@ -70,9 +73,12 @@ def recorded_values(exchange: Exchange) -> Values:
         "status": exchange.status,
         "first_byte_ms": exchange.first_byte_ms,
         "duration_ms": exchange.duration_ms,
+        "model_digest": _name(exchange.model_digest),
+        "template_hash": _name(exchange.template_hash),
         "body_state": _body_state(exchange),
         "wire": dumps(wire).decode(),
         "retried": 0,
+        **FROM_OTHER_TURNS,
     }
 
 
@@ -103,6 +109,9 @@ class VerdictRow:
     finish_reason: str | None
     prompt_tokens: int | None
     completion_tokens: int | None
+    cached_tokens: int | None
+    prefill_ms: float | None
+    toolset: str | None
     unchecked: str | None
     counted: int
     produced: int
@@ -110,6 +119,7 @@ class VerdictRow:
     attempted: int
     hidden: int
     delivered: int
+    masked: int
     reason: str | None
     fix: str | None
     last_message: str | None
@@ -160,6 +170,7 @@ class FlagRow(NamedTuple):
     exchange_id: str
     flag: str
     detail: str
+    blame: str | None = None
 
 
 @dataclass(slots=True)
@@ -171,6 +182,7 @@ class ExchangeRows:
     calls: list[CallRow]
     flags: list[FlagRow]
     node: Node | None
+    tools: tuple[OfferedTool, ...]
     guard: GuardRow | None = None
     episode_id: str | None = None
     """Known once this process has stored it."""
@@ -191,7 +203,9 @@ def code(value: str | None) -> str | None:
     return None if value is None else str(value)
 
 
-def _verdict_row(verdict: Verdict, keys: Keys | None, digest: TurnDigest | None) -> VerdictRow:
+def _verdict_row(
+    verdict: Verdict, toolset: Toolset, keys: Keys | None, digest: TurnDigest | None
+) -> VerdictRow:
     facts, diagnosis, rate_facts = verdict.facts, verdict.diagnosis, verdict.rate_facts
     request, reply = facts.request, facts.reply
     streamed = (reply.streamed and reply.is_api) or (
@@ -214,6 +228,9 @@ def _verdict_row(verdict: Verdict, keys: Keys | None, digest: TurnDigest | None)
         finish_reason=_name(reply.finish_reason),
         prompt_tokens=reply.prompt_tokens,
         completion_tokens=reply.completion_tokens,
+        cached_tokens=facts.cached_tokens,
+        prefill_ms=reply.prefill_ms if facts.exchange.prefill_ms is None else facts.exchange.prefill_ms,
+        toolset=toolset.id if toolset.tools else None,
         unchecked=",".join(verdict.unchecked) or None,
         counted=int(rate_facts.counted),
         produced=int(rate_facts.produced),
@@ -221,6 +238,7 @@ def _verdict_row(verdict: Verdict, keys: Keys | None, digest: TurnDigest | None)
         attempted=int(rate_facts.attempted),
         hidden=int(rate_facts.hidden),
         delivered=int(rate_facts.delivered),
+        masked=int(rate_facts.masked),
         reason=_text(diagnosis.reason),
         fix=_text(diagnosis.fix),
         last_message=_text(_both_ends(request.messages[-1].text)) if request.messages else None,
@@ -257,13 +275,15 @@ def _call_row(exchange_id: str, position: int, checked: CheckedCall) -> CallRow:
 
 def as_rows(verdict: Verdict) -> ExchangeRows:
     exchange, keys, digest = verdict.facts.exchange, None, None
+    toolset = toolset_of(verdict.facts.request)
     if belongs_to_an_episode(verdict):
         history = hashed_history(verdict.facts.request.messages)
-        keys, digest = link_keys(verdict, history), digest_of(verdict.facts, history)
+        keys, digest = link_keys(verdict, history), digest_of(verdict.facts, history, toolset)
     return ExchangeRows(
         exchange,
-        _verdict_row(verdict, keys, digest),
+        _verdict_row(verdict, toolset, keys, digest),
         [_call_row(exchange.id, position, checked) for position, checked in enumerate(verdict.calls)],
         [FlagRow(exchange.id, str(flag), storable(detail)) for flag, detail in verdict.flags.items()],
         Node(exchange.id, exchange.started_us, keys, Placement(exchange.id)) if keys else None,
+        toolset.tools,
     )

@@ -95,9 +95,20 @@ exchanges = Table(
     Column("session", Text),
     Column("purpose", Text),
     Column("client", Text),
+    Column("masked", SmallInteger, nullable=False, server_default="0"),
+    Column(
+        "accepted", SmallInteger, nullable=False, server_default="0"
+    ),  # its invalid calls ran all the same
+    Column("cached_tokens", Integer),
+    Column("reread_tokens", Integer),
+    Column("prefill_ms", Double),
+    Column("reread_for", Text),
+    Column("model_digest", Text),
+    Column("template_hash", Text),
+    Column("toolset", ID),
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
-    Index("exchanges_episode_id", "episode_id", "profile", "retried", "id"),
+    Index("exchanges_episode_id", "episode_id", "profile", "retried", "repaired", "accepted", "id"),
     _partial_index("run", "started_at"),
     _partial_index("replay_of"),
 )
@@ -149,6 +160,17 @@ flags = Table(
     Column("exchange_id", ID, primary_key=True),
     Column("flag", Text, primary_key=True),
     Column("detail", Text, nullable=False),
+    Column("blame", Text),  # where it is not the flag's usual one
+)
+
+tools = Table(
+    "tools",
+    metadata,
+    Column("toolset", ID, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("name", Text, nullable=False),
+    Column("parameters", Text),
+    Column("tokens", Integer, nullable=False),
 )
 
 observations = Table(

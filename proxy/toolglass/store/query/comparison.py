@@ -18,10 +18,9 @@ from toolglass.store.query.filters import Grouping
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.runs import snapshot_changes
 from toolglass.store.query.selection import Selection
-from toolglass.store.query.tallies import turn_class_of
+from toolglass.store.query.tallies import KIND, turn_class_of
 from toolglass.util.batches import batched
 from toolglass.util.defaults import STRATA
-from toolglass.verdicts import RateFacts
 from toolglass.verdicts.outcomes import is_answer
 
 _ORIGINAL = exchanges.alias("original")
@@ -41,7 +40,7 @@ def _query(strata: str) -> Select[Any]:
         *(E.upstream, func.coalesce(E.arrival, 0)),
         *(E.status, scores.c.expects_call, scores.c.correct, rewards.c.reward),
         *(E.stack, E.stack_version, E.model, E.channel),
-        *(E.outcome, E.retried, *(E[name] for name in RateFacts._fields)),
+        *(E.cause, *KIND),
     )
     query = grouping.rows(*(column.label(f"column_{index}") for index, column in enumerate(columns)))
     joined = query.outerjoin(_ORIGINAL, _ORIGINAL.c.id == E.replay_of)
@@ -52,10 +51,10 @@ def _rows(connection: Connection, condition: ColumnElement[bool], strata: str = 
     rows, setups = [], dict[Setup, Setup]()
     for found in map(tuple, connection.execute(_query(strata).where(condition, E.counted == 1))):
         status, expects, correct, reward = found[11:15]
-        setup, kind = Setup(*found[15:19]), turn_class_of(*found[19:])
+        setup, kind = Setup(*found[15:19]), turn_class_of(*found[20:])
         gold = [None if value is None else bool(value) for value in (expects, correct)]
         described = is_answer(kind.outcome, status), setups.setdefault(setup, setup), kind
-        rows.append(Row._make((*found[:11], *described, *gold, reward)))
+        rows.append(Row._make((*found[:11], *described, *gold, reward, found[19])))
     return rows
 
 

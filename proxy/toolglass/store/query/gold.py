@@ -23,6 +23,7 @@ class StoredTurn(NamedTuple):
     outcome: str
     produced: bool
     hidden: bool
+    masked: bool
     tools_offered: int
     body_state: str
     rightful: bool

@@ -15,11 +15,14 @@ from toolglass.analysis.reports.report import Group, GroupKey, Report
 from toolglass.analysis.reports.scorecard import scorecard_of
 from toolglass.analysis.reports.tallies import Counting, faults_of, groups_of, left_out_of, totals_of
 from toolglass.analysis.reports.tasks import tasks_of
+from toolglass.analysis.reports.wrong_answers import wrong_answers
 from toolglass.config.sections import Scorecard
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import E, calls, flags, rewards, scores
+from toolglass.store.query.answers import task_answers, turn_answers
 from toolglass.store.query.cases import case_turns, has_views, is_gold_turn, task_rows
+from toolglass.store.query.costs import costs_of
 from toolglass.store.query.filters import REPLAY, Grouping, passing
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.tallies import tallies_of
@@ -29,7 +32,6 @@ from toolglass.verdicts.advice import fix_for_a_side_fault
 from toolglass.verdicts.causes import blame_of
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.context_advice import advice_for
-from toolglass.verdicts.outcomes import BAD_CALLS
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame, FlagName
 
@@ -64,29 +66,13 @@ def _setup_columns() -> list[Label[Any]]:
     return [one.label(f"key_{n}") for n, one in enumerate(columns)]
 
 
-def _with_accepted(connection: Connection, filters: Filters, faults: list[Fault]) -> list[Fault]:
-    """The faults, each with the number of its invalid calls that worked all the same."""
-    if not any(fault.cause in BAD_CALLS for fault in faults):
-        return faults
-    keys = [*_setup_columns(), E.cause, E.blame]
-    query = select(*keys, func.count(E.id.distinct())).join(calls, calls.c.exchange_id == E.id)
-    query = query.where(passing(filters), E.counted == 1, calls.c.fault == E.cause, calls.c.result == "ok")
-    rows = connection.execute(query.group_by(*keys))
-    accepted = {(Setup(*key), cause, blame): number for *key, cause, blame, number in rows}
-    return [replace(one, accepted=accepted.get((one.setup, one.cause, one.blame), 0)) for one in faults]
-
-
-def _with_repairs(
+def _with_avoided(
     connection: Connection, filters: Filters, faults: list[Fault], totals: Counter[Setup]
 ) -> list[Fault]:
-    """The faults, with how often each was repaired or avoided. One that was only avoided joins them."""
+    """The faults, with how often each was avoided. One that was only avoided joins them."""
     if all(setup.channel == "native" for setup in totals):
         return faults
     setup, counted = _setup_columns(), passing(filters) & (E.counted == 1)
-    query = select(*setup, E.cause, E.blame, func.count(), func.sum(1 - E.retried))
-    query = query.where(counted, E.repaired == 1)
-    rows = connection.execute(query.group_by(*setup, E.cause, E.blame))
-    repaired = {(Setup(*key), cause, blame): (number, turns) for *key, cause, blame, number, turns in rows}
     about = func.count(), func.max(E.id), func.max(E.harness), func.max(E.prompt_tokens)
     query = select(*setup, E.avoids, *about).where(counted, E.avoids.is_not(None))
     rows = connection.execute(query.group_by(*setup, E.avoids))
@@ -94,8 +80,7 @@ def _with_repairs(
     found = []
     for one in faults:
         number = 0 if one.blame == Blame.MODEL else avoided.pop((one.setup, one.cause), (0,))[0]
-        attempts, turns = repaired.get((one.setup, one.cause, one.blame), (0, 0))
-        found.append(replace(one, repaired=attempts, turns=one.turns - turns, avoided=number))
+        found.append(replace(one, avoided=number))
     for (where, cause), (number, example, harness, tokens) in avoided.items():
         fix = fix_for_a_side_fault(
             stacks.stack_at(where.stack, where.stack_version), cause, harness, where.channel
@@ -111,16 +96,22 @@ def _side_faults(connection: Connection, filters: Filters, totals: Counter[Setup
     setup = _setup_columns()
     names = [name for name, flag in FLAGS.items() if flag.own_finding]
     query = select(
-        *setup, flags.c.flag, func.count(), func.max(E.id), func.max(flags.c.detail), func.max(E.harness)
+        *setup,
+        flags.c.flag,
+        flags.c.blame,
+        func.count(),
+        func.max(E.id),
+        func.max(flags.c.detail),
+        func.max(E.harness),
     )
     query = query.join(flags, flags.c.exchange_id == E.id).where(
         passing(filters), E.counted == 1, flags.c.flag.in_(names), E.cause.is_distinct_from(flags.c.flag)
     )
     found = []
-    for *key, flag, number, example, detail, harness in connection.execute(
-        query.group_by(*setup, flags.c.flag)
+    for *key, flag, own_blame, number, example, detail, harness in connection.execute(
+        query.group_by(*setup, flags.c.flag, flags.c.blame)
     ):
-        where, blame = Setup(*key), FLAGS[flag].blame or Blame.UNDETERMINED
+        where, blame = Setup(*key), own_blame or FLAGS[flag].blame or Blame.UNDETERMINED
         fix = fix_for_a_side_fault(
             stacks.stack_at(where.stack, where.stack_version), flag, harness, where.channel
         )
@@ -248,12 +239,12 @@ def build_report(
         for key, by_task in _rewards(connection, grouping).items():
             groups[key].success = success_of(by_task, ci)
         faults = faults_of(tallies, partial(_evidence_and_fixes, connection))
-        faults = _with_repairs(
-            connection, filters, _with_accepted(connection, filters, faults), totals_of(tallies)
-        )
+        faults = _with_avoided(connection, filters, faults, totals_of(tallies))
         if any(FLAGS[name].own_finding for group in groups.values() for name in group.flags if name in FLAGS):
             faults += _side_faults(connection, filters, totals_of(tallies))
-        findings = findings_of(faults, rule)
+        answers = [*turn_answers(connection, filters, rule)] if scored_turns else []
+        answers += task_answers(connection, filters) if any(one.success for one in groups.values()) else ()
+        findings = findings_of(faults, rule, wrong_answers(answers))
         report = Report(
             by,
             rule,
@@ -265,6 +256,7 @@ def build_report(
             filters,
             turns_by_setup=totals_of(tally for tally in tallies if tally.kind.is_turn),
             tool_errors=_tool_errors(connection, filters),
+            costs=costs_of(connection, filters),
         )
         if any(FlagName.TOOLS_LEFT_OUT in group.flags for group in groups.values()):
             report.tools_left_out = _tools_left_out(connection, filters)

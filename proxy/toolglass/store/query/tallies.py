@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, func
 
 from toolglass.analysis.reports.findings import Setup
-from toolglass.analysis.reports.rates import TurnClass
+from toolglass.analysis.reports.rates import TurnClass, has_failed
 from toolglass.analysis.reports.tallies import Tally
 from toolglass.store.db.schema import E
 from toolglass.store.query.filters import REPLAY, Grouping
@@ -16,19 +16,23 @@ from toolglass.util.batches import batched
 from toolglass.verdicts import RateFacts
 
 _SETUP = (E.stack, E.stack_version, E.model, E.channel, REPLAY)
-_FACTS = (E.probe, E.cause, E.blame, E.unchecked, E.call_count, E.basis, E.run)
-_KIND = (E.outcome, E.retried, *(E[name] for name in RateFacts._fields))
+_FACTS = (E.probe, E.cause, E.blame, E.unchecked, E.call_count, E.basis, E.run, E.repaired)
+KIND = (E.outcome, E.retried, E.cause, E.repaired, E.accepted, *(E[name] for name in RateFacts._fields))
 _ROWS_AT_ONCE = 20_000
 
 
 @cache
-def turn_class_of(outcome: str, retried: int, *rate_facts: int) -> TurnClass:
-    return TurnClass(outcome, not retried, RateFacts(*map(bool, rate_facts)))
+def turn_class_of(
+    outcome: str, retried: int, cause: str | None, repaired: int, accepted: int, *rate_facts: int
+) -> TurnClass:
+    """From the columns of `KIND`."""
+    failed = has_failed(cause, repaired=bool(repaired), accepted=bool(accepted))
+    return TurnClass(outcome, not retried, failed, RateFacts(*map(bool, rate_facts)))
 
 
 def _episodes_by_example(connection: Connection, grouping: Grouping) -> dict[str, dict[str, int]]:
     """For each set of exchanges that are alike: its newest id, and how many of it each episode has."""
-    keys = [E.episode_id, E.profile, E.retried, *grouping.beyond_profile]
+    keys = [E.episode_id, E.profile, E.retried, E.repaired, E.accepted, *grouping.beyond_profile]
     query = grouping.grouped(keys, func.count(), func.max(E.id))
     episodes: dict[tuple[Any, ...], dict[str, int]] = defaultdict(dict)
     newest: dict[tuple[Any, ...], str] = defaultdict(str)
@@ -44,14 +48,14 @@ def _episodes_by_example(connection: Connection, grouping: Grouping) -> dict[str
 
 def tallies_of(connection: Connection, grouping: Grouping) -> list[Tally]:
     episodes, tallies = _episodes_by_example(connection, grouping), []
-    columns = (E.id, *grouping.columns, *_SETUP, *_FACTS, *_KIND)
+    columns = (E.id, *grouping.columns, *_SETUP, *_FACTS, *KIND)
     query = grouping.rows(*(column.label(f"column_{index}") for index, column in enumerate(columns)))
     size = grouping.size
     for ids in batched(sorted(episodes)):
         rows: Iterable[Any] = connection.execute(query.where(E.id.in_(ids)))
         for example, *row in rows:
-            setup, kind = Setup(*row[size : size + len(_SETUP)]), turn_class_of(*row[-len(_KIND) :])
-            facts = row[size + len(_SETUP) : -len(_KIND)]
+            setup, kind = Setup(*row[size : size + len(_SETUP)]), turn_class_of(*row[-len(KIND) :])
+            facts = row[size + len(_SETUP) : -len(KIND)]
             found = episodes[example]
             tallies.append(
                 Tally._make((tuple(row[:size]), setup, kind, *facts, example, sum(found.values()), found))

@@ -16,6 +16,7 @@ from toolglass.store.db.rows import ExchangeRows, GuardRow
 from toolglass.store.write.between_turns import compare_turns
 from toolglass.store.write.fingerprint import profile_of
 from toolglass.store.write.linker import Linker, placement_row
+from toolglass.store.write.toolsets import save_toolsets
 from toolglass_adapters.model.exchange import BODIES, Exchange
 
 _EXCHANGE_ROW = itemgetter(*schema.exchanges.columns.keys())
@@ -29,7 +30,8 @@ def placement_values(item: ExchangeRows) -> rows.Values:
     return dict(zip(Placement._fields, row, strict=True))
 
 
-def insert_calls_and_flags(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
+def insert_calls_flags_and_tools(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
+    save_toolsets(connection, batch)
     insert_rows(connection, schema.calls, [row for item in batch for row in item.calls])
     insert_rows(connection, schema.flags, [row for item in batch for row in item.flags])
 
@@ -61,7 +63,7 @@ def _insert(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
     save_segments(connection, found)
     insert_rows(connection, schema.exchanges, list(map(_EXCHANGE_ROW, values)))
     insert_rows(connection, schema.details, list(map(_DETAILS_ROW, values)))
-    insert_calls_and_flags(connection, batch)
+    insert_calls_flags_and_tools(connection, batch)
     insert_observations(connection, [item.exchange for item in batch if item.exchange.observations])
     linker.save()
     compare_turns(connection, linker.turns_before([item.node.id for item in batch if item.node]))

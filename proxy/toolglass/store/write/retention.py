@@ -107,6 +107,10 @@ def _segment_bytes(connection: Connection, *where: ColumnElement[bool]) -> int:
     return int(connection.scalar(select(sizes).where(*where)) or 0)
 
 
+def _schema_bytes(connection: Connection) -> int:
+    return int(connection.scalar(select(func.sum(_length(connection, schema.tools.c.parameters)))) or 0)
+
+
 def stored_bytes(connection: Connection) -> int:
     """The size of what is stored.
 
@@ -115,7 +119,7 @@ def stored_bytes(connection: Connection) -> int:
     rows = connection.scalar(select(func.count()).select_from(exchanges)) or 0
     texts = sum(int(connection.scalar(select(_text_bytes(connection, table))) or 0) for table in _TEXTS)
     prompts = int(connection.scalar(select(func.sum(_length(connection, schema.prompt_texts.c.text)))) or 0)
-    return rows * _ROW_BYTES + _segment_bytes(connection) + texts + prompts
+    return rows * _ROW_BYTES + _segment_bytes(connection) + texts + prompts + _schema_bytes(connection)
 
 
 def _added_by(connection: Connection, ids: Sequence[str], needed: NeededSegments) -> int:
@@ -140,6 +144,7 @@ def _past_the_limit(connection: Connection, most: int) -> list[str]:
         .where(~_HAS_TEXT)
     )
     room = most - rows * _ROW_BYTES - len(ids) * _BARE_BYTES - int(connection.scalar(bare) or 0)
+    room -= _schema_bytes(connection)
     needed, needed_parts, kept, step = NeededSegments(), set[bytes](), 0, _STEP
     while step and kept < len(ids):
         more = ids[kept : kept + step]

@@ -86,8 +86,20 @@ def _delete_where(database: Database, table: Table, key: str, is_orphan: ColumnE
             connection.execute(table.delete().where(table.c[key].in_(batch), is_orphan))
 
 
+def _sweep_toolsets(database: Database) -> None:
+    """A schema is text from a request, so it goes with the last body that has it."""
+    tools, used = schema.tools, select(E.toolset).where(E.toolset.is_not(None))
+    _delete_where(database, tools, "toolset", tools.c.toolset.not_in(used))
+    is_pruned = tools.c.parameters.is_not(None) & tools.c.toolset.not_in(used.where(E.body_state != "pruned"))
+    with database.reading() as connection:
+        has_some = connection.scalar(select(tools.c.toolset).where(is_pruned).limit(1))
+    if has_some:
+        with database.writing() as connection:
+            connection.execute(tools.update().where(is_pruned).values(parameters=None))
+
+
 def sweep_orphans(database: Database) -> None:
-    """Deletes the links, prompts, rewards, task results and cases of exchanges that are gone."""
+    """Deletes the links, prompts, tools, rewards, task results and cases of exchanges that are gone."""
     links = schema.links
     with database.reading() as connection:
         query = select(links.c.link_key, links.c.started_us, links.c.exchange_id)
@@ -103,6 +115,7 @@ def sweep_orphans(database: Database) -> None:
     _delete_where(database, texts, "hash", ~exists().where(schema.prompt_parts.c.hash == texts.c.hash))
     for table in (schema.rewards, schema.task_results):
         _delete_where(database, table, "episode_id", ~exists().where(table.c.episode_id == E.episode_id))
+    _sweep_toolsets(database)
     scored = select(schema.scores.c.case_key).where(schema.scores.c.case_key.is_not(None))
     used = scored.union(select(schema.task_results.c.case_key))
     for table in (schema.cases, schema.case_tags):

@@ -7,9 +7,9 @@ from sqlalchemy import Connection, Table
 
 from toolglass.store.db import schema
 from toolglass.store.db.bulk import execute_many, select_in
-from toolglass.store.db.rows import ExchangeRows, Values
+from toolglass.store.db.rows import FROM_OTHER_TURNS, ExchangeRows, Values
 from toolglass.store.write.between_turns import compare_turns, save_results
-from toolglass.store.write.exchanges import insert_calls_and_flags, placement_values
+from toolglass.store.write.exchanges import insert_calls_flags_and_tools, placement_values
 from toolglass.store.write.fingerprint import refresh_profiles
 from toolglass.store.write.linker import Linker
 
@@ -39,12 +39,14 @@ def rewrite_verdicts(connection: Connection, batch: Sequence[ExchangeRows]) -> C
     linker.place([item.node for item in rekeyed if item.node])
     _update(connection, schema.exchanges, {item.exchange.id: placement_values(item) for item in rekeyed})
     for table in (schema.exchanges, schema.details):
-        _update(connection, table, {item.exchange.id: vars(item.verdict) for item in batch})
+        _update(
+            connection, table, {item.exchange.id: vars(item.verdict) | FROM_OTHER_TURNS for item in batch}
+        )
     refresh_profiles(connection, ids)
     results = select_in(connection, _RESULTS, ids)  # the next turn gave them, and may not be judged again
     for table in (schema.calls, schema.flags):
         connection.execute(table.delete().where(table.c.exchange_id.in_(ids)))
-    insert_calls_and_flags(connection, batch)
+    insert_calls_flags_and_tools(connection, batch)
     save_results(connection, results)
     linker.save()
     compare_turns(connection, linker.turns_before(ids))
