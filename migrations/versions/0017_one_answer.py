@@ -26,6 +26,7 @@ VIEWS = {
                e.cached_tokens, e.reread_tokens, e.prefill_ms, e.model_digest, e.template_hash, e.toolset
         FROM exchanges e LEFT JOIN details d ON d.exchange_id = e.id
     """,
+    "v_flags": "SELECT exchange_id, flag, detail, blame FROM flags",
     "v_turns": """
         SELECT id AS exchange_id, episode_id, started_at, run, upstream, stack, stack_version, model, channel,
                turn, attempt, outcome, is_turn, produced, usable, rightful,

@@ -63,3 +63,6 @@ class FlagName(StrEnum):
     TOOLS_LEFT_OUT = "tools_left_out"
     WRONG_PATH = "wrong_path"
     PROMPT_ALTERED = "prompt_altered"
+    EDIT_MISSED = "edit_missed"
+    CALLS_UNANSWERED = "calls_unanswered"
+    OWN_REPLY_REFUSED = "own_reply_refused"

@@ -7,10 +7,22 @@ from typing import ClassVar, TypeAlias
 from toolglass_adapters.model.events import Event, EventKind
 from toolglass_adapters.model.turn import Reply
 from toolglass_adapters.protocols.framing import SSE, Framer, Framing
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_text, dumps, load_object
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps, load_object
 
 Meaning: TypeAlias = tuple[EventKind, str]
 """An event's kind and text."""
+_ERROR_HOLDERS = (
+    "error",
+    "errors",
+    "metadata",
+    "raw",
+    "details",
+    "detail",
+    "innererror",
+    "inner_error",
+    "cause",
+)
+_DEEPEST_ERROR = 5
 
 
 class Decoder(ABC):
@@ -97,6 +109,23 @@ def error_in(body: JsonObject) -> str | None:
     if isinstance(error, str):
         return error
     return as_text(as_object(error).get("message")) or dumps(error).decode()
+
+
+def nested_error(body: JsonObject) -> str | None:
+    """What a gateway passes on of its backend's error, beside a message of its own."""
+    found, waiting = None, [body]
+    for _ in range(_DEEPEST_ERROR):
+        inner = [one.get(key) for one in waiting for key in _ERROR_HOLDERS]
+        waiting = [
+            part
+            for one in inner
+            for part in as_objects(one) or [load_object(as_text(one)) or as_object(one)]
+            if part
+        ]
+        plain = [one for one in inner if isinstance(one, str) and not load_object(one)]
+        texts = [*plain, *(as_text(one.get(key)) for one in waiting for key in ("message", "reason", "msg"))]
+        found = next((text for text in texts if " " in text), found)
+    return found
 
 
 def note_error(reply: Reply, body: JsonObject) -> bool:

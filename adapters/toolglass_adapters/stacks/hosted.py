@@ -29,6 +29,7 @@ GROQ = Stack(
     name="groq",
     title="Groq",
     recognise=lambda _headers, reply: "" if "x_groq" in reply.envelope else None,
+    counts_whole_prompt=False,
     signatures=(
         Signature(
             "tool_use_failed",
@@ -44,6 +45,7 @@ OPENAI = Stack(
     name="openai",
     title="OpenAI",
     recognise=lambda headers, _reply: "" if header(headers, "openai-version") else None,
+    counts_whole_prompt=False,
     formats_allow_calls=True,
     signatures=(
         Signature(

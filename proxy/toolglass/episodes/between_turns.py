@@ -22,12 +22,17 @@ class HistoryChange(NamedTuple):
 
     flag: FlagName
     evidence: str
-    """It quotes nothing from the wire, so it needs no redacting."""
-    misleads: bool = False
-    """Whether it gave the model a wrong account of what it did."""
+    """It quotes only what is stored already, so it needs no redacting."""
+    fails: bool = False
+    """Whether it fails the turn, as a wrong account of what the model did does."""
+    party: Blame | None = None
+    """For a flag whose party varies."""
+    fix: str | None = None
+    replaces: FlagName | None = None
+    """A flag that the turn alone earned, and that this shows to be wrong."""
 
 
-def _is_next_turn(before: TurnDigest, turn: TurnDigest) -> bool:
+def is_next_turn(before: TurnDigest, turn: TurnDigest) -> bool:
     """A label can also put a side request next, and compacting leaves fewer turns."""
     ids = {call.id for call in before.made} - {0}
     is_related = turn.opening == before.opening or any(call.id in ids for call in turn.replayed)
@@ -51,7 +56,7 @@ def _paired(made: Sequence[CallDigest], echoes: Sequence[_Echo], by_name: bool) 
 def results_of(before: TurnDigest, turn: TurnDigest) -> dict[int, str]:
     """`ok` or `error` for each answered call of the turn before, by its position."""
     # Ids such as `call_0` recur, so alone they do not show that one turn follows the other.
-    is_next = _is_next_turn(before, turn)
+    is_next = is_next_turn(before, turn)
     if not (is_next or turn.is_partial or turn.turns <= before.turns) or turn.whole == before.whole:
         return {}
     results = _paired(before.made, turn.results, by_name=is_next)
@@ -83,14 +88,32 @@ def _lost_calls(before: TurnDigest, turn: TurnDigest) -> Iterator[HistoryChange]
             yield HistoryChange(FlagName.HISTORY_LOST, f"{which} is sent back with other arguments")
 
 
+def _makes_the_same_calls(before: TurnDigest, turn: TurnDigest) -> bool:
+    made, again = ([(call.name, call.values) for call in one.made if call.valid] for one in (before, turn))
+    return bool(made) and made == again
+
+
+def _asks_again(before: TurnDigest, turn: TurnDigest) -> bool:
+    """Other calls, an overlap or the same case would show a client that wants several samples."""
+    first, again = before.repeatable, turn.repeatable
+    if not (first and again and first.request == again.request and again.started_us >= first.ended_us):
+        return False
+    is_one_case = first.case and first.case == again.case
+    return not is_one_case and all(call.valid for call in before.made) and _makes_the_same_calls(before, turn)
+
+
 def _forgets_the_turn(before: TurnDigest, turn: TurnDigest) -> bool:
     """Whether the history grew without the model's turn, to the effect that the model repeats that."""
-    made, again = ([(call.name, call.values) for call in one.made if call.valid] for one in (before, turn))
     has_grown = turn.opening == before.opening and turn.whole.size > before.whole.size
-    return bool(made) and made == again and has_grown and turn.turns == before.turns and not turn.is_partial
+    return (
+        has_grown
+        and turn.turns == before.turns
+        and not turn.is_partial
+        and _makes_the_same_calls(before, turn)
+    )
 
 
-def _changed_part(before: TurnDigest, turn: TurnDigest) -> str | None:
+def changed_part(before: TurnDigest, turn: TurnDigest) -> str | None:
     """What changed at the very start of the prompt."""
     if turn.before_echo.system != before.whole.system:
         return "the system prompt changed"
@@ -116,9 +139,9 @@ def reread_in(before: TurnDigest, turn: TurnDigest) -> Reread | None:
     is_compacted = turn.before_echo.size < before.whole.size * _COMPACTED_TO
     if asks_for_a_summary or is_compacted or not (turn.prompt_tokens and before.prompt_tokens):
         return None
-    if not _is_next_turn(before, turn):
+    if not is_next_turn(before, turn):
         return None
-    part = _changed_part(before, turn)
+    part = changed_part(before, turn)
     if turn.cached_tokens is None:
         return Reread(None, part)
     if part is None and turn.before_echo.dialogue != before.whole.dialogue:
@@ -139,10 +162,14 @@ def changes_between(before: TurnDigest, turn: TurnDigest) -> list[HistoryChange]
     """The flags that a turn earns, the worst first."""
     if _forgets_the_turn(before, turn):
         evidence = "the model's turn is not sent back, and it makes the same calls again"
-        return [HistoryChange(FlagName.HISTORY_LOST, evidence, misleads=True)]
-    if not _is_next_turn(before, turn):
+        return [HistoryChange(FlagName.HISTORY_LOST, evidence, fails=True)]
+    if _asks_again(before, turn):
+        return [
+            HistoryChange(FlagName.CALLS_UNANSWERED, "it sent the same request again instead", fails=True)
+        ]
+    if not is_next_turn(before, turn):
         return []
-    found = sorted(_lost_calls(before, turn), key=lambda change: not change.misleads)[:1]
+    found = sorted(_lost_calls(before, turn), key=lambda change: not change.fails)[:1]
     if before.reasoned and turn.replayed and turn.results and not turn.replays_reasoning:
         evidence = "the last calls came with reasoning, and are sent back without it"
         found.append(HistoryChange(FlagName.REASONING_DROPPED, evidence))
@@ -154,8 +181,9 @@ def changes_between(before: TurnDigest, turn: TurnDigest) -> list[HistoryChange]
 def revised(diagnosis: Diagnosis, change: HistoryChange) -> Diagnosis:
     """A turn's diagnosis, given the worst of its changes."""
     flag = FLAGS[change.flag]
-    remark = remark_on(flag, change.evidence, None)
-    is_settled = diagnosis.blame == Blame.HARNESS
-    if change.misleads and not is_settled and flag.outweighs(diagnosis.cause, diagnosis.blame):
+    remark = remark_on(flag, change.evidence, None, change.party)
+    remark = remark._replace(remedy=change.fix or remark.remedy)
+    is_settled = diagnosis.blame == flag.blame and diagnosis.cause is not None
+    if change.fails and not is_settled and flag.outweighs(diagnosis.cause, diagnosis.blame):
         return remark._replace(cause=flag.name, blame=flag.blame)
-    return diagnosis if diagnosis.reason else remark
+    return diagnosis if diagnosis.cause or (diagnosis.reason and not change.party) else remark

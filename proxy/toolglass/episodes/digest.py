@@ -6,6 +6,7 @@ Comparing digests spares the recorder from reading the turn before again, and wo
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
+from zlib import crc32
 
 from toolglass.episodes.keys import Hashed, History
 from toolglass.episodes.toolsets import Toolset, checksum
@@ -40,6 +41,15 @@ class ResultDigest(NamedTuple):
     is_error: bool
 
 
+class Repeatable(NamedTuple):
+    """A request that a harness would send again only because something went wrong."""
+
+    request: int
+    case: int
+    started_us: int
+    ended_us: int
+
+
 class TurnDigest(NamedTuple):
     """It is stored as a JSON array, so a new field goes at the end, and has a default."""
 
@@ -65,11 +75,15 @@ class TurnDigest(NamedTuple):
     is_partial: bool
     prompt_tokens: int | None
     cached_tokens: int | None
+    has_missed_edit: bool = False
+    is_refused: bool = False
+    repeatable: Repeatable | None = None
 
 
 def encode_digest(digest: TurnDigest) -> str:
     calls = {name: list(map(tuple, getattr(digest, name))) for name in ("made", "replayed", "results")}
     plain = digest._asdict() | calls | {"before_echo": (*digest.before_echo,), "whole": (*digest.whole,)}
+    plain["repeatable"] = digest.repeatable and (*digest.repeatable,)
     return dumps(list(plain.values())).decode()
 
 
@@ -81,6 +95,7 @@ def decode_digest(stored: str) -> TurnDigest:
         made=[CallDigest(*one) for one in plain.made],
         replayed=[CallDigest(*one) for one in plain.replayed],
         results=[ResultDigest(*one) for one in plain.results],
+        repeatable=plain.repeatable and Repeatable(*plain.repeatable),
     )
 
 
@@ -125,6 +140,17 @@ def _turns(messages: Sequence[Message]) -> int:
     return sum(one.role == "assistant" != after.role for one, after in pairwise(messages))
 
 
+def _repeatable(facts: Facts) -> Repeatable | None:
+    """None for a suite, a replay, a client that samples, and an episode that the harness did not label."""
+    exchange, request = facts.exchange, facts.request
+    is_sampled = request.temperature or request.n > 1 or facts.gold or exchange.replay_of
+    if exchange.episode is None or is_sampled or exchange.reconstructed or not facts.delivered.calls:
+        return None
+    asked = crc32(exchange.request_body, checksum(f"{exchange.upstream}\0{exchange.channel}"))
+    ended_us = exchange.started_us + int((exchange.duration_ms or 0) * 1000)
+    return Repeatable(asked, checksum(exchange.case or ""), exchange.started_us, ended_us)
+
+
 def digest_of(facts: Facts, history: History, toolset: Toolset) -> TurnDigest:
     request, step = facts.request, next(steps_backwards(facts.request.messages), None)
     turn = step.turn if step else Message("assistant")
@@ -144,4 +170,7 @@ def digest_of(facts: Facts, history: History, toolset: Toolset) -> TurnDigest:
         is_partial=request.is_partial,
         prompt_tokens=facts.reply.prompt_tokens,
         cached_tokens=facts.cached_tokens,
+        has_missed_edit=facts.missed_edit is not None,
+        is_refused=facts.error is not None and facts.status in (400, 422, 500),
+        repeatable=_repeatable(facts),
     )

@@ -12,6 +12,7 @@ from toolglass.upstream.prompt_evidence import PromptEvidence, as_observation
 from toolglass.upstream.repeats import Repeater
 from toolglass.upstream.replay_queue import WaitingReplay
 from toolglass.verdicts import Verdict
+from toolglass.verdicts.edits.missed import may_be_altered
 from toolglass.verdicts.outcomes import FINISHED
 from toolglass.verdicts.repeats import MOST_REPEATS
 from toolglass.verdicts.said import read_said
@@ -33,13 +34,18 @@ class FollowUp:
         self._history = sending.turn.history if sending.turn else ()
         self._chat: Incoming | None = None
         self._to_count: PromptEvidence | None = None
+        self._edit_may_be_altered = False
 
     async def _may_ask(self) -> bool:
         return await self._evidence.session.may_be_asked(self._evidence.tapped.request.model or "")
 
     async def add_prompt(self) -> None:
         evidence, found = self._evidence, self._exchange.observations
-        self._chat = await evidence.as_chat()
+        self._chat, facts = await evidence.as_chat(), self._verdict.facts
+        if facts.said is None and self._reply.calls:
+            self._edit_may_be_altered = await asyncio.to_thread(
+                may_be_altered, self._reply.calls, facts.request.messages
+            )
         if self._verdict.outcome not in (*FINISHED, Outcome.SERVER_PARSE_FAILURE):
             return
         if any(one.kind == "prompt" for one in found):
@@ -61,7 +67,7 @@ class FollowUp:
         if self._sending.step.is_checked or not self._evidence.may_ask_again:
             return False
         is_json = self._verdict.outcome == Outcome.PROSE and self._verdict.facts.answer.startswith('{"name"')
-        if is_json or may_have_lost_its_markers(self._verdict):
+        if is_json or self._edit_may_be_altered or may_have_lost_its_markers(self._verdict):
             return True
         may_hide_a_fault = self._verdict.outcome in (Outcome.VALID_CALL, Outcome.PROSE)
         return (
@@ -125,8 +131,10 @@ class FollowUp:
                 exchange.observations[:1] = [missing(f"its replay raised {type(error).__name__}")]
             on_evidence()
 
-        is_failure = verdict.blame is not None or (
-            self._to_count is not None and self._to_count.has_lost_history
+        is_failure = (
+            verdict.blame is not None
+            or self._edit_may_be_altered
+            or (self._to_count is not None and self._to_count.has_lost_history)
         )
         size = len(exchange.request_body) + len(exchange.response_body)
         return WaitingReplay(0 if is_failure else 1 if verdict.calls else 2, size, ask, self._sending.turn)

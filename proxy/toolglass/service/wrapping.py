@@ -10,10 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path, PurePath
+from signal import SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGQUIT, SIGTERM
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
+from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.report import Report
 from toolglass.api import browse
 from toolglass.config.location import locate
@@ -26,6 +28,7 @@ from toolglass.service.deleted_database import HeldDatabase
 from toolglass.service.foreground import handling_signals, run_in_foreground
 from toolglass.service.proxy import WrapProxy
 from toolglass.service.settings import service_settings
+from toolglass.store.write.unanswered import save_exit_status
 from toolglass.util import clock, parsing
 from toolglass.util.clock import now_us
 from toolglass.util.files import FilePath
@@ -39,6 +42,7 @@ from toolglass_adapters.harnesses.pointing import Launch, Pointing, sdk_variable
 
 _LOOPBACK = "127.0.0.1"
 _CONNECT_S = 2
+_STOPPED_FROM_OUTSIDE = {128 + number for number in (SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGPIPE, SIGTERM)}
 _IGNORED = (
     "Of toolglass.toml, `wrap` takes only [privacy], since the file may have come with a repository. It "
     "ignores {}. To use all of it, give --config toolglass.toml."
@@ -234,6 +238,9 @@ def wrap(
             monitor.note((_DELETED if held.restore(began_us) else _LOST).format(locate(settings.db).name))
     if not (runs := browse.runs_through(proxy, proxy.url, began_us)):
         return WrapResult(status, [], None, " ".join(filter(None, (_what_to_set(harness, address), silence))))
+    if status and status not in _STOPPED_FROM_OUTSIDE:
+        with proxy.connected(writable=True) as database, database.writing() as connection:
+            save_exit_status(connection, Filters(runs=runs, since_us=began_us), status)
     report = proxy.report(run=runs, since=clock.iso(began_us))
     wants_a_key = not settings.upstream_key and browse.was_locked_out(proxy, runs, began_us)
     return WrapResult(status, runs, report, _NAME_A_KEY if wants_a_key else None)

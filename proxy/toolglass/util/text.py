@@ -48,3 +48,8 @@ def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
 
 def full_stop(text: str) -> str:
     return text if text.endswith((".", "…")) else text + "."
+
+
+def words_of(name: str) -> list[str]:
+    """The words of a name in snake case or camel case, in lower case."""
+    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

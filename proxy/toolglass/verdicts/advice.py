@@ -124,9 +124,11 @@ def _to_set(harness: Harness | None, setting: Setting) -> str | None:
 
 
 def fix_for_a_side_fault(
-    stack: stacks.Stack | None, flag: str, harness: str | None, channel: str
+    stack: stacks.Stack | None, flag: str, harness: str | None, channel: str, party: Blame | None = None
 ) -> str | None:
     """For a flag that is a finding of its own, or a fault that was avoided, where no verdict has the fix."""
+    if party:
+        return FLAGS[flag].fix_by_party[party]
     known = harnesses.BY_NAME.get(harness or "")
     setting = _to_set(known, "namespaces") if flag == FlagName.TOOLS_SKIPPED else None
     is_offered = flag in FLAGS and FLAGS[flag].auto_repairs and channel != "auto"
@@ -165,7 +167,7 @@ def _in_the_harness(diagnosis: Diagnosis, facts: Facts, outcome: Outcome) -> str
 
 def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Collection[str]) -> Diagnosis:
     """The diagnosis with a fix: what to change, or else the command that would settle it."""
-    if diagnosis.blame is None:
+    if diagnosis.cause is None:
         return diagnosis
     if facts.exchange.reconstructed:
         usual = MODEL_FIX if diagnosis.blame == Blame.MODEL else "Record the agent through `serve --witness`."

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import NamedTuple
 
+from toolglass.util.text import clip, words_of
 from toolglass.verdicts.calls import CheckedCall, check_call
 from toolglass.verdicts.checks.reply import CHECK_STOPS
 from toolglass.verdicts.facts import Facts
@@ -33,10 +35,6 @@ class Clue(NamedTuple):
     fix: str | None = None
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
 def _takes_a_call(tool: Tool) -> bool:
     parameters = as_object((tool.schema or {}).get("properties"))
     return "name" in parameters and ("arguments" in parameters or "parameters" in parameters)
@@ -46,7 +44,7 @@ def _could_be_garbled(name: str, offered: str) -> bool:
     """A parser can cut a name or leave something on its end, but adds no word and changes no letter."""
     if name != offered and name.lower() == offered.lower():
         return False
-    letters, own = "".join(_words(name)), "".join(_words(offered))
+    letters, own = "".join(words_of(name)), "".join(words_of(offered))
     has_own_word = re.fullmatch(rf"(?:[A-Za-z0-9]+_)*{re.escape(offered)}(?:_[A-Za-z]\w*)?", name)
     return letters in own or (own in letters and not has_own_word)
 
@@ -75,6 +73,23 @@ def invented_name_in(error: str, tools: Mapping[str, Tool]) -> str | None:
     return found[1] if found and is_invented else None
 
 
+def _with_the_nearest_name(name: str, tools: Mapping[str, Tool], blame: Blame | None) -> Clue:
+    letters, offered = "".join(words_of(name[:200])), {"".join(words_of(key[:200])): key for key in tools}
+    prefixed = [
+        one
+        for one in offered
+        if min(len(one), len(letters)) > 3 and (one.endswith(letters) or letters.endswith(one))
+    ]
+    if not (near := get_close_matches(letters, offered, n=1, cutoff=0.8) or prefixed):
+        return Clue(blame)
+    meant = clip(offered[near[0]], 80)
+    fix = (
+        f"Check that no prompt spells {meant} otherwise, and have the harness answer such a call with the "
+        "names that it offers. A shorter name with no prefix is easier for a model to copy."
+    )
+    return Clue(blame, f"the nearest that was offered is {meant}", fix)
+
+
 def _of_name(facts: Facts, checked: CheckedCall) -> Clue:
     name, tools = checked.name, facts.sent.tools
     if checked.call.namespace and name in tools:
@@ -88,9 +103,8 @@ def _of_name(facts: Facts, checked: CheckedCall) -> Clue:
         return Clue(Blame.STACK, "the server's parser left part of the call's header in the name", _UPGRADE)
     if any(name.startswith(one) and name[len(one) :] in tools for one in tools):
         return Clue(Blame.STACK, "the server joined the names of two calls", _UPGRADE)
-    if _is_invented(checked, tools):
-        return Clue(Blame.MODEL)
-    return Clue()
+    blame = Blame.MODEL if _is_invented(checked, tools) else None
+    return _with_the_nearest_name(name, tools, blame)
 
 
 def _is_wrapped(checked: CheckedCall, tools: Mapping[str, Tool]) -> str | None:
@@ -133,7 +147,9 @@ def clue_to(facts: Facts, checked: CheckedCall) -> Clue:
         return Clue(fix=CHECK_STOPS)
     if checked.call.source != "native":  # text shows what the model wrote, unless something cut it short
         is_cut = is_malformed and facts.reply.finish not in ("stop", "calls")
-        return Clue(None if is_cut or checked.call.lacks_marker else Blame.MODEL)
+        blame = None if is_cut or checked.call.lacks_marker else Blame.MODEL
+        is_unknown = checked.fault == Outcome.UNKNOWN_TOOL
+        return _with_the_nearest_name(checked.name, facts.request.tools, blame) if is_unknown else Clue(blame)
     if checked.fault == Outcome.UNKNOWN_TOOL:
         return _of_name(facts, checked)
     return _of_unparsed(checked) if is_malformed else _of_arguments(facts, checked)

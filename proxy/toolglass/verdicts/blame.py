@@ -5,13 +5,16 @@ from collections.abc import Collection, Mapping
 from toolglass.channels import Trait
 from toolglass.channels.text_calls import forbids
 from toolglass.util.text import one_line
+from toolglass.verdicts import prompt_size
 from toolglass.verdicts.advice import NO_CALL_FIX, parser_fix
 from toolglass.verdicts.bad_calls import clue_to, invented_name_in
 from toolglass.verdicts.calls import CheckedCall
+from toolglass.verdicts.causes import fix_for
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.diagnosis import Diagnosis, diagnosis_of, remark_on, sentence
 from toolglass.verdicts.facts import Facts
-from toolglass.verdicts.outcomes import OUTCOMES, RAISE_OWN_LIMIT
+from toolglass.verdicts.outcomes import OUTCOMES, RAISE_OWN_LIMIT, SEE_LOG
+from toolglass.verdicts.refusals import clue_to_refusal
 from toolglass_adapters import dialects, stacks
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.protocols import FILTER_REASONS
@@ -24,10 +27,24 @@ _VERBS: dict[Outcome | None, str] = {
 }
 _ASK_FOR_THE_CALL = "Read the reply. If the model meant the call, ask it to make the call on its own."
 _SEND_TOOLS = "Turn on the harness's native tool calling: the server reads such calls only beside `tools`."
+_OF_SOME_FIELD = ("schema", "bad_message", "bad_json")
+_AFTER_A_SILENCE = (
+    "Have the harness add a message that asks the model to go on. If it keeps happening, check that the chat "
+    "template belongs to this model, or use another model."
+)
 _IF_IN_DOUBT = (
     "To learn whose fault it is, look at the prompt and the model's own text. On Ollama, llama.cpp, vLLM and "
     "SGLang, `--witness` shows both."
 )
+
+
+def _announced_calls(facts: Facts) -> Diagnosis:
+    unstreamed = 'Send the request with `"stream": false`: some servers lose calls only in a stream. '
+    fix = fix_for(facts.stack, Outcome.SERVER_PARSE_FAILURE)
+    fix = f"{unstreamed if facts.reply.streamed else ''}{fix} If it does, upgrade the server or gateway."
+    return diagnosis_of(
+        facts, Outcome.SERVER_PARSE_FAILURE, "the server announced calls and sent none", fix=fix
+    )
 
 
 def _stack_error(facts: Facts, outcome: Outcome) -> Diagnosis:
@@ -44,15 +61,18 @@ def _stack_error(facts: Facts, outcome: Outcome) -> Diagnosis:
         applies &= not (facts.stack and facts.stack.runs == known.stack.name)
         reason = sentence(f"the server {action} because {signature.because}")
         fix = (facts.stack and facts.stack.fixes.get(known.name)) or (signature.fix if applies else None)
+        clue = clue_to_refusal(facts) if signature.name in _OF_SOME_FIELD else None
+        if clue and clue[0] == Blame.HARNESS:
+            return Diagnosis(known.name, clue[0], reason, clue[1])
         return Diagnosis(known.name, signature.blame, reason, fix)
     status = facts.status
     if facts.error is not None:
         said = f": {one_line(facts.error, 200)}" if facts.error else ""
-        blame = Blame.HARNESS if status == 401 else Blame.UNDETERMINED
-        fix = "Check the harness's API key." if status == 401 else None
+        clue = (Blame.HARNESS, "Check the harness's API key.") if status == 401 else clue_to_refusal(facts)
+        blame, fix = clue or (Blame.UNDETERMINED, None)
         return Diagnosis(outcome, blame, sentence(f"the server {action} (HTTP {status}){said}"), fix)
     if outcome == Outcome.SERVER_PARSE_FAILURE:
-        return diagnosis_of(facts, outcome, "the server announced calls and sent none")
+        return _announced_calls(facts)
     if not facts.reply.is_api:
         reason = f"the server answered HTTP {status} with something that is not this API"
         fix = "Check that the upstream URL is the API's, with no login page or redirect in front of it."
@@ -113,6 +133,18 @@ def _truncated(facts: Facts) -> Diagnosis:
 
 
 def _empty(facts: Facts) -> Diagnosis:
+    reply = facts.reply
+    if reply.prompt_tokens == 0 and not (
+        reply.completion_tokens or reply.reasoning or reply.finish == "filtered"
+    ):
+        reason = "the reply is empty and counts no input tokens, so no model ran"
+        return diagnosis_of(facts, Outcome.EMPTY, reason, Blame.STACK, f"{SEE_LOG} Then send it again.")
+    stops_at_once = reply.completion_tokens == 1 and reply.finish == "stop" and not reply.reasoning
+    # A prompt with no room for a template's markup never asked the model to answer.
+    is_asked = (reply.prompt_tokens or 0) >= prompt_size.messages_at_least(facts.sent.messages)
+    if stops_at_once and is_asked and not facts.sent.stop:
+        reason = "the reply is empty and counts one token, which is the model's own end of its turn"
+        return diagnosis_of(facts, Outcome.EMPTY, reason, Blame.MODEL, _AFTER_A_SILENCE)
     only = "only reasoning" if facts.reply.reasoning or facts.reply.content.strip() else "nothing"
     return diagnosis_of(facts, Outcome.EMPTY, f"the reply finished with {only} in it")
 
@@ -176,14 +208,23 @@ def _by_flags(wire: Diagnosis, facts: Facts, outcome: Outcome, raised: Mapping[s
         if flag.outweighs(wire.cause, wire.blame) and not (is_known and flag.explains == "if_open"):
             blame, fix = (flag.attribute and flag.attribute(facts, outcome)) or (None, None)
             return diagnosis_of(facts, flag.name, flag.reason_with(raised[flag.name]), blame, fix)
-    note = None if wire.cause else next((flag for flag in flags if flag.own_finding), None)
-    return remark_on(note, raised[note.name], facts.stack) if note else wire
+    notes = sorted((flag for flag in flags if flag.own_finding), key=lambda flag: not flag.fix_by_party)
+    if wire.cause or not notes:
+        return wire
+    return remark_on(notes[0], raised[notes[0].name], facts.stack, notes[0].party_in(facts, outcome))
 
 
 def diagnose(facts: Facts, outcome: Outcome, flags: dict[str, str], unchecked: list[str]) -> Diagnosis:
     if outcome == Outcome.PROSE and FlagName.TOOLS_SKIPPED in flags and not facts.prose_is_rightful:
         skipped = FLAGS[FlagName.TOOLS_SKIPPED]
         diagnosis = diagnosis_of(facts, skipped.name, skipped.reason_with(flags[skipped.name]))
+    elif (
+        outcome == Outcome.PROSE
+        and facts.reply.finish == "calls"
+        and facts.sent.tools
+        and not facts.reply.calls
+    ):
+        diagnosis = _announced_calls(facts)
     elif outcome == Outcome.PROSE:
         diagnosis = of_prose(bool(facts.wants_call), unchecked, facts.reply.finish_reason)
     else:

@@ -11,8 +11,8 @@ from toolglass_adapters.stacks.base import Stack
 
 
 class Diagnosis(NamedTuple):
-    """Why an exchange failed, whose fault that is, and what to do. If nothing failed, there is no cause
-    and no blame.
+    """Why an exchange failed, whose fault that is, and what to do. If nothing failed, there is no cause,
+    and only a missed edit is blamed on anyone.
     """
 
     cause: str | None = None
@@ -44,6 +44,7 @@ def diagnosis_of(
     )
 
 
-def remark_on(flag: Flag, evidence: str, stack: Stack | None) -> Diagnosis:
-    """The reason and fix of a flag that failed no call, so that nobody is blamed."""
-    return Diagnosis(reason=sentence(flag.reason_with(evidence)), remedy=fix_for(stack, flag.name))
+def remark_on(flag: Flag, evidence: str, stack: Stack | None, party: Blame | None = None) -> Diagnosis:
+    """The reason and fix of a flag that failed no call, so that there is no cause."""
+    fix = flag.fix_by_party[party] if party else fix_for(stack, flag.name)
+    return Diagnosis(blame=party, reason=sentence(flag.reason_with(evidence)), remedy=fix)

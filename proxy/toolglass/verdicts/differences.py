@@ -26,11 +26,11 @@ class Change(NamedTuple):
     arrived: object
 
     def __str__(self) -> str:
-        written, arrived = _shown(self.written, self.arrived), _shown(self.arrived, self.written)
+        written, arrived = shown_beside(self.written, self.arrived), shown_beside(self.arrived, self.written)
         return f"{self.path} was written as {written}, and arrived as {arrived}"
 
 
-def _shown(value: object, other: object) -> str:
+def shown_beside(value: object, other: object) -> str:
     """A value as JSON. A long text is cut down to where it parts from the other."""
     if value is _ABSENT:
         return "nothing"

@@ -10,21 +10,30 @@ from toolglass.channels.restore import final_answer
 from toolglass.channels.text_calls import may_be_meant, weigh
 from toolglass.util.text import one_line
 from toolglass.verdicts.calls import CheckedCall, check_call
+from toolglass.verdicts.edits.missed import MissedEdit, TurnBefore, missed_edit
 from toolglass.verdicts.said import RawOutput, read_said
 from toolglass.verdicts.unasked_calls import tools_called_unasked
 from toolglass_adapters import harnesses, stacks
 from toolglass_adapters.dialects import read_text, without_reasoning
 from toolglass_adapters.formats.gold import Gold
 from toolglass_adapters.harnesses.base import Harness, Purpose
-from toolglass_adapters.harnesses.reading import purpose_of
+from toolglass_adapters.harnesses.reading import purpose_of, resumes_from_summary
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation, ObservationKind
 from toolglass_adapters.model.tool_names import by_name
 from toolglass_adapters.model.turn import CUT, Reply, Request
 from toolglass_adapters.protocols import Protocol, protocol_for
+from toolglass_adapters.protocols.decoding import nested_error
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
-from toolglass_adapters.wire.jsonio import TOO_DEEP, as_text, is_too_deep, load_as_python_does, load_object
+from toolglass_adapters.wire.jsonio import (
+    TOO_DEEP,
+    JsonObject,
+    as_text,
+    is_too_deep,
+    load_as_python_does,
+    load_object,
+)
 
 _REPEATED_CHARS = 800
 
@@ -64,6 +73,8 @@ class Facts:
     stack_version: str | None = None
     harness: Harness | None = None
     purpose: Purpose = "main"
+    missed_edit: MissedEdit | None = None
+    """As far as this request shows it. The relay, which could do nothing about one, does not look."""
 
     @property
     def stack(self) -> stacks.Stack | None:
@@ -103,6 +114,10 @@ class Facts:
         """How many tokens the stack leaves of a prompt that does not fit that context."""
         return self.context and self.context // (2 if self.stack and self.stack.cuts_to_half else 1)
 
+    def request_object(self) -> JsonObject:
+        """The request's JSON, parsed again."""
+        return load_object(decode_body(self.exchange.request_body, self.exchange.request_headers)) or {}
+
     def observed(self, kind: ObservationKind) -> Observation | None:
         """The latest observation of a kind that still applies."""
         found = (one for one in reversed(self.exchange.observations) if one.kind == kind and one.applies)
@@ -121,6 +136,10 @@ class Facts:
         text = (reply.calls[-1].raw if reply.calls else reply.content or reply.reasoning)[-_REPEATED_CHARS:]
         is_periodic = len(text) == _REPEATED_CHARS and text.find(text[: _REPEATED_CHARS * 3 // 4], 1) > 0
         return is_periodic or reply.finish_reason == "repetition"
+
+    @property
+    def has_whole_history(self) -> bool:
+        return not (self.request.is_partial or resumes_from_summary(self.harness, self.request.messages))
 
     @property
     def status(self) -> int:
@@ -192,6 +211,8 @@ def _read_error(facts: Facts, body: bytes) -> None:
     if facts.error is None and facts.status >= 400:
         said = as_text(reply.envelope.get("message")) or as_text(reply.envelope.get("detail"))
         facts.error = said or one_line(body[:4000].decode(errors="replace"), 1000)
+    if facts.error and (nested := nested_error(reply.envelope)) and nested not in facts.error:
+        facts.error = f"{facts.error} ({nested})"
     if facts.error:
         described = f"{facts.error} [{reply.error_code}]" if reply.error_code else facts.error
         facts.known_error = stacks.known_error(described, facts.status, facts.sent)
@@ -267,4 +288,8 @@ def facts_of(exchange: Exchange, gold: Gold | None = None, parsed: Parsed | None
         exchange.harness or ""
     )
     facts.purpose = purpose_of(facts.harness, headers, facts.request)
+    if facts.request.has_new_results and not parsed:
+        facts.missed_edit = missed_edit(
+            facts.request.messages, TurnBefore(is_history_whole=facts.has_whole_history)
+        )
     return facts

@@ -1,7 +1,7 @@
 """The record that defines an outcome or a flag. Blame, reports, the guard and the docs all read it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Final, Literal, TypeAlias
 
@@ -78,6 +78,8 @@ class Flag(Cause):
     """Whether it is skipped for an exchange that was made from a transcript."""
     attribute: Callable[[Facts, Outcome], tuple[Blame, str | None] | None] | None = None
     """Another blame and fix, for the exchanges in which the usual ones would be wrong."""
+    fix_by_party: Mapping[Blame, str] = field(default_factory=dict)
+    """For a flag whose party varies. It names one even where it failed no turn."""
 
     def outweighs(self, cause: str | None, blame: str | None) -> bool:
         """Whether it explains an exchange better than the cause that its outcome gives."""
@@ -85,6 +87,10 @@ class Flag(Cause):
             return self.explains != "never"
         is_open = blame != Blame.STACK and cause not in _NOT_OF_THE_REQUEST
         return self.explains == "always" or (self.explains == "if_open" and is_open)
+
+    def party_in(self, facts: Facts, outcome: Outcome) -> Blame | None:
+        found = self.attribute(facts, outcome) if self.attribute and self.fix_by_party else None
+        return found[0] if found else None
 
     def reason_with(self, evidence: str) -> str:
         return f"{self.reason or self.meaning.rstrip('.')}: {evidence}"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jsonschema_rs
 
-from toolglass.util.text import storable
+from toolglass.util.text import one_line, storable
 from toolglass.verdicts.schema_cost import Cost
 from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads
 
@@ -88,3 +88,23 @@ def first_violation(schema: JsonObject, arguments: JsonObject) -> jsonschema_rs.
     except ValueError:  # nested more deeply than it follows
         raise UncheckableError from None
     return None
+
+
+@lru_cache(maxsize=512)
+def _first_flaw(schema: bytes) -> str | None:
+    whole = {key: value for key, value in _without_surrogates(loads(schema)).items() if key != "$schema"}
+    try:
+        jsonschema_rs.meta.validate(whole)
+    except jsonschema_rs.ValidationError as error:
+        if jsonschema_rs.meta.is_valid(whole | {"$schema": "http://json-schema.org/draft-07/schema#"}):
+            return None
+        place, value = ".".join(map(str, error.instance_path)), dumps(error.instance).decode()
+        return f"JSON Schema does not allow {one_line(value, 60)} as `{one_line(place, 120)}`"
+    except (ValueError, jsonschema_rs.ReferencingError):  # nested more deeply than it follows
+        return None
+    return None
+
+
+def first_flaw(schema: JsonObject) -> str | None:
+    """What keeps it from being a JSON Schema."""
+    return _first_flaw(written) if len(written := dumps(schema)) <= LARGEST_SCHEMA else None

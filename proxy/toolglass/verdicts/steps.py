@@ -58,14 +58,14 @@ def steps_backwards(messages: Sequence[Message]) -> Iterator[Step]:
             yield Step(as_one_turn(messages[position:middle]), messages[middle:end], position)
 
 
-def _is_from_a_person(message: Message) -> bool:
+def is_from_a_person(message: Message) -> bool:
     """Harnesses put their own reminders in tags, such as `<system-reminder>`."""
     text = message.text.strip()
     return message.role == "user" and bool(text) and not (text.startswith("<") and text.endswith(">"))
 
 
 def _ran_unattended(step: Step) -> bool:
-    return not (step.turn.calls and any(map(_is_from_a_person, step.answers)))
+    return not (step.turn.calls and any(map(is_from_a_person, step.answers)))
 
 
 def unattended_steps(messages: Sequence[Message]) -> Iterator[Step]:

@@ -7,7 +7,7 @@ from toolglass.analysis.detail.curl import curl_command
 from toolglass.analysis.detail.exchange import ExchangeDetail, result_of
 from toolglass.analysis.detail.explanation import cautions, statements
 from toolglass.analysis.detail.highlight import Marked, gold_beside_actual, marked_arguments
-from toolglass.analysis.detail.wrote_and_got import wrote_and_got
+from toolglass.analysis.detail.wrote_and_got import quoted_and_shown, wrote_and_got
 from toolglass.verdicts.calls import CheckedCall
 from toolglass_adapters.model.turn import Call
 from toolglass_adapters.wire.codings import UndecodableError, decode_body
@@ -80,6 +80,7 @@ def exchange_view(detail: ExchangeDetail, *, whole: bool) -> JsonObject:
         "last_messages": messages[_FIRST_MESSAGES + skipped :],
         "longest": _ALL if whole else _CLIPPED,
         "both": wrote_and_got(facts) if detail.row["protocol"] and exchange.response_body else None,
+        "missed_edit": quoted_and_shown(facts),
         "standing": detail.score,
         "reply": facts.reply,
         "calls": _calls(detail),

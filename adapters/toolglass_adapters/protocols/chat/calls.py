@@ -12,8 +12,12 @@ OBJECT_ARGUMENTS = "its arguments are an object where the protocol wants a strin
 def _call_entries(message: JsonObject) -> list[JsonObject]:
     if entries := message.get("tool_calls"):
         return as_objects([entries] if isinstance(entries, dict) else entries)
-    legacy = message.get("function_call")
-    return [{"function": legacy, "id": _NEEDS_NO_ID}] if legacy and isinstance(legacy, dict) else []
+    legacy = as_object(message.get("function_call"))  # some hosts send it with every reply, with blank values
+    return [{"function": legacy, "id": _NEEDS_NO_ID}] if any(legacy.values()) else []
+
+
+def has_calls(message: JsonObject) -> bool:
+    return bool(message.get("tool_calls") or _call_entries(message))
 
 
 def _parts(entry: JsonObject) -> tuple[str, str, object]:

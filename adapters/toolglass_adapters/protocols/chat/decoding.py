@@ -2,7 +2,7 @@
 
 from toolglass_adapters.model.turn import Finish
 from toolglass_adapters.protocols.base import text_of
-from toolglass_adapters.protocols.chat.calls import CallAssembler
+from toolglass_adapters.protocols.chat.calls import CallAssembler, has_calls
 from toolglass_adapters.protocols.chat.request import reasoning_of
 from toolglass_adapters.protocols.decoding import Decoder, Meaning, error_in, note_error
 from toolglass_adapters.protocols.framing import DONE
@@ -91,7 +91,7 @@ class ChatDecoder(Decoder):
         if reasoning := reasoning_of(delta):
             self._reasoning.append(reasoning)
         text = as_text(delta.get("content"))
-        if delta.get("tool_calls") or delta.get("function_call"):
+        if has_calls(delta):
             self._calls.add(delta)
             return "call", text
         return ("reasoning" if reasoning else "text" if text else "opaque"), text

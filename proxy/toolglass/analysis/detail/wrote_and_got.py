@@ -64,6 +64,19 @@ def _marked(left: str, right: str) -> tuple[Pieces, Pieces]:
     return sides
 
 
+def _visible(text: str) -> str:
+    return clip(text, _LONGEST).translate({ord(" "): "·", ord("\t"): "→", ord("\r"): "␍", ord("\n"): "↵\n"})
+
+
+def quoted_and_shown(facts: Facts) -> tuple[Pieces, Pieces] | None:
+    """What a missed edit quotes, and the nearest text that the model was shown, with white space visible."""
+    if (missed := facts.missed_edit) is None:
+        return None
+    if missed.nearest is None:
+        return [(_visible(missed.quote), False)], [("(nothing like it)", False)]
+    return _marked(_visible(missed.quote), _visible(missed.nearest))
+
+
 def wrote_and_got(facts: Facts) -> WroteAndGot:
     said, got = facts.said, clip(_got(facts), _LONGEST)
     if said is None or said.source == "sample":

@@ -11,7 +11,7 @@ from toolglass.analysis.reports.merging import merged
 from toolglass.analysis.reports.wrong_answers import WRONG_ANSWER, WRONG_AT
 from toolglass.util.text import capitalised, count
 from toolglass_adapters import stacks
-from toolglass_adapters.model.codes import Blame
+from toolglass_adapters.model.codes import Blame, FlagName
 
 if TYPE_CHECKING:
     from toolglass.analysis.reports.report import Group, Report
@@ -43,21 +43,33 @@ def _of(part: int, whole: int, noun: str) -> str:
     return f"the only {noun}" if whole == 1 else f"all {count(whole, noun)}"
 
 
+def _parties(blamed: Counter[Blame]) -> str:
+    still_open = blamed.pop(Blame.UNDETERMINED, 0)
+    known = (+blamed).most_common()
+    if not known:
+        return "The traffic does not show whose fault that is."
+    if len(known) == 1 and not still_open:
+        return f"That is the {known[0][0]}'s fault."
+    shares = ", ".join(f"the {blame}'s in {number:,}" for blame, number in known)
+    return f"The fault is {shares}" + (f", and not yet known in {still_open:,}." if still_open else ".")
+
+
 def _whose(findings: Sequence[Finding]) -> str:
     lost = Counter[Blame]()
     for finding in findings:
         lost[finding.blame] += finding.turns_lost
-    still_open = lost.pop(Blame.UNDETERMINED, 0)
-    blamed = (+lost).most_common()
     errors = [stacks.KNOWN_ERRORS.get(finding.cause) for finding in findings if finding.turns_lost]
-    if not blamed and all(known and known.is_about_the_context for known in errors):
+    if set(+lost) <= {Blame.UNDETERMINED} and all(known and known.is_about_the_context for known in errors):
         return "The model never ran, so it is not at fault."
-    if not blamed:
-        return "The traffic does not show whose fault that is."
-    if len(blamed) == 1 and not still_open:
-        return f"That is the {blamed[0][0]}'s fault."
-    shares = ", ".join(f"the {blame}'s in {number:,}" for blame, number in blamed)
-    return f"The fault is {shares}" + (f", and not yet known in {still_open:,}." if still_open else ".")
+    return _parties(lost)
+
+
+def _missed_edits(findings: Sequence[Finding]) -> Iterator[str]:
+    missed = Counter[Blame]()
+    for finding in findings:
+        missed[finding.blame] += finding.count if finding.code == FlagName.EDIT_MISSED else 0
+    if total := missed.total():
+        yield f"{count(total, 'edit')} missed {'its' if total == 1 else 'their'} text. {_parties(missed)}"
 
 
 def _where(findings: Sequence[Finding], turns: Mapping[Setup, int]) -> Iterator[str]:
@@ -97,6 +109,7 @@ def _beyond_the_wire(report: "Report") -> Iterator[str]:
         yield f"The model broke the policy of {count(broken, 'task')}."
     if report.tool_errors:
         yield f"{count(report.tool_errors, 'valid call')} got an error back from the tool."
+    yield from _missed_edits(report.findings)
 
 
 def _turns_with_gold(group: "Group") -> int:

@@ -2,12 +2,13 @@
 
 import sys
 import textwrap
+from collections.abc import Sequence
 
 from toolglass.analysis.detail.channel_diff import reply_changes, request_changes
 from toolglass.analysis.detail.exchange import ExchangeDetail, result_of
 from toolglass.analysis.detail.explanation import cautions, statements
 from toolglass.analysis.detail.highlight import against_gold, gold_beside_actual
-from toolglass.analysis.detail.wrote_and_got import Pieces, wrote_and_got
+from toolglass.analysis.detail.wrote_and_got import Pieces, quoted_and_shown, wrote_and_got
 from toolglass.analysis.reports.findings import Setup
 from toolglass.cli.options import Format
 from toolglass.cli.output import LABEL, labelled, print_rows, say, width
@@ -59,7 +60,8 @@ def print_summary(detail: ExchangeDetail) -> None:
     labelled("replay of", row["replay_of"])
     labelled("bodies", _BODY_STATES.get(row["body_state"]))
     if row["prompt_tokens"] is not None:
-        labelled("tokens", f"{row['prompt_tokens']} in, {row['completion_tokens']} out")
+        cached = "" if row["cached_tokens"] is None else f" ({row['cached_tokens']} cached)"
+        labelled("tokens", f"{row['prompt_tokens']} in{cached}, {row['completion_tokens']} out")
     say()
     labelled("outcome", row["outcome"] + (f" ({row['dialect']})" if row["dialect"] else ""), "bold")
     for flag in detail.flags:
@@ -72,15 +74,18 @@ def print_summary(detail: ExchangeDetail) -> None:
         labelled(name, row[name])
 
 
-def _print_wrote_and_got(facts: Facts, full: bool) -> None:
-    def marked(pieces: Pieces) -> str:
-        return "".join(f"«{text}»" if is_marked else text for text, is_marked in pieces)
+def _print_sides(titles: list[str], sides: Sequence[Pieces], whole: bool) -> None:
+    marked = ["".join(f"«{text}»" if is_marked else text for text, is_marked in side) for side in sides]
+    say()
+    print_rows(titles, [marked], Format.TABLE, whole=whole)
 
+
+def _print_differences(facts: Facts, full: bool) -> None:
+    if missed := quoted_and_shown(facts):
+        _print_sides(["the edit quotes", "the nearest text that the model was shown"], missed, whole=True)
     both = wrote_and_got(facts)
     if both.wrote is not None:
-        say()
-        sides = [marked(both.wrote), marked(both.got)]
-        print_rows(["the model wrote", "the harness got"], [sides], Format.TABLE, whole=full or both.differs)
+        _print_sides(["the model wrote", "the harness got"], [both.wrote, both.got], full or both.differs)
 
 
 def _print_request(request: Request, full: bool) -> None:
@@ -157,7 +162,7 @@ def print_detail(detail: ExchangeDetail, output: Format, full: bool) -> None:
     else:
         facts = detail.facts
         print_summary(detail)
-        _print_wrote_and_got(facts, full)
+        _print_differences(facts, full)
         if facts.request.messages:
             say()
             _print_request(facts.request, full)

@@ -12,6 +12,7 @@ from toolglass.util import clock
 from toolglass.util.text import clip, storable
 from toolglass.verdicts import VERSION, Verdict
 from toolglass.verdicts.calls import CheckedCall
+from toolglass.verdicts.checks import FLAGS
 from toolglass_adapters.harnesses.reading import first_message, session_of
 from toolglass_adapters.model.exchange import BODIES, Exchange
 from toolglass_adapters.wire.jsonio import dumps, loads
@@ -273,6 +274,11 @@ def _call_row(exchange_id: str, position: int, checked: CheckedCall) -> CallRow:
     )
 
 
+def _flag_row(verdict: Verdict, flag: str) -> FlagRow:
+    party = FLAGS[flag].party_in(verdict.facts, verdict.outcome)
+    return FlagRow(verdict.facts.exchange.id, str(flag), storable(verdict.flags[flag]), code(party))
+
+
 def as_rows(verdict: Verdict) -> ExchangeRows:
     exchange, keys, digest = verdict.facts.exchange, None, None
     toolset = toolset_of(verdict.facts.request)
@@ -283,7 +289,7 @@ def as_rows(verdict: Verdict) -> ExchangeRows:
         exchange,
         _verdict_row(verdict, toolset, keys, digest),
         [_call_row(exchange.id, position, checked) for position, checked in enumerate(verdict.calls)],
-        [FlagRow(exchange.id, str(flag), storable(detail)) for flag, detail in verdict.flags.items()],
+        [_flag_row(verdict, flag) for flag in verdict.flags],
         Node(exchange.id, exchange.started_us, keys, Placement(exchange.id)) if keys else None,
         toolset.tools,
     )

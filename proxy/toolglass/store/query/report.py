@@ -95,30 +95,20 @@ def _side_faults(connection: Connection, filters: Filters, totals: Counter[Setup
     """The flags that failed no call by themselves and still need mending, such as a stripped schema."""
     setup = _setup_columns()
     names = [name for name, flag in FLAGS.items() if flag.own_finding]
-    query = select(
-        *setup,
-        flags.c.flag,
-        flags.c.blame,
-        func.count(),
-        func.max(E.id),
-        func.max(flags.c.detail),
-        func.max(E.harness),
-    )
+    keys = [*setup, flags.c.flag, flags.c.blame]
+    query = select(*keys, func.count(), func.max(E.id), func.max(E.harness))
     query = query.join(flags, flags.c.exchange_id == E.id).where(
         passing(filters), E.counted == 1, flags.c.flag.in_(names), E.cause.is_distinct_from(flags.c.flag)
     )
     found = []
-    for *key, flag, own_blame, number, example, detail, harness in connection.execute(
-        query.group_by(*setup, flags.c.flag, flags.c.blame)
-    ):
-        where, blame = Setup(*key), own_blame or FLAGS[flag].blame or Blame.UNDETERMINED
-        fix = fix_for_a_side_fault(
-            stacks.stack_at(where.stack, where.stack_version), flag, harness, where.channel
-        )
+    for *key, flag, party, number, example, harness in connection.execute(query.group_by(*keys)).all():
+        where, blame = Setup(*key), party or FLAGS[flag].blame or Blame.UNDETERMINED
+        stack = stacks.stack_at(where.stack, where.stack_version)
+        fix = fix_for_a_side_fault(stack, flag, harness, where.channel, party)
+        detail = select(flags.c.detail).where(flags.c.exchange_id == example, flags.c.flag == flag)
+        evidence = full_stop(connection.execute(detail).scalar_one())
         found.append(
-            Fault(
-                where, flag, blame, number, totals[where], 1, example, full_stop(detail), fix, is_cause=False
-            )
+            Fault(where, flag, blame, number, totals[where], 1, example, evidence, fix, is_cause=False)
         )
     return found
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Table
 from toolglass.store.db import schema
 from toolglass.store.db.bulk import execute_many, select_in
 from toolglass.store.db.rows import FROM_OTHER_TURNS, ExchangeRows, Values
-from toolglass.store.write.between_turns import compare_turns, save_results
+from toolglass.store.write.between_turns import compare_turns, save_results, with_missed_edits_of
 from toolglass.store.write.exchanges import insert_calls_flags_and_tools, placement_values
 from toolglass.store.write.fingerprint import refresh_profiles
 from toolglass.store.write.linker import Linker
@@ -49,6 +49,6 @@ def rewrite_verdicts(connection: Connection, batch: Sequence[ExchangeRows]) -> C
     insert_calls_flags_and_tools(connection, batch)
     save_results(connection, results)
     linker.save()
-    compare_turns(connection, linker.turns_before(ids))
+    compare_turns(connection, linker.turns_before([*ids, *with_missed_edits_of(connection, ids)]))
     changes = ((before[item.exchange.id][1], item.verdict.outcome) for item in batch)
     return Counter(change for change in changes if change[0] != change[1])

@@ -1,12 +1,19 @@
 """The flags. A new one is a record and its check, in the module for the part of an exchange that it reads."""
 
-from toolglass.verdicts.checks import history, output, prompt, reply, request
+from toolglass.verdicts.checks import history, output, prompt, reply, request, results
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.records import UNCHECKED, Flag
 from toolglass_adapters.model.codes import FlagName, Outcome
 
 _PLACES: dict[str, int] = {name: place for place, name in enumerate(FlagName)}
-_BUILT_IN = (*prompt.RECORDS, *reply.RECORDS, *history.RECORDS, *output.RECORDS, *request.RECORDS)
+_BUILT_IN = (
+    *prompt.RECORDS,
+    *reply.RECORDS,
+    *history.RECORDS,
+    *output.RECORDS,
+    *request.RECORDS,
+    *results.RECORDS,
+)
 FLAGS: dict[str, Flag] = {
     str(flag.name): flag for flag in sorted(_BUILT_IN, key=lambda flag: _PLACES.get(flag.name, len(_PLACES)))
 }

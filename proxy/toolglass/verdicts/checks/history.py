@@ -163,6 +163,18 @@ RECORDS = (
         attribute=_fix_for_history,
     ),
     Flag(
+        name=FlagName.OWN_REPLY_REFUSED,
+        meaning="The server refused a part of the history that it had sent itself, one turn before.",
+        check=None,
+        blame=Blame.STACK,
+        severity=93,
+        explains="always",
+        reason="the server refused what it had sent itself one turn before",
+        finding="the server refused what it had sent itself one turn before in {share}",
+        fix="Upgrade the server or gateway, or report this to its makers. Meanwhile, have the harness "
+        "drop or rewrite that part before it sends the turn back.",
+    ),
+    Flag(
         name=FlagName.HISTORY_LOST,
         meaning="A call or a result of the turn before is not sent back as it was.",
         check=history_lost,

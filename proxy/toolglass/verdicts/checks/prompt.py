@@ -1,7 +1,7 @@
 """Flags for a prompt that lacks part of the request."""
 
 from toolglass.channels.definition import Trait
-from toolglass.util.text import clip, first_few
+from toolglass.util.text import clip, first_few, words_of
 from toolglass.verdicts import prompt_size
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import FINISHED
@@ -22,6 +22,7 @@ _ONLY_FUNCTIONS = (
     "Offer each tool with the type `function`, outside any namespace: this server leaves out all others, "
     "whatever the chat template."
 )
+_SURE_SHARE = 0.8  # of the tools' floor; a count above it may be a terse template's
 _COUNTED_UP_TO = 8000  # characters; past this, words are counted only when the tokens look few
 
 
@@ -33,11 +34,27 @@ def _shows_the_tools_were_seen(call: Call, request: Request) -> bool:
     return call.source == "native" or not any(call.name in text for text in earlier)
 
 
+def _describes_a_tool(facts: Facts) -> bool:
+    """Whether the reply has a name that is no plain word, and that only the list of tools has."""
+    said = f"{facts.reply.content} {facts.reply.reasoning}"
+    names = [
+        one.name for one in facts.sent.tools.values() if one.name in said and len(words_of(one.name)) > 1
+    ]
+    earlier = (one.text + " ".join(call.name for call in one.calls) for one in facts.sent.messages)
+    return (
+        bool(names)
+        and not facts.calls
+        and any(name not in text for text in [" ".join(earlier)] for name in names)
+    )
+
+
 def tools_dropped(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
     request, tokens = facts.sent, facts.reply.prompt_tokens
     if outcome not in FINISHED or not request.tools or request.choice == "none" or request.is_partial:
         return None
     if any(_shows_the_tools_were_seen(checked.call, request) for checked in facts.calls):
+        return None
+    if _describes_a_tool(facts):
         return None
     if not tokens or not prompt_size.in_prompt(request.tools.values()):
         return UNCHECKED
@@ -50,6 +67,8 @@ def tools_dropped(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
     if tokens < 0.8 * prompt_size.messages_at_least(spoken) or prompt_size.at_context_limit(
         tokens, facts.cut_size
     ):
+        return UNCHECKED
+    if tokens >= messages + _SURE_SHARE * tools:
         return UNCHECKED
     if not (facts.stack and facts.stack.counts_whole_prompt):
         # A host may count tools cheaply, and a model that has called them has seen them.

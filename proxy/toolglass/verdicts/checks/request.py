@@ -18,6 +18,15 @@ from toolglass_adapters.model.turn import Request
 _NO_SUCH_PATH = re.compile(
     r"(?i)(?:404:? )?(?:file |page |route )?not found\.?$|Invalid URL|Unexpected endpoint"
 )
+_NAME = r"[A-Za-z][\w.-]{0,63}"
+_ASKS_FOR_A_TOOL = re.compile(
+    rf"\b(?i:use|using|call|calling|invoke|with) (?:the |your )?(?:tool )?"
+    rf"(?:[`'\"]?((?=[a-z]+[_A-Z]){_NAME}\b)|[`'\"]({_NAME})[`'\"] tool)"
+)
+_LACKS_A_TOOL = re.compile(
+    r"(?i)\b(?:no|not|n[’']t|cannot|unable)\b[^.\n]{0,80}\btools?\b|n[’']t [^.\n]{0,80}\btools?\b"
+    r"|\btools?\b[^.\n]{0,80}(?:\bnot |n[’']t |un)(?:available|exist|provided|offered|listed)"
+)
 _BROKEN_BY_A_STOP = (
     Outcome.EMPTY,
     Outcome.MALFORMED_CALL,
@@ -145,8 +154,34 @@ def _of_tool_names(facts: Facts, outcome: Outcome) -> Iterator[_Conflict]:
         )
 
 
+def _of_tools_asked_for(facts: Facts, outcome: Outcome) -> Iterator[_Conflict]:
+    """Prompts often speak of tools that are turned off, so the reply has to show that this one mattered."""
+    request = facts.request
+    called = {one.name for one in facts.calls if one.fault == Outcome.UNKNOWN_TOOL}
+    lacks_one = outcome == Outcome.PROSE and _LACKS_A_TOOL.search(facts.answer[:2000])
+    if not (called or lacks_one) or request.is_partial or request.choice == "none":
+        return
+    offered = {tool.name.lower() for tool in request.tools.values()}
+    last = next((one for one in reversed(request.messages) if one.role == "user"), None)
+    for message in (one for one in request.messages if one is last or one.role == "system"):
+        for name in (found[1] or found[2] for found in _ASKS_FOR_A_TOOL.finditer(message.text)):
+            is_at_issue = name in called or (lacks_one and (message is last or name in facts.answer))
+            if is_at_issue and name.lower() not in offered:
+                yield _Conflict(
+                    f"the prompt asks for the tool {name}, and `tools` has none of that name",
+                    f"Have the harness offer {name}, under the name that the prompt uses.",
+                )
+
+
 def _conflict(facts: Facts, outcome: Outcome) -> _Conflict | None:
-    rules = (_of_stop_strings, _of_tool_choice, _of_reply_format, _of_missing_tools, _of_tool_names)
+    rules = (
+        _of_stop_strings,
+        _of_tool_choice,
+        _of_reply_format,
+        _of_missing_tools,
+        _of_tool_names,
+        _of_tools_asked_for,
+    )
     return next((found for rule in rules for found in rule(facts, outcome)), None)
 
 

@@ -1,0 +1,1 @@
+"""Why a tool could not find the text that a call quotes."""
