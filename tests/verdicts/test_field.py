@@ -8,7 +8,8 @@ from tests.support import wire
 from tests.support.running import cli, sql
 
 DEMO = wire.DATA.parents[1] / "proxy/toolglass/experiments/demo.jsonl"
-CASES = [json.loads(line) for line in (wire.DATA / "field.jsonl").read_bytes().splitlines()]
+FILES = [wire.DATA / "field.jsonl", wire.DATA / "reports.jsonl"]
+CASES = [json.loads(line) for path in FILES for line in path.read_bytes().splitlines()]
 
 
 def blind(case):

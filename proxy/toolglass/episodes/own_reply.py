@@ -1,6 +1,7 @@
 """Whether a server refused a part of the history that it had sent itself, one turn before."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 
 from toolglass.channels import Trait
@@ -29,13 +30,14 @@ _IN_EVERY_TURN = {
 _IS_BLANK = re.compile(
     r"(?i)\b(?:text|content)\b.{0,80}\b(?:blank|empty|whitespace|null|None)\b|\bempty (?:text|content)"
 )
+_IS_OF_A_RESULT = re.compile(r"(?i)\b(?:content|output|image)\b")
 _SHORTEST_ID = 4
 
 
 def _objects_in(value: object) -> Iterator[JsonObject]:
-    waiting = [value]
+    waiting = deque([value])
     while waiting:
-        if isinstance(one := waiting.pop(), dict):
+        if isinstance(one := waiting.popleft(), dict):
             yield one
             waiting += one.values()
         elif isinstance(one, list):
@@ -43,11 +45,11 @@ def _objects_in(value: object) -> Iterator[JsonObject]:
 
 
 def _sent_by_the_server(before: Facts) -> list[JsonObject]:
-    """Each object in its reply. A stream has them in pieces, unless its envelope has them joined."""
-    assert before.protocol
+    """Each object in its reply. Only the envelope of a chat stream does not have the pieces joined."""
+    if not (before.protocol and before.protocol.chat_shaped):
+        return list(_objects_in(before.reply.envelope))
     body = decode_body(before.exchange.response_body, before.exchange.response_headers)
-    events = [event.data for event in before.protocol.decoder().parse_body(body)]
-    return list(_objects_in([before.reply.envelope, *([] if "content" in before.reply.envelope else events)]))
+    return list(_objects_in([event.data for event in before.protocol.decoder().parse_body(body)]))
 
 
 def _echo(before: Facts, turn: Facts) -> tuple[str, dict[int, JsonObject]]:
@@ -88,7 +90,12 @@ def _by_its_words(error: str, before: Facts, turn: Facts, own: list[JsonObject])
     blank = (
         (key, one[key]) for one in echoed for key in ("text", "content") if one.get(key, 1) in ("", None)
     )
-    if _IS_BLANK.search(error) and any(_has_field(own, key, value, before) for key, value in blank):
+    is_only_blank = all(one.text.strip() or one.role == "assistant" for one in turn.request.messages)
+    if (
+        _IS_BLANK.search(error)
+        and is_only_blank
+        and any(_has_field(own, key, value, before) for key, value in blank)
+    ):
         return "the empty text is as its reply had it"
     return None
 
@@ -100,7 +107,7 @@ def _of_the_calls(error: str, before: Facts, turn: Verdict) -> str | None:
         is_broken = call.arguments is None or call.irregular
         if echo and is_broken and echo.raw == call.raw and FlagName.BROKEN_HISTORY in turn.flags:
             return "the arguments of the call are as its reply had them"
-        if echo and len(call.id) >= _SHORTEST_ID and call.id in error:
+        if echo and len(call.id) >= _SHORTEST_ID and call.id in error and not _IS_OF_A_RESULT.search(error):
             return f"the id {clip(call.id, 60)!r} is the one that it gave the call"
     return None
 

@@ -34,10 +34,10 @@ class MissedEdit(NamedTuple):
     because: str
 
     def __str__(self) -> str:
-        quoted = f"{clip(self.tool, 80)} did not find {shown_beside(self.quote, self.nearest)}"
+        quoted = f"The call to {clip(self.tool, 80)} quotes {shown_beside(self.quote, self.nearest)}"
         if self.nearest not in (None, self.quote):
             quoted += f", and the nearest text is {shown_beside(self.nearest, self.quote)}"
-        return f"{self.because}: {quoted}"
+        return f"{self.because}. {quoted}"
 
 
 class _Cause(NamedTuple):
@@ -83,7 +83,10 @@ def _of_a_copy(quote: str, view: View, history: FileHistory) -> _Cause:
 def _of_a_near_miss(quote: str, nearest: Nearest, view: View, before: TurnBefore) -> _Cause:
     if OMISSION.search(nearest.text) and view.source != "written":
         return _Cause(Blame.HARNESS, "the harness shortened that part of the file", nearest.text)
-    if before.written is None and as_any_parser_reads(quote) in as_any_parser_reads(view.edited):
+    has_other_characters = not all(one.isascii() for one in set(quote) ^ set(nearest.text))
+    if before.written is None and (
+        has_other_characters or as_any_parser_reads(quote) in as_any_parser_reads(view.edited)
+    ):
         why = "a server's parser can make such a difference too, and the witness did not see the call"
         return _Cause(Blame.UNDETERMINED, why, nearest.text)
     if nearest.likeness < 1 and view.is_shortened and view.source != "part":
@@ -113,7 +116,10 @@ def _of_unknown_text(quote: str, history: FileHistory, before: TurnBefore) -> _C
         return _Cause(Blame.MODEL, "the model never read the file")
     is_part = all(view.source == "part" for view in read)
     return _Cause(
-        Blame.MODEL, "the model never read that part" if is_part else "the file has nothing like that"
+        Blame.MODEL,
+        "the model never read that part"
+        if is_part
+        else "the model quoted a text that is like none in the file",
     )
 
 
@@ -193,11 +199,9 @@ def missed_edit(messages: Sequence[Message], before: TurnBefore) -> MissedEdit |
 
 
 def may_be_altered(calls: Sequence[Call], messages: Sequence[Message]) -> bool:
-    """Whether an edit will miss a text that it would have found, but for what a parser may have changed."""
-    quotes = [edit.quote for call in calls for edit in edits_in(call)]
-    shown = (
-        "\n".join(without_line_numbers(one.text) for one in messages if one.role == "tool") if quotes else ""
-    )
-    missing = [as_any_parser_reads(quote) for quote in quotes if quote not in shown]
-    loosely = as_any_parser_reads(shown) if missing else ""
-    return any(quote in loosely for quote in missing)
+    """Whether an edit is about to miss a text narrowly. Only the model's own text can say who changed it."""
+    for edit in (edit for call in calls for edit in edits_in(call)):
+        history = history_of(edit.path, messages)
+        if not _is_copied(edit.quote, history) and _nearest_view(edit.quote, history)[1]:
+            return True
+    return False

@@ -19,9 +19,9 @@ class Nearest(NamedTuple):
 
 
 def as_any_parser_reads(text: str) -> str:
-    """A text without what parsers are known to change: its edges, line ends, escapes and rare characters."""
+    """A text without what parsers are known to change: its edges, line ends and escapes."""
     plain = _ESCAPE.sub(lambda found: _ESCAPED.get(found[1], found[1]), html.unescape(text))
-    return re.sub(r"\r|[^\0-\x7f]", "", plain).strip()
+    return plain.replace("\r", "").strip()
 
 
 def _best_window(wanted: list[str], tokens: list[str]) -> int:
@@ -46,20 +46,30 @@ def _with_edges(text: str, start: int, end: int, quote: str) -> str:
     return text[start:end]
 
 
+def _further(text: str, found: list[re.Match[str]], edge: int, steps: int, unmatched: str) -> int:
+    """The token as many steps beyond `edge` as the quotation has unmatched ones, on no more lines."""
+    reach = min(len(found) - 1, max(0, edge + steps))
+    while text.count("\n", *sorted((found[edge].start(), found[reach].start()))) > unmatched.count("\n"):
+        reach -= 1 if steps > 0 else -1
+    return reach
+
+
 def nearest_in(text: str, quote: str) -> Nearest:
-    found = list(_TOKEN.finditer(text, 0, _LONGEST_TEXT))
-    wanted, tokens = _TOKEN.findall(quote)[:_MOST_TOKENS], [one[0] for one in found]
+    found, quoted = list(_TOKEN.finditer(text, 0, _LONGEST_TEXT)), list(_TOKEN.finditer(quote))[:_MOST_TOKENS]
+    wanted, tokens = [one[0] for one in quoted], [one[0] for one in found]
     margin = 4 + len(wanted) // 2
     offset = max(0, _best_window(wanted, tokens) - margin)
     around = tokens[offset : offset + len(wanted) + 2 * margin]
     *blocks, _ = SequenceMatcher(None, wanted, around, autojunk=False).get_matching_blocks()
     if not blocks:
         return Nearest("", 0)
-    # The tokens that the quotation has before and after those that match stand for as many of the text.
-    first = max(0, offset + blocks[0].b - blocks[0].a)
-    last = min(len(tokens), offset + blocks[-1].b + len(wanted) - blocks[-1].a) - 1
-    letters = "".join(wanted)[:_MOST_TOKENS], "".join(tokens[first : last + 1])[:_MOST_TOKENS]
-    likeness = (
-        1 if wanted == tokens[first : last + 1] else SequenceMatcher(None, *letters, autojunk=False).ratio()
-    )
+    head, tail = blocks[0].a, blocks[-1].a + blocks[-1].size - 1
+    first = _further(text, found, offset + blocks[0].b, -head, quote[: quoted[head].start()].lstrip())
+    last = offset + blocks[-1].b + blocks[-1].size - 1
+    last = _further(text, found, last, len(wanted) - 1 - tail, quote[quoted[tail].end() :].rstrip())
+    letters = "".join(wanted), "".join(tokens[first : last + 1])
+    shared = SequenceMatcher(
+        None, letters[0][:_MOST_TOKENS], letters[1][:_MOST_TOKENS], autojunk=False
+    ).ratio()
+    likeness = 1 if letters[0] == letters[1] else min(shared, 0.99)
     return Nearest(_with_edges(text, found[first].start(), found[last].end(), quote), likeness)

@@ -158,7 +158,7 @@ def _calls_by_result(messages: Sequence[Message]) -> Iterator[tuple[int, Call]]:
         yield from ((id(result), call) for call, result in step.answered_calls() if result)
 
 
-def history_of(path: str | None, messages: Sequence[Message], until: Message) -> FileHistory:
+def history_of(path: str | None, messages: Sequence[Message], until: Message | None = None) -> FileHistory:
     """From the messages before the result `until`."""
     found, calls = FileHistory(), dict(_calls_by_result(messages))
     for position, message in enumerate(messages, 1):
