@@ -97,7 +97,7 @@ def test_claude_code_keeps_the_settings_that_it_was_given():
 
 def test_qwen_code_keeps_its_system_defaults():
     found = pointed("qwen", QWEN_CODE_SYSTEM_SETTINGS_PATH="/site/settings.json")
-    assert found.variables["QWEN_CODE_SYSTEM_DEFAULTS_PATH"] == "/site/system-defaults.json"
+    assert found.environment["QWEN_CODE_SYSTEM_DEFAULTS_PATH"] == "/site/system-defaults.json"
 
 
 @pytest.mark.parametrize(

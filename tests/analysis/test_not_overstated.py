@@ -32,7 +32,7 @@ def test_views_of_a_case_and_replays_of_an_episode_are_one_unit(sqlite_db):
 def test_intervals_cover_the_true_rate_with_repeated_deterministic_cases(sqlite_db):
     """Ten cases, five repeats and a true rate of 85%. Each number of good cases is weighed by its chance."""
     for good in range(11):
-        replies = [None if n < good else assistant("No.") for n in range(10)] * 5
+        replies = [None if n < good else assistant("") for n in range(10)] * 5
         record(
             sqlite_db,
             [exchange(reply=one, run=str(good), case=f"c{n % 10}") for n, one in enumerate(replies)],

@@ -5,11 +5,16 @@ from tests.support.running import cli, record
 from tests.support.suites import case, write_lines
 
 GATE = wire.error("this model does not support tools")
-REPLIES = {"c": wire.assistant(None, wire.call()), "p": wire.assistant("No."), "g": GATE}
+REPLIES = {
+    "c": wire.assistant(None, wire.call()),
+    "p": wire.assistant("No."),
+    "e": wire.assistant(""),
+    "g": GATE,
+}
 
 
 def run(name, replies, cases=True, **fields):
-    """One letter for each case: a call, prose or a gate."""
+    """One letter for each case: a call, prose, an empty reply or a gate."""
     request = {"model": fields.pop("model", "m")}
     return [
         wire.exchange(
@@ -53,7 +58,7 @@ def test_the_answer_follows_the_interval_and_the_margin(db):
 
 
 def test_repeats_of_a_case_are_one_unit_and_show_the_noise(sqlite_db):
-    record(sqlite_db, run("a", "pp"), run("a", "pc"), *(run("b", "cc", model="n") for _ in range(20)))
+    record(sqlite_db, run("a", "ee"), run("a", "ec"), *(run("b", "cc", model="n") for _ in range(20)))
     found = compared(sqlite_db, "a", "b")
     assert (found["verdict"], found["units"], found["difference"]["mean"]) == ("undecided", 2, 0.75)
     assert (found["noise"]["changed"], found["noise"]["turns"]) == (1, 2)
@@ -71,7 +76,7 @@ def test_two_changes_at_once_are_warned_of(sqlite_db):
 
 
 def test_sides_with_nothing_in_common_are_compared_unpaired(sqlite_db):
-    record(sqlite_db, run("a", "p" * 12, cases=False), run("b", "c" * 9, cases=False))
+    record(sqlite_db, run("a", "e" * 12, cases=False), run("b", "c" * 9, cases=False))
     found = compared(sqlite_db, "a", "b")
     assert (found["verdict"], found["paired_by"], found["units"]) == ("better", None, 21)
     assert "share no case" in found["warnings"][0]

@@ -62,10 +62,10 @@ def test_what_each_rate_counts(sqlite_db):
     built = report(sqlite_db, "--by", "model")
     [group] = built["groups"]
     assert {name: (group[name]["hits"], group[name]["n"]) for name in RATES} == {
-        "call_validity": (2, 3),
+        "call_validity": (2, 4),
         "fidelity": (2, 5),
         "fidelity_floor": (2, 7),
-        "delivered": (1, 6),
+        "delivered": (1, 5),
     }
     assert (group["turns"], group["attempts"], group["produced"], group["undecided_prose"]) == (8, 9, 7, 1)
     assert built["left_out"] == {"no_tools": 1, "passthrough": 1}
@@ -103,7 +103,9 @@ def test_every_format_prints_and_the_table_fits_80_columns(corpus_db):
 def test_a_model_that_never_saw_the_tools_is_not_given_0_percent(sqlite_db):
     record(sqlite_db, [wire.recorded("ollama-gate"), wire.recorded("llamacpp-smollm2-tools-dropped")])
     assert [group["fidelity"] for group in report(sqlite_db)["groups"]] == [None, None]
-    findings, _, table = cli("report", "--db", sqlite_db).out.partition("Means")[0].partition("call validity")
+    findings, _, table = (
+        cli("report", "--db", sqlite_db, "--rates").out.partition("Means")[0].partition("call validity")
+    )
     assert "%" not in table
     assert "refused 1/1" in table
     assert "dropped 1/1" in table

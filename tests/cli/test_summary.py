@@ -102,10 +102,7 @@ def test_the_terminal_shows_a_screen_and_full_shows_the_rest(sqlite_db):
     brief, full = (cli("report", "--db", sqlite_db, *more).out for more in ([], ["--full"]))
     assert len(brief.splitlines()) <= 48
     assert (
-        brief.index("What to do")
-        < brief.index("Findings")
-        < brief.index("call validity")
-        < brief.index("--full")
+        brief.index("What to do") < brief.index("Findings") < brief.index("delivered") < brief.index("--full")
     )
     assert [one for one in report(sqlite_db)["findings"] if one["example_id"][-8:] not in full] == []
 

@@ -53,12 +53,11 @@ def test_a_swallowed_call_is_spelled_out_and_kept(upstream, db):
     ]
     assert '{"name": "reboot"' in cli("show", exchange.id, "--db", db).out
     [group], [earlier] = report(db)["groups"], before
-    assert [key for key in group if group[key] != earlier[key] and key != "unchecked"] == [
-        "witnessed",
-        "unwitnessed_open",
-        "blames",
-        "flags",
+    assert (earlier["fidelity"], group["fidelity"]["hits"], group["fidelity"]["n"]) == (None, 0, 1)
+    assert [group[key] for key in ("turns", "outcomes", "delivered")] == [
+        earlier[key] for key in ("turns", "outcomes", "delivered")
     ]
+    assert (group["witnessed"], group["blames"]) == (1, {"model": {"empty": 1}})
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@ import openai
 import pytest
 
 from tests.live.test_main_job import SETUPS
-from tests.support.agent import PROMPTS, SYSTEM, run_episode
+from tests.support.agent import PROMPTS, SYSTEM, TOOLS, run_episode
 from tests.support.running import cli, report
+from tests.support.suites import write_lines
 
 WORKING = [("smollm2", "constrained"), ("granite", "text")]
 TRIES = PROMPTS[:4]  # these models are small, so one success among a few prompts shows the mechanism
@@ -48,7 +49,23 @@ def test_a_channel_gets_an_unmodified_harness_working(live, loop, streamed):
         assert live.rows(f"model = '{model}' AND turn = 2 AND status = 200 AND last_message LIKE '%3.71%'")
 
 
-def test_channels_side_by_side(live):
+def with_gold(prompt, *values):
+    name, keys = ("get_tide", ["harbour"]) if len(values) == 1 else ("book_berth", ["boat", "nights", "size"])
+    return {
+        "id": str(values[0]),
+        "messages": [{"role": "system", "content": SYSTEM}, {"role": "user", "content": prompt}],
+        "tools": TOOLS,
+        "gold": {"calls": [{"name": name, "arguments": dict(zip(keys, values, strict=True))}]},
+    }
+
+
+GOLD = [
+    *(["Oban"], ["Petrel", 3, "small"], ["Whitby"], ["Skua", 2, "large"]),
+    *(["Dover"], ["Tern", 5, "small"], ["Falmouth"], ["Gannet", 1, "large"]),
+]
+
+
+def test_channels_side_by_side(live, tmp_path):
     for upstream, model in [*SETUPS, ("ollama", "granite-bare")]:
         for channel in ("native", "auto", "text", "constrained"):
             for prompt in PROMPTS:
@@ -56,7 +73,9 @@ def test_channels_side_by_side(live):
                     f"{live.url}/upstream/{upstream}/channel/{channel}/v1", model, prompt, False, turns=2
                 )
     assert live.stop() == 0
-    print("\n" + cli("report", "--db", live.db).out)
+    cases = [with_gold(prompt, *values) for prompt, values in zip(PROMPTS, GOLD, strict=True)]
+    assert cli("label", write_lines(tmp_path / "gold.jsonl", cases), "--db", live.db).status == 0
+    print("\n" + cli("report", "--db", live.db, "--full").out)
 
     built = report(live.db)
     groups = {(group["stack"], group["model"], group["channel"]): group for group in built["groups"]}

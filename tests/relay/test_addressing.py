@@ -116,7 +116,10 @@ def test_the_version_is_looked_up_once_and_makes_no_row(sqlite_db, tmp_path, ups
         for _ in range(8):
             serve.chat(gate.request_body)
         serve.stop()
-    assert [seen.target for seen in upstream.requests if seen.method == "GET"] == ["/api/version"]
+    assert [seen.target for seen in upstream.requests if seen.method == "GET"] == [
+        "/api/version",
+        "/api/tags",
+    ]
     assert sql(sqlite_db, "SELECT count(*) AS n FROM v_exchanges") == [{"n": 8}]
     built = report(sqlite_db)
     assert (built["groups"][0]["episodes"], built["groups"][0]["fidelity"]) == (8, None)

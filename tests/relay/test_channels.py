@@ -164,7 +164,7 @@ def test_a_channel_is_called_best_only_when_the_intervals_say_so(sqlite_db, hits
     record(
         sqlite_db,
         [
-            exchange(reply=None if n < good[name] else assistant("No."), channel=name)
+            exchange(reply=None if n < good[name] else assistant(""), channel=name)
             for name in good
             for n in range(8)
         ],

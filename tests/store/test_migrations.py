@@ -105,6 +105,10 @@ def test_every_earlier_schema_upgrades_with_its_rows(db, current, revision):
     assert cli("report", "--db", db).fails_with("older Toolglass", "db upgrade")
     assert f"from schema {revision}" in cli("db", "upgrade", "--db", db).out
     assert set(view_columns(db)) >= set(VIEWS)
+    assert [group["outcomes"] for group in report(db)["groups"]] == [
+        group["outcomes"] for group in report(current)["groups"]
+    ]
+    assert cli("db", "reclassify", "--db", db).status == 0
     assert report(db) == report(current)
 
 

@@ -14,6 +14,8 @@ from tests.support.running import cli, report
 pytestmark = pytest.mark.parametrize(
     "frozen", sorted((wire.DATA / "formats").iterdir()), ids=lambda path: path.name
 )
+CORRECTED = ("in_delivered", "hit_delivered")
+"""They are not stored, and the changelog says how they are now counted."""
 
 
 def unpacked(path):
@@ -25,7 +27,8 @@ def holds_all_of(db, expected):
     for name, rows in contents(db, expected.keys() - {"export"}).items():
         assert len(rows) == len(expected[name]) > 0, name
         for old in expected[name]:
-            assert any(old.items() <= row.items() for row in rows), (name, old)
+            kept = {key: value for key, value in old.items() if key not in CORRECTED}
+            assert any(kept.items() <= row.items() for row in rows), (name, old)
     assert report(db)["groups"]
 
 

@@ -104,6 +104,7 @@ def stored(db):
             "had rewritten",
         ),
         ([read(), bash("make format"), read("pass\n"), edit(RIGHT)], "model", "read the file again"),
+        ([read(NUMBERED), edit("2:     amount = 0\n3:     for row in rows:")], "model", "miscopied the text"),
         ([edit(RIGHT)], "model", "never read the file"),
         ([bash("ls", "ledger.py\nmain.py"), edit(RIGHT)], "model", "never read the file"),
         (

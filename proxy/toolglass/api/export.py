@@ -32,7 +32,14 @@ from toolglass_adapters.wire.jsonio import JsonObject
 FileFormat: TypeAlias = Literal["jsonl", "csv", "parquet", "triples"]
 _INTEGERS = (
     *("turn", "attempt", "ambiguous", "streamed", "status", "tools_offered", "call_count"),
-    *("prompt_tokens", "completion_tokens", "classifier_version", "repaired"),
+    *(
+        "prompt_tokens",
+        "completion_tokens",
+        "cached_tokens",
+        "reread_tokens",
+        "classifier_version",
+        "repaired",
+    ),
 )
 
 
@@ -57,7 +64,7 @@ def _write_parquet(file: IO[bytes], columns: list[str], batches: Iterable[list[J
         import pyarrow as pa
         from pyarrow import parquet
     types = dict.fromkeys(_INTEGERS, pa.int64()) | dict.fromkeys(
-        ("first_byte_ms", "duration_ms"), pa.float64()
+        ("first_byte_ms", "duration_ms", "prefill_ms"), pa.float64()
     )
     types |= {"started_at": pa.timestamp("us", "UTC"), "flags": pa.list_(pa.string())}
     table = pa.schema([(name, types.get(name, pa.string())) for name in columns])

@@ -19,6 +19,7 @@ _TOOL_LIST = 16  # the tersest known template spends this much on introducing it
 _PER_TOOL = 8
 _PER_PARAMETER = 3
 _PER_PART = 10  # a message's or a tool's usual markup
+_AROUND_A_TOOL = 35  # as most templates write it, in JSON
 _MARKUP_CHARACTERS = 60
 _TOKENS_PER_PIECE = 1.15
 _TEMPLATE_AT_MOST = 120  # a default system prompt, a date and the like
@@ -95,7 +96,7 @@ def request_about(request: Request) -> int:
 
 
 def tool_about(tool: Tool) -> int:
-    return round((_PER_PART + text_at_least(_tool_text(tool))) * _TOKENS_PER_PIECE)
+    return round((_AROUND_A_TOOL + text_at_least(_tool_text(tool))) * _TOKENS_PER_PIECE)
 
 
 def context_near(tokens: int, stated: int | None = None) -> int | None:

@@ -128,8 +128,7 @@ def _of_the_text(quote: str, history: FileHistory, before: TurnBefore) -> _Cause
     if view := next((one for one in views if quote in one.plain or quote in one.edited), None):
         return _of_a_copy(quote, view, history)
     bare = without_line_numbers(quote)
-    numbered = (one for one in views if one.plain != one.shown and (quote in one.shown or bare in one.plain))
-    if view := next(numbered, None):
+    if view := next((one for one in views if one.has_line_numbers_of(quote)), None):
         party = Blame.MODEL if view.is_from_a_command else Blame.HARNESS
         who = "its own command" if view.is_from_a_command else "the harness"
         why = f"{who} showed the file with line numbers, and the model copied them"

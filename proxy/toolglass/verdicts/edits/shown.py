@@ -49,6 +49,12 @@ class View:
             self.shown if self.source == "written" else without_line_numbers(self.shown)
         )
 
+    def has_line_numbers_of(self, quote: str) -> bool:
+        """Whether the quotation is of this text with its numbers, in the form that they have here."""
+        number = _LINE_NUMBER.search(quote)
+        is_alike = number and number[0].lstrip() in self.shown and without_line_numbers(quote) in self.plain
+        return self.plain != self.shown and bool(quote in self.shown or is_alike)
+
     @property
     def is_shortened(self) -> bool:
         return self.source != "written" and bool(OMISSION.search(_ALL_LINES.sub("", self.shown)))
@@ -109,8 +115,9 @@ def _note_change(found: FileHistory, change: Literal["perhaps", "by_the_model"])
         view.changed_since = change if view.changed_since != "by_the_model" else view.changed_since
 
 
-def _note_command(found: FileHistory, command: str, view: View, path: str | None) -> None:
-    is_named, is_read = _file_name(path) in command, _READS_ALL.search(command) or _READS_PART.search(command)
+def _note_command(found: FileHistory, command: str, view: View, path: str | None, has_failed: bool) -> None:
+    is_named = _file_name(path) in command and not has_failed
+    is_read = _READS_ALL.search(command) or _READS_PART.search(command)
     if is_named and _REWRITES.search(command):
         _note_change(found, "by_the_model")
     elif not is_read or re.search(r"[>;&]", command):
@@ -139,8 +146,10 @@ def _note_call(found: FileHistory, call: Call, result: Message, position: int, p
     if edits := edits_in(call):
         if not (has_failed or says_not_found(result)):
             _note_edits(found, [edit for edit in edits if _is_same_file(edit.path, path)])
+        if "\n" in view.shown and _is_same_file(edits[0].path, path):  # it may show the lines around the edit
+            found.views.append(view)
     elif (command := _command_of(call)) is not None:
-        _note_command(found, command, view, path)
+        _note_command(found, command, view, path, has_failed)
     elif has_failed or not (own_path and _is_same_file(own_path, path)):
         is_named = not has_failed and _file_name(path) in call.raw + (view.shown if own_path is None else "")
         (found.views if is_named else found.others).append(view)
