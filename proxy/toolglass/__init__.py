@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from toolglass.api.pollute import PolluteResult, pollute
     from toolglass.api.reading import QueryResult
     from toolglass.api.replay import ReplayResult
+    from toolglass.api.repro import Repro
     from toolglass.api.run import RunResult, run
     from toolglass.api.store import Store, open  # noqa: A004
     from toolglass.config.plugins import Plugin
@@ -107,6 +108,7 @@ __all__ = [
     "ReplayResult",
     "Reply",
     "Report",
+    "Repro",
     "RunResult",
     "SideRequest",
     "Sign",
@@ -165,6 +167,7 @@ _NAMES_BY_MODULE = {
     "toolglass.api.pollute": ["pollute", "PolluteResult"],
     "toolglass.api.reading": ["QueryResult"],
     "toolglass.api.replay": ["ReplayResult"],
+    "toolglass.api.repro": ["Repro"],
     "toolglass.api.run": ["run", "RunResult"],
     "toolglass.api.store": ["open", "Store"],
     "toolglass.config.plugins": ["Plugin"],

@@ -18,6 +18,7 @@ ObservationKind: TypeAlias = Literal[
     "sample",  # the request, sent again whole
     "stream",  # and streamed
     "raw",  # the rendered prompt, completed with no parser or grammar
+    "experiment",  # the request with the change named in `outcome`; `reply` is the fix, if that worked
 ]
 WITNESSED: tuple[ObservationKind, ...] = ("generation", "replay", "missing", "no_answer", "repeat", "resend")
 """Only the witness makes these, so `explain` never replaces them."""

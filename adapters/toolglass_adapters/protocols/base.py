@@ -33,6 +33,9 @@ class Protocol:
     """A copy of a request that allows so many tokens."""
     with_seed: Callable[[JsonObject, int], JsonObject] = lambda body, seed: body | {"seed": seed}
     """A copy of a request that fixes its sampling."""
+    with_temperature: Callable[[JsonObject, int], JsonObject] = lambda body, value: (
+        body | {"temperature": value}
+    )
     with_context: Callable[[JsonObject, int], JsonObject] = lambda body, _tokens: body
     """A copy of a request that asks for a context of that size, if the API can."""
     as_chat_settings: Callable[[JsonObject], JsonObject] = lambda _body: {}

@@ -107,7 +107,11 @@ def _model_files(model: str) -> Question[ModelFiles]:
     def read(answer: JsonObject) -> Question[ModelFiles]:
         digest = as_text(_listed(answer, model).get("digest")) or None
         return Question(
-            "/api/show", {"model": model}, lambda shown: ModelFiles(digest, as_text(shown.get("template")))
+            "/api/show",
+            {"model": model},
+            lambda shown: ModelFiles(
+                digest, as_text(shown.get("template")), bool(shown.get("system") or shown.get("messages"))
+            ),
         )
 
     return Question("/api/tags", None, read)

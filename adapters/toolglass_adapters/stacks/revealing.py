@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from toolglass_adapters.wire.headers import Headers, header
@@ -48,6 +49,12 @@ class ModelFiles(NamedTuple):
 
     digest: str | None = None
     template: str = ""
+    has_own_prompt: bool = False
+    """Whether the stack adds a system prompt of its owner's."""
+
+    @property
+    def template_hash(self) -> str | None:
+        return sha256(self.template.encode(errors="replace")).hexdigest()[:16] if self.template else None
 
 
 Piece: TypeAlias = bytes | int

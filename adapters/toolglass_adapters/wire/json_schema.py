@@ -12,14 +12,14 @@ _NAMING_KEYS = ("$id", "$anchor", "$dynamicAnchor")
 
 
 def objects_in(value: Any) -> Iterator[JsonObject]:
-    """Every JSON object in a value, the value itself first."""
+    """Every JSON object in a value, in the order in which they are written."""
     waiting = [value]
     while waiting:
         if isinstance(value := waiting.pop(), dict):
             yield value
-            waiting += value.values()
+            waiting += reversed(value.values())
         elif isinstance(value, list):
-            waiting += value
+            waiting += reversed(value)
 
 
 def _at_pointer(document: Any, pointer: str) -> Any:

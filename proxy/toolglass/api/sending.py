@@ -9,6 +9,7 @@ from toolglass.experiments.client.session import Session, open_session
 from toolglass.experiments.client.workers import Workers
 from toolglass.store.db.database import Database
 from toolglass.util.monitor import Monitor
+from toolglass.util.text import count
 from toolglass_adapters.formats.records import MAX_LABEL, is_label
 
 
@@ -17,6 +18,13 @@ def checked_name(name: str, option: str) -> str:
         problem = f" must be at most {MAX_LABEL} printable characters, with no space at either end"
         raise ToolglassError(Option(option), problem)
     return name
+
+
+def announcement(requests: int) -> str:
+    return (
+        f"Sending at most {count(requests, 'request')}, not counting the witness's replays. "
+        "Ctrl-C stops, and keeps what was found."
+    )
 
 
 def send(

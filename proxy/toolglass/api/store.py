@@ -11,6 +11,7 @@ from toolglass.api.maintenance import copy, prune, reclassify, rescore
 from toolglass.api.reading import show, sql, sql_cursor, tail
 from toolglass.api.replay import replay
 from toolglass.api.report import report
+from toolglass.api.repro import repro
 from toolglass.util.files import FilePath
 
 
@@ -27,6 +28,7 @@ class Store(Handle):
     export = export
     label = label
     explain = explain
+    repro = repro
     replay = replay
     reclassify = reclassify
     rescore = rescore

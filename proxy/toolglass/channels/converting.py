@@ -97,10 +97,17 @@ def _translated(incoming: Incoming, request: Request) -> JsonObject:
     )
 
 
+def converted_path(path: str, given: Protocol, wanted: Protocol) -> str:
+    """Under any prefix that the harness's path has."""
+    prefix, found, _ = path.rpartition(given.path)
+    return (prefix if found else "") + wanted.path
+
+
 def _addressed(incoming: Incoming, protocol: Protocol, body: JsonObject) -> Incoming:
-    """With the harness's key where the chat API looks for it, and under any prefix that its path has."""
-    prefix, found, _ = incoming.path.rpartition(incoming.protocol.path)
-    sent = replace(incoming, path=(prefix if found else "") + protocol.path, protocol=protocol, query="")
+    """With the harness's key where the chat API looks for it."""
+    sent = replace(
+        incoming, path=converted_path(incoming.path, incoming.protocol, protocol), protocol=protocol, query=""
+    )
     key = next(filter(None, (header(sent.headers, name) for name in KEY_HEADERS)), None)
     moved = {"authorization": f"Bearer {key}"} if key and not header(sent.headers, "authorization") else {}
     return sent.with_body(body).with_headers(moved | {"content-type": "application/json"})

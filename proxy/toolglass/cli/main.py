@@ -30,6 +30,7 @@ from toolglass.cli.commands import (
     pollute,
     replay,
     report,
+    repro,
     run,
     serve,
     show,
@@ -55,6 +56,7 @@ app.command()(show.show)
 app.command()(sql.sql)
 app.command()(doctor.doctor)
 app.command()(explain.explain)
+app.command()(repro.repro)
 app.command()(replay.replay)
 app.command()(compare.compare)
 app.command()(run.run)

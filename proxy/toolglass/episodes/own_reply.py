@@ -1,18 +1,18 @@
 """Whether a server refused a part of the history that it had sent itself, one turn before."""
 
 import re
-from collections import deque
-from collections.abc import Iterator
 
 from toolglass.channels import Trait
 from toolglass.util.text import clip
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.history_faults import refusable_parts
-from toolglass.verdicts.refusals import Path, fields_named, path_in, spelled, value_at
+from toolglass.verdicts.refusals import fields_named, path_in
 from toolglass.verdicts.steps import steps_backwards
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.wire.codings import decode_body
+from toolglass_adapters.wire.json_paths import Path, spelled, value_at
+from toolglass_adapters.wire.json_schema import objects_in
 from toolglass_adapters.wire.jsonio import JsonObject, as_objects
 
 _IN_EVERY_TURN = {
@@ -34,22 +34,12 @@ _IS_OF_A_RESULT = re.compile(r"(?i)\b(?:content|output|image)\b")
 _SHORTEST_ID = 4
 
 
-def _objects_in(value: object) -> Iterator[JsonObject]:
-    waiting = deque([value])
-    while waiting:
-        if isinstance(one := waiting.popleft(), dict):
-            yield one
-            waiting += one.values()
-        elif isinstance(one, list):
-            waiting += one
-
-
 def _sent_by_the_server(before: Facts) -> list[JsonObject]:
     """Each object in its reply. Only the envelope of a chat stream does not have the pieces joined."""
     if not (before.protocol and before.protocol.chat_shaped):
-        return list(_objects_in(before.reply.envelope))
+        return list(objects_in(before.reply.envelope))
     body = decode_body(before.exchange.response_body, before.exchange.response_headers)
-    return list(_objects_in([event.data for event in before.protocol.decoder().parse_body(body)]))
+    return list(objects_in([event.data for event in before.protocol.decoder().parse_body(body)]))
 
 
 def _echo(before: Facts, turn: Facts) -> tuple[str, dict[int, JsonObject]]:
@@ -78,11 +68,11 @@ def _at_the_path(path: Path, before: Facts, turn: Facts, own: list[JsonObject]) 
         return None
     found, value = value_at(turn.request_object(), path)
     is_own = _has_field(own, found[-1], value, before) if isinstance(found[-1], str) else value in own
-    return f"`{spelled(found)}` is as its reply had it" if is_own and len(found) > 2 else None
+    return f"`{clip(spelled(found), 120)}` is as its reply had it" if is_own and len(found) > 2 else None
 
 
 def _by_its_words(error: str, before: Facts, turn: Facts, own: list[JsonObject]) -> str | None:
-    echoed = list(_objects_in(list(_echo(before, turn)[1].values())))
+    echoed = list(objects_in(list(_echo(before, turn)[1].values())))
     for one in echoed:
         for key in fields_named(error, one.keys() - _IN_EVERY_TURN):
             if _has_field(own, key, one[key], before):

@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
-from hashlib import sha256
 from typing import TYPE_CHECKING, TypeVar
 
 from toolglass.config.settings import Settings
@@ -71,9 +70,8 @@ class VersionedJudge:
         if time.monotonic() >= self._files_fresh_until:
             self._files, self._files_fresh_until = {}, time.monotonic() + FRESH_S
         if (key := (address, state.version, model)) not in self._files and len(self._files) < _MOST_MODELS:
-            digest, template = self._ask(address, lambda session: session.model_files(model, _LOOK_UP_S))
-            hashed = sha256(template.encode(errors="replace")).hexdigest()[:16] if template else None
-            self._files[key] = digest, hashed
+            files = self._ask(address, lambda session: session.model_files(model, _LOOK_UP_S))
+            self._files[key] = files.digest, files.template_hash
         facts.exchange.model_digest, facts.exchange.template_hash = self._files.get(key, (None, None))
 
     def __call__(self, exchange: Exchange) -> Verdict:

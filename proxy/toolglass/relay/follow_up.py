@@ -35,6 +35,10 @@ class FollowUp:
         self._chat: Incoming | None = None
         self._to_count: PromptEvidence | None = None
         self._edit_may_be_altered = False
+        self._is_an_experiment = exchange.probe in (
+            "explain",
+            "repro",
+        )  # which compare replies, so need all the evidence
 
     async def _may_ask(self) -> bool:
         return await self._evidence.session.may_be_asked(self._evidence.tapped.request.model or "")
@@ -54,7 +58,9 @@ class FollowUp:
             found.append(as_observation(evidence.reader.prompt))
         elif self._chat and await self._may_ask():
             prompt = PromptEvidence(evidence.session, evidence.sent, self._chat, self._reply.prompt_tokens)
-            found += await prompt.rendered(is_failure=self._verdict.blame is not None)
+            found += await prompt.rendered(
+                is_failure=self._verdict.blame is not None or self._is_an_experiment
+            )
             # `auto` has looked at the prompt before, and only what it could not repair is worth proving.
             is_wanted = prompt.has_lost_history or not self._sending.step.is_checked
             self._to_count = prompt if prompt.needs_counts and is_wanted else None
@@ -73,6 +79,7 @@ class FollowUp:
         return (
             self._has_own_replay
             or self._is_open
+            or (may_hide_a_fault and self._is_an_experiment)
             or (may_hide_a_fault and self._doubts.is_raised_by(self._reply, self._history))
         )
 

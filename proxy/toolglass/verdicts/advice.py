@@ -10,6 +10,7 @@ from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.checks.prompt import RENDER_HISTORY, RENDER_SYSTEM
 from toolglass.verdicts.context_advice import IN_THE_REQUEST, size_advice
 from toolglass.verdicts.diagnosis import Diagnosis
+from toolglass.verdicts.experiments import experiments_in
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.outcomes import BAD_CALLS, SEE_LOG
 from toolglass_adapters import dialects, harnesses, stacks
@@ -87,6 +88,12 @@ def _workaround(facts: Facts, outcome: Outcome, flags: Collection[str], diagnosi
     )
 
 
+def with_repro(fix: str, exchange_id: str) -> str:
+    """A fix that says to report the fault, with the command for that."""
+    command = f"`toolglass repro {exchange_id[-clock.SHORT_ID :] or 'ID'}` writes the bug report."
+    return f"{fix} {command}" if re.search(r"(?i)\breport (?:it|this)\b", fix) else fix
+
+
 def _way_to_settle(facts: Facts) -> str:
     explain = f"`toolglass explain {facts.exchange.id[-clock.SHORT_ID :] or 'ID'}`"
     signed = (
@@ -100,7 +107,7 @@ def _way_to_settle(facts: Facts) -> str:
     can_witness = not was_witnessed and facts.sent.n == 1 and (facts.stack is None or facts.stack.taps)
     where = "" if facts.stack else " on Ollama, llama.cpp, vLLM or SGLang"
     ways = [
-        *[explain] * (not facts.sent.is_partial),
+        *[explain] * (not facts.sent.is_partial and not experiments_in(facts)),
         *[f"`serve --witness`{where} from now on"] * bool(can_witness),
     ]
     return f"To learn whose fault it is, run {', or '.join(ways)}." if ways else ""
@@ -185,4 +192,5 @@ def with_advice(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: Col
         limit = f"The request's limit of {facts.sent.max_tokens} tokens may have cut the call off"
         remedy = f"{limit}: try a larger `max_tokens`. {remedy}"
     remedy = " ".join(filter(None, (remedy, _in_the_harness(diagnosis, facts, outcome))))
+    remedy = with_repro(remedy, facts.exchange.id)
     return diagnosis._replace(remedy=remedy, workaround=_workaround(facts, outcome, flags, diagnosis))

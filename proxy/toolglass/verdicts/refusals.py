@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
 
 from toolglass.util.text import clip, one_line
 from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.schemas import first_flaw
 from toolglass_adapters.model.codes import Blame
 from toolglass_adapters.model.turn import Tool
+from toolglass_adapters.wire.json_paths import Path, spelled, value_at
 from toolglass_adapters.wire.jsonio import as_object, as_text, dumps
 
-Path: TypeAlias = tuple[str | int, ...]
 _READ = 2000  # characters
 _LOCATION = re.compile(r"""loc['"]?: ?[(\[]([^)\]]{1,300})""")  # Pydantic's
 _DOTTED = re.compile(r"\b(?:messages|input|tools|system)(?:\.\d{1,6}|\[\d{1,6}\])(?:\.\w+|\[\d{1,6}\])*")
@@ -35,22 +34,6 @@ def path_in(facts: Facts) -> Path | None:
     )
     steps = [step for step in re.findall(r"\w{1,60}", found, re.ASCII) if step != "body"]
     return tuple(int(step) if step.isdigit() else step for step in steps) or None
-
-
-def value_at(body: Any, path: Path) -> tuple[Path, object]:
-    """The steps that lead somewhere, and the value there. Validators put the names of types among them."""
-    taken: list[str | int] = []
-    for step in path:
-        if step in (body if isinstance(body, dict) else range(len(body)) if isinstance(body, list) else ()):
-            body = body[step]
-            taken.append(step)
-    return tuple(taken), body
-
-
-def spelled(path: Path) -> str:
-    return clip(
-        "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip("."), 120
-    )
 
 
 def fields_named(error: str, names: Iterable[str]) -> Iterator[str]:
@@ -83,7 +66,8 @@ def _of_the_tools(facts: Facts, error: str) -> tuple[Blame, str] | None:
 
 def _of_a_field(path: Path, value: object) -> str:
     is_a_choice = isinstance(value, str) and path[-1] in ("role", "type") and re.fullmatch(r"\w{1,40}", value)
-    what = f"`{value}` as `{spelled(path)}`" if is_a_choice else f"`{spelled(path)}` as it was sent"
+    place = clip(spelled(path), 120)
+    what = f"`{value}` as `{place}`" if is_a_choice else f"`{place}` as it was sent"
     return (
         f"The server does not take {what}. Upgrade the server, or have the harness change it or leave it out."
     )

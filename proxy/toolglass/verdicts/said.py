@@ -121,8 +121,9 @@ def _observed(observations: Sequence[Observation], sent: Request) -> tuple[Obser
         return own, "generation"
     if (replay := found.get("replay")) and replay.reproduces:
         return replay, "replay"
-    if (sample := found.get("sample")) and sample.reproduces and sample.text:
-        return sample, "replay" if sent.temperature == 0 or sent.seed is not None else "sample"
+    for sample in filter(None, (found.get("sample"), found.get("stream"))):
+        if sample.reproduces and sample.text:
+            return sample, "replay" if sent.temperature == 0 or sent.seed is not None else "sample"
     return None
 
 

@@ -10,6 +10,7 @@ from toolglass.verdicts.blame import diagnose
 from toolglass.verdicts.calls import CheckedCall, can_run, is_of_another_kind
 from toolglass.verdicts.checks import flags_of
 from toolglass.verdicts.diagnosis import Diagnosis
+from toolglass.verdicts.experiments import settled, with_tested_fix
 from toolglass.verdicts.facts import Facts, facts_of
 from toolglass.verdicts.observations import Observations
 from toolglass.verdicts.outcomes import BAD_CALLS, OUTSIDE_RATES, PRODUCED, outcome_of
@@ -60,7 +61,7 @@ class Verdict:
     rate_facts: RateFacts
     plugins: tuple[str, ...] = ()
     basis: str = "wire"
-    """What the blame rests on: `wire`, `witness` for the model's own text, or `repeats` of the request."""
+    """What the blame rests on: `wire`, `witness`, `repeats` of the request, or `explain`'s `experiments`."""
 
     def __repr__(self) -> str:
         shown = {
@@ -167,7 +168,10 @@ def judge(facts: Facts) -> Verdict:
     diagnosis = diagnose(facts, outcome, flags, unchecked)
     if observed:
         diagnosis, basis = attributed(diagnosis, facts, outcome, flags, observed)
+        if found := settled(diagnosis, facts, outcome, flags):
+            diagnosis, basis = found, "experiments"
     diagnosis = with_advice(diagnosis, facts, outcome, flags)
+    diagnosis = with_tested_fix(diagnosis, facts) if observed else diagnosis
     rate_facts = _rate_facts(facts, outcome, flags, diagnosis.cause)
     return Verdict(facts, outcome, flags, unchecked, diagnosis, rate_facts, tuple(LOADED_PLUGINS), basis)
 

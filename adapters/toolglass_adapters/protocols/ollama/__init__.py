@@ -28,5 +28,6 @@ OLLAMA = Protocol(
     logprobs_fields={"logprobs": True, "top_logprobs": 3},
     chat_shaped=True,
     reasoning_in=lambda line: as_text(as_object(line.get("message")).get("thinking")),
+    with_temperature=partial(_with_option, "temperature"),
     with_seed=partial(_with_option, "seed"),
 )

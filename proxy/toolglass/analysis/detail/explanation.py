@@ -20,7 +20,7 @@ CAUTIONS = {
 @dataclass(frozen=True, slots=True)
 class Statement:
     topic: str
-    """`saw` or `said`."""
+    """`saw`, `said` or `tried`."""
     kind: str
     fresh: bool
     applies: bool
@@ -97,6 +97,9 @@ def statements(facts: Facts) -> Iterator[Statement]:
                 "saw",
                 f"the stack does not show its prompt; the tools add {one.tokens} tokens to it",
             )
+        elif one.kind == "experiment":
+            yield Statement("tried", one.kind, False, one.applies, full_stop(one.text), one.reply, None)
+            continue
         elif one.kind in WITNESSED:
             topic, summary = "said", _of_witness(facts, one)
         else:

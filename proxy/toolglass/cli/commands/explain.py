@@ -29,6 +29,9 @@ def explain(
     tries: Annotated[
         int, typer.Option(min=1, max=100, help="The most samples to draw for one that fails the same way.")
     ] = defaults.EXPLAIN_TRIES,
+    budget: Annotated[
+        int, typer.Option(min=1, help="The most requests to send for one exchange.")
+    ] = defaults.EXPLAIN_BUDGET,
     full: Annotated[
         bool, typer.Option("--full", help="Print the rendered prompt, and all texts whole.")
     ] = False,
@@ -36,12 +39,12 @@ def explain(
     output: options.FormatOption = Format.TABLE,
     config: options.Config = None,
 ) -> None:
-    """Ask the stack what the model saw and said in an exchange, and keep that as evidence."""
+    """Find the cause of an exchange's failure by experiments, and test a fix."""
     from toolglass.cli.views.explain import print_explanations
 
     def show(found: list["toolglass.Explanation"]) -> None:
         if found or run is not None:
-            print_explanations([(one.before, one.after) for one in found], output, full, single=run is None)
+            print_explanations(found, output, full, single=run is None)
 
     store = toolglass.open(db, config=config)
     sent(
@@ -52,6 +55,7 @@ def explain(
             sample=sample,
             upstream=upstream,
             tries=tries,
+            budget=budget,
             monitor=TERMINAL,
         ),
         show,

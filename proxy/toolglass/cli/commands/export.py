@@ -40,6 +40,9 @@ def export(
     client: options.Clients = None,
     since: options.Since = None,
     until: options.Until = None,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Export all that is stored, whatever [privacy] says.")
+    ] = False,
     config: options.Config = None,
 ) -> None:
     """Write exchanges out: as a capture file that imports back, or as CSV or Parquet."""
@@ -57,6 +60,7 @@ def export(
         session=session,
         purpose=purpose,
         client=client,
+        whole=whole,
         monitor=TERMINAL,
     )
     note(f"Exported {count(done.written, 'triple' if done.format == 'triples' else 'exchange')}.")

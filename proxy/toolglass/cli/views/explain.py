@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple, fields
 
 from toolglass.analysis.detail.exchange import ExchangeDetail
-from toolglass.analysis.detail.explanation import Statement, cautions, statements
+from toolglass.analysis.detail.explanation import Statement, cautions
+from toolglass.api.explain import Explanation
 from toolglass.cli.options import Format
 from toolglass.cli.output import labelled, print_rows, say
 from toolglass.cli.views.show import print_evidence, print_summary
@@ -26,10 +27,12 @@ def _change(before: ExchangeDetail, after: ExchangeDetail) -> str:
     return "; ".join(changes) or "the blame and flags are as they were"
 
 
-def _as_json(before: ExchangeDetail, after: ExchangeDetail) -> JsonObject:
-    found = list(statements(after.facts))
+def _as_json(explained: Explanation) -> JsonObject:
+    before, after, found = explained.before, explained.after, explained.evidence
     return {
         **{key: after.row[key] for key in ("id", "outcome", "blame", "reason", "fix")},
+        "basis": after.row["basis"],
+        "tested_fix": explained.tested_fix,
         "flags": after.flags,
         "before": {"blame": before.row["blame"], "flags": _flags(before)},
         "evidence": [asdict(one) for one in found],
@@ -37,24 +40,30 @@ def _as_json(before: ExchangeDetail, after: ExchangeDetail) -> JsonObject:
     }
 
 
-def print_explanations(
-    pairs: Sequence[tuple[ExchangeDetail, ExchangeDetail]], output: Format, full: bool, *, single: bool
-) -> None:
-    """Each pair is an exchange before and after it was explained."""
+def _print_one(explained: Explanation, full: bool) -> None:
+    """It ends with the cause and the fix."""
+    after = explained.after
+    print_summary(after, with_advice=False)
+    print_evidence(after.facts, full)
+    say()
+    labelled("settled", _change(explained.before, after), "bold")
+    labelled("cause", after.row["reason"] or "No fault was found.", "bold")
+    labelled("fix", after.row["fix"])
+
+
+def print_explanations(found: Sequence[Explanation], output: Format, full: bool, *, single: bool) -> None:
     if output is Format.JSON:
-        explained = [_as_json(*pair) for pair in pairs]
+        explained = list(map(_as_json, found))
         print(as_json(explained[0] if single else explained))
     elif output is not Format.TABLE:
         rows = (
-            [after.row["id"], after.row["outcome"], after.row["blame"], *astuple(one)]
-            for _, after in pairs
-            for one in statements(after.facts)
+            [*(explained.after.row[key] for key in ("id", "outcome", "blame")), *astuple(one)]
+            for explained in found
+            for one in explained.evidence
         )
         print_rows(["id", "outcome", "blame", *(one.name for one in fields(Statement))], rows, output)
     else:
-        for number, (before, after) in enumerate(pairs):
+        for number, one in enumerate(found):
             if number:
                 say("\n" + "-" * 40 + "\n", "dim")
-            print_summary(after)
-            print_evidence(after.facts, full)
-            labelled("settled", _change(before, after), "bold")
+            _print_one(one, full)

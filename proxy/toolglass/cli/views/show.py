@@ -39,7 +39,7 @@ def _block(label: str, text: str, full: bool, style: str = "") -> None:
         say(f"{clip(label, LABEL - 1)} ".ljust(LABEL) + indented[LABEL:], style)
 
 
-def print_summary(detail: ExchangeDetail) -> None:
+def print_summary(detail: ExchangeDetail, *, with_advice: bool = True) -> None:
     row = detail.row
     status = f"HTTP {row['status']}" if row["status"] else "no reply"
     streamed = ", streamed" if row["streamed"] else ""
@@ -70,7 +70,7 @@ def print_summary(detail: ExchangeDetail) -> None:
     labelled("unchecked", (row["unchecked"] or "").replace(",", ", "))
     labelled("blame", row["blame"] and f"{row['blame']}, from the {row['basis']}")
     labelled("repaired", "the harness got a usable reply all the same" if row["repaired"] else None, "green")
-    for name in ("reason", "fix", "error"):
+    for name in ("reason", "fix", "error") if with_advice else ("error",):
         labelled(name, row[name])
 
 

@@ -2,15 +2,19 @@
 
 from urllib.parse import urlsplit
 
+from toolglass.channels.converting import converted_path
+from toolglass.channels.definition import Trait, converted_to
+from toolglass.channels.incoming import Incoming
 from toolglass.config.settings import Settings
 from toolglass.errors import Option, ToolglassError
 from toolglass.relay.access import is_loopback
-from toolglass.verdicts.facts import facts_of
+from toolglass.verdicts.facts import Facts, facts_of
 from toolglass_adapters.model.exchange import Exchange
+from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.wire.codings import decode_body
 from toolglass_adapters.wire.credentials import MASK
 from toolglass_adapters.wire.headers import Headers
-from toolglass_adapters.wire.jsonio import dumps, loads
+from toolglass_adapters.wire.jsonio import as_object, dumps, loads
 
 _MEANINGFUL_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 
@@ -37,14 +41,17 @@ def _parsed(exchange: Exchange) -> dict[str, object]:
     return body
 
 
+def _meaningful_headers(exchange: Exchange) -> Headers:
+    return [pair for pair in exchange.request_headers if pair[0] in _MEANINGFUL_HEADERS]
+
+
 def resent(exchange: Exchange, model: str) -> tuple[bytes, str, Headers]:
     """The body, path and headers. The body is the recorded one, byte for byte, unless the model differs."""
     body, parsed = decode_body(exchange.request_body, exchange.request_headers), _parsed(exchange)
     if parsed.get("model", "") != model:
         body = dumps(parsed | {"model": model})
     query = "&".join(pair for pair in exchange.query.split("&") if pair and MASK not in pair)
-    headers = [pair for pair in exchange.request_headers if pair[0] in _MEANINGFUL_HEADERS]
-    return body, f"{exchange.path}?{query}" if query else exchange.path, headers
+    return body, f"{exchange.path}?{query}" if query else exchange.path, _meaningful_headers(exchange)
 
 
 def upstream_for(exchange: Exchange, settings: Settings) -> str:
@@ -65,3 +72,15 @@ def upstream_for(exchange: Exchange, settings: Settings) -> str:
     raise ToolglassError(
         f"exchange {exchange.id} does not say where it went; give ", Option("upstream", "URL")
     )
+
+
+def as_sent(facts: Facts) -> Incoming:
+    """The request that went upstream. For `raw`, which sent a completion, it is the harness's own."""
+    exchange, protocol = facts.exchange, facts.protocol or CHAT
+    body = b"" if facts.has(Trait.RAW) else exchange.sent_request_body
+    sent_in = (converted_to(exchange.traits) if body else None) or protocol
+    body = body or decode_body(exchange.request_body, exchange.request_headers)
+    parsed = as_object(loads(body.decode("utf-8-sig", "replace")))
+    if sent_in is not protocol:
+        return Incoming.of(sent_in, parsed, converted_path(exchange.path, protocol, sent_in))
+    return Incoming.of(protocol, parsed, exchange.path).with_headers(dict(_meaningful_headers(exchange)))

@@ -84,6 +84,8 @@ class Session:
         self._client, self._witness = local.client, local.relay.witness
         self._upstreams = local.relay.upstreams
         self._evidence: dict[str, list[Observation]] = {}
+        self.last_attempt: Exchange | None = None
+        """Of the latest probe, as the relay recorded it, if the witness saw it."""
         local.relay.witness.on_evidence = self._note_evidence
 
     async def stack_at(self, upstream: str) -> StackSession:
@@ -95,6 +97,8 @@ class Session:
     def _note_evidence(self, exchange: Exchange) -> None:
         if exchange.probe:
             self._evidence[exchange.id] = exchange.observations
+            if self.last_attempt is None or exchange.id >= self.last_attempt.id:
+                self.last_attempt = exchange
 
     def _headers(self, target: Target, path: str, labels: Labels) -> dict[str, str]:
         named = {"upstream": target.upstream, "channel": target.channel, **labels}
@@ -164,12 +168,22 @@ class Session:
             await asyncio.sleep(pause)
         return verdict
 
-    async def probe(self, target: Target, body: bytes, by: str, path: str = CHAT_PATH) -> Verdict:
+    async def probe(
+        self,
+        target: Target,
+        body: bytes,
+        by: str,
+        path: str = CHAT_PATH,
+        headers: Headers | None = None,
+        *,
+        witness: bool = True,
+    ) -> Verdict:
         """Sends a request that counts in no rate, and judges it with the witness's evidence.
 
         Raises unless the stack gave an answer, since nothing can be concluded from any other reply.
         """
-        verdict = await self.ask_with_retries(target, body, {"probe": by, "witness": "on"}, path)
+        self.last_attempt, labels = None, {"probe": by, "witness": "on" if witness else "off"}
+        verdict = await self.ask_with_retries(target, body, labels, path, headers)
         if why := lasting_failure(verdict):
             raise UpstreamError(why)
         if not answered(verdict):

@@ -3,37 +3,36 @@
 from dataclasses import replace
 
 from toolglass.channels.converting import as_the_stack_converts
-from toolglass.channels.definition import CONVERTED, Trait, converted_to
+from toolglass.channels.definition import CONVERTED
 from toolglass.channels.incoming import Incoming
-from toolglass.experiments.client.session import Session
-from toolglass.experiments.client.targets import Target
+from toolglass.experiments.client.resend import as_sent
+from toolglass.experiments.variants.trials import Trials, token_limit_for
 from toolglass.upstream.prompt_evidence import PromptEvidence, as_observation
-from toolglass.upstream.session import StackSession
 from toolglass.util.clock import now_us
 from toolglass.verdicts import Verdict, classify
 from toolglass.verdicts.checks.reply import grammar_forced
-from toolglass.verdicts.facts import Facts
 from toolglass.verdicts.observations import signature
-from toolglass.verdicts.outcomes import FINISHED
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import Observation, ObservationKind
-from toolglass_adapters.protocols import CHAT, Protocol
+from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.protocols.chat.writing import write_request
 from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.stacks.revealing import Prompt, logprob_pieces
-from toolglass_adapters.wire.codings import decode_body
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, dumps, loads
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 _STREAM_FIELDS = ("stream", "stream_options", "logprobs", "top_logprobs", "n")
-_FEWEST_TOKENS = 512
+
+
+def _unstreamed(body: JsonObject) -> JsonObject:
+    return {key: value for key, value in body.items() if key not in _STREAM_FIELDS} | {"stream": False}
 
 
 def _raw_output(verdict: Verdict) -> str:
     """What the model wrote: from the witness, or else from the reply's own log-probabilities."""
-    if verdict.said is not None:
-        return verdict.said
+    if verdict.facts.said:
+        return verdict.facts.said.text
     pieces = logprob_pieces(verdict.facts.reply.logprobs)
     return b"".join(piece for piece in pieces if isinstance(piece, bytes)).decode(errors="replace")
 
@@ -44,44 +43,28 @@ def _as_returned(verdict: Verdict) -> str:
     return "\n".join(filter(None, [facts.error, facts.reply.content, *calls]))
 
 
-def _as_sent(facts: Facts) -> Incoming:
-    """The request that went upstream. For `raw`, which sent a completion, it is the harness's own."""
-    exchange, protocol = facts.exchange, facts.protocol or CHAT
-    body = b"" if facts.has(Trait.RAW) else exchange.sent_request_body
-    sent_in = (converted_to(exchange.traits) if body else None) or protocol
-    body = body or decode_body(exchange.request_body, exchange.request_headers)
-    parsed = as_object(loads(body.decode("utf-8-sig", "replace")))
-    return Incoming.of(sent_in, parsed, exchange.path if sent_in is protocol else "")
-
-
 class Inquiry:
     """All that is asked about one exchange. Requests are the one that went upstream, after its channel."""
 
-    _path: str
-    _protocol: Protocol
-    _body: JsonObject
-
-    def __init__(
-        self, exchange: Exchange, session: Session, upstream: str, stack: StackSession, tries: int
-    ) -> None:
-        self._original, self._stack = classify(replace(exchange, observations=[])), stack
-        facts, self._session = self._original.facts, session
-        self._target = Target(upstream, facts.sent.model or "")
+    def __init__(self, exchange: Exchange, trials: Trials, tries: int) -> None:
+        self._original, self._trials, self._stack = (
+            classify(replace(exchange, observations=[])),
+            trials,
+            trials.stack,
+        )
+        facts, state = self._original.facts, trials.stack.state
         self._tries = 1 if facts.sent.temperature == 0 or facts.sent.seed is not None else tries
         self._same_setup = all(
             None in (then, now) or then == now
-            for then, now in (
-                (facts.stack_name, stack.state.name),
-                (facts.stack_version, stack.state.version),
-            )
+            for then, now in ((facts.stack_name, state.name), (facts.stack_version, state.version))
         )
-        self._limit = facts.sent.max_tokens or max(_FEWEST_TOKENS, 2 * (facts.reply.completion_tokens or 0))
-        self._sent = _as_sent(facts)
-        self._converted = not self._sent.protocol.chat_shaped
+        self._limit, self._sent = token_limit_for(self._original), as_sent(facts)
+        self._protocol, self._converted = self._sent.protocol, not self._sent.protocol.chat_shaped
+        self._body = _unstreamed(self._sent.parsed)
 
     async def _as_chat(self) -> Incoming:
         try:
-            return as_the_stack_converts(self._sent, await self._stack.destination(self._target.model))
+            return as_the_stack_converts(self._sent, await self._stack.destination(self._sent.model))
         except RewriteError:
             return Incoming.of(CHAT, write_request(self._original.facts.sent))
 
@@ -90,12 +73,12 @@ class Inquiry:
 
         The reply is judged as if it had come to the recorded request, on that request's channel.
         """
-        sent = dumps(self._protocol.with_token_limit(body, tokens))
-        verdict = await self._session.probe(self._target, sent, "explain", self._path)
-        original, probe = self._original.facts, verdict.facts.exchange
+        sent = self._sent.with_body(self._protocol.with_token_limit(body, tokens))
+        original, probe = self._original.facts, (await self._trials.send(sent)).facts.exchange
         asked = self._body | {"tools": write_request(original.request).get("tools")}
+        asked = original.request_object() if self._converted else asked
         traits = [trait for trait in original.exchange.traits if trait not in CONVERTED]
-        return classify(replace(probe, request_body=dumps(asked), sent_request_body=sent, traits=traits))
+        return classify(replace(probe, request_body=dumps(asked), sent_request_body=sent.body, traits=traits))
 
     def _observed(self, kind: ObservationKind, verdict: Verdict) -> Observation:
         reply, original = verdict.facts.reply, self._original
@@ -113,9 +96,19 @@ class Inquiry:
             probe_id=None if verdict is original else verdict.facts.exchange.id,
         )
 
+    async def _streamed_sample(self) -> Observation:
+        asked = {key: value for key, value in self._sent.parsed.items() if key == "stream_options"}
+        for _ in range(self._tries):
+            sample = self._observed(
+                "stream", await self._send(self._body | asked | {"stream": True}, self._limit)
+            )
+            if sample.reproduces:
+                break
+        return sample
+
     async def _sample(self) -> Observation:
         """The first that fails as the recorded reply did, or else the last."""
-        extra, left = dict(self._protocol.logprobs_fields), self._tries
+        extra, left = {} if self._converted else dict(self._protocol.logprobs_fields), self._tries
         while True:
             verdict = await self._send(self._body | extra, self._limit)
             if (
@@ -134,7 +127,9 @@ class Inquiry:
     ) -> list[Observation]:
         """The prompt of a converted request is given only if the recorded reply's count confirms it."""
         if prompt and self._converted:
-            evidence = PromptEvidence(self._stack, self._sent, chat, self._original.facts.reply.prompt_tokens)
+            evidence = PromptEvidence(
+                self._stack, self._sent, chat, self._original.facts.reply.prompt_tokens or sample.tokens
+            )
             found = await evidence.rendered(is_failure=True)
             return found + (await evidence.counted() if evidence.needs_counts else [])
         if prompt:
@@ -146,34 +141,31 @@ class Inquiry:
         return [Observation("tool_tokens", now_us(), tokens=sample.tokens - without)] if without else []
 
     def _still_applies(self, sample: Observation) -> bool:
-        """Whether the stack is still set up as it was.
-
-        Another template, or another way of converting the request, shows in the size of the prompt.
-        """
+        """Whether the stack is still set up as it was. Another template shows in the size of the prompt."""
         then, refusals = self._original.facts.reply.prompt_tokens, (Outcome.GATED, Outcome.REJECTED)
         if then and sample.tokens:
             return self._same_setup and then == sample.tokens
-        same_gate = (self._original.outcome in refusals) == (sample.outcome in refusals)
-        return self._same_setup and same_gate and not self._converted
+        return self._same_setup and (self._original.outcome in refusals) == (sample.outcome in refusals)
 
-    async def observe(self) -> list[Observation]:
-        chat = await self._as_chat()
-        self._path, self._protocol = chat.path, chat.protocol
-        self._body = {key: value for key, value in chat.parsed.items() if key not in _STREAM_FIELDS}
-        self._body["stream"] = False
-        original, sample = self._original, await self._sample()
-        prompt = await self._stack.render(self._path, self._body)
-        found = [*await self._what_it_saw(chat, prompt, sample), sample]
-        if original.facts.sent.stream and not sample.reproduces and sample.outcome in FINISHED:
-            found.append(
-                self._observed("stream", await self._send(self._body | {"stream": True}, self._limit))
-            )
-        request = replace(original.facts.sent, max_tokens=self._limit)
-        if prompt and (raw := await self._stack.complete(prompt, self._path, self._body, request)):
-            found.append(raw)
-        for observation in found:
-            is_confirmed = self._converted and observation.kind in ("prompt", "context", "unseen")
-            observation.applies = self._same_setup if is_confirmed else self._still_applies(sample)
+    async def observe(self, found: list[Observation]) -> None:
+        """Adds to `found` as it goes, so that it can be stopped with what it has."""
+        original = self._original
         if original.facts.reply.logprobs:
-            found.insert(0, self._observed("recorded", original))
-        return found
+            found.append(self._observed("recorded", original))
+        start, sample = len(found), await self._sample()
+        sample.applies = self._still_applies(sample)
+        found.append(sample)
+        try:
+            if original.facts.sent.stream and not sample.reproduces:
+                found.append(streamed := await self._streamed_sample())
+                sample = streamed if streamed.reproduces else sample
+            chat = await self._as_chat()
+            prompt = await self._stack.render(chat.path, body := _unstreamed(chat.parsed))
+            found[start:start] = await self._what_it_saw(chat, prompt, sample)
+            if prompt:
+                self._trials.spend()
+                request = replace(original.facts.sent, max_tokens=self._limit)
+                found += filter(None, [await self._stack.complete(prompt, chat.path, body, request)])
+        finally:
+            for observation in found[start:]:
+                observation.applies = self._still_applies(sample)

@@ -28,7 +28,7 @@ from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.tallies import tallies_of
 from toolglass.store.query.units import cases_by_episode
 from toolglass.util.text import count, full_stop, one_line
-from toolglass.verdicts.advice import fix_for_a_side_fault
+from toolglass.verdicts.advice import fix_for_a_side_fault, with_repro
 from toolglass.verdicts.causes import blame_of
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.context_advice import advice_for
@@ -86,6 +86,7 @@ def _with_avoided(
             stacks.stack_at(where.stack, where.stack_version), cause, harness, where.channel
         )
         fix = f"{advice_for(tokens)} {fix}" if tokens and cause == FlagName.PROMPT_TRUNCATED else fix
+        fix = fix and with_repro(fix, example)
         fault = Fault(where, cause, blame_of(cause), 0, totals[where], 1, example, None, fix, is_cause=False)
         found.append(replace(fault, avoided=number))
     return found

@@ -9,6 +9,7 @@ from toolglass.store.db.bulk import execute_many, select_in
 from toolglass.store.db.rows import code
 from toolglass.store.write.fingerprint import refresh_profiles
 from toolglass.util.text import storable
+from toolglass.verdicts.advice import with_repro
 from toolglass.verdicts.diagnosis import Diagnosis
 
 WITHDRAW = "DELETE FROM flags WHERE exchange_id = ? AND flag = ?"
@@ -48,5 +49,6 @@ def save_changes(connection: Connection, changes: Mapping[str, Sequence[HistoryC
     execute_many(connection, WITHDRAW, [(turn, str(one.replaces)) for turn, one in every if one.replaces])
     diagnoses = {row[0]: Diagnosis(*row[1:]) for row in select_in(connection, _DIAGNOSES, changes)}
     for turn, change in every:
-        diagnoses[turn] = revised(diagnoses[turn], change)
+        if (found := revised(diagnoses[turn], change)) != diagnoses[turn]:
+            diagnoses[turn] = found._replace(remedy=found.remedy and with_repro(found.remedy, turn))
     replace_diagnoses(connection, diagnoses)

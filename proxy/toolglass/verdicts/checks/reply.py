@@ -198,7 +198,7 @@ RECORDS = (
     ),
     Flag(
         name=FlagName.STREAM_MISMATCH,
-        meaning="At temperature 0 the request fails when streamed, and gives a valid call when not.",
+        meaning="The request fails when it is streamed, and gives a valid call when not.",
         check=None,
         blame=Blame.STACK,
         severity=76,

@@ -1,0 +1,1 @@
+"""Sends variants of a request, and asks whether the same fault recurs. `explain` and `repro` run on it."""
