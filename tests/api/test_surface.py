@@ -15,7 +15,7 @@ PUBLIC = """
     serve open classify run doctor demo import_files pollute upgrade plugins
     Proxy Store Monitor Verdict Outcome Blame Report Group Finding Rate Comparison ExchangeDetail QueryResult
     BadLine CheckResult CopyResult DoctorReport DoctorResult Explanation ExportResult ImportResult LabelResult
-    PolluteResult Pruned ReclassifyResult ReplayResult RunResult UpgradeResult
+    PolluteResult Pruned ReclassifyResult ReplayResult Repro RunResult UpgradeResult
     ToolglassError NotFoundError DatabaseUnreachableError MissingExtraError PluginError IncompleteError
     Interrupted
     Plugin Dialect json_form text_form Stack Signature Parser VersionRange VersionEndpoint Flag Facts Reply

@@ -2,7 +2,7 @@ import httpx
 import pytest
 
 from tests.support import wire
-from tests.support.apis import EveryApi
+from tests.support.apis import EveryApi, is_generation
 from tests.support.running import cli, record, report, sql
 from tests.support.stack import Stack, tagged
 from tests.support.suites import case, write_lines
@@ -28,6 +28,12 @@ def recorded(upstream, db, stack, *messages, **fields):
 
 def explained(db, *options):
     return cli("explain", *(options or ["last"]), "--db", db, "--format", "json").json()
+
+
+def ends_with(ran, words):
+    """One line that names the cause, after any that says how many requests may be sent."""
+    lines = [line for line in ran.err.splitlines() if not line.startswith("Sending at most")]
+    return ran.status == 2 and len(lines) == 1 and words in lines[0]
 
 
 def flags(found):
@@ -83,7 +89,7 @@ def test_a_swallowed_call_is_spelled_out_and_kept(upstream, db):
             Stack("ollama", "parse_error", model=says(tagged("ping", host="a"))),
             {"temperature": 1},
             None,
-            "undetermined",
+            "stack",
         ),
         (
             Stack("ollama", "strips", model=says(tagged("ping", tries=9))),
@@ -149,15 +155,15 @@ def test_a_busy_stack_leaves_earlier_evidence_alone(upstream, sqlite_db):
     recorded(upstream, sqlite_db, Stack("ollama", "mangles", model=says(tagged("ping", host="a"))))
     assert explained(sqlite_db)["blame"] == "stack"
     upstream.script = lambda peer, seen: peer.reply(wire.error("Loading model"), 503)
-    assert cli("explain", "last", "--db", sqlite_db).fails_with("Loading model")
+    assert ends_with(cli("explain", "last", "--db", sqlite_db), "Loading model")
     assert cli("show", "last", "--db", sqlite_db, "--format", "json").json()["blame"] == "stack"
 
 
-def test_another_protocol_is_asked_about_as_chat(upstream, sqlite_db):
+def test_another_protocol_is_asked_on_its_own_api_first(upstream, sqlite_db):
     record(sqlite_db, [wire.recorded("ollama-responses-cutoff")])
     upstream.script = EveryApi(tagged("get_tide", harbour="Oban"))
     found = explained(sqlite_db, "last", "--upstream", upstream.url)
-    assert [one["kind"] for one in found["evidence"] if one["kind"] != "context"] == ["sample", "raw"]
+    assert next(seen.target for seen in upstream.requests if is_generation(seen)) == "/v1/responses"
     assert not any(one["applies"] for one in found["evidence"])
 
 
@@ -182,7 +188,8 @@ def test_bad_input_is_one_line(upstream, sqlite_db):
     upstream.script = Stack("ollama")
     record(sqlite_db, list(kinds.values()))
     for words, exchange in kinds.items():
-        assert cli("explain", exchange.id, "--db", sqlite_db).fails_with(words), words
+        for command in ("explain", "repro"):
+            assert ends_with(cli(command, exchange.id, "--db", sqlite_db), words), words
     assert cli("explain", "nothing", "--db", sqlite_db).fails_with("no exchange")
     assert cli("explain", "--run", "none", "--db", sqlite_db).fails_with("matches no exchange")
     assert (

@@ -89,5 +89,5 @@ def test_channels_side_by_side(live, tmp_path):
             groups[stack, "granite", channel]["delivered"]["mean"] for channel in ("native", "auto")
         )
         assert auto >= native
-    assert groups["ollama", "granite-bare", "auto"]["delivered"]["hits"] > 0
+    assert groups["ollama", "granite-bare", "auto"]["call_validity"]["hits"] > 0
     assert len(built["channels"]) == 5

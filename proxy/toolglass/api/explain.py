@@ -13,7 +13,7 @@ from toolglass.store.query.selection import Selection
 from toolglass.util import defaults, parsing
 from toolglass.util.monitor import SILENT, Monitor
 from toolglass.util.text import storable
-from toolglass.verdicts.experiments import decisive
+from toolglass.verdicts.experiments import tested_fix
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +31,7 @@ class Explanation:
     @property
     def tested_fix(self) -> str | None:
         """A change that was seen to end the fault."""
-        found = decisive(self.after.facts)
-        return found[-1].reply if found else None
+        return tested_fix(self.after.facts)
 
 
 def resendable(database: Database, given_id: str) -> ExchangeDetail:

@@ -121,6 +121,11 @@ class Recording:
         again.add(REQUEST, request_body)
         return again
 
+    @property
+    def is_a_probe(self) -> bool:
+        """Only a retained one knows."""
+        return bool(self._retained and (self._retained[0] | self._fields).get("probe"))
+
     def as_exchange(self) -> Exchange:
         """The retained copy of an exchange that has finished."""
         assert self._retained is not None

@@ -277,5 +277,6 @@ class TurnLoop:
             if sending.evidence:
                 self._shared.witness.follow_up(self._route, sending, sending.evidence)
             elif sending.step.is_checked:
+                self._shared.witness.note_untapped(sending)
                 own = [] if sending.step.via == "raw" else sending.observations  # a completion notes its own
                 sending.recording.release({"observations": list(map(asdict, own))} if own else {})

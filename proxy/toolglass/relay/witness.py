@@ -106,6 +106,11 @@ class Witness:
         task.add_done_callback(self._gathered)
         self._publish()
 
+    def note_untapped(self, sending: Sending) -> None:
+        """A completion shows the model's text by itself, which the sender of a probe wants to know."""
+        if isinstance(sending.attempt, Attempt) and sending.recording.is_a_probe:
+            self.on_evidence(replace(sending.recording.as_exchange(), observations=sending.observations))
+
     def _gathered(self, task: asyncio.Task[None]) -> None:
         self._gathering.discard(task)
         self._publish()

@@ -2,7 +2,6 @@
 
 from typing import Literal, TypeAlias
 
-from toolglass.util.text import full_stop
 from toolglass.verdicts.causes import fix_for
 from toolglass.verdicts.diagnosis import Diagnosis, sentence
 from toolglass.verdicts.facts import Facts
@@ -32,18 +31,20 @@ def experiments_in(facts: Facts) -> list[Observation]:
 
 
 def decisive(facts: Facts) -> list[Observation]:
-    """The first names the cause, and the last has the fix that is easiest to keep."""
+    """Those that ended the fault."""
     return [one for one in experiments_in(facts) if one.reply]
+
+
+def tested_fix(facts: Facts) -> str | None:
+    """The last is the narrowest, but no harness can do without its history."""
+    found = sorted(decisive(facts), key=lambda one: one.outcome != "history")
+    return found[-1].reply if found else None
 
 
 def settled(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: dict[str, str]) -> Diagnosis | None:
     """The diagnosis of a failure whose blame was open, if an experiment settles it. It may raise a flag."""
-    found = next(iter(decisive(facts)), None)
-    if (
-        found is None
-        or found.outcome not in _OF_THE_STACK
-        or diagnosis.blame not in (None, Blame.UNDETERMINED)
-    ):
+    found = next((one for one in decisive(facts) if one.outcome in _OF_THE_STACK), None)
+    if found is None or diagnosis.blame not in (None, Blame.UNDETERMINED):
         return None
     if diagnosis.cause is None and outcome != Outcome.PROSE:
         return None
@@ -61,6 +62,6 @@ def settled(diagnosis: Diagnosis, facts: Facts, outcome: Outcome, flags: dict[st
 def with_tested_fix(diagnosis: Diagnosis, facts: Facts) -> Diagnosis:
     if not (found := decisive(facts)):
         return diagnosis
-    reason = " ".join(filter(None, [diagnosis.reason, sentence(found[0].text)]))
-    fix = " ".join(filter(None, [f"Tested: {full_stop(found[-1].reply)}", diagnosis.remedy]))
+    reason = " ".join(filter(None, [diagnosis.reason, *(sentence(one.text) for one in found)]))
+    fix = " ".join(filter(None, [f"Tested: {tested_fix(facts)}", diagnosis.remedy]))
     return diagnosis._replace(reason=reason, remedy=fix)

@@ -17,7 +17,7 @@ from toolglass.experiments.variants.trials import OutOfRequestsError, Trials, to
 from toolglass.recorder.observations import save_observations
 from toolglass.store.db.database import Database
 from toolglass.verdicts import Verdict, classify
-from toolglass_adapters.model.codes import Blame, Outcome
+from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.model.observation import OF_THE_PROMPT, WITNESSED, Observation
 
@@ -28,6 +28,8 @@ def _fault_to_test(verdict: Verdict) -> Fault | None:
     """None where the model is known to be at fault, or a channel's own prompt is what failed."""
     facts = verdict.facts
     if verdict.blame == Blame.MODEL or facts.wants_text_calls or verdict.outcome in _NO_REPLY:
+        return None
+    if verdict.diagnosis.cause == FlagName.GRAMMAR_FORCED:  # no reply shows by itself that this is gone
         return None
     may_lack_a_call = verdict.outcome == Outcome.PROSE and facts.sent.tools and not facts.prose_is_rightful
     return Fault(Outcome.PROSE, verdict) if may_lack_a_call and not verdict.blame else fault_of(verdict)

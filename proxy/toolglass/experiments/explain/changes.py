@@ -120,11 +120,15 @@ def of_the_route(
         yield shorter._replace(name="context") if is_counted_short else shorter
 
 
-def parts_to_leave_out(request: Incoming, fault: Fault) -> Iterator[tuple[ChangeName, list[parts.Part]]]:
+def parts_to_leave_out(
+    request: Incoming, fault: Fault, called: set[str]
+) -> Iterator[tuple[ChangeName, list[parts.Part]]]:
     """A model cannot make its call without its tool, so only a fault that needs no call can lose them all."""
-    called = {f"the tool {checked.name}" for checked in fault.example.calls}
     yield "field", parts.fields(request)
     yield "keyword", parts.keywords(request)
     if called or fault.precedes_the_model or fault.example.outcome == Outcome.SERVER_ERROR:
-        yield "tools", [part for part in parts.tools(request) if part.name not in called]
+        yield (
+            "tools",
+            [part for part in parts.tools(request) if part.name.removeprefix("the tool ") not in called],
+        )
     yield "history", parts.earlier_messages(request)

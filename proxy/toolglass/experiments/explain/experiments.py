@@ -45,6 +45,7 @@ class Experiments:
         self._as_it_was: list[bool] = []
         self._baseline = Observation("experiment", now_us(), outcome="none")
         example = fault.example
+        self._called = {checked.name for checked in example.calls} & example.facts.sent.tools.keys()
         self._needs_the_witness = not fault.is_an_error and (
             example.basis != "wire" or fault.cause in OF_THE_PROMPT
         )
@@ -52,7 +53,8 @@ class Experiments:
     async def _send(self, change: Change) -> Verdict | None:
         """None if the server has no answer to it, such as for want of that API."""
         try:
-            return await self._trials.send(change.request, change.channel, witness=self._needs_the_witness)
+            witness = self._needs_the_witness or change.channel != "native"
+            return await self._trials.send(change.request, change.channel, witness=witness)
         except UpstreamError:
             return None
 
@@ -76,6 +78,7 @@ class Experiments:
             counts.last = verdict = await self._send(change)
             is_gone = verdict is not None and self._fault.is_gone_from(verdict)
             counts.tries, counts.sound = counts.tries + 1, counts.sound + is_gone
+            self._called |= {checked.name for checked in verdict.calls} if verdict and is_gone else set()
             counts.faults += verdict is not None and self._fault.recurs_in(verdict)
             if counts.faults or counts.tries - counts.sound > (
                 0 if self._is_steady else 1 + counts.sound // 2
@@ -134,22 +137,36 @@ class Experiments:
             return False
         return await self._try(changes.leaving_out(name, self._request, await fewest(parts, is_enough)))
 
-    async def _find_the_cause(self) -> None:
-        trials, request, fault = self._trials, self._request, self._fault
+    async def _try_routes(self) -> Change | None:
+        """The last that ended the fault. It goes on until one shows whose fault it is."""
+        trials, request, found = self._trials, self._request, None
         to = await trials.stack.destination(request.model)
         context = await trials.stack.context_size(request.model or "") if to.stack.cuts_prompts else None
-        for change in changes.of_the_route(request, fault, to, context, trials.settings.max_context):
+        for change in changes.of_the_route(request, self._fault, to, context, trials.settings.max_context):
             if await self._try(change):
-                return
+                found = change
+                if self._found[-1].outcome != "channel":
+                    break
+        return found
+
+    async def _try_parts(self) -> bool:
+        """Whether a part is found that the harness can do without, as it cannot without its history."""
+        for name, parts in changes.parts_to_leave_out(self._request, self._fault, self._called):
+            if await self._try_leaving_out(name, parts):
+                return name != "history"
+        return False
+
+    async def _find_the_cause(self) -> None:
+        request, fault, route = self._request, self._fault, await self._try_routes()
         if fault.example.blame is None and fault.cause == Outcome.PROSE:
             return  # nothing says that a call was due, so a prompt that brings one has mended nothing
-        if not (self._needs_the_witness or changes.is_about_size(fault)):
-            for name, parts in changes.parts_to_leave_out(request, fault):
-                if await self._try_leaving_out(name, parts):
-                    if name != "history":
-                        return
-                    break
-        for channel in _CHANNELS if request.request.tools and fault.example.blame != Blame.HARNESS else ():
+        is_known = (
+            fault.example.basis != "wire" or fault.cause in OF_THE_PROMPT or changes.is_about_size(fault)
+        )
+        may_be_of_a_part = not is_known and (route is None or route.channel != "native")
+        if (may_be_of_a_part and await self._try_parts()) or route or not request.request.tools:
+            return
+        for channel in _CHANNELS if fault.example.blame != Blame.HARNESS else ():
             if await self._try(changes.by_channel("channel", channel, request)):
                 return
 

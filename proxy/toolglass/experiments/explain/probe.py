@@ -21,6 +21,7 @@ from toolglass_adapters.protocols.editing import RewriteError
 from toolglass_adapters.stacks.revealing import Prompt, logprob_pieces
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
+_REFUSALS = (Outcome.GATED, Outcome.REJECTED)
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 _STREAM_FIELDS = ("stream", "stream_options", "logprobs", "top_logprobs", "n")
 
@@ -97,17 +98,16 @@ class Inquiry:
         )
 
     async def _streamed_sample(self) -> Observation:
-        asked = {key: value for key, value in self._sent.parsed.items() if key == "stream_options"}
         for _ in range(self._tries):
-            sample = self._observed(
-                "stream", await self._send(self._body | asked | {"stream": True}, self._limit)
-            )
+            sample = self._observed("stream", await self._send(self._sent.parsed, self._limit))
             if sample.reproduces:
                 break
         return sample
 
     async def _sample(self) -> Observation:
         """The first that fails as the recorded reply did, or else the last."""
+        if self._original.outcome in _REFUSALS:  # any field may be what was refused
+            return self._observed("sample", await self._send(self._sent.parsed, self._limit))
         extra, left = {} if self._converted else dict(self._protocol.logprobs_fields), self._tries
         while True:
             verdict = await self._send(self._body | extra, self._limit)
@@ -142,10 +142,10 @@ class Inquiry:
 
     def _still_applies(self, sample: Observation) -> bool:
         """Whether the stack is still set up as it was. Another template shows in the size of the prompt."""
-        then, refusals = self._original.facts.reply.prompt_tokens, (Outcome.GATED, Outcome.REJECTED)
+        then = self._original.facts.reply.prompt_tokens
         if then and sample.tokens:
             return self._same_setup and then == sample.tokens
-        return self._same_setup and (self._original.outcome in refusals) == (sample.outcome in refusals)
+        return self._same_setup and (self._original.outcome in _REFUSALS) == (sample.outcome in _REFUSALS)
 
     async def observe(self, found: list[Observation]) -> None:
         """Adds to `found` as it goes, so that it can be stopped with what it has."""
@@ -156,7 +156,7 @@ class Inquiry:
         sample.applies = self._still_applies(sample)
         found.append(sample)
         try:
-            if original.facts.sent.stream and not sample.reproduces:
+            if original.facts.sent.stream and not sample.reproduces and original.outcome not in _REFUSALS:
                 found.append(streamed := await self._streamed_sample())
                 sample = streamed if streamed.reproduces else sample
             chat = await self._as_chat()

@@ -115,10 +115,8 @@ def title_of(found: Found, setting: Setting) -> str:
         if found.fault and found.fault.cause == FlagName.CALL_ALTERED
         else None
     )
-    where = f"{found.request.protocol.path}{', streamed' if found.request.request.stream else ''}"
-    return (
-        f"{stack_title(setting.state.name) or 'Server'}: {what}{f' ({change})' if change else ''} ({where})"
-    )
+    about = filter(None, [change, found.request.protocol.path, found.request.request.stream and "streamed"])
+    return f"{stack_title(setting.state.name) or 'Server'}: {what} ({', '.join(map(str, about))})"
 
 
 def links_of(found: Found, setting: Setting) -> tuple[str | None, str | None]:
@@ -148,10 +146,15 @@ def _versions(found: Found, setting: Setting) -> str:
 def _what_came(found: Found, fault: Fault, setting: Setting) -> Iterator[str]:
     facts, flags = fault.example.facts, fault.example.flags
     yield meaning_of(fault.cause)
-    if not found.shows_it or (setting.files.has_own_prompt and not setting.with_prompts):
+    if not found.shows_it:
+        return
+    if (setting.files.has_own_prompt or found.may_repeat_the_user) and not setting.with_prompts:
+        yield "The reply is withheld, since it may hold text of the user's. `--with-prompts` shows it."
         return
     if fault.cause in flags:
         yield _fenced(flags[fault.cause])
+    if fault.cause in OF_THE_PROMPT:
+        return
     if written := facts.said.text if facts.said else found.written.text if found.written else None:
         yield from ("The model wrote:", _fenced(clip(written, _QUOTED)))
     calls = [f"{call.name} {call.raw}" for call in facts.reply.calls]
@@ -168,7 +171,7 @@ def standing_of(found: Found) -> str:
             "keeps that text."
         )
     if not found.came_again:
-        return "The fault did not come again when the recorded request was sent, so this one was not tested."
+        return "The fault did not come again when the recorded request was sent, so there is none to show."
     if not found.tries:
         return "The recorded request showed the fault again. The requests ran out before this one was tested."
     own = " It has some of the user's own words, which the fault needs." if found.has_own_words else ""
@@ -185,9 +188,8 @@ def markdown_of(found: Found, setting: Setting) -> str:
         f"# {title_of(found, setting)}",
         "## Versions",
         _versions(found, setting),
-        "## To reproduce",
-        _fenced(curl, "sh"),
     ]
+    parts += ["## To reproduce", _fenced(curl, "sh")] if found.came_again else []
     parts += [
         "The reply also lists each token that the model wrote, which is its text before any parser."
     ] * is_tapped

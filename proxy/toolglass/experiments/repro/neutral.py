@@ -19,7 +19,7 @@ _PLAIN = """
 _SYLLABLES = [consonant + vowel for consonant in "bdklmnprst" for vowel in "aeiou"]
 _OF_THE_SAME_WIDTH = {2: "éèüöáíñ", 3: "水山木火土日月", 4: "🙂🌲🍎🚲"}  # by the bytes of UTF-8
 _DIGITS = "7305186492"
-_HARMLESS_NUMBER = 2  # digits
+_HARMLESS_NUMBER, _EXACT_DIGITS = 2, 15
 
 
 def _is_public(word: str) -> bool:
@@ -33,10 +33,10 @@ def is_harmless(word: str) -> bool:
 
 
 def _numbers_like(word: str) -> Iterator[str]:
-    """Each is odd, so that a long one is rounded by a float, and starts with as many zeros."""
+    """Each starts with as many zeros. A long one is odd and past 2**53, so that a float rounds it."""
     zeros = word[: len(word) - len(word.lstrip("0"))][: len(word) - 1]
     size = len(word) - len(zeros)
-    first = int((_DIGITS * (size // len(_DIGITS) + 1))[: min(size, 40)]) | 1
+    first = int((("91" if size > _EXACT_DIGITS else "") + _DIGITS * 4)[:size]) | 1
     yield from (zeros + str(first + 2 * step).rjust(size, "7") for step in count())
 
 

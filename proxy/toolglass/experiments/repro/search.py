@@ -39,6 +39,8 @@ class Found:
     withheld: int = 0
     """How many of the user's words the fault needs, if they are not in `request`."""
     has_own_words: bool = False
+    may_repeat_the_user: bool = False
+    """Whether the model's calls have words of the recorded request that `request` does not give it."""
     came_again: bool = False
     """Whether any request has shown the fault."""
     written: Observation | None = field(default=None, repr=False)
@@ -164,6 +166,16 @@ class Search:
         if found.fault and found.shows_it and not found.fault.precedes_the_model:
             found.prompt, found.written = await self._completion(found.request)
 
+    def _repeats_the_user(self, found: Found) -> bool:
+        if found.fault is None:
+            return False
+        facts = found.fault.example.facts
+        calls = [*facts.calls, *(facts.said.calls if facts.said else ())]
+        calls += calls_written(facts, found.written) if found.written else []
+        written = private_words({"calls": [[one.name, one.arguments or one.call.raw] for one in calls]})
+        unasked = set(private_words(self._request.parsed)) - set(private_words(found.request.parsed))
+        return any(word in unasked and not is_harmless(word) for word in written)
+
     async def _smallest(self) -> Incoming | None:
         """None if the fault does not come again."""
         shrinker = None
@@ -197,4 +209,5 @@ class Search:
         if not found.withheld:
             with suppress(OutOfRequestsError):
                 await self._confirm(found)
+        found.may_repeat_the_user = self._repeats_the_user(found)
         return found

@@ -14,7 +14,7 @@ OF_THE_PROMPT = (
     *(FlagName.TOOLS_SKIPPED, FlagName.SCHEMA_STRIPPED),
 )
 _OF_THE_OUTPUT = (FlagName.CALL_ALTERED, FlagName.CALL_DROPPED)
-_PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\w*(?:[\d_]|[a-z][A-Z])\w*""")
+_PARTICULARS = re.compile(r"""(?<!\w)(['"`]).*?(?:\1|$)|\w*(?:[\d_]|[a-z][A-Z])\w*""", re.S)
 _ALIKE = 0.7
 
 
