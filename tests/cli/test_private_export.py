@@ -1,11 +1,12 @@
 """`export` applies the privacy settings to what was stored without them."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from tests.support.running import cli, record, sql
-from tests.support.wire import assistant, call, exchange, request, user
+from tests.support.wire import TOOLS, assistant, call, exchange, request, user
 
 SECRET = "sk-proj-4f9Qx2LmZ8vB7nK1tR6yW3cD5hJ0aS9e"
 
@@ -28,3 +29,16 @@ def test_it_withholds_and_says_so_unless_it_is_whole(sqlite_db, setting, name):
         assert len(sql("copy.db", "SELECT id FROM v_exchanges")) == 2
     ran = cli("export", "--db", sqlite_db, "--output", name, "--whole")
     assert (SECRET in Path(name).read_text(), "withheld" in ran.err) == (True, False)
+
+
+@pytest.mark.parametrize("setting", ["redact = true", "metadata_only = true"])
+def test_gold_is_withheld_too(upstream, sqlite_db, setting):
+    gold = {"calls": [{"name": "ping", "arguments": {"host": SECRET}}]}
+    case = {"id": "c1", "messages": [user("Ping it.")], "tools": TOOLS, "gold": gold}
+    Path("suite.jsonl").write_text(json.dumps(case))
+    cli("run", "suite.jsonl", "--upstream", upstream.url, "--model", "m", "--db", sqlite_db)
+    Path("toolglass.toml").write_text(f"[privacy]\n{setting}\n")
+    assert SECRET in cli("export", "--db", sqlite_db, "--whole").out
+    cli("export", "--db", sqlite_db, "--output", "out.jsonl")
+    assert SECRET not in Path("out.jsonl").read_text()
+    assert cli("import", "out.jsonl", "--db", "copy.db").status == 0

@@ -31,6 +31,7 @@ def test_the_same_request_again_in_a_labelled_episode_is_the_harnesss_fault(db):
         [{"sent": request(temperature=0.7)}] * 2,
         [{"sent": request(seed=1)}, {"sent": request(seed=2)}],
         [{"case": "c1"}] * 2,
+        [{"at_s": 1000}, {"at_s": 90_000}],
         [{"probe": "doctor"}] * 2,
         [{"replay_of": "x"}] * 2,
         [{"duration_ms": 5000}] * 2,

@@ -110,3 +110,18 @@ def test_a_spent_budget_decides_nothing_and_keeps_the_counts(upstream, sqlite_db
     found = explained(upstream, sqlite_db, sampling(1, 0, seed=1), budget=12)
     assert (len(generations(upstream)), found.after.row["blame"]) == (12, "undetermined")
     assert found.evidence[-1].summary.endswith("That decides nothing.")
+
+
+@pytest.mark.parametrize(
+    ("fields", "refused"),
+    [
+        ({"tools": [tool("ping", host={"type": "string", "pattern": "(["})]}, "pattern"),
+        ({"tools": [tool("ping", host={"$ref": "#/$defs/Missing"})]}, "$ref"),
+        ({"stream": True, "stream_options": {"include_usage": "please"}}, "please"),
+    ],
+)
+def test_a_server_that_refuses_an_invalid_request_is_not_accused(upstream, sqlite_db, fields, refused):
+    refuses = server(lambda _path, body: "No." if refused in json.dumps(body) else None)
+    recorded(upstream, sqlite_db, refuses, request(**fields))
+    [found] = toolglass.open(sqlite_db).explain("last")
+    assert (found.after.row["blame"], "leave out" in found.tested_fix) == ("undetermined", True)

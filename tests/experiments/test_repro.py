@@ -62,6 +62,7 @@ def agents_request(api, secrets):
         secrets.name(): {"maximum": secrets.number(), "default": secrets.number() / 100},
     }
     spec, values = {"name": name, "description": text()}, {key: text(3), "n": secrets.number()}
+    values["options"] = {"temperature": secrets.number()}
     body = {
         "model": "m",
         "stream": False,
@@ -134,14 +135,19 @@ def test_nothing_private_appears_in_the_output(upstream, sqlite_db, api, needs):
         3 if needs == "more requests" else 70,
     )
     found = json.loads(ran.out)
-    shown = json.dumps(found, ensure_ascii=False) + ran.err
+    shown = (json.dumps(found, ensure_ascii=False) + ran.err).replace(upstream.url, "")
     assert [one for one in secrets.planted if one in shown] == []
-    assert found["reproduced"] == (needs in ("a keyword", "all of it"))
-    assert (
-        bool(found["withheld"])
-        == ("is withheld" in found["markdown"])
-        == (needs in ("a word", "more requests"))
-    )
+    assert found["reproduced"] == (needs not in ("a word", "a moment"))
+    assert bool(found["withheld"]) == ("is withheld" in found["markdown"]) == (needs == "a word")
+    assert ("stopped early" in found["markdown"]) == (needs == "more requests")
+
+
+def test_a_gateways_path_a_models_folder_and_initials_are_private_too(upstream, sqlite_db):
+    asked = request(user("Ask J.R.R. at 1.0.9.1"), model="/home/skipper/small.gguf")
+    recorded(upstream, sqlite_db, server(lambda *_: "No."), asked, "/harbour/v1/chat/completions")
+    shown = cli("repro", "last", "--db", sqlite_db, "--format", "json", "--budget", 2).out
+    assert [word for word in ("skipper", "harbour", "J.R.R", "1.0.9.1") if word in shown] == []
+    assert "small.gguf" in shown
 
 
 def pasted(markdown):

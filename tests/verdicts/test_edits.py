@@ -91,6 +91,9 @@ def stored(db):
     ("steps", "party", "because"),
     [
         ([read(), edit(WRONG)], "model", "miscopied the text"),
+        ([read("# The cache is cleared on exit\n" + FILE), edit(WRONG)], "model", "miscopied the text"),
+        ([read('print("... (truncated)")\n' + FILE), edit("class Cart:")], "model", "like none"),
+        ([read(), step("change", NOT_FOUND, old=WRONG, new="")], "model", "miscopied the text"),
         ([read(NUMBERED), edit("rows:\n\tamount += row.price")], "model", "miscopied the white space"),
         (
             [read(), edit(RIGHT, "Successfully replaced 1 block(s) in ledger.py."), edit(RIGHT)],
@@ -292,3 +295,15 @@ def test_the_nearest_text_is_the_one_that_was_miscopied():
         start = chance.randrange(len(lines) - 4)
         meant = "\n".join(lines[start : start + 3])
         assert nearest_in("\n".join(lines), meant.replace("(x", "(y", 1)).text == meant
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        step("change", "Could not find any flights.", **{"from": "OSL", "to": "LIM"}),
+        step("change", "Error: the old password does not match", old_password="cost", new_password="b"),
+        step("change", "Error: language not found", text="hello", target_language="Elvish"),
+    ],
+)
+def test_a_tool_that_edits_no_file_misses_no_text(made):
+    assert "edit_missed" not in classify(turn([read(), made])).flags

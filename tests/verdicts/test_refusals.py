@@ -32,8 +32,8 @@ def with_schema(**schema):
     ("schema", "words"),
     [
         ({"type": "object", "required": None}, "null as `required`"),
-        ({"type": "object", "properties": {"hops": {"type": "int"}}}, '"int" as `properties.hops.type`'),
-        ({"type": "object", "properties": []}, "[] as `properties`"),
+        ({"type": "object", "properties": {"hops": {"type": "int"}}}, "that value as `properties.hops.type`"),
+        ({"type": "object", "properties": []}, "that value as `properties`"),
         ({"type": "array"}, "the `type` object"),
     ],
 )
@@ -44,7 +44,13 @@ def test_a_refusal_of_a_request_with_a_broken_schema_names_the_tool(schema, word
 
 @pytest.mark.parametrize(
     ("status", "message"),
-    [(400, "Insufficient credits"), (500, "Internal Server Error"), (400, "Invalid value for 'model'")],
+    [
+        (400, "Insufficient credits"),
+        (500, "Internal Server Error"),
+        (400, "Invalid value for 'model'"),
+        (400, "Invalid API key provided"),
+        (400, "Invalid image: could not decode base64"),
+    ],
 )
 def test_a_broken_schema_is_not_blamed_for_any_refusal(status, message):
     verdict = classify(exchange(with_schema(type="object", required=None), error(message), status))
@@ -141,6 +147,9 @@ def test_a_server_that_refuses_its_own_reply_is_blamed(sqlite_db, sent, echoed, 
         ),
         (CALLED, "tool_call_ids did not have response messages: call_1", user("Go on")),
         (CALLED, "messages.2.content: must not be empty", result("")),
+        (CALLED, "Tool message for call_1 is missing the required field 'name'", None),
+        (CALLED, "Result of tool call call_1 is too large", None),
+        (CALLED, "Content blocked by policy; category: none", None),
         (CALLED, "tool message content for call_1 must not be empty", result("")),
     ],
 )
@@ -191,6 +200,8 @@ def test_a_prompt_that_does_not_grow_by_a_result_lacks_it(sqlite_db, tokens, fla
             None,
         ),
         ([user("Use parse_args in main.py.")], assistant("Here is the code."), None),
+        ([user("Delete the account with user_id 42.")], assistant("I have no tool for user_id 42."), None),
+        ([user("How do I use read_csv?")], assistant("That needs no tool. read_csv takes a path."), None),
     ],
 )
 def test_a_prompt_that_asks_for_a_tool_which_is_not_offered(messages, reply, blame):
@@ -243,3 +254,18 @@ def test_tools_that_are_appended_to_the_history_miss_no_cache(sqlite_db):
     )
     assert sql(sqlite_db, "SELECT flag FROM v_flags") == []
     assert sql(sqlite_db, "SELECT max(tools_offered) AS n FROM v_exchanges") == [{"n": 2}]
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(400, "Invalid model name: big"), (500, "GPU temperature too high")]
+)
+def test_an_error_about_something_else_gets_no_clue(status, message):
+    verdict = classify(exchange(request(tools=[tool("fs.read")], temperature=0.2), error(message), status))
+    assert ("fs.read" in verdict.fix, "temperature" in verdict.fix) == (False, False)
+
+
+def test_a_fix_quotes_no_value_and_no_word_of_the_prompt():
+    broken = exchange(with_schema(type="object", required="Zanzibar"), error("Invalid request"), 400)
+    lacking = exchange(request(user("Use the zanzibar_plan tool.")), assistant("I have no such tool."))
+    verdicts = [classify(broken), classify(lacking)]
+    assert [(one.blame, "anzibar" in one.fix) for one in verdicts] == [("harness", False)] * 2

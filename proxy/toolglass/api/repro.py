@@ -43,8 +43,9 @@ class Repro:
 
 
 def _result(found: "Found", setting: "Setting") -> Repro:
-    from toolglass.experiments.repro.bug_report import links_of, main_curl, markdown_of, title_of
+    from toolglass.experiments.repro.bug_report import as_printed, links_of, main_curl, markdown_of, title_of
 
+    found = as_printed(found, setting)
     tracker, known_report = links_of(found, setting)
     return Repro(
         title=title_of(found, setting),

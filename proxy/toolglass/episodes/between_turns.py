@@ -13,6 +13,7 @@ _NOTABLE_TOKENS = 256  # stacks cache in blocks, and templates rewrite the last 
 _NOTABLE_SHARE = 0.25
 _NOTABLE_PROMPT = 1024
 _COMPACTED_TO = 0.9
+_A_NEW_TRY_US = 3600 * 10**6  # after this, the same request is a rerun
 
 _Echo = TypeVar("_Echo", CallDigest, ResultDigest)
 
@@ -96,7 +97,9 @@ def _makes_the_same_calls(before: TurnDigest, turn: TurnDigest) -> bool:
 def _asks_again(before: TurnDigest, turn: TurnDigest) -> bool:
     """Other calls, an overlap or the same case would show a client that wants several samples."""
     first, again = before.repeatable, turn.repeatable
-    if not (first and again and first.request == again.request and again.started_us >= first.ended_us):
+    if not (first and again and first.request == again.request):
+        return False
+    if not 0 <= again.started_us - first.ended_us < _A_NEW_TRY_US:
         return False
     is_one_case = first.case and first.case == again.case
     return not is_one_case and all(call.valid for call in before.made) and _makes_the_same_calls(before, turn)

@@ -28,9 +28,11 @@ _IN_EVERY_TURN = {
     "input",
 }
 _IS_BLANK = re.compile(
-    r"(?i)\b(?:text|content)\b.{0,80}\b(?:blank|empty|whitespace|null|None)\b|\bempty (?:text|content)"
+    r"(?i)\b(?:text|content)\b(?:[^;]{0,80}\b(?:blank|empty|whitespace)|\W{1,3}(?:\w+ ){0,4}(?:null|None))\b"
+    r"|\bempty (?:text|content)"
 )
-_IS_OF_A_RESULT = re.compile(r"(?i)\b(?:content|output|image)\b")
+_IS_OF_AN_ID = re.compile(r"(?i)(?<![a-z])(?:ids?|identifier)\b")
+_IS_OF_A_RESULT = re.compile(r"(?i)\b(?:content|output|image|result|response|missing|large)\b")
 _SHORTEST_ID = 4
 
 
@@ -97,7 +99,8 @@ def _of_the_calls(error: str, before: Facts, turn: Verdict) -> str | None:
         is_broken = call.arguments is None or call.irregular
         if echo and is_broken and echo.raw == call.raw and FlagName.BROKEN_HISTORY in turn.flags:
             return "the arguments of the call are as its reply had them"
-        if echo and len(call.id) >= _SHORTEST_ID and call.id in error and not _IS_OF_A_RESULT.search(error):
+        is_quoted = len(call.id) >= _SHORTEST_ID and call.id in error
+        if echo and is_quoted and _IS_OF_AN_ID.search(error) and not _IS_OF_A_RESULT.search(error):
             return f"the id {clip(call.id, 60)!r} is the one that it gave the call"
     return None
 

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator
 
 from toolglass.config.sections import Privacy
 from toolglass.recorder.judge import judged
-from toolglass.recorder.privacy import made_private, private_text, redactor_of
+from toolglass.recorder.privacy import made_private, redactor_of
 from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import in_batches
 from toolglass.util.text import count
 from toolglass_adapters.model.exchange import Exchange
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, dumps, loads
+from toolglass_adapters.wire.jsonio import JsonObject, dumps, loads
 
 _QUOTING = ("reason", "last_message", "content", "error", "said")
+_WITH_TEXT = ("gold", "task_result")
 
 
 class PrivateExport:
@@ -26,10 +27,12 @@ class PrivateExport:
             yield private
 
     def labels(self, labels: JsonObject) -> JsonObject:
-        """A task's answer is the model's text."""
-        if answer := as_object(labels.get("task_result")).get("answer"):
-            labels["task_result"]["answer"] = private_text(answer, self._privacy) or None
-        return labels
+        """Gold quotes the case's prompt and tools, and a task's answer is the model's text."""
+        if self._privacy.metadata_only:
+            return {name: one for name, one in labels.items() if name not in _WITH_TEXT}
+        texts = {name: labels[name] for name in _WITH_TEXT if name in labels}
+        private: JsonObject = loads(self._redactor.body(dumps(texts))) if self._redactor else {}
+        return labels | private
 
     def _row(self, row: JsonObject, exchange: Exchange) -> JsonObject:
         """Its texts are clipped, and could hold half a secret, so they come from the redacted bodies."""

@@ -14,7 +14,12 @@ from toolglass_adapters.wire.jsonio import as_object, as_text, dumps
 _READ = 2000  # characters
 _LOCATION = re.compile(r"""loc['"]?: ?[(\[]([^)\]]{1,300})""")  # Pydantic's
 _DOTTED = re.compile(r"\b(?:messages|input|tools|system)(?:\.\d{1,6}|\[\d{1,6}\])(?:\.\w+|\[\d{1,6}\])*")
-_SAYS_INVALID = re.compile(r"(?i)invalid|bad request|malformed|validat|schema|param|tool|function")
+_IS_OF_TOOLS = re.compile(r"(?i)schema|\btool|function|\bparameters\b|not of type")
+_IS_OF_A_NAME = re.compile(r"(?i)(?:tool|function).{0,40}\bname\b|\bname\b.{0,40}(?:tool|function|pattern)")
+_GENERAL_WORDS = set(
+    """a an argument bad body contains error failed http input internal invalid is malformed param parameter
+    payload provider request returned server the unprocessable entity upstream validation was""".split()  # noqa: SIM905
+)
 _ALSO_PLAIN_WORDS = {"model", "messages", "input", "user", "stream", "tools", "system", "text", "n", "stop"}
 _TOOL_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
@@ -36,14 +41,17 @@ def path_in(facts: Facts) -> Path | None:
     return tuple(int(step) if step.isdigit() else step for step in steps) or None
 
 
-def fields_named(error: str, names: Iterable[str]) -> Iterator[str]:
-    """A name that is also a plain word counts only in quotation marks."""
+def fields_named(error: str, names: Iterable[str], *, is_a_refusal: bool = True) -> Iterator[str]:
+    """A name that is also a plain word counts only in quotation marks. In a crash, any one word may be."""
     words, quoted = set(re.findall(r"[\w-]+", error)), set(re.findall(r"""['"`]([\w-]+)['"`]""", error))
-    return (name for name in sorted(names) if name in (quoted if name in _ALSO_PLAIN_WORDS else words))
+    for name in sorted(names):
+        is_plain = name in _ALSO_PLAIN_WORDS or (name.isalpha() and not is_a_refusal)
+        if name in (quoted if is_plain else words):
+            yield name
 
 
 def _flaw_of(tool: Tool, error: str) -> str | None:
-    if re.search(r"(?i)\bname\b", error) and not _TOOL_NAME.fullmatch(tool.name):
+    if _IS_OF_A_NAME.search(error) and not _TOOL_NAME.fullmatch(tool.name):
         return "its name may have only letters, digits, `_` and `-`, and 64 at most"
     if tool.schema and tool.schema.get("type", "object") != "object":
         return "its parameters must have the `type` object"
@@ -53,9 +61,10 @@ def _flaw_of(tool: Tool, error: str) -> str | None:
 def _of_the_tools(facts: Facts, error: str) -> tuple[Blame, str] | None:
     tools = [tool for tool in facts.sent.tools.values() if not tool.freeform]
     named = [tool for tool in tools if re.search(rf"""['"`]{re.escape(tool.name)}['"`]""", error)]
-    for tool in named or tools:
+    says_nothing = _GENERAL_WORDS.issuperset(re.findall(r"[a-z]+", error.lower()))
+    for tool in named or (tools if says_nothing or _IS_OF_TOOLS.search(error) else []):
         if flaw := _flaw_of(tool, error):
-            is_shown = named or (facts.status in (400, 422) and _SAYS_INVALID.search(error))
+            is_shown = named or facts.status in (400, 422)
             fix = f"Have the harness correct the tool {one_line(tool.name, 80)}: {flaw}."
             return (Blame.HARNESS, fix) if is_shown else (Blame.UNDETERMINED, f"{fix} That may be the cause.")
     if named:
@@ -78,7 +87,8 @@ def clue_to_refusal(facts: Facts) -> tuple[Blame, str] | None:
     if facts.status not in (400, 422, 500):
         return None
     error, body = (facts.error or "")[:_READ], facts.request_object()
-    path, value = value_at(body, path_in(facts) or tuple(fields_named(error, body))[:1])
+    named = tuple(fields_named(error, body, is_a_refusal=facts.status != 500))
+    path, value = value_at(body, path_in(facts) or named[:1])
     if path[:1] in ((), ("tools",)) and (found := _of_the_tools(facts, error)):
         return found
     return (Blame.UNDETERMINED, _of_a_field(path, value)) if path else None

@@ -98,8 +98,10 @@ def _first_flaw(schema: bytes) -> str | None:
     except jsonschema_rs.ValidationError as error:
         if jsonschema_rs.meta.is_valid(whole | {"$schema": "http://json-schema.org/draft-07/schema#"}):
             return None
-        place, value = ".".join(map(str, error.instance_path)), dumps(error.instance).decode()
-        return f"JSON Schema does not allow {one_line(value, 60)} as `{one_line(place, 120)}`"
+        place, value = ".".join(map(str, error.instance_path)), error.instance
+        # A fix outlives the text that `metadata_only` and retention drop, so it quotes no value.
+        shown = dumps(value).decode() if value is None or isinstance(value, bool) else "that value"
+        return f"JSON Schema does not allow {shown} as `{one_line(place, 120)}`"
     except (ValueError, jsonschema_rs.ReferencingError):  # nested more deeply than it follows
         return None
     return None
@@ -108,3 +110,9 @@ def _first_flaw(schema: bytes) -> str | None:
 def first_flaw(schema: JsonObject) -> str | None:
     """What keeps it from being a JSON Schema."""
     return _first_flaw(written) if len(written := dumps(schema)) <= LARGEST_SCHEMA else None
+
+
+def is_sound(schema: JsonObject) -> bool:
+    """Whether it is a JSON Schema whose patterns compile and whose references lead somewhere."""
+    written = dumps(schema)
+    return len(written) <= LARGEST_SCHEMA and not first_flaw(schema) and _compiled(written) is not None

@@ -20,6 +20,7 @@ from toolglass_adapters.wire.json_paths import replaced, walk, without
 _SHORT_TEXT = 200
 _MORE_TOKENS = 4
 _NEARLY_FULL = 0.7
+_USUAL_STREAM_OPTIONS = (None, {"include_usage": True}, {"include_usage": False})
 
 
 class Change(NamedTuple):
@@ -94,6 +95,9 @@ def of_the_route(
     verdict, asked = fault.example, request.request
     yield from _larger_context(request, fault, to, context, most)
     if asked.stream and not is_about_size(fault):
+        if fault.is_an_error and request.parsed.get("stream_options") not in _USUAL_STREAM_OPTIONS:
+            field = parts.Part("the field `stream_options`", [("stream_options",)])
+            yield leaving_out("field", request, [field])  # or the next change would be two
         whole = without(request.parsed, [("stream_options",)]) | {"stream": False}
         yield Change(
             "streaming", "Without streaming", "Turn off streaming in the harness.", request.with_body(whole)

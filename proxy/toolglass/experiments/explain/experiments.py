@@ -14,6 +14,7 @@ from toolglass.experiments.variants.trials import Trials
 from toolglass.util.clock import now_us
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.experiments import ChangeName
+from toolglass.verdicts.schemas import is_sound
 from toolglass_adapters.model.codes import Blame, Outcome
 from toolglass_adapters.model.observation import Observation
 
@@ -103,7 +104,10 @@ class Experiments:
             and now < 1.1 * then
         ):
             return "limit"
-        return "field" if change.name == "keyword" and not is_certain else change.name
+        schemas = (tool.schema for tool in self._request.request.tools.values() if tool.schema)
+        if change.name == "keyword" and not (is_certain and all(map(is_sound, schemas))):
+            return "field"  # a server may refuse a broken schema
+        return change.name
 
     async def _try(self, change: Change) -> bool:
         counts, is_decided = _Counts(), False

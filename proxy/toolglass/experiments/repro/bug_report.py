@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from urllib.parse import urlsplit
 
@@ -23,6 +23,7 @@ from toolglass_adapters.stacks.trackers import KNOWN_REPORTS, TRACKERS
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 _QUOTED, _LONGEST_PROMPT = 1500, 6000
+_IS_A_FILE = re.compile(r"[/~.\\]|[A-Za-z]:[/\\]")
 _EXPECTED: dict[str, str] = {
     FlagName.CALL_ALTERED: "The call arrives with the values that the model wrote.",
     FlagName.CALL_DROPPED: "Every call that the model wrote arrives.",
@@ -172,10 +173,25 @@ def standing_of(found: Found) -> str:
         )
     if not found.came_again:
         return "The fault did not come again when the recorded request was sent, so there is none to show."
+    early = " The search stopped early, so a larger `--budget` may do better." if found.is_cut_short else ""
     if not found.tries:
-        return "The recorded request showed the fault again. The requests ran out before this one was tested."
-    own = " It has some of the user's own words, which the fault needs." if found.has_own_words else ""
-    return f"This request showed the fault in {found.faults} of {found.tries} tries.{own}"
+        return f"The recorded request showed the fault again, but this one was not tested.{early}"
+    own = " It has some of the user's own words." if found.has_own_words else ""
+    return f"This request showed the fault in {found.faults} of {found.tries} tries.{own}{early}"
+
+
+def _without_names(request: Incoming) -> Incoming:
+    model = {"model": re.split(r"[/\\]", name)[-1]} if _IS_A_FILE.match(name := request.model or "") else {}
+    return replace(request, path=request.protocol.path).with_body(request.parsed | model)
+
+
+def as_printed(found: Found, setting: Setting) -> Found:
+    """A gateway's path, or that of a model's file, may name the user or their company."""
+    if setting.with_prompts:
+        return found
+    return replace(
+        found, request=_without_names(found.request), chat=found.chat and _without_names(found.chat)
+    )
 
 
 def markdown_of(found: Found, setting: Setting) -> str:

@@ -11,6 +11,7 @@ from toolglass_adapters.wire.jsonio import JsonObject, dumps, load_object
 
 # An escape such as `\n` or `\d`, or else a run of all that is neither white space nor punctuation.
 _WORD = re.compile(r"(\\[bdnrstwDSW])|[^\s\0-/:-@\[-`{-\xbf\u2000-\u2bff\u3000-\u303f]+")
+_BOUND = re.compile(r"[A-Za-z019]")
 _PLAIN = """
     go up on at red sky box sea map tea blue lamp rock tree fish door green apple river stone cloud table
     yellow garden window silver forest planet morning blanket picture village lantern mountain sandwich
@@ -22,14 +23,9 @@ _DIGITS = "7305186492"
 _HARMLESS_NUMBER, _EXACT_DIGITS = 2, 15
 
 
-def _is_public(word: str) -> bool:
-    """A single letter or one of these digits may be part of a pattern, such as `[a-z0-9]`."""
-    return word in PUBLIC_WORDS or (len(word) == 1 and word.isascii() and word not in "2345678")
-
-
 def is_harmless(word: str) -> bool:
     """Whether it identifies nobody once all that stood round it is gone."""
-    return word.isdigit() and len(word) <= _HARMLESS_NUMBER
+    return (word.isdigit() and len(word) <= _HARMLESS_NUMBER) or (len(word) == 1 and word.isascii())
 
 
 def _numbers_like(word: str) -> Iterator[str]:
@@ -57,29 +53,37 @@ def _shaped(plain: str, word: str) -> str:
     return "".join(map(letter, plain, word)) + plain[len(word) :]
 
 
-def _is_kept(key: str, holder: str | None) -> bool:
-    is_a_setting = holder in (None, "options") and (key in SETTINGS or key in TOKEN_LIMITS)
-    return is_a_setting or (holder is None and key == "model")
+def _is_kept(path: tuple[str, ...]) -> bool:
+    is_a_setting = path[:-1] in ((), ("options",)) and (path[-1] in SETTINGS or path[-1] in TOKEN_LIMITS)
+    return is_a_setting or path == ("model",)
 
 
-def _reworded(value: Any, new_word: Callable[[str], str], key: str | None = None) -> Any:
-    def text(given: str) -> str:
-        return _WORD.sub(lambda found: found[1] or new_word(found[0]), given)
+def _in_text(text: str, new_word: Callable[[str], str], *, keeps_bounds: bool = False) -> str:
+    """A bound is a single letter, or 0, 1 or 9, as in the pattern `[a-z0-9]`."""
 
+    def replacement(found: re.Match[str]) -> str:
+        is_kept = found[1] or found[0] in PUBLIC_WORDS or (keeps_bounds and _BOUND.fullmatch(found[0]))
+        return found[0] if is_kept else new_word(found[0])
+
+    return _WORD.sub(replacement, text)
+
+
+def _reworded(value: Any, new_word: Callable[[str], str], path: tuple[str, ...] = ()) -> Any:
     if isinstance(value, dict):
         return {
-            text(name): one if _is_kept(name, key) else _reworded(one, new_word, name)
-            for name, one in value.items()
+            _in_text(key, new_word): one if _is_kept((*path, key)) else _reworded(one, new_word, (*path, key))
+            for key, one in value.items()
         }
     if isinstance(value, list):
-        return [_reworded(item, new_word, key) for item in value]
+        return [_reworded(item, new_word, path) for item in value]
     if isinstance(value, str):
-        inner = load_object(value) if key == "arguments" else None
-        return text(value) if inner is None else dumps(_reworded(inner, new_word, key)).decode()
+        if path[-1] == "arguments" and (inner := load_object(value)) is not None:
+            return dumps(_reworded(inner, new_word, path)).decode()
+        return _in_text(value, new_word, keeps_bounds=path[-1] == "pattern")
     if isinstance(value, bool) or value is None:
         return value
     digits, mark, exponent = repr(value).partition("e")
-    return type(value)(text(digits) + mark + exponent)
+    return type(value)(_in_text(digits, new_word, keeps_bounds=True) + mark + exponent)
 
 
 def private_words(body: JsonObject) -> list[str]:
@@ -90,7 +94,7 @@ def private_words(body: JsonObject) -> list[str]:
         return word
 
     _reworded(body, note)
-    return [word for word in found if not _is_public(word)]
+    return list(found)
 
 
 class Neutraliser:
@@ -112,7 +116,5 @@ class Neutraliser:
         return self._stand_ins[word]
 
     def reworded(self, body: JsonObject, kept: Collection[str] = ()) -> JsonObject:
-        found: JsonObject = _reworded(
-            body, lambda word: word if word in kept or _is_public(word) else self._stand_in(word)
-        )
+        found: JsonObject = _reworded(body, lambda word: word if word in kept else self._stand_in(word))
         return found

@@ -43,6 +43,8 @@ class Found:
     """Whether the model's calls have words of the recorded request that `request` does not give it."""
     came_again: bool = False
     """Whether any request has shown the fault."""
+    is_cut_short: bool = False
+    """Whether the search ended before it knew which words the fault needs."""
     written: Observation | None = field(default=None, repr=False)
     """What the model writes for `request` with no parser."""
     prompt: Prompt | None = field(default=None, repr=False)
@@ -198,14 +200,18 @@ class Search:
         if (small := await self._smallest()) is None:
             return Found(self._request.with_body(self._neutral.reworded(self._request.parsed)), self._fault)
         needed, self._spare = private_words(small.parsed), 2 * _CONFIRMATIONS * self._tries + 1
-        with suppress(OutOfRequestsError):
+        is_cut_short = False
+        try:
             await self._find_needed_words(small, needed)
+        except OutOfRequestsError:
+            is_cut_short, needed = True, needed if self._with_prompts else []
         is_harmless_all = len(needed) <= _MOST_HARMLESS and all(map(is_harmless, needed))
         kept, self._spare = needed if self._with_prompts or is_harmless_all else [], 0
         found = Found(
             small.with_body(self._neutral.reworded(small.parsed, kept)), self._fault, came_again=True
         )
         found.withheld, found.has_own_words = len(needed) - len(kept), bool(kept) and not is_harmless_all
+        found.is_cut_short = is_cut_short
         if not found.withheld:
             with suppress(OutOfRequestsError):
                 await self._confirm(found)

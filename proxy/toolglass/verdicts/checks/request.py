@@ -20,8 +20,9 @@ _NO_SUCH_PATH = re.compile(
 )
 _NAME = r"[A-Za-z][\w.-]{0,63}"
 _ASKS_FOR_A_TOOL = re.compile(
-    rf"\b(?i:use|using|call|calling|invoke|with) (?:the |your )?(?:tool )?"
-    rf"(?:[`'\"]?((?=[a-z]+[_A-Z]){_NAME}\b)|[`'\"]({_NAME})[`'\"] tool)"
+    rf"\b(?i:use|using|call|calling|invoke|with) (?:the |your )?(?P<before>tool |function )?"
+    rf"(?:[`'\"]?(?P<code>(?=[a-z]+[_A-Z]){_NAME}\b)[`'\"]?|[`'\"](?P<word>{_NAME})[`'\"](?= tool))"
+    r"(?P<after> tool| function)?"
 )
 _LACKS_A_TOOL = re.compile(
     r"(?i)\b(?:no|not|n[’']t|cannot|unable)\b[^.\n]{0,80}\btools?\b|n[’']t [^.\n]{0,80}\btools?\b"
@@ -158,18 +159,21 @@ def _of_tools_asked_for(facts: Facts, outcome: Outcome) -> Iterator[_Conflict]:
     """Prompts often speak of tools that are turned off, so the reply has to show that this one mattered."""
     request = facts.request
     called = {one.name for one in facts.calls if one.fault == Outcome.UNKNOWN_TOOL}
-    lacks_one = outcome == Outcome.PROSE and _LACKS_A_TOOL.search(facts.answer[:2000])
-    if not (called or lacks_one) or request.is_partial or request.choice == "none":
+    sentences = re.split(r"\.\s|\n", facts.answer[:2000]) if outcome == Outcome.PROSE else []
+    regret = " ".join(filter(_LACKS_A_TOOL.search, sentences))
+    if not (called or regret) or request.is_partial or request.choice == "none":
         return
     offered = {tool.name.lower() for tool in request.tools.values()}
     last = next((one for one in reversed(request.messages) if one.role == "user"), None)
     for message in (one for one in request.messages if one is last or one.role == "system"):
-        for name in (found[1] or found[2] for found in _ASKS_FOR_A_TOOL.finditer(message.text)):
-            is_at_issue = name in called or (lacks_one and (message is last or name in facts.answer))
+        for found in _ASKS_FOR_A_TOOL.finditer(message.text):
+            name, is_a_tool = found["code"] or found["word"], found["before"] or found["after"]
+            is_regretted = name in regret and (is_a_tool or not found[0].lower().startswith("with"))
+            is_at_issue = name in called or is_regretted or (regret and is_a_tool and message is last)
             if is_at_issue and name.lower() not in offered:
                 yield _Conflict(
                     f"the prompt asks for the tool {name}, and `tools` has none of that name",
-                    f"Have the harness offer {name}, under the name that the prompt uses.",
+                    "Have the harness offer that tool, under the name that the prompt uses.",
                 )
 
 

@@ -162,22 +162,32 @@ def _in_order(edit: Edit, history: FileHistory) -> Edit:
     return max(edit, swapped, key=lambda one: _nearest_view(one.quote, history)[0].likeness)
 
 
+def _is_of_a_file(edit: Edit, history: FileHistory) -> bool:
+    """Other tools have such pairs too, as `from` and `to`, or an old password and a new one."""
+    if edit.path or edit.is_patch:
+        return True
+    files = FileHistory([view for view in history.views if view.is_a_result and "\n" in view.shown])
+    return _nearest_view(edit.quote, files)[1] is not None
+
+
 def _missed_in(
     call: Call, result: Message, messages: Sequence[Message], before: TurnBefore
 ) -> MissedEdit | None:
     if not (edits := edits_in(call)):
         return None
     histories = {path: history_of(path, messages, result) for path in {edit.path for edit in edits}}
-    edits = [_in_order(edit, histories[edit.path]) for edit in edits]
 
     def is_sound(number: int) -> bool:
-        quote, earlier = edits[number].quote, edits[:number]
-        return _is_copied(quote, histories[edits[number].path]) or any(
-            quote in one.replacement for one in earlier
+        edit, earlier = edits[number], edits[:number]
+        return any(
+            _is_copied(quote, histories[edit.path]) or any(quote in one.replacement for one in earlier)
+            for quote in ([edit.quote] if edit.is_ordered else [edit.quote, edit.replacement])
         )
 
     number = min(range(len(edits)), key=is_sound)
-    edit, history = edits[number], histories[edits[number].path]
+    history = histories[edits[number].path]
+    if not _is_of_a_file(edit := _in_order(edits[number], history), history):
+        return None
     as_written = edits_in(before.written[0]) if before.written else []
     written = _in_order(as_written[number], history) if len(as_written) == len(edits) else None
     cause = _cause(edit, written, history, before if written else before._replace(written=None))

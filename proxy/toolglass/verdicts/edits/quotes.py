@@ -40,6 +40,7 @@ class Edit(NamedTuple):
     replacement: str
     is_ordered: bool = True
     """False if no name says which of the two texts is the quote."""
+    is_patch: bool = False
 
 
 def path_in(arguments: JsonObject) -> str | None:
@@ -57,13 +58,13 @@ def _hunks(patch: str, path: str | None) -> Iterator[Edit]:
             continue
         old, new = ("\n".join(one[1:] for one in lines if one[:1] != other).rstrip("\n") for other in "+-")
         if old != new:
-            yield Edit(path, old, new)
+            yield Edit(path, old, new, is_patch=True)
         lines, path = [], header[1].strip() if header else path
 
 
 def _in_text(text: str, path: str | None) -> Iterator[Edit]:
     if " REPLACE" in text:
-        yield from (Edit(path, *block) for block in _BLOCK.findall(text))
+        yield from (Edit(path, old, new, is_patch=True) for old, new in _BLOCK.findall(text))
     elif _IS_PATCH.search(text):
         yield from _hunks(text, path)
 

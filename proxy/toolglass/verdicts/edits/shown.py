@@ -13,12 +13,16 @@ from toolglass_adapters.model.turn import Call, Message
 from toolglass_adapters.wire.jsonio import load_object
 
 _LINE_NUMBER = re.compile(r"^ *L?\d+(?:#\w{2}[:|]|\t|→|: ?| ?[|│] ?)", re.M)
+_LEFT_OUT = r"(?:[\w,:-]+ ){0,6}(?:truncated|omitted|elided|clipped|cleared|more lines)\b"
+_DOTS = r"(?:\.\.\.|…)"
 OMISSION = re.compile(
-    r"(?im)(?:^\W*|[\[(<…]|\.\.\.) ?(?:[\w,:-]+ ){0,6}"
-    r"(?:truncated|omitted|elided|clipped|cleared|more lines)\b"
-    r"|^\W*showing (?:lines |the first |first )\d|use offset=\d"
+    rf"(?im)(?:^|^--- ?|{_DOTS} ?)[\[(<](?:{_DOTS} ?)?{_LEFT_OUT}[^\n\])>]{{0,200}}."
+    rf"(?: ?{_DOTS}| ?---)?$"
+    rf"|^{_DOTS} ?{_LEFT_OUT}|{_DOTS} ?(?=\d){_LEFT_OUT}"
+    r"|^(?:warning: )?(?:output (?:was |is )?truncated|truncated output)"
+    r"|^[\[(]?showing (?:lines |the first |first )\d|use offset=\d"
 )
-"""The words in which harnesses say that they have left something out."""
+"""The notes in which harnesses say that they have left something out. A file may have the words too."""
 _ALL_LINES = re.compile(r"(?i)showing lines 1-(\d+) of \1\b")
 _RANGE_WORDS = {"offset", "limit", "range", "start", "end", "head", "tail"}
 _COMMAND_WORDS = {"command", "cmd", "script", "code", "input"}
@@ -37,6 +41,7 @@ class View:
     source: Literal["whole", "part", "written", "other"]
     """The model asked for all of the file or a part, wrote it, or came across it."""
     is_from_a_command: bool = False
+    is_a_result: bool = False
     plain: str = ""
     """Without line numbers."""
     edited: str = ""
@@ -141,7 +146,10 @@ def _note_edits(found: FileHistory, edits: Sequence[Edit]) -> None:
 
 
 def _note_call(found: FileHistory, call: Call, result: Message, position: int, path: str | None) -> None:
-    view, own_path = View(position, _text_of(result), "other"), path_in(call.arguments or {})
+    view, own_path = (
+        View(position, _text_of(result), "other", is_a_result=True),
+        path_in(call.arguments or {}),
+    )
     has_failed = reports_error(result)
     if edits := edits_in(call):
         if not (has_failed or says_not_found(result)):
