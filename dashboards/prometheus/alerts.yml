@@ -44,6 +44,32 @@ groups:
         annotations:
           summary: The stack at {{ $labels.upstream }} discards more and more output of {{ $labels.model }}.
 
+      # Every `serve` on one database shows the same incidents.
+      - alert: ToolglassIncidentOpen
+        expr: max by (cause, blame, model, upstream, replica, client, harness) (toolglass_incident_open)
+        labels:
+          severity: critical
+        annotations:
+          summary: Failures of {{ $labels.cause }} have become more frequent. `toolglass report` says since when.
+
+      - record: toolglass:blame:increase5m
+        expr: >-
+          sum by (blame, upstream, model, replica, client) (
+            increase(toolglass_tool_requests_total{blame=~"stack|harness"}[5m])
+          )
+
+      # At least five requests, and over 10% of those of one model, replica and client.
+      - alert: ToolglassFaultsFrequent
+        expr: >-
+          (toolglass:blame:increase5m >= 5)
+          / ignoring (blame) group_left
+          sum by (upstream, model, replica, client) (increase(toolglass_tool_requests_total[5m])) > 0.1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.blame }} breaks many tool calls of {{ $labels.model }}.
+
       - alert: ToolglassRecorderBehind
         expr: toolglass_spool_backlog_bytes > 256e6 or toolglass_recorder_up == 0
         for: 5m

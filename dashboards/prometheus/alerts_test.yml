@@ -2,6 +2,38 @@
 rule_files: [alerts.yml]
 
 tests:
+  # One replica breaks, and a rare fault on another stays quiet.
+  - interval: 1m
+    input_series:
+      - series: 'toolglass_tool_requests_total{upstream="u",model="m",replica="a",client="ci",blame="none"}'
+        values: 0+100x30
+      - series: 'toolglass_tool_requests_total{upstream="u",model="m",replica="a",client="ci",blame="harness"}'
+        values: 0+2x30
+      - series: 'toolglass_tool_requests_total{upstream="u",model="m",replica="b",client="ci",blame="none"}'
+        values: 0+100x30
+      - series: 'toolglass_tool_requests_total{upstream="u",model="m",replica="b",client="ci",blame="stack"}'
+        values: 0x10 50+50x20
+      - series: 'toolglass_incident_open{cause="text_call",blame="stack",model="m",replica="b",instance="one"}'
+        values: _x11 1x20
+      - series: 'toolglass_incident_open{cause="text_call",blame="stack",model="m",replica="b",instance="two"}'
+        values: _x11 1x20
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: ToolglassFaultsFrequent
+        exp_alerts: []
+      - eval_time: 14m
+        alertname: ToolglassFaultsFrequent
+        exp_alerts:
+          - exp_labels: {severity: warning, blame: stack, upstream: u, model: m, replica: b, client: ci}
+            exp_annotations:
+              summary: The stack breaks many tool calls of m.
+      - eval_time: 12m
+        alertname: ToolglassIncidentOpen
+        exp_alerts:
+          - exp_labels: {severity: critical, cause: text_call, blame: stack, model: m, replica: b}
+            exp_annotations:
+              summary: Failures of text_call have become more frequent. `toolglass report` says since when.
+
   # The very first one fires, so does a later one, and both pass.
   - interval: 1m
     input_series:

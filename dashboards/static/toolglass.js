@@ -31,11 +31,13 @@ async function hasNews(live) {
   if (!reply.ok) throw new Error(reply.statusText);
   const status = await reply.json();
   const changed = String(status.stored) !== live.dataset.stored || status.behind !== ("behind" in live.dataset);
-  return changed && "follow" in live.dataset;
+  const isRevised = "revised" in live.dataset && String(status.revised) !== live.dataset.revised;
+  return isRevised || (changed && "follow" in live.dataset);
 }
 
 // Why an update would disturb the reader now, if it would.
 function whyHeld(live) {
+  if (live.querySelector(".welcome")) return ""; // its reader has just copied the URL, and waits for traffic
   const selection = getSelection();
   if (!selection.isCollapsed && selection.containsNode(live, true)) return "text is selected";
   if (live.querySelector(":is(.list, a, button, summary):hover")) return "you point at it";
@@ -52,7 +54,7 @@ function counterpart(element, next) {
 function replace(live, next) {
   const focused = live.contains(document.activeElement) && document.activeElement;
   const toFocus = focused && counterpart(focused, next);
-  if (focused && !toFocus) return "the focus is on something that would go";
+  if (focused && !toFocus && !live.querySelector(".welcome")) return "the focus is on something that would go";
   for (const open of live.querySelectorAll("details[open][id]")) counterpart(open, next)?.setAttribute("open", "");
   live.replaceWith(next);
   if (toFocus) toFocus.focus({ preventScroll: true });

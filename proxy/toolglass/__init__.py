@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from toolglass.analysis.compare.comparison import Comparison
     from toolglass.analysis.detail.exchange import ExchangeDetail
     from toolglass.analysis.reports.findings import Finding
+    from toolglass.analysis.reports.incidents import Incident
     from toolglass.analysis.reports.rates import Rate
     from toolglass.analysis.reports.report import Group, Report
     from toolglass.analysis.reports.summary import Summary
@@ -85,6 +86,7 @@ __all__ = [
     "Group",
     "Harness",
     "ImportResult",
+    "Incident",
     "IncompleteError",
     "Interrupted",
     "LabelResult",
@@ -149,6 +151,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "toolglass.analysis.compare.comparison": ["Comparison"],
     "toolglass.analysis.detail.exchange": ["ExchangeDetail"],
+    "toolglass.analysis.reports.incidents": ["Incident"],
     "toolglass.analysis.reports.findings": ["Finding"],
     "toolglass.analysis.reports.summary": ["Summary"],
     "toolglass.analysis.reports.rates": ["Rate"],

@@ -48,6 +48,8 @@ class Exchange:
     """What the channel did to this exchange, from `toolglass.channels.Trait`."""
     via: str | None = None
     """On `auto`, the channel that this attempt took."""
+    has_witness: bool = False
+    """The witness was on, whether or not it saw anything."""
     withheld: bool = False
     """On `auto`, another attempt followed, and the harness got that one's ending."""
     repaired: bool = False
@@ -72,6 +74,8 @@ class Exchange:
     """The relay's address as the harness used it, with its labels but for the channel."""
     upstream: str | None = None
     upstream_url: str | None = None
+    replica: str | None = None
+    """Which of the servers behind that address answered, as the reply's `replica_header` says."""
     held_credential: str | None = None
     """`key` or `login`, if Toolglass holds one for that upstream."""
     stack: str | None = None

@@ -7,8 +7,8 @@ NONE = "(none)"
 """Stands for a missing value."""
 
 
-SENDER_KEYS = ("harness", "session", "purpose", "client")
-"""What says who sent a request, and what for."""
+SENDER_KEYS = ("harness", "session", "purpose", "client", "replica")
+"""What says who sent a request, what for, and which replica answered."""
 
 
 @dataclass(frozen=True, slots=True)

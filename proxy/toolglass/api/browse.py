@@ -19,6 +19,7 @@ from toolglass.store.query.exchanges import scored_rows
 from toolglass.store.query.guard import recorded_decisions, review_counts
 from toolglass.store.query.runs import has_unauthorized, runs_relayed_by
 from toolglass.store.query.search import (
+    CONVERSATIONS_READ,
     Matches,
     PageCursor,
     Search,
@@ -26,12 +27,13 @@ from toolglass.store.query.search import (
     count_exchanges,
     find_episodes,
     find_exchanges,
-    with_its_id,
+    newer_page,
+    resolved,
 )
 from toolglass.util.text import storable
 from toolglass_adapters.wire.jsonio import JsonObject
 
-__all__ = ["GENERATORS", "Matches", "PageCursor", "Search"]
+__all__ = ["CONVERSATIONS_READ", "GENERATORS", "Matches", "PageCursor", "Search"]
 
 
 class Listing(NamedTuple):
@@ -61,19 +63,26 @@ def whole_episode(handle: Handle, episode_id: str) -> JsonObject:
 
 def search_exchanges(handle: Handle, search: Search, cursor: PageCursor | None, size: int) -> Listing:
     with handle.connected() as database:
-        page = find_exchanges(database, with_its_id(database, search), cursor, size)
+        page = find_exchanges(database, resolved(database, search), cursor, size)
     return Listing(exchange_rows(handle, page.ids), page.next)
 
 
 def search_episodes(handle: Handle, search: Search, cursor: PageCursor | None, size: int) -> Listing:
     with handle.connected() as database:
-        page = find_episodes(database, with_its_id(database, search), cursor, size)
+        page = find_episodes(database, resolved(database, search), cursor, size)
     return Listing(episode_rows(handle, page.ids), page.next)
+
+
+def newer_than(
+    handle: Handle, search: Search, cursor: PageCursor, size: int, *, episodes: bool
+) -> PageCursor | None:
+    with handle.connected() as database:
+        return newer_page(database, resolved(database, search), cursor, size, episodes=episodes)
 
 
 def count_matches(handle: Handle, search: Search, *, episodes: bool = False) -> Matches:
     with handle.connected() as database:
-        return (count_episodes if episodes else count_exchanges)(database, with_its_id(database, search))
+        return (count_episodes if episodes else count_exchanges)(database, resolved(database, search))
 
 
 def page_report(handle: Handle, filters: Filters, *, shorten: bool, scorecard: bool) -> tuple[Report, int]:
@@ -81,18 +90,24 @@ def page_report(handle: Handle, filters: Filters, *, shorten: bool, scorecard: b
     with handle.connected() as database:
         scope = overview.recent(database, filters) if shorten else filters
         rules = handle.settings.scorecard if scorecard else None
-        return report_of(database, scope, scorecard=rules), overview.RECENT
+        return report_of(database, scope, scorecard=rules, whole=filters), overview.RECENT
 
 
-def timeline(handle: Handle, filters: Filters) -> Timeline | None:
+def timeline(handle: Handle, filters: Filters, cause: str | None = None) -> Timeline | None:
     with handle.connected() as database:
-        return overview.timeline(database, filters)
+        return overview.timeline(database, filters, cause)
 
 
 def stored_count(handle: Handle) -> int:
     """A number that grows with every exchange that is stored."""
     with handle.connected() as database:
         return overview.stored_so_far(database)
+
+
+def revised_count(handle: Handle) -> int:
+    """A number that grows whenever a stored verdict changes."""
+    with handle.connected() as database, database.reading() as connection:
+        return overview.last_revision(connection)
 
 
 def suggested_names(handle: Handle) -> dict[str, list[str]]:

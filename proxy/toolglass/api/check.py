@@ -24,7 +24,7 @@ from toolglass.store.db.database import Database
 from toolglass.store.query.comparison import cautions_about, selected_rows
 from toolglass.store.query.gaps import gaps_to_warn_of
 from toolglass.store.query.selection import Selection
-from toolglass.util import defaults, parsing
+from toolglass.util import clock, defaults, parsing
 from toolglass.util.parsing import OneOrMore, When
 from toolglass.util.text import count, first_few
 
@@ -72,11 +72,32 @@ def _threshold_results(
     return [against_threshold(group, threshold) for group in groups for threshold in thresholds]
 
 
+def _span_in(baseline: str) -> Selection | None:
+    """For a baseline such as `7d..1d`. A run's name may have dots too."""
+    start, dots, end = baseline.partition("..")
+    try:
+        times = parsing.moment_us(start or None), parsing.moment_us(end)
+    except ToolglassError:
+        return None
+    return Selection(baseline, *times, is_a_span=True) if dots else None
+
+
+def _sides(baseline: str, filters: Filters) -> tuple[Selection, Selection]:
+    if (span := _span_in(baseline)) is None:
+        return Selection(baseline), Selection(filters.runs[0], filters.since_us)
+    if (span.since_us or 0) >= (end_us := span.until_us or 0):
+        raise ToolglassError(Option("baseline"), f" {baseline!r} ends before it starts; write it as 7d..1d")
+    since_us = max(end_us, filters.since_us or 0)
+    if filters.runs:
+        return span, Selection(filters.runs[0], since_us)
+    return span, Selection(f"the traffic since {clock.as_shown(since_us)} UTC", since_us, is_a_span=True)
+
+
 def _baseline_results(
     database: Database, baseline: str, filters: Filters, rates: Sequence[str], margin: float
 ) -> tuple[list[GateResult], list[str]]:
     """The gates against a baseline, with warnings of what else changed between the two runs."""
-    first, second = Selection(baseline), Selection(filters.runs[0], filters.since_us)
+    first, second = _sides(baseline, filters)
     with database.reading() as connection:
         before, after = (selected_rows(connection, side) for side in (first, second))
         changes = cautions_about(connection, first, second)
@@ -121,6 +142,7 @@ def check(
 ) -> CheckResult:
     """Checks rates against floors and ceilings, a run against a `baseline`, or the `guard` against rewards.
 
+    The baseline is a run, or a time range such as `7d..1d` for the traffic after it.
     `rate` and `margin` are for the baseline, and `threshold` has other limits for the guard.
     """
     thresholds = _thresholds(at_least, "at_least") + _thresholds(at_most, "at_most")
@@ -138,7 +160,7 @@ def check(
         raise ToolglassError(
             Option("rate"), " is for ", Option("baseline"), "; a threshold names its own rate"
         )
-    if baseline is not None and run in (None, baseline):
+    if baseline is not None and run in (None, baseline) and not _span_in(baseline):
         raise ToolglassError(
             Option("baseline"), " needs another run to judge against it, as ", Option("run", "NAME")
         )

@@ -47,12 +47,13 @@ class Handle:
 
 
 class Senders(TypedDict, total=False):
-    """The filters on who sent a request, and what for."""
+    """The filters on who sent a request, what for, and which replica answered."""
 
     harness: OneOrMore | None
     session: OneOrMore | None
     purpose: OneOrMore | None
     client: OneOrMore | None
+    replica: OneOrMore | None
 
 
 def filters_from(

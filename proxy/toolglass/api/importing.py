@@ -8,6 +8,7 @@ from toolglass.api.bad_lines import BadLine, BadLines
 from toolglass.api.connect import migrated, settings_from
 from toolglass.recorder.files import load_tools, open_records
 from toolglass.recorder.importer import ImportDefaults, Importer
+from toolglass.store.write.incidents import look
 from toolglass.util.files import FilePath, flattened
 from toolglass.util.monitor import SILENT, Monitor
 from toolglass.util.text import count
@@ -58,4 +59,7 @@ def import_files(
                 job.run(advance)
         results.append(ImportResult(str(path), job.added, job.already_stored, job.passed_over, bad.found))
         monitor.note(str(results[-1]))
+    if any(one.added for one in results):
+        with migrated(settings) as database:
+            look(database)
     return results

@@ -20,6 +20,7 @@ from toolglass.store.db.database import Database
 from toolglass.store.query.exchanges import matching_ids, plugins_used
 from toolglass.store.query.gold import scored_ids
 from toolglass.store.query.overview import stored_so_far
+from toolglass.store.write.incidents import look
 from toolglass.store.write.retention import Pruned, Pruner
 from toolglass.util.files import FilePath
 from toolglass.util.monitor import SILENT, Monitor
@@ -61,7 +62,9 @@ class CopyResult:
 def upgrade(db: FilePath | None = None, *, config: FilePath | None = None) -> UpgradeResult:
     """Creates a database, or brings it to this release's schema."""
     with Database(locate(settings_from(config, db).db), create=True) as database:
-        return UpgradeResult(database.location.name, migrate.upgrade(database), migrate.revisions()[-1])
+        before = migrate.upgrade(database)
+        look(database)
+        return UpgradeResult(database.location.name, before, migrate.revisions()[-1])
 
 
 def reclassify(self: Handle, *, run: OneOrMore | None = None, monitor: Monitor = SILENT) -> ReclassifyResult:
@@ -73,6 +76,7 @@ def reclassify(self: Handle, *, run: OneOrMore | None = None, monitor: Monitor =
         missing = plugins_used(database, filters) - {plugin.name for plugin in load_plugins()}
         with monitor.progress("Reclassifying", len(ids)) as advance:
             changes, judged = reclassifying.reclassify(database, ids, advance)
+            look(database, afresh=True)
     return ReclassifyResult(judged, changes, kept + len(ids) - judged, sorted(missing))
 
 
@@ -126,6 +130,8 @@ def prune(
             pruned = Pruner(database, advance, filters if is_filtered else None).run(
                 retention, always_sweep=True
             )
+        if is_filtered and pruned.exchanges:
+            look(database, afresh=True)
         database.settle_deletions(shrink=shrink)
     return pruned
 

@@ -33,6 +33,7 @@ def report_of(
     rule: Rule = defaults.RULE,
     ci: IntervalMethod | None = None,
     scorecard: Scorecard | None = None,
+    whole: Filters | None = None,
 ) -> Report:
     parsing.check_choice(rule, get_args(Rule), "rule")
     method = ci or ("bootstrap" if rule == "paper" else "beta")
@@ -40,7 +41,7 @@ def report_of(
     if scorecard and not any(scorecard.weights.model_dump().values()):
         raise ToolglassError("scorecard.weights: at least one must be above 0")
     warm_up_meanwhile(method)
-    return build_report(database, filters, parsing.keys(by), rule, method, scorecard)
+    return build_report(database, filters, parsing.keys(by), rule, method, scorecard, whole)
 
 
 def report(

@@ -74,7 +74,7 @@ By = Annotated[
         metavar="KEYS",
         help="Group by these, separated by commas: stack, stack_version, model, channel, run, "
         "replay, upstream, "
-        "protocol, harness, session, purpose, client, episode, case, suite, tool, tag:NAME.",
+        "protocol, harness, session, purpose, client, replica, episode, case, suite, tool, tag:NAME.",
     ),
 ]
 Answers = Annotated[
@@ -102,6 +102,9 @@ Purposes = Annotated[
 ]
 Clients = Annotated[
     list[str] | None, typer.Option("--client", metavar="NAME", help="Only this named client key. Repeatable.")
+]
+Replicas = Annotated[
+    list[str] | None, typer.Option("--replica", metavar="NAME", help="Only this replica. Repeatable.")
 ]
 Until = Annotated[str | None, typer.Option("--until", metavar="WHEN", help="Only before then.")]
 Since = Annotated[

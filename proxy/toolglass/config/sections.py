@@ -138,6 +138,7 @@ class RecordPolicy(Section):
 
     guard: Guard = Guard()
     privacy: Privacy = Privacy()
+    replica_header: str | None = None
 
 
 SectionT = TypeVar("SectionT", bound=Section)

@@ -178,6 +178,12 @@ class Settings(BaseSettings):
     upstream_key: Key | None = Field(None, repr=False)
     """For the upstream that is given as a bare URL."""
     otlp_endpoint: Annotated[str, Field(pattern="^https?://")] | None = None
+    replica_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$"), AfterValidator(str.lower)] | None = (
+        None
+    )
+    webhook_url: Annotated[str, Field(pattern=r"^https?://[^\s/@]+(/[!-~]*)?$")] | None = Field(
+        None, repr=False
+    )
     guard: Guard = Guard()
     privacy: Privacy = Privacy()
     retention: Retention = Retention()
@@ -192,7 +198,7 @@ class Settings(BaseSettings):
 
     @property
     def policy(self) -> RecordPolicy:
-        return RecordPolicy(guard=self.guard, privacy=self.privacy)
+        return RecordPolicy(guard=self.guard, privacy=self.privacy, replica_header=self.replica_header)
 
     def check_for_relaying(self) -> None:
         """Raise now what would otherwise fail after start-up has begun."""

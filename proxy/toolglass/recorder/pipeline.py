@@ -34,6 +34,10 @@ def prepared(
 ) -> Iterator[ExchangeRows]:
     """The rows to store for each exchange. It never fails."""
     for group in _small_groups(exchanges):
+        for exchange in group if policy.replica_header else ():
+            exchange.replica = (
+                header(exchange.response_headers, policy.replica_header or "") or exchange.replica
+            )
         for item in judged_together(group, policy.guard, judge):
             yield made_private(item, policy.privacy)
 

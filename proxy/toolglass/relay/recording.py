@@ -29,6 +29,7 @@ _OF_THE_REQUEST = (
         "held_credential",
     ),
     *("channel", "run", "episode", "case", "probe", "replay_of", "client", "harness", "session", "wrapped"),
+    "has_witness",
 )
 
 

@@ -52,6 +52,8 @@ class Transfer:
             recording.note(**{name.replace("-", "_"): labels[name] for name in recorded})
             if "witness" in labels:
                 self._wants_witness = labels["witness"] == "on"
+        if self._protocol and self._wants_witness:
+            recording.note(has_witness=True)
         may_be_auto = labels.get("channel") == "auto" or shared.channels.may_be_auto
         if self._protocol and (self._wants_witness or may_be_auto):
             recording.retain()

@@ -88,7 +88,7 @@ class _Service:
         vitals = RelayGauges(
             self._busy_with,
             spool.losses.lost + sum(self._lost.values()),
-            recorder.state == "ready",
+            recorder.health == "ready",
             spool.size,
         )
         return vitals.text() + self._verdict_metrics.encode(), CONTENT_TYPE
@@ -129,7 +129,7 @@ class _Service:
         front = Gateway(
             settings,
             dashboard,
-            lambda: {"relay": "ready", "recorder": recorder.state},
+            lambda: {"relay": "ready", "recorder": recorder.health},
             partial(self._metrics, recorder, spool),
         )
         relay = Relay(settings, spool)

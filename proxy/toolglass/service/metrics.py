@@ -6,12 +6,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from toolglass_adapters.model.codes import Outcome
+from toolglass_adapters.model.codes import Blame, Outcome
 
 if TYPE_CHECKING:
+    from toolglass.analysis.reports.incidents import Incident
     from toolglass.store.db.rows import ExchangeRows
 
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
@@ -20,6 +28,9 @@ OTHER = "other"
 _SETUP = ("upstream", "model", "channel")
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 _LONGEST_NAME = 100
+_SOURCE = ("upstream", "model", "replica", "client", "stack_version")
+_INCIDENT = ("cause", "blame", "model", "upstream", "replica", "client", "harness")
+MOST_SOURCES, _MOST_INCIDENTS = 500, 50
 
 
 class VerdictMetrics:
@@ -42,6 +53,16 @@ class VerdictMetrics:
             "tokens": counter("tokens", "Tokens, where the stack reported them.", "kind"),
             "guard": counter("guard_decisions", "What the guard decided.", "decision"),
         }
+        self._sources: set[tuple[str, ...]] = set()
+        self._tool_requests = Counter(
+            "toolglass_tool_requests",
+            "Requests that count in rates, by who sent them, who answered, and whose fault a failure was.",
+            (*_SOURCE, "blame"),
+            registry=registry,
+        )
+        self._incidents = Gauge(
+            "toolglass_incident_open", "1 for each incident that goes on.", _INCIDENT, registry=registry
+        )
         self._times = {
             "first_byte_ms": seconds(
                 "first_byte", "From the start of a generation request to its reply's first byte."
@@ -70,6 +91,36 @@ class VerdictMetrics:
                 by_setup[exchange.upstream or "", self._model(item), channel].append(item)
         for setup, items in by_setup.items():
             self._add_alike(setup, items)
+            self._add_by_source(setup[0], setup[1], items)
+
+    def set_incidents(self, incidents: Sequence["Incident"]) -> None:
+        self._incidents.clear()
+        for one in incidents[:_MOST_INCIDENTS]:
+            self._incidents.labels(*((getattr(one, name) or "")[:_LONGEST_NAME] for name in _INCIDENT)).set(1)
+
+    def _add_by_source(self, upstream: str, model: str, items: list["ExchangeRows"]) -> None:
+        """Replicas come and go, so past a limit new sources are counted together."""
+        found = Occurrences(
+            (
+                item.exchange.replica,
+                item.exchange.client,
+                item.verdict.stack_version,
+                item.verdict.cause and item.verdict.blame,
+            )
+            for item in items
+            if item.verdict.counted
+        )
+        for (*names, blame), number in found.items():
+            source = (upstream, model, *((name or "")[:_LONGEST_NAME] for name in names))
+            if source not in self._sources:
+                if len(self._sources) >= MOST_SOURCES:
+                    source = (upstream, model, OTHER, OTHER, OTHER)
+                self._sources.add(source)
+                for (
+                    party
+                ) in Blame:  # a series that is born with its first failure would hide it from `increase`
+                    self._tool_requests.labels(*source, party)
+            self._tool_requests.labels(*source, blame or "none").inc(number)
 
     def _add_alike(self, setup: tuple[str, ...], items: list["ExchangeRows"]) -> None:
         generated = [item for item in items if item.verdict.protocol]

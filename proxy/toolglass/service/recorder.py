@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from toolglass.analysis.reports.incidents import Incident
 from toolglass.config.location import locate, spool_dir
 from toolglass.config.settings import Settings
 from toolglass.errors import DatabaseUnreachableError
@@ -16,18 +17,22 @@ from toolglass.recorder.stack_lookup import VersionedJudge
 from toolglass.service.feed import Feed
 from toolglass.service.metrics import VerdictMetrics
 from toolglass.service.supervisor import emit, run_child
+from toolglass.service.webhook import Webhook
 from toolglass.store.db.database import Database, DatabaseMovedError
 from toolglass.store.db.migrate import upgrade
 from toolglass.store.db.rows import ExchangeRows
+from toolglass.store.query.incidents import open_incidents
+from toolglass.store.write.incidents import look_once
 from toolglass.util.extras import needing_extra
 from toolglass.util.parsing import age_us
-from toolglass.util.text import count
+from toolglass.util.text import count, printable
 from toolglass_adapters.wire.jsonio import JsonObject
 
 if TYPE_CHECKING:
     from toolglass.service.spans import Spans
 
-_METRICS_EVERY_S, _CHECK_EVERY_S = 1, 2
+_METRICS_EVERY_S, _CHECK_EVERY_S, _LOOK_EVERY_S = 1, 2, 5
+_PROGRESS_WITHIN_S, _PRUNED_WITHIN_S = 20, 3600
 _PAUSE_S = 0.2  # long enough for batches to form
 _PAUSE_WHILE_WAITING_S = 1.0
 
@@ -38,8 +43,26 @@ class _Watchers:
     def __init__(self, settings: Settings, quiet: bool) -> None:
         self._feed, self._spans = None if quiet else Feed(), _spans(settings)
         self._metrics, self._unsent, self._sent_at = VerdictMetrics(list(settings.all_channels())), False, 0.0
+        self._incidents: Sequence[Incident] = []
+        self._progress_at = 0.0
+
+    def expect_progress(self, within_s: float = _PROGRESS_WITHIN_S) -> None:
+        """Health is judged by this."""
+        if within_s > _PROGRESS_WITHIN_S or time.monotonic() >= self._progress_at:
+            emit(next_within_s=within_s)
+            self._progress_at = time.monotonic() + (within_s == _PROGRESS_WITHIN_S)
+
+    def show(self, incidents: Sequence[Incident]) -> None:
+        """Those that go on."""
+        known = {one.id for one in self._incidents}
+        for incident in (one for one in incidents if one.id not in known and self._feed):
+            emit(say=printable(str(incident)))
+        if incidents != self._incidents:
+            self._metrics.set_incidents(incidents)
+            self._incidents, self._unsent = incidents, True
 
     def add(self, stored: Sequence[ExchangeRows], final: bool = False) -> None:
+        self.expect_progress()
         for line in self._feed.lines(stored, final=final) if self._feed else ():
             emit(say=line)
         stored = [item for item in stored if not item.exchange.is_revision]  # those are counted already
@@ -65,19 +88,22 @@ def _spans(settings: Settings) -> "Spans | None":
 class _Loop:
     def __init__(self, settings: Settings, quiet: bool, owner: str) -> None:
         self._settings, self._watchers, self._owner = settings, _Watchers(settings, quiet), owner
-        self._check_at = 0.0
+        self._check_at = self._look_at = 0.0
+        self._webhook = Webhook(settings.webhook_url) if settings.webhook_url else None
         self._state, self._prune_at, self._swept = "starting", 0.0, False
 
     def _enter(self, state: str, message: str) -> None:
         if state != self._state:
             self._state = state
             emit(state=state, message=message)
+            self._watchers.expect_progress()
 
     def _prune_if_due(self, database: Database) -> None:
         retention = self._settings.retention
         if retention.is_set and time.monotonic() >= self._prune_at:
             from toolglass.store.write.retention import Pruner
 
+            self._watchers.expect_progress(_PRUNED_WITHIN_S)
             pruned = Pruner(database).run(retention, always_sweep=not self._swept)
             self._prune_at, self._swept = time.monotonic() + (age_us(retention.every) or 0) / 1e6, True
             if pruned.bodies or pruned.exchanges:
@@ -88,6 +114,15 @@ class _Loop:
                     )
                 )
 
+    def _look_if_due(self, database: Database, *, final: bool) -> None:
+        is_due = final or time.monotonic() >= self._look_at
+        if is_due and not look_once(database):
+            self._look_at = time.monotonic() + _LOOK_EVERY_S
+            with database.reading() as connection:
+                self._watchers.show(open_incidents(connection))
+        if self._webhook and is_due:
+            self._webhook.step(database, final=final)
+
     def _while_waiting(self, error: DatabaseUnreachableError) -> str:
         if isinstance(error, DatabaseMovedError):
             return f"{error}. Recording goes on in a new one of that name."
@@ -96,7 +131,7 @@ class _Loop:
         caution = " The spool holds its whole text, not redacted." if is_private else ""
         return f"{str(error).rstrip('.?')}. Traffic is relayed and spooled until it is.{caution}"
 
-    def _pass(self, database: Database, recorder: Recorder) -> None:
+    def _pass(self, database: Database, recorder: Recorder, *, final: bool) -> None:
         try:
             if self._state != "ready":
                 database.create()
@@ -109,6 +144,7 @@ class _Loop:
                 self._enter("ready", "")
             recorder.drain()
             self._enter("ready", "the database is available again")
+            self._look_if_due(database, final=final)
             self._prune_if_due(database)
         except DatabaseUnreachableError as error:
             self._swept = False
@@ -124,11 +160,11 @@ class _Loop:
             stopping, pause = False, 0.0
             while not stopping:
                 stopping = bool(select.select([sys.stdin], [], [], pause)[0])
-                self._pass(database, recorder)
+                self._pass(database, recorder, final=stopping)
                 if (
                     stopping and database.is_sqlite and self._state == "waiting"
                 ):  # it may only have been moved
-                    self._pass(database, recorder)
+                    self._pass(database, recorder, final=stopping)
                 self._watchers.add((), final=stopping)
                 pause = _PAUSE_S if self._state == "ready" else _PAUSE_WHILE_WAITING_S
         if self._state == "waiting":

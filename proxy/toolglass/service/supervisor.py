@@ -9,6 +9,7 @@ import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -93,10 +94,16 @@ class Supervisor:
         self.state = "starting"
         """`starting`, `ready`, `waiting` for the database, or `failed`."""
         self._message, self._is_killed = "", False
+        self._due_at = float("inf")
         self._launched = asyncio.Event()
         self._reported = asyncio.Event()
         self._stopping = asyncio.Event()
         self._task = asyncio.create_task(self._supervise())
+
+    @property
+    def health(self) -> str:
+        """Its state, or `stuck` if it has missed the time by which it promised to make progress."""
+        return "stuck" if self.state == "ready" and time.monotonic() > self._due_at else self.state
 
     async def launched(self) -> None:
         await self._launched.wait()
@@ -122,10 +129,13 @@ class Supervisor:
         self.send_signal(signal.SIGKILL)
 
     def _on_event(self, event: JsonObject) -> None:
-        if "state" not in event:
+        if "next_within_s" in event:
+            self._due_at = time.monotonic() + event["next_within_s"]
+        elif "state" not in event:
             self._hear(event)
         else:
             self.state, self._message = event["state"], event["message"]
+            self._due_at = float("inf")
             if self._message and (self.state != "failed" or self._reported.is_set()):
                 log.warning("%s", self._message)
             self._reported.set()

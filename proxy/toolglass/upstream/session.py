@@ -10,6 +10,7 @@ from typing import TypeAlias, TypeVar
 from toolglass.channels.converting import Destination
 from toolglass.channels.incoming import Incoming
 from toolglass.upstream.state import Identity, UpstreamState
+from toolglass.upstream.versions import Answer
 from toolglass.util.clock import now_us
 from toolglass_adapters import stacks
 from toolglass_adapters.model.observation import Observation
@@ -26,6 +27,7 @@ T = TypeVar("T")
 _LARGEST_ANSWER = 64 * 2**20
 _MOST_STEPS = 3
 _LOOK_UP_S = 5
+_LEAST_ANSWERS, _MOST_ANSWERS = 8, 32
 _LEAST_BYTES_PER_TOKEN = 2
 _TURNED_AWAY = (401, 408, 429, 502, 503, 504)
 
@@ -165,6 +167,32 @@ class StackSession:
             self.state.note_silence(timed_out=False)
         else:
             self.state.note_identity(found)
+
+    async def _version_answer(self, replica_header: str | None) -> Answer | None:
+        for endpoint in self.stack.version_endpoints:
+            # A balancer that works on connections sends a kept one to the same replica.
+            answer = await self.open(endpoint.path, None, {"connection": "close"})
+            named = (
+                value for name, value in answer.headers if name.decode("latin-1").lower() == replica_header
+            )
+            replica, page = next(named, b"").decode("latin-1"), load_object(await whole_body(answer))
+            if answer.status == 200 and (version := as_text((page or {}).get(endpoint.key))):
+                return Answer(replica or None, version)
+        return None
+
+    async def version_answers(
+        self, replica_header: str | None, wanted: str | None, wait_s: float
+    ) -> list[Answer]:
+        """Asks several times, since the address may lead to several replicas, and until `wanted` answers."""
+        found: list[Answer] = []
+        with suppress(Exception):  # what came until then is still evidence
+            async with asyncio.timeout(wait_s):
+                while len(found) < _MOST_ANSWERS and (answer := await self._version_answer(replica_header)):
+                    found.append(answer)
+                    is_waiting = wanted and answer.replica and all(one.replica != wanted for one in found)
+                    if len(found) >= _LEAST_ANSWERS and not is_waiting:
+                        break
+        return found
 
     def refresh(self) -> None:
         """Starts a look-up if one is due."""

@@ -104,7 +104,8 @@ def _way_to_settle(facts: Facts) -> str:
     if way := next((one.way_to_see for one in (facts.stack, *signed) if one and one.way_to_see), None):
         return f"To learn whose fault it is, {way}."
     was_witnessed = any(one.kind in WITNESSED for one in facts.exchange.observations)
-    can_witness = not was_witnessed and facts.sent.n == 1 and (facts.stack is None or facts.stack.taps)
+    is_off = not (was_witnessed or facts.exchange.has_witness)
+    can_witness = is_off and facts.sent.n == 1 and (facts.stack is None or facts.stack.taps)
     where = "" if facts.stack else " on Ollama, llama.cpp, vLLM or SGLang"
     ways = [
         *[explain] * (not facts.sent.is_partial and not experiments_in(facts)),

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from jsonschema_rs import ValidationError
+
 from toolglass.util.text import clip
 from toolglass.verdicts.schemas import UncheckableError, first_violation
 from toolglass_adapters.model.codes import Outcome
@@ -36,6 +38,11 @@ class CheckedCall:
         return self.call.arguments
 
 
+def problem_in(error: ValidationError) -> str:
+    where = ".".join(map(str, error.instance_path))
+    return clip(f"{where}: {error.message}" if where else error.message, 300)
+
+
 def _check_schema(call: Call, arguments: JsonObject, schema: JsonObject) -> CheckedCall:
     try:
         error = first_violation(schema, arguments)
@@ -43,8 +50,7 @@ def _check_schema(call: Call, arguments: JsonObject, schema: JsonObject) -> Chec
         return CheckedCall(call, schema_checked=False)
     if error is None:
         return CheckedCall(call)
-    where = ".".join(map(str, error.instance_path))
-    problem = clip(f"{where}: {error.message}" if where else error.message, 300)
+    problem = problem_in(error)
     keywords = tuple(map(str, error.evaluation_path))
     return CheckedCall(
         call, Outcome.INVALID_ARGUMENTS, problem, keywords=keywords, path=tuple(error.instance_path)

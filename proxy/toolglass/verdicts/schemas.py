@@ -1,6 +1,7 @@
 """Checks arguments against a JSON Schema. A remote reference is never fetched."""
 
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import jsonschema_rs
@@ -88,6 +89,14 @@ def first_violation(schema: JsonObject, arguments: JsonObject) -> jsonschema_rs.
     except ValueError:  # nested more deeply than it follows
         raise UncheckableError from None
     return None
+
+
+def violations(schema: JsonObject, arguments: JsonObject, most: int) -> list[jsonschema_rs.ValidationError]:
+    """For arguments in which `first_violation` has found one."""
+    compiled = _compiled(dumps(schema))
+    return (
+        list(islice(compiled.validator.iter_errors(_without_surrogates(arguments)), most)) if compiled else []
+    )
 
 
 @lru_cache(maxsize=512)

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from toolglass.analysis.detail.curl import download_name
 from toolglass.api import browse
 from toolglass.util.jsonout import as_json
-from toolglass.web.params import CompareQuery, ReportQuery, Scope, SearchQuery
+from toolglass.web.params import CompareQuery, ReportQuery, SearchQuery, TimelineQuery
 from toolglass.web.site import CurrentSite
 
 
@@ -74,15 +74,15 @@ def compare(site: CurrentSite, query: Annotated[CompareQuery, Query()]) -> Json:
 
 
 @router.get("/timeline")
-def timeline(site: CurrentSite, query: Annotated[Scope, Query()]) -> Json:
+def timeline(site: CurrentSite, query: Annotated[TimelineQuery, Query()]) -> Json:
     """Blame and latency in `buckets` of `step_us` microseconds, and the `changes` of stack version."""
-    found = browse.timeline(site.store, query.filters())
+    found = browse.timeline(site.store, query.filters(), query.cause)
     return Json(asdict(found) if found else {"step_us": None, "buckets": [], "changes": []})
 
 
 @router.get("/status")
 def status(site: CurrentSite) -> Json:
-    """`stored` grows with every exchange, so it is a cheap thing to poll.
+    """`stored` grows with every exchange, and `revised` when a verdict changes. They are cheap to poll.
 
     With `behind`, more are waiting. `pending` counts those whose evidence the witness is still gathering.
     `learned` has the channel that `auto` has found for each upstream, model and API.
@@ -91,6 +91,7 @@ def status(site: CurrentSite) -> Json:
     return Json(
         {
             "stored": stored,
+            "revised": browse.revised_count(site.store),
             "behind": bool(behind),
             "pending": browse.pending_evidence(site.store),
             "learned": browse.learned(site.store),

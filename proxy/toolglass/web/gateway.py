@@ -9,7 +9,7 @@ from typing import TypeAlias
 from toolglass.config.settings import Settings
 from toolglass.relay.access import Hosts, is_cross_site
 from toolglass.relay.http.downstream import AsgiMessage, AsgiReceive, AsgiSend
-from toolglass.web.login import LOGIN, LOGOUT, NO_SESSION, STYLE_SOURCE, Login, Wanted, login_page
+from toolglass.web.login import LOGIN, LOGOUT, STYLE_SOURCE, Login, Wanted, login_page
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 App: TypeAlias = Callable[[AsgiMessage, AsgiReceive, AsgiSend], Awaitable[None]]
@@ -88,9 +88,9 @@ class Gateway:
     async def _log_in_or_out(self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend) -> None:
         login, is_post = self._login, scope["method"] == "POST"
         if login and is_post and scope["path"] == LOGOUT:
-            await _redirect(send, 303, LOGIN, (b"set-cookie", NO_SESSION))
+            await _redirect(send, 303, LOGIN, (b"set-cookie", login.log_out(scope["headers"])))
         elif login and is_post:
-            wanted, cookie = login.attempt(await read_body(receive, _LONGEST_FORM) or b"")
+            wanted, cookie = login.attempt(await read_body(receive, _LONGEST_FORM) or b"", scope["headers"])
             if cookie:  # after a 307, the browser posts again
                 await _redirect(send, 307 if wanted.is_post else 303, wanted.path, (b"set-cookie", cookie))
             else:

@@ -1,6 +1,7 @@
 """The admin token, as a bearer token or traded for a cookie."""
 
 import hmac
+import secrets
 import time
 from base64 import b64encode
 from hashlib import sha256
@@ -11,9 +12,7 @@ from urllib.parse import parse_qs, quote
 from toolglass.relay.access import headers_with_a_key
 from toolglass.relay.headers import RawHeaders
 
-_COOKIE = b"toolglass_session="
-_SET_COOKIE = _COOKIE + b"%s; Max-Age=%d; Path=/; HttpOnly; SameSite=Lax"
-NO_SESSION = _SET_COOKIE % (b"", 0)
+_SET_COOKIE = b"%s%s; Max-Age=%d; Path=/; HttpOnly; SameSite=Lax"
 LOGIN, LOGOUT = "/login", "/logout"
 _SESSION_S = 7 * 86400
 _STYLE = (
@@ -51,33 +50,45 @@ def login_page(wanted: Wanted, *, refused: bool = False) -> bytes:
 <button>Log in</button></form>""".encode()
 
 
+def _cookie_prefix(headers: RawHeaders) -> bytes:
+    """Browsers keep cookies by host and not by port, so each port has a name of its own."""
+    port = next((value.rpartition(b":")[2] for name, value in headers if name == b"host"), b"")
+    return b"toolglass_session%s=" % (b"_" + port if port.isdigit() else b"")
+
+
 class Login:
     def __init__(self, token: str) -> None:
-        self._token = token.encode()
+        self._token, self._ended = token.encode(), set[bytes]()
 
-    def _session(self, until: int) -> bytes:
-        """The cookie's value.
-
-        Signed, so it needs no state, holds on every replica, and dies with the token.
-        """
-        return b"%d.%s" % (until, hmac.digest(self._token, b"session %d" % until, "sha256").hex().encode())
+    def _signed(self, session: bytes) -> bytes:
+        """The cookie's value. Signed, so it holds on every replica, and dies with the token."""
+        return b"%s.%s" % (session, hmac.digest(self._token, b"session " + session, "sha256").hex().encode())
 
     def _is_session(self, value: bytes) -> bool:
         until = value.partition(b".")[0]
         current = until.isdigit() and len(until) < 12 and int(until) > time.time()
-        return current and hmac.compare_digest(value, self._session(int(until)))
+        is_signed = hmac.compare_digest(value, self._signed(value.rpartition(b".")[0]))
+        return current and is_signed and value not in self._ended
 
-    def admits(self, headers: RawHeaders) -> bool:
+    def _sessions(self, headers: RawHeaders) -> list[bytes]:
         cookies = [part.strip() for name, value in headers if name == b"cookie" for part in value.split(b";")]
-        sessions = (cookie.removeprefix(_COOKIE) for cookie in cookies if cookie.startswith(_COOKIE))
-        return bool(headers_with_a_key(headers, [self._token], [b"authorization"])) or any(
-            map(self._is_session, sessions)
+        prefix = _cookie_prefix(headers)
+        return list(
+            filter(self._is_session, (one[len(prefix) :] for one in cookies if one.startswith(prefix)))
         )
 
-    def attempt(self, form: bytes) -> tuple[Wanted, bytes | None]:
+    def admits(self, headers: RawHeaders) -> bool:
+        return bool(headers_with_a_key(headers, [self._token], [b"authorization"]) or self._sessions(headers))
+
+    def log_out(self, headers: RawHeaders) -> bytes:
+        """Ends the session, also for a copy of its cookie, and gives the cookie that clears it."""
+        self._ended.update(self._sessions(headers))
+        return _SET_COOKIE % (_cookie_prefix(headers), b"", 0)
+
+    def attempt(self, form: bytes, headers: RawHeaders) -> tuple[Wanted, bytes | None]:
         """Where to go next, and the cookie if the token was right."""
         given = {key: values[0] for key, values in parse_qs(form.decode(errors="replace")).items()}
         right = hmac.compare_digest(given.get("token", "").strip().encode(), self._token)
-        session = self._session(int(time.time()) + _SESSION_S)
+        session = self._signed(b"%d.%s" % (time.time() + _SESSION_S, secrets.token_hex(8).encode()))
         wanted = Wanted(_own_path(given.get("next", "")), "post" in given)
-        return wanted, _SET_COOKIE % (session, _SESSION_S) if right else None
+        return wanted, _SET_COOKIE % (_cookie_prefix(headers), session, _SESSION_S) if right else None

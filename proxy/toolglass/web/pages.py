@@ -13,7 +13,8 @@ from toolglass.util.text import storable
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import NAMES
 from toolglass.web.exchange_view import exchange_view
-from toolglass.web.params import BLAMES, CompareQuery, ReviewQuery, Scope, SearchQuery
+from toolglass.web.hints import hints_for
+from toolglass.web.params import BLAMES, CompareQuery, ReviewQuery, Scope, SearchQuery, TimelineQuery
 from toolglass.web.site import CurrentSite, Site
 from toolglass.web.templates import Links
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -30,7 +31,9 @@ def _page(
 ) -> str:
     def stamped() -> JsonObject:
         state = {"stored": browse.stored_count(site.store), "at_us": clock.now_us()}
-        return state | {"names": browse.suggested_names(site.store)} | work()
+        revised, names = browse.revised_count(site.store), browse.suggested_names(site.store)
+        hints = list(hints_for(query, names)) if isinstance(query, Scope) else []
+        return state | {"revised": revised, "names": names, "hints": hints} | work()
 
     data, pending = site.background.get((name, request.url.query), stamped)
     given, behind = (
@@ -59,21 +62,26 @@ def _listed(site: Site, query: SearchQuery, *, episodes: bool = False) -> JsonOb
     if cursor or page.next:
         matches = browse.count_matches(site.store, search, episodes=episodes)
         matches = matches._replace(number=max(matches.number, len(page.rows)))
-    return page._asdict() | {"matches": matches}
+    newer = cursor and browse.newer_than(site.store, search, cursor, size, episodes=episodes)
+    return page._asdict() | {"matches": matches, "newer": newer, "conversations": browse.CONVERSATIONS_READ}
 
 
 def _reported(site: Site, query: Scope, *, scorecard: bool) -> JsonObject:
     asked = query.filters()
     report, recent = browse.page_report(site.store, asked, shorten=not query.since, scorecard=scorecard)
     shortened = report.filters.since_us if report.filters != asked else None
-    return {"report": report, "links": Links(report.filters), "shortened": shortened, "recent": recent}
+    return {"report": report, "links": Links(report.filters, asked), "shortened": shortened, "recent": recent}
 
 
 @router.get("/")
-def home(site: CurrentSite, request: Request, query: Annotated[Scope, Query()]) -> str:
+def home(site: CurrentSite, request: Request, query: Annotated[TimelineQuery, Query()]) -> str:
     def work() -> JsonObject:
         found = _reported(site, query, scorecard=False)
-        return found | {"timeline": browse.timeline(site.store, found["links"].scope)}
+        scope = query.filters() if query.cause else found["links"].scope
+        return found | {
+            "timeline": browse.timeline(site.store, scope, query.cause),
+            "chart_links": Links(scope),
+        }
 
     return _page(site, request, "overview", query, work)
 
@@ -90,11 +98,16 @@ def exchanges(site: CurrentSite, request: Request, query: Annotated[SearchQuery,
 
 @router.get("/exchanges/{exchange_id:path}")
 def exchange(site: CurrentSite, exchange_id: str, whole: bool = False) -> str:
-    detail = site.store.show(exchange_id)
+    revised, detail = browse.revised_count(site.store), site.store.show(exchange_id)
     episodes = browse.episode_rows(site.store, [detail.row["episode_id"]] if detail.row["episode_id"] else [])
     guard = browse.guard_decisions(site.store, [detail.exchange.id]).get(detail.exchange.id)
     return site.render(
-        "exchange", page="exchanges", episodes=episodes, guard=guard, **exchange_view(detail, whole=whole)
+        "exchange",
+        page="exchanges",
+        episodes=episodes,
+        guard=guard,
+        revised=revised,
+        **exchange_view(detail, whole=whole),
     )
 
 

@@ -64,6 +64,7 @@ class Scope(_Query):
     session: list[str] = []
     purpose: list[str] = []
     client: list[str] = []
+    replica: list[str] = []
     since: str | None = Field(
         None, description="An age such as 30m, 12h or 7d, an ISO date or time in UTC, or `all`"
     )
@@ -76,6 +77,10 @@ class Scope(_Query):
     def filters(self) -> Filters:
         senders = {name: getattr(self, name) for name in SENDER_KEYS}
         return filters_from(self.run, self.model, self.channel, self.start, self.until, **senders)
+
+
+class TimelineQuery(Scope):
+    cause: str | None = Field(None, description="Only the exchanges of a finding's `cause`")
 
 
 class ReportQuery(Scope):
@@ -91,7 +96,7 @@ class SearchQuery(Scope):
     blame: list[Annotated[str, among((*BLAMES, NONE))]] = []
     tool: list[str] = Field([], description="A tool that was called")
     q: str | None = Field(
-        None, description="Text in an id, a label, the first or last message, the reply, a call or the reason"
+        None, description="Words in an id, a label, the messages, the reply, a call or the reason"
     )
     stack: list[str] = []
     stack_version: list[str] = []

@@ -15,6 +15,7 @@ from toolglass.analysis.detail.highlight import against_gold
 from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports import wording as report_words
 from toolglass.analysis.reports.findings import Finding, stack_title
+from toolglass.analysis.reports.incidents import Incident
 from toolglass.analysis.reports.merging import merged
 from toolglass.analysis.reports.rates import RATES
 from toolglass.analysis.reports.terms import terms_in
@@ -25,6 +26,7 @@ from toolglass.util import clock
 from toolglass.util.jsonout import as_json
 from toolglass.util.resources import shipped
 from toolglass.util.text import clip, count, one_line, printable
+from toolglass.verdicts.checks import FLAGS
 from toolglass.web import charts
 from toolglass_adapters.model.codes import FlagName
 
@@ -34,6 +36,8 @@ class Links:
     """Makes links to the exchanges behind a number, within the scope that it was counted in."""
 
     scope: Filters
+    whole: Filters | None = None
+    """What was asked for, if `scope` may have been cut down to the latest traffic."""
 
     def __call__(self, key: Mapping[str, str | None] | None = None, **more: object) -> str:
         scope = self.scope
@@ -53,7 +57,21 @@ class Links:
         )
         return Links(narrowed)(None, **more)
 
+    @property
+    def is_cut(self) -> bool:
+        return self.whole not in (None, self.scope)
+
+    def incident(self, incident: Incident) -> str:
+        times = {
+            "since": incident.started_at,
+            "until": incident.ended_at and clock.iso(clock.stored_us(incident.ended_at) + 1),
+        }
+        return Links(self.whole or self.scope)(incident.scope.names, cause=incident.cause, **times)
+
     def finding(self, finding: Finding) -> str:
+        """To all its exchanges, so that the oldest is its first."""
+        if self.whole:
+            return Links(self.whole).finding(finding)
         key = {
             name: getattr(finding, name) for name in ("stack", "stack_version", "model", "channel", "replay")
         }
@@ -113,7 +131,7 @@ def _environment() -> Environment:
     environment.globals.update(url=url, count=count, charts=charts, words=report_words, wording=wording)
     environment.globals.update(with_interval=with_interval, difference_words=difference_words)
     environment.globals.update(merged=merged, terms_in=terms_in)
-    environment.globals.update(RATES=RATES, TASK_SUITES=list(GENERATORS), NONE=NONE)
+    environment.globals.update(FLAGS=FLAGS, RATES=RATES, TASK_SUITES=list(GENERATORS), NONE=NONE)
     environment.filters.update(
         time=_time, iso=clock.iso, duration=_duration, with_code=_with_code, clip=clip, one_line=one_line
     )

@@ -3,17 +3,22 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from toolglass.analysis.detail.wrote_and_got import Pieces
 from toolglass.analysis.scoring.turn import STAGES
 from toolglass.util.jsonout import as_json
-from toolglass.verdicts.calls import CheckedCall
+from toolglass.util.text import clip
+from toolglass.verdicts.calls import CheckedCall, problem_in
+from toolglass.verdicts.schemas import violations
 from toolglass_adapters.model.codes import Outcome
 from toolglass_adapters.model.turn import Call
+from toolglass_adapters.wire.json_paths import walk
 from toolglass_adapters.wire.jsonio import JsonObject, loads
 
 _MARK = "\0here\0"
-_AROUND = 12
+_AROUND, _MOST_MARKS = 12, 20
 _BROKEN_PART = re.compile(r".[^,}\]\n]{0,40}", re.S)
 _CONTEXT = 2000
 _WHAT_IS_WRONG = dict(
@@ -68,6 +73,30 @@ def marked_arguments(checked: CheckedCall) -> Marked:
     rest, wrong = _swapped(arguments, checked.path)
     before, _, after = as_json(rest).partition(as_json(_MARK))
     return Marked(before, as_json(wrong, None if checked.path else 2), after).clipped()
+
+
+def all_marked(checked: CheckedCall, schema: JsonObject | None) -> tuple[Pieces, list[str | None]]:
+    """A call's arguments with every wrong value marked, and what is wrong with each."""
+    is_invalid = checked.fault == Outcome.INVALID_ARGUMENTS and checked.keywords
+    errors = (
+        violations(schema, checked.arguments, _MOST_MARKS)
+        if schema and checked.arguments and is_invalid
+        else []
+    )
+    paths = {tuple(error.instance_path) for error in errors} - {()}
+    problems: list[str | None] = [*map(problem_in, errors)] or [checked.problem]
+    if len(errors) < 2 or not paths:
+        before, wrong, after = marked_arguments(checked)
+        return [(before, False), (wrong, True), (after, False)], problems
+    rest, wrongs = checked.arguments, []
+    for path, _ in walk(checked.arguments):  # in the order of the text
+        if path in paths and not any(path[:size] in paths for size in range(len(path))):
+            rest, value = _swapped(rest, path)
+            wrongs.append(as_json(value, None))
+    pieces: Pieces = []
+    for between, wrong in zip_longest(as_json(rest).split(as_json(_MARK)), wrongs, fillvalue=""):
+        pieces += [(clip(between, _CONTEXT), False), (clip(wrong, _CONTEXT), True)]
+    return pieces, problems
 
 
 def _gold_lines(call: JsonObject) -> list[str]:

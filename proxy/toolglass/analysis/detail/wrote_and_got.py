@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple, TypeAlias
 
 from toolglass.util.jsonout import as_json
@@ -15,7 +17,7 @@ Pieces: TypeAlias = list[tuple[str, bool]]
 """Text, each piece with whether the other side lacks it."""
 _WORD = re.compile(rf"[\w{LOST}]+|\\.|\s+|.", re.S)
 _MOST_WORDS = 2000  # comparing them is quadratic
-_LONGEST = 20_000
+_LONGEST, _LEAD = 20_000, 200
 
 
 class WroteAndGot(NamedTuple):
@@ -64,6 +66,14 @@ def _marked(left: str, right: str) -> tuple[Pieces, Pieces]:
     return sides
 
 
+def _clipped(left: str, right: str) -> tuple[str, str]:
+    """Long texts are shown from just before where they first differ."""
+    shared = sum(1 for _ in takewhile(bool, map(eq, left, right)))
+    is_out_of_sight = left != right and shared > _LONGEST - _LEAD
+    start, dots = (shared - _LEAD, "…") if is_out_of_sight else (0, "")
+    return dots + clip(left[start:], _LONGEST), dots + clip(right[start:], _LONGEST)
+
+
 def _visible(text: str) -> str:
     return clip(text, _LONGEST).translate({ord(" "): "·", ord("\t"): "→", ord("\r"): "␍", ord("\n"): "↵\n"})
 
@@ -84,5 +94,4 @@ def wrote_and_got(facts: Facts) -> WroteAndGot:
     if said.differences is None:  # Toolglass cannot read its calls
         return WroteAndGot([(clip(said.text, _LONGEST), False)], [(got, False)], said.text)
     calls = [one.call for one in said.calls if one.arguments is not None]
-    wrote = clip(_laid_out(said.prose, calls), _LONGEST)
-    return WroteAndGot(*_marked(wrote, got), said.text)
+    return WroteAndGot(*_marked(*_clipped(_laid_out(said.prose, calls), _got(facts))), said.text)

@@ -84,6 +84,11 @@ class Finding:
     """The turns that failed so: not retried, repaired, or accepted by the harness all the same."""
     tool: str | None = None
     """For wrong answers, the tool that the gold or the task needs."""
+    first_seen: str | None = None
+    last_seen: str | None = None
+    """These two are over all the traffic that the filters match. A wrong answer has neither."""
+    ongoing: bool = True
+    """False once the traffic has gone on without it."""
 
     @property
     def setup(self) -> Setup:

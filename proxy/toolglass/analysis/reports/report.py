@@ -11,6 +11,7 @@ from toolglass.analysis.reports.costs import Costs
 from toolglass.analysis.reports.findings import Finding, Setup
 from toolglass.analysis.reports.flips import Pollution
 from toolglass.analysis.reports.gaps import gap_as_json, gap_warnings
+from toolglass.analysis.reports.incidents import Incident
 from toolglass.analysis.reports.rates import Rate
 from toolglass.analysis.reports.scorecard import Cell
 from toolglass.analysis.reports.summary import Summary, summary_of
@@ -113,6 +114,8 @@ class Report:
     tools_left_out: str | None = None
     """Says which tools a channel could not offer, if any."""
     costs: Costs = field(default_factory=Costs)
+    incidents: list[Incident] = field(default_factory=list)
+    """Those that go on, and then the latest."""
 
     @property
     def failed_turns(self) -> int:
@@ -141,6 +144,7 @@ class Report:
             "ci": self.ci,
             "groups": [group.as_json() for group in self.groups],
             "findings": [asdict(finding) for finding in self.findings],
+            "incidents": [asdict(one) | {"message": str(one)} for one in self.incidents],
             "channels": [
                 {
                     **one.key,

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from toolglass.analysis.reports.findings import Finding, Setup, what_happened
+from toolglass.analysis.reports.incidents import shown_time
 from toolglass.analysis.reports.merging import merged
 from toolglass.analysis.reports.wrong_answers import WRONG_ANSWER, WRONG_AT
 from toolglass.util.text import capitalised, count
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 State: TypeAlias = Literal["works", "flawed", "fails", "unknown"]
 _MOSTLY = 0.05
+_INCIDENTS_NAMED = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +144,8 @@ def _with_failures(report: "Report", turns: int) -> Summary:
     is_rare = lost < _MOSTLY * turns and not _wrong_against_gold(report.groups)[0]
     how = "does not work" if fails else "mostly works" if is_rare else "works only in part"
     none_came = ", and no other delivered a call" if fails and lost < turns else ""
-    findings, first = report.findings, merged(report.findings)[0]
+    findings, ranked = report.findings, merged(report.findings)
+    first = next((one for one in ranked if one.turns_lost), ranked[0])
     share = "that turn" if lost == 1 else "those turns"
     cause = what_happened(
         first.worst.cause, share if first.turns_lost == lost else f"{first.turns_lost:,} of them"
@@ -183,6 +186,25 @@ def _with_no_failure(report: "Report", turns: int) -> Summary:
     return Summary("works", f"Tool calling works. No faults were found in {size}.", [], None, not_checked)
 
 
+def _as_of_now(found: Summary, report: "Report") -> Summary:
+    """It leads with what goes on, and advises nothing about what has ended."""
+    going_on = [one for one in report.incidents if one.ended_at is None]
+    live = [one for one in report.findings if one.ongoing]
+    if going_on:
+        first = going_on[0]
+        own = (one.fix for one in live if one.cause == first.cause and first.model in (None, one.model))
+        details = [*first.details(), *(one.headline for one in going_on[1:_INCIDENTS_NAMED]), found.headline]
+        state: State = "fails" if found.state == "fails" else "flawed"
+        return replace(found, state=state, headline=first.headline, details=details, fix=next(own, found.fix))
+    ended = [one for one in report.findings if not one.ongoing]
+    if ended and not any(one.turns_lost for one in live) and not report.ok:
+        last = shown_time(max(one.last_seen or "" for one in ended))
+        share = _of(report.failed_turns, sum(report.turns_by_setup.values()), "turn")
+        headline = f"No turn has failed since {last}. Before that, {share} failed."
+        return Summary("flawed", headline, found.details, live[0].fix if live else None, found.not_checked)
+    return found if live or not ended else replace(found, fix=None)
+
+
 def summary_of(report: "Report") -> Summary:
     if report.findings and not report.groups:
         first = report.findings[0]
@@ -198,5 +220,6 @@ def summary_of(report: "Report") -> Summary:
         return Summary("unknown", f"{nothing}, so there is nothing to measure.", [], None, None)
     turns = sum(report.turns_by_setup.values())
     found = _with_no_failure(report, turns) if report.ok else _with_failures(report, turns)
+    found = _as_of_now(found, report)
     more = [*filter(None, [report.tools_left_out]), *report.costs.sentences()]
     return replace(found, details=[*found.details, *more])

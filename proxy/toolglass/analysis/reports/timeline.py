@@ -18,6 +18,7 @@ class Moment(NamedTuple):
     upstream: str | None
     stack: str | None
     stack_version: str | None
+    replica: str | None = None
 
 
 @dataclass(slots=True)
@@ -35,6 +36,7 @@ class VersionChange:
     upstream: str | None
     before: str
     after: str
+    replica: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,17 +54,21 @@ def timeline_of(moments: Iterable[Moment], first_us: int, last_us: int) -> Timel
     )
     starts = range(first_us // step * step, last_us + 1, step)
     blames, durations = [Counter[str]() for _ in starts], [list[float]() for _ in starts]
-    versions: dict[tuple[str, str | None], str] = {}
+    versions: dict[tuple[str | None, ...], str] = {}
     changes = []
-    for at_us, blame, duration, upstream, stack, version in moments:
+    for at_us, blame, duration, upstream, stack, version, replica in moments:
         index = (at_us - starts.start) // step
         blames[index][blame or "none"] += 1
         if duration is not None:
             durations[index].append(duration)
         # Without an upstream, as in many imported files, two versions may well be two servers.
-        if upstream and version and versions.setdefault((upstream, stack), version) != version:
-            changes.append(VersionChange(at_us, upstream, versions[upstream, stack], version))
-            versions[upstream, stack] = version
+        if (
+            upstream
+            and version
+            and versions.setdefault(server := (upstream, stack, replica), version) != version
+        ):
+            changes.append(VersionChange(at_us, upstream, versions[server], version, replica))
+            versions[server] = version
     buckets = [
         Bucket(
             start,

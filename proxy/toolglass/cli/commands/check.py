@@ -32,7 +32,10 @@ def check(
         typer.Option("--max", metavar="RATE=VALUE", help="A ceiling, as in ocr=0.1. Repeatable."),
     ] = None,
     baseline: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Check for no regression against this run.")
+        str | None,
+        typer.Option(
+            metavar="RUN", help="Check for no regression against this run, or a time range such as 7d..1d."
+        ),
     ] = None,
     rate: Annotated[
         list[str] | None,

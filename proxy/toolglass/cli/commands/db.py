@@ -64,6 +64,7 @@ def prune(
     session: options.Sessions = None,
     purpose: options.Purposes = None,
     client: options.Clients = None,
+    replica: options.Replicas = None,
     since: options.Since = None,
     until: options.Until = None,
     db: options.Db = None,
@@ -87,6 +88,7 @@ def prune(
         session=session,
         purpose=purpose,
         client=client,
+        replica=replica,
         monitor=TERMINAL,
     )
     print_counts({f"{name}_dropped": number for name, number in asdict(pruned).items()}, output)

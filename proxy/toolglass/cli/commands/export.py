@@ -38,6 +38,7 @@ def export(
     session: options.Sessions = None,
     purpose: options.Purposes = None,
     client: options.Clients = None,
+    replica: options.Replicas = None,
     since: options.Since = None,
     until: options.Until = None,
     whole: Annotated[
@@ -60,6 +61,7 @@ def export(
         session=session,
         purpose=purpose,
         client=client,
+        replica=replica,
         whole=whole,
         monitor=TERMINAL,
     )

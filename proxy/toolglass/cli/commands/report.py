@@ -33,6 +33,7 @@ def report(
     session: options.Sessions = None,
     purpose: options.Purposes = None,
     client: options.Clients = None,
+    replica: options.Replicas = None,
     since: options.Since = None,
     until: options.Until = None,
     rule: Annotated[
@@ -89,6 +90,7 @@ def report(
         session=session,
         purpose=purpose,
         client=client,
+        replica=replica,
     )
     if built.saved_as:
         note(f"Saved in v_rates as report {built.saved_as}.")

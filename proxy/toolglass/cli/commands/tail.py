@@ -32,6 +32,7 @@ def tail(
     session: options.Sessions = None,
     purpose: options.Purposes = None,
     client: options.Clients = None,
+    replica: options.Replicas = None,
     output: options.FormatOption = Format.TABLE,
     config: options.Config = None,
 ) -> None:
@@ -53,6 +54,7 @@ def tail(
                 session=session,
                 purpose=purpose,
                 client=client,
+                replica=replica,
             )
         )
         if output in (Format.CSV, Format.MD):

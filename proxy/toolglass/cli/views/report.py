@@ -174,8 +174,9 @@ def _print_markdown(report: Report, names: Sequence[str]) -> None:
     print(" ".join([*said, markdown(summary.not_checked or "")]).strip() + "\n")
     for number, one in enumerate(merged(report.findings), 1):
         fix = f" **Fix:** {one.worst.fix}" if one.worst.fix else ""
+        what = markdown(f"{one.message} {one.when}".strip())
         see = markdown(f"See: toolglass show {one.worst.example_id[-SHORT_ID:]}")
-        print(f"{number}. {markdown(one.message)}{fix} **Blame:** {one.worst.blame}. {see}")
+        print(f"{number}. {what}{fix} **Blame:** {one.worst.blame}. {see}")
     if report.findings:
         print()
     rows = [

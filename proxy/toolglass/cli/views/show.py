@@ -56,6 +56,7 @@ def print_summary(detail: ExchangeDetail, *, with_advice: bool = True) -> None:
     labelled("harness", row["harness"] and f"{row['harness']}, for {row['purpose']}")
     labelled("session", row["session"])
     labelled("client", row["client"])
+    labelled("replica", row["replica"])
     labelled("probe", row["probe"] and f"sent by {row['probe']}, and outside all rates")
     labelled("replay of", row["replay_of"])
     labelled("bodies", _BODY_STATES.get(row["body_state"]))

@@ -40,6 +40,8 @@ def finding_lines(number: int, found: MergedFinding, fix_above: str | None, *, f
             "",
         )
     cost = f"It cost {count(found.turns_lost, 'turn')}. " if found.turns_lost else ""
+    if found.when and (full or not finding.ongoing):
+        yield wrapped(found.when, indent), "dim"
     yield f"{indent}Blame: {finding.blame}. {cost}See: toolglass show {finding.example_id[-SHORT_ID:]}", "dim"
     for other in found.others if full else ():
         fix = f" Fix: {other.fix}" if other.fix != finding.fix else ""

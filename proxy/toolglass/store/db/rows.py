@@ -65,6 +65,7 @@ def recorded_values(exchange: Exchange) -> Values:
         "upstream": _name(exchange.upstream),
         "channel": _name(exchange.channel),
         "client": _name(exchange.client),
+        "replica": _name(exchange.replica),
         "via": _name(exchange.via),
         "avoids": _name(exchange.avoids),
         "probe": _name(exchange.probe),

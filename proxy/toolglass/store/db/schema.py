@@ -106,11 +106,13 @@ exchanges = Table(
     Column("model_digest", Text),
     Column("template_hash", Text),
     Column("toolset", ID),
+    Column("replica", Text),
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
     Index("exchanges_episode_id", "episode_id", "profile", "retried", "repaired", "accepted", "id"),
     _partial_index("run", "started_at"),
     _partial_index("replay_of"),
+    _partial_index("cause", "started_at"),
 )
 E = exchanges.c
 
@@ -341,4 +343,44 @@ gaps = Table(
     Column("lost", BigInteger, nullable=False),
     Column("first_at", TIME, nullable=False),
     Column("last_at", TIME, nullable=False),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    # The fields of `Incident`
+    Column("id", ID, primary_key=True),
+    Column("cause", Text, nullable=False),
+    Column("blame", Text, nullable=False),
+    *(Column(name, Text) for name in ("model", "upstream", "replica", "client", "harness")),
+    Column("started_at", TIME, nullable=False),
+    Column("ended_at", TIME),
+    Column("rate_before", Double, nullable=False),
+    Column("episodes_before", Integer, nullable=False),
+    Column("rate_since", Double, nullable=False),
+    Column("episodes_since", Integer, nullable=False),
+    Column("changed", Text),
+    Column("stack_version", Text),
+    Column("clients", Text, nullable=False),  # JSON
+    Column("example_id", ID, nullable=False),
+    Column("has_no_traffic", SmallInteger, nullable=False),
+    Column("course", Text, nullable=False),  # JSON: see `incidents.watcher`
+    Column("last_us", BigInteger, nullable=False),
+    Column("told", SmallInteger, nullable=False),  # 1 once the webhook has its start, and 2 with its end
+    Column("tell_after_us", BigInteger, nullable=False),
+)
+
+watches = Table(
+    "watches",  # what the search for incidents keeps; it can be made again from `exchanges`
+    metadata,
+    Column("name", ID, primary_key=True),
+    Column("state", Text, nullable=False),
+)
+
+revisions = Table(
+    "revisions",  # the latest changes to stored verdicts
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("exchange_id", ID, nullable=False),
+    Column("is_new_cause", SmallInteger, nullable=False),
 )

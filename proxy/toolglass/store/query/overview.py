@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.timeline import Moment, Timeline, timeline_of
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, flags, scores, task_results
+from toolglass.store.db.schema import E, flags, revisions, scores, task_results
 from toolglass.store.query.filters import passing
 from toolglass.util import clock
+from toolglass.util.text import storable
 from toolglass_adapters.wire.jsonio import JsonObject
 
 RECENT = 10_000
@@ -44,6 +45,11 @@ def stored_so_far(database: Database) -> int:
         return connection.scalar(select(func.max(E.arrival))) or 0
 
 
+def last_revision(connection: Connection) -> int:
+    """A number that grows whenever a stored verdict changes."""
+    return connection.scalar(select(func.max(revisions.c.number))) or 0
+
+
 def recent(database: Database, filters: Filters) -> Filters:
     """The same filters, from no earlier than it takes to hold `RECENT` exchanges."""
     query = select(E.started_at).where(passing(filters)).order_by(E.started_at.desc())
@@ -52,8 +58,12 @@ def recent(database: Database, filters: Filters) -> Filters:
     return replace(filters, since_us=clock.stored_us(times[0])) if len(times) > 1 else filters
 
 
-def timeline(database: Database, filters: Filters) -> Timeline | None:
-    where = passing(filters), E.counted == 1
+def timeline(database: Database, filters: Filters, cause: str | None = None) -> Timeline | None:
+    """With a `cause`, only the exchanges that have it, as their cause or as a flag."""
+    where = [passing(filters), E.counted == 1]
+    if cause:
+        flagged = select(flags.c.flag).where(flags.c.exchange_id == E.id, flags.c.flag == storable(cause))
+        where.append((E.cause == storable(cause)) | flagged.exists())
     with database.reading() as connection:
         times = select(E.started_at).where(*where).limit(1)
         first, last = (
@@ -61,9 +71,9 @@ def timeline(database: Database, filters: Filters) -> Timeline | None:
         )
         if first is None or last is None:
             return None
-        query = select(E.started_at, E.blame, E.duration_ms, E.upstream, E.stack, E.stack_version).where(
-            *where
-        )
+        query = select(
+            E.started_at, E.blame, E.duration_ms, E.upstream, E.stack, E.stack_version, E.replica
+        ).where(*where)
         rows = connection.execute(query.order_by(E.started_at).execution_options(yield_per=RECENT))
         moments = (Moment(clock.stored_us(at), *rest) for at, *rest in map(tuple, rows))
         return timeline_of(moments, clock.stored_us(first), clock.stored_us(last))

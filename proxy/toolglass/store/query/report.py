@@ -25,6 +25,8 @@ from toolglass.store.query.cases import case_turns, has_views, is_gold_turn, tas
 from toolglass.store.query.costs import costs_of
 from toolglass.store.query.filters import REPLAY, Grouping, passing
 from toolglass.store.query.gaps import gaps_in
+from toolglass.store.query.incidents import incidents_in
+from toolglass.store.query.sightings import with_sightings
 from toolglass.store.query.tallies import tallies_of
 from toolglass.store.query.units import cases_by_episode
 from toolglass.util.text import count, full_stop, one_line
@@ -214,7 +216,9 @@ def build_report(
     rule: str,
     ci: str,
     scorecard: Scorecard | None = None,
+    whole: Filters | None = None,
 ) -> Report:
+    """`whole` is what was asked for, if `filters` has been cut down to the latest traffic."""
     with database.reading() as connection:
         by = _with_replays_apart(connection, by, filters)
         grouping = Grouping(by, filters)
@@ -235,7 +239,9 @@ def build_report(
             faults += _side_faults(connection, filters, totals_of(tallies))
         answers = [*turn_answers(connection, filters, rule)] if scored_turns else []
         answers += task_answers(connection, filters) if any(one.success for one in groups.values()) else ()
+        incidents = incidents_in(connection, whole or filters)
         findings = findings_of(faults, rule, wrong_answers(answers))
+        findings = with_sightings(connection, findings, whole or filters, incidents)
         report = Report(
             by,
             rule,
@@ -248,6 +254,7 @@ def build_report(
             turns_by_setup=totals_of(tally for tally in tallies if tally.kind.is_turn),
             tool_errors=_tool_errors(connection, filters),
             costs=costs_of(connection, filters),
+            incidents=incidents,
         )
         if any(FlagName.TOOLS_LEFT_OUT in group.flags for group in groups.values()):
             report.tools_left_out = _tools_left_out(connection, filters)

@@ -5,12 +5,26 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, case, exists, func, literal, or_, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    and_,
+    case,
+    exists,
+    func,
+    literal,
+    or_,
+    select,
+    tuple_,
+)
 
 from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports.accuracy import SUCCESS
+from toolglass.channels.incoming import Incoming
 from toolglass.errors import ToolglassError
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import (
@@ -24,12 +38,15 @@ from toolglass.store.db.schema import (
     scores,
     task_results,
 )
-from toolglass.store.query.exchanges import resolve_id
+from toolglass.store.query.exchanges import in_batches, resolve_id
 from toolglass.store.query.filters import CASE_KEY, Grouping, at_time, is_among, passing
 from toolglass.util import clock
 from toolglass.util.text import storable
+from toolglass_adapters.protocols import protocol_for
 
 _SLICE, _MOST_COUNTED = 20_000, 10_000
+CONVERSATIONS_READ = 200
+_MOST_WORDS = 6
 _TIMEOUT_S, _COUNTING_S = 0.4, 0.15
 _AN_ID = re.compile(r"[0-9a-f]{8,}")
 _SPACE_IN_JSON = re.compile(r'("(?:[^"\\]|\\.)*")|\s+')
@@ -91,6 +108,11 @@ def _as_stored(text: str) -> set[str]:
     }
 
 
+def _in_any_case(text: str) -> set[str]:
+    """SQLite knows the capitals of ASCII alone."""
+    return {text} if text.isascii() else {text, text.lower(), text.upper(), text.title()}
+
+
 @dataclass(frozen=True, slots=True)
 class Search:
     filters: Filters = field(default_factory=Filters)
@@ -105,10 +127,18 @@ class Search:
     text: str | None = None
     id: str | None = None
     """Of an exchange, which is also that of the episode that it opens."""
+    in_conversation: Sequence[str] = ()
+    """The exchanges that have the words in their requests, which the database cannot read."""
+
+    def _with_words(self, text: str) -> ColumnElement[bool]:
+        words = text.split()[:_MOST_WORDS]
+        each = [and_(*map(self._with_text, words))] if len(words) > 1 else []
+        return or_(self._with_text(text.strip() or text), *each, E.id.in_(self.in_conversation))
 
     def _with_text(self, text: str) -> ColumnElement[bool]:
         def holds(texts: Iterable[str], *columns: ColumnElement[Any]) -> ColumnElement[bool]:
-            return or_(*(one.icontains(storable(part), autoescape=True) for one in columns for part in texts))
+            parts = sorted({storable(part) for one in texts for part in _in_any_case(one)})
+            return or_(*(one.icontains(part, autoescape=True) for one in columns for part in parts))
 
         named = holds([text], E.id, E.episode_id, E.episode_name, E.case_id, E.session, E.run)
         texts = ("first_message", "last_message", "content", "said", "error", "reason")
@@ -138,19 +168,40 @@ class Search:
             query = query.where(
                 listed.contains(f" + {storable(self.needs)} + ", autoescape=True), CASE_KEY.is_not(None)
             )
-        return query.where(self._with_text(self.text)) if self.text else query
+        return query.where(self._with_words(self.text)) if self.text else query
 
 
 def _cursor(row: Sequence[Any]) -> PageCursor:
     return PageCursor(clock.stored_us(row[0]), row[1])
 
 
-def with_its_id(database: Database, search: Search) -> Search:
+def _in_conversations(database: Database, search: Search) -> list[str]:
+    words, found = (search.text or "").casefold().split(), list[str]()
+    with database.reading() as connection:
+        latest = (
+            select(E.id).where(passing(search.filters)).order_by(*_NEWEST_FIRST).limit(CONVERSATIONS_READ)
+        )
+        ids = connection.scalars(latest).all()
+    for exchange in chain.from_iterable(in_batches(database, ids)):
+        protocol = protocol_for(exchange.method, exchange.path)
+        incoming = protocol and Incoming(
+            exchange.path, protocol, exchange.request_body, exchange.request_headers
+        )
+        messages = incoming.request.messages if incoming and not incoming.problem else []
+        text = "\n".join(part for one in messages for part in (one.text, *(call.raw for call in one.calls)))
+        folded = text.casefold()
+        if all(word in folded for word in words):
+            found.append(exchange.id)
+    return found
+
+
+def resolved(database: Database, search: Search) -> Search:
     """A text that is an exchange's id, or its start or end, finds that one however old it is."""
     if search.text and _AN_ID.fullmatch(text := search.text.strip()):
         with suppress(ToolglassError), database.reading() as connection:
             return replace(search, text=None, id=resolve_id(connection, text))
-    return search
+    has_words = search.text and search.text.strip()
+    return replace(search, in_conversation=_in_conversations(database, search)) if has_words else search
 
 
 def _slices(
@@ -223,6 +274,17 @@ def find_exchanges(database: Database, search: Search, cursor: PageCursor | None
 
 def find_episodes(database: Database, search: Search, cursor: PageCursor | None, size: int) -> Page:
     return _page(database, *_episodes(search), cursor, size)
+
+
+def newer_page(
+    database: Database, search: Search, cursor: PageCursor, size: int, *, episodes: bool
+) -> PageCursor | None:
+    """The cursor of the page before this cursor's. None if that is the newest."""
+    query = (_episodes if episodes else _exchanges)(search)[0]
+    newer = query.where(E.started_at >= at_time(cursor.at_us), cursor.place <= _PLACE)
+    with database.reading() as connection:
+        row = connection.execute(newer.order_by(E.started_at, E.id).offset(size).limit(1)).first()
+    return _cursor(row) if row else None
 
 
 def count_exchanges(database: Database, search: Search) -> Matches:

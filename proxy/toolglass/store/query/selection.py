@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, select
+from sqlalchemy import ColumnElement, Connection, Select, select
 
 from toolglass.analysis.filters import Filters
 from toolglass.errors import ToolglassError
@@ -17,8 +17,13 @@ from toolglass.util.text import first_few, storable
 class Selection:
     text: str
     since_us: int | None = None
+    until_us: int | None = None
+    is_a_span: bool = False
+    """Whether it is all traffic between those times, which `text` only describes."""
 
     def _chosen(self, connection: Connection) -> dict[str, list[str]]:
+        if self.is_a_span:
+            return {}
         text = storable(self.text.strip())
         if "=" not in text or connection.scalar(select(E.id).where(E.run == text).limit(1)):
             return {"run": [text]}
@@ -38,14 +43,14 @@ class Selection:
         Replays belong to a group only if it names their run. The scores are joined.
         """
         chosen = self._chosen(connection)
-        grouping = Grouping(list(chosen), Filters(since_us=self.since_us))
+        grouping = Grouping(list(chosen), Filters(since_us=self.since_us, until_us=self.until_us))
         named = (is_among(key, values) for key, values in zip(grouping.columns, chosen.values(), strict=True))
-        query = grouping.rows(*columns).where(and_(*named), E.counted == 1)
+        query = grouping.rows(*columns).where(*named, E.counted == 1)
         return query if {"run", "replay"} & chosen.keys() else query.where(E.replay_of.is_(None))
 
     def nothing_error(self, connection: Connection) -> ToolglassError:
         text = storable(self.text.strip())
-        for key in ("model", "channel", "upstream", "stack", "harness", "client"):
+        for key in ("model", "channel", "upstream", "stack", "harness", "client", "replica"):
             if connection.scalar(select(E.id).where(E[key] == text, E.counted == 1).limit(1)):
                 return ToolglassError(f"{text!r} is a {key}, and not a run; write {key}={text}")
         runs = connection.scalars(

@@ -211,9 +211,8 @@ class Pruner:
                 self._apply(change, self._oldest(where & (E.started_at < at_time(cutoff))))
                 if change is _delete and self._only is None:
                     with self._database.writing() as connection:
-                        connection.execute(
-                            schema.gaps.delete().where(schema.gaps.c.last_at < at_time(cutoff))
-                        )
+                        for ended in (schema.gaps.c.last_at, schema.incidents.c.ended_at):
+                            connection.execute(ended.table.delete().where(ended < at_time(cutoff)))
         if always_sweep or self.pruned != Pruned():  # an earlier pruning may have been cut short
             self._sweep()
         if retention.max_size:
