@@ -14,6 +14,7 @@ from tests.support import wire
 from tests.support.models import calling, serving
 from tests.support.running import Serve, cli, sql
 from tests.support.suites import case, write_lines
+from tests.support.unknown_server import recorded, server
 from toolglass.config.settings import load_settings
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +31,9 @@ def commands(page):
     return [
         line for block in blocks(page, "sh") for line in block.splitlines() if not line.startswith(NEEDS_MORE)
     ]
+
+
+LAST_RUN = "SELECT min(started_at) AS at FROM v_exchanges WHERE run = 'stress'"
 
 
 def first_tool(request):
@@ -60,6 +64,7 @@ def stand_ins(upstream, postgres):
         "CHANNEL": "native",
         "postgresql://toolglass@db/toolglass": postgres.new_database(),
         "8967c31a": "last",
+        "7d..1h": f"7d..{sql('toolglass.db', LAST_RUN)[0]['at']}",
     }
 
 
@@ -86,6 +91,8 @@ def test_each_command_runs(page, stand_ins, upstream):
         if words[0] == "curl" or words[1] == "serve":
             through_serve(words, upstream)
             continue
+        if words[1] == "repro":
+            recorded(upstream, "toolglass.db", server(lambda *_: "No."), wire.request())
         with (ROOT / (given or "README.md")).open() as stdin, mock.patch.object(sys, "stdin", stdin):
             ran = cli(*words[1:])
         verdicts = (0, 1, 3) if words[1] in ("check", "doctor") else (0,)

@@ -14,6 +14,7 @@ import toolglass
 PUBLIC = """
     serve open classify run doctor demo import_files pollute upgrade plugins
     Proxy Store Monitor Verdict Outcome Blame Report Group Finding Rate Comparison ExchangeDetail QueryResult
+    Incident
     BadLine CheckResult CopyResult DoctorReport DoctorResult Explanation ExportResult ImportResult LabelResult
     PolluteResult Pruned ReclassifyResult ReplayResult Repro RunResult UpgradeResult
     ToolglassError NotFoundError DatabaseUnreachableError MissingExtraError PluginError IncompleteError
@@ -24,7 +25,8 @@ PUBLIC = """
     Tap Question Prompt Sign
 """.split()  # noqa: SIM905
 METHODS = (
-    "report show sql sql_cursor tail compare check export label explain replay reclassify rescore prune copy"
+    "report show sql sql_cursor tail compare check export label explain repro replay reclassify rescore "
+    "prune copy"
 )
 REFERENCE = (Path(__file__).parents[2] / "docs/reference/python.md").read_text()
 

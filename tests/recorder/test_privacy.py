@@ -118,7 +118,7 @@ def test_whoever_records_a_spool_redacts_as_its_writer_would(sqlite_db, upstream
 def imported(db, *exchanges):
     record("source.db", exchanges)
     Path("toolglass.toml").write_text(REDACT + 'patterns = ["(x+x+)+y"]\n')
-    cli("export", "--db", "source.db", "--output", "all.jsonl")
+    cli("export", "--db", "source.db", "--output", "all.jsonl", "--whole")
     assert cli("import", "all.jsonl", "--db", db).status == 0
     for path in ("source.db", "all.jsonl"):
         Path(path).unlink()

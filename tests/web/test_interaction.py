@@ -82,11 +82,12 @@ def test_updates_wait_for_the_reader_and_say_so_and_a_restart_clears_the_warning
     page.goto(serve.admin)
     serve.client.get("/v1/models")
     expect(page.locator(".welcome")).to_contain_text("1 other request")
-    page.locator("#base-url").select_text()
+    serve.chat()
+    page.locator("#answer").select_text()
     serve.chat(stores.LOOPING)
     expect(page.locator("#updates")).to_contain_text("paused while text is selected")
     page.evaluate("getSelection().removeAllRanges()")
-    expect(page.locator(".summary")).to_be_visible()
+    expect(page.locator("#answer")).to_contain_text("failed")
 
     page.goto(serve.admin + "/review")
     rows, button = page.locator("tbody tr"), page.get_by_role("button", name="Right").last

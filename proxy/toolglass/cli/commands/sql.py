@@ -19,7 +19,7 @@ def sql(
     """Run a read-only SQL query.
 
     The views are v_exchanges, v_turns, v_calls, v_flags, v_evidence, v_guard, v_episodes, v_scores, v_tags,
-    v_tasks, v_tools, v_runs, v_gaps and v_rates.
+    v_tasks, v_tools, v_runs, v_incidents, v_gaps and v_rates.
     """
     from toolglass.cli.output import print_rows
 

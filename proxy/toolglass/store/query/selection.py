@@ -49,6 +49,8 @@ class Selection:
         return query if {"run", "replay"} & chosen.keys() else query.where(E.replay_of.is_(None))
 
     def nothing_error(self, connection: Connection) -> ToolglassError:
+        if self.is_a_span:
+            return ToolglassError(f"no exchange that offered tools or has gold is in {self.text}")
         text = storable(self.text.strip())
         for key in ("model", "channel", "upstream", "stack", "harness", "client", "replica"):
             if connection.scalar(select(E.id).where(E[key] == text, E.counted == 1).limit(1)):

@@ -22,6 +22,7 @@ _ONLY_FUNCTIONS = (
     "Offer each tool with the type `function`, outside any namespace: this server leaves out all others, "
     "whatever the chat template."
 )
+_A_TEMPLATE = 40  # tokens, with a short system prompt of its own
 _SURE_SHARE = 0.8  # of the tools' floor; a count above it may be a terse template's
 _COUNTED_UP_TO = 8000  # characters; past this, words are counted only when the tokens look few
 
@@ -68,8 +69,8 @@ def tools_dropped(facts: Facts, outcome: Outcome) -> str | Unchecked | None:
         tokens, facts.cut_size
     ):
         return UNCHECKED
-    if tokens >= messages + _SURE_SHARE * tools:
-        return UNCHECKED
+    if tokens >= messages + _SURE_SHARE * tools and tokens > _A_TEMPLATE + 2 * messages:
+        return UNCHECKED  # it is near the floor, and more than the messages alone would take
     if not (facts.stack and facts.stack.counts_whole_prompt):
         # A host may count tools cheaply, and a model that has called them has seen them.
         has_called = any(call.name in request.tools for message in request.messages for call in message.calls)
