@@ -92,7 +92,7 @@ def test_each_command_runs(page, stand_ins, upstream):
             through_serve(words, upstream)
             continue
         if words[1] == "repro":
-            recorded(upstream, "toolglass.db", server(lambda *_: "No."), wire.request())
+            words[2] = recorded(upstream, "toolglass.db", server(lambda *_: "No."), wire.request()).id
         with (ROOT / (given or "README.md")).open() as stdin, mock.patch.object(sys, "stdin", stdin):
             ran = cli(*words[1:])
         verdicts = (0, 1, 3) if words[1] in ("check", "doctor") else (0,)
