@@ -81,7 +81,7 @@ def through_serve(words, upstream):
     "page", [page for page in PAGES if commands(page)], ids=lambda page: str(page.relative_to(ROOT))
 )
 def test_each_command_runs(page, stand_ins, upstream):
-    each = ""
+    each, usual = "", upstream.script
     for line in commands(page):
         if line.startswith("each="):
             each = shlex.split(line)[0].removeprefix("each=")
@@ -91,6 +91,7 @@ def test_each_command_runs(page, stand_ins, upstream):
         if words[0] == "curl" or words[1] == "serve":
             through_serve(words, upstream)
             continue
+        upstream.script = usual
         if words[1] == "repro":
             words[2] = recorded(upstream, "toolglass.db", server(lambda *_: "No."), wire.request()).id
         with (ROOT / (given or "README.md")).open() as stdin, mock.patch.object(sys, "stdin", stdin):

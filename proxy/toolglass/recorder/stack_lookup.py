@@ -120,7 +120,7 @@ class VersionedJudge:
         return judge(facts)
 
     def __call__(self, exchange: Exchange) -> Verdict:
-        """A failure may be the first sign of an upgrade, so it never gets a version from before it."""
+        """A failure may be the first sign of an upgrade, so the upstream is asked again."""
         given, address = (exchange.stack, exchange.stack_version), exchange.upstream_url or ""
         verdict = self._judged(exchange)
         if verdict.diagnosis.cause and exchange.stack_version != given[1] and not exchange.own_reply:
