@@ -266,3 +266,15 @@ def test_a_fix_that_says_to_report_it_gives_the_command(upstream, sqlite_db):
     )
     cli("explain", "last", "--db", sqlite_db)
     assert f"report it. `toolglass repro {exchange.id[-8:]}`" in report(sqlite_db)["summary"]["fix"]
+
+
+def test_it_steps_back_when_the_smallest_request_works_only_with_the_users_words(upstream, sqlite_db):
+    def brittle(prompt):
+        return obedient(prompt) if '"integer"' in prompt or "9007199254740993" in prompt else "Which one?"
+
+    asked = request(
+        user("Get invoice 9007199254740993."), tools=[tool("get_invoice", number={"type": "integer"})]
+    )
+    recorded(upstream, sqlite_db, Stack("ollama", "rounds", model=brittle), asked | {"temperature": 0})
+    found = toolglass.open(sqlite_db).repro("last")
+    assert (found.reproduced, found.withheld, "9007199254" in found.markdown) == (True, 0, False)

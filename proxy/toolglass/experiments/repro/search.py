@@ -23,7 +23,7 @@ from toolglass_adapters.wire.json_paths import without
 
 _FIRST_TRIES, _SAMPLED_TRIES, _CONFIRMATIONS = 8, 3, 3
 _FOR_SHRINKING = 0.65  # of the budget
-_MOST_HARMLESS = 2
+_MOST_HARMLESS, _STEPS_BACK = 2, 4
 _TOKEN_LIMIT = 2048
 
 
@@ -178,6 +178,16 @@ class Search:
         unasked = set(private_words(self._request.parsed)) - set(private_words(found.request.parsed))
         return any(word in unasked and not is_harmless(word) for word in written)
 
+    async def _sturdy(self, shrinker: Shrinker) -> Incoming:
+        """A model may follow the very smallest request only by luck, and not once its words are neutral."""
+        if self._fault and not self._fault.precedes_the_model:
+            self._spare = 2 * _CONFIRMATIONS * self._tries + 1
+            with suppress(OutOfRequestsError):
+                for request in [shrinker.request, *shrinker.larger[::-1][:_STEPS_BACK]]:
+                    if await self._recurs(request.with_body(self._neutral.reworded(request.parsed))):
+                        return request
+        return shrinker.request
+
     async def _smallest(self) -> Incoming | None:
         """None if the fault does not come again."""
         shrinker = None
@@ -192,7 +202,7 @@ class Search:
             self._had_right_calls = bool(calls) and not any(one.fault for one in calls)
             self._spare = round(self._trials.left * (1 - _FOR_SHRINKING))
             await self._shrink(shrinker, calls)
-        return shrinker.request if shrinker else None
+        return await self._sturdy(shrinker) if shrinker else None
 
     async def run(self) -> Found:
         """It gives what it has if the requests run out."""

@@ -63,11 +63,14 @@ class Shrinker:
         self, request: Incoming, recurs: Callable[[Incoming], Awaitable[bool]], *, needs_tools: bool
     ) -> None:
         self.request, self._recurs = request, recurs
+        self.larger: list[Incoming] = []
+        """Those that showed it before, the largest first."""
         self._known_flaws = _flaws(request) | (set() if needs_tools else {"no tools"})
 
     async def takes(self, body: JsonObject) -> bool:
         candidate = self.request.with_body(body)
         if _flaws(candidate) <= self._known_flaws and await self._recurs(candidate):
+            self.larger.append(self.request)
             self.request = candidate
             return True
         return False
