@@ -1,4 +1,4 @@
-"""The sequential test, on simulated episodes. `benchmarks/incidents.py` measures it at length."""
+"""The sequential test, on simulated episodes. `tests/bench/incident_cost.py` measures it at length."""
 
 import random
 from statistics import median

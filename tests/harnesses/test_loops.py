@@ -55,4 +55,4 @@ def test_four_episodes_at_once_come_out_right(proxy, upstream, harness, channel,
     call = "valid_call" if channel == "native" else "text_call"
     last = call if harness is harnesses.smolagents else "prose"
     assert list(episodes.values()) == [[(1, call), (2, call), (3, last)]] * 4
-    assert report(proxy.db, "--run", run)["groups"][0]["delivered"]["mean"] == 1
+    assert report(proxy.db, "--run", run, "--by", "model")["groups"][0]["delivered"]["mean"] == 1
