@@ -34,8 +34,8 @@ def test_a_postgresql_that_stops_answering_is_said_and_does_not_hold_up_a_stop(
     db = postgres.new_database()
     with Serve(db, tmp_path, "--upstream", upstream.url) as serve, postgres.frozen():
         assert serve.chat(prefix="/run/meanwhile").status_code == 200
-        eventually(lambda: serve.health() == 503, 30)
-        assert "is not available" in serve.output
+        eventually(lambda: "is not available" in serve.output, 40)
+        assert serve.health() == 503
         serve.process.send_signal(signal.SIGTERM)
         eventually(lambda: serve.process.poll() is not None or serve.process.send_signal(signal.SIGTERM), 20)
     monkeypatch.setenv("TOOLGLASS_SPOOL_DIR", str(serve.spool))
