@@ -38,6 +38,7 @@ async function hasNews(live) {
 // Why an update would disturb the reader now, if it would.
 function whyHeld(live) {
   if (live.querySelector(".welcome")) return ""; // its reader has just copied the URL, and waits for traffic
+  if (live.querySelector(".mark [role=alert]:not(:empty)")) return "a mark is not saved";
   const selection = getSelection();
   if (!selection.isCollapsed && selection.containsNode(live, true)) return "text is selected";
   if (live.querySelector(":is(.list, a, button, summary):hover")) return "you point at it";
@@ -90,7 +91,8 @@ document.addEventListener("submit", async (event) => {
   if (!form.matches(".mark")) return;
   event.preventDefault();
   const reply = await fetch(button.formAction, { method: "POST" }).catch(() => null);
-  if (!reply) return say("Toolglass is not answering, so that mark is not saved.");
+  form.querySelector("[role=alert]").textContent = reply ? "" : "Not saved: Toolglass is not answering.";
+  if (!reply) return;
   if (!reply.ok) {
     form.action = button.formAction; // the page that this leads to says why, and a login keeps the mark
     return form.submit();

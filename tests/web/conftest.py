@@ -5,6 +5,7 @@ import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import sync_playwright
 
+from tests.support.running import Serve
 from toolglass.api.connect import migrated
 from toolglass.api.store import Store
 from toolglass.config.settings import Settings
@@ -49,3 +50,17 @@ def page(browser, request):
     yield opened
     context.close()
     assert problems == []
+
+
+@pytest.fixture
+def start(page, upstream, tmp_path):
+    started = []
+
+    def serve(db, *options, **config):
+        started.append(Serve(db, tmp_path, "--upstream", upstream.url, *options, **config))
+        return started[-1]
+
+    yield serve
+    page.goto("about:blank")
+    for one in started:
+        one.__exit__()

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import wire
-from tests.support.running import Serve, record
+from tests.support.running import record
 from tests.support.stack import tagged
 from tests.support.wire import assistant, call, exchange, request, result, user
 from tests.verdicts.test_edits import WRONG, edit, episode, read
@@ -21,20 +21,6 @@ from toolglass.store.write.incidents import look
 from toolglass_adapters.model.observation import Observation
 
 AS_TEXT = assistant(tagged("ping", host="db1"))
-
-
-@pytest.fixture
-def start(page, upstream, tmp_path):
-    started = []
-
-    def serve(db, *options, **config):
-        started.append(Serve(db, tmp_path, "--upstream", upstream.url, *options, **config))
-        return started[-1]
-
-    yield serve
-    page.goto("about:blank")
-    for one in started:
-        one.__exit__()
 
 
 def written(**arguments):

@@ -61,9 +61,11 @@ class Case:
     turn: int = 1
     """Which turn of a labelled episode the gold is for."""
     suite: str = ""
+    answers: tuple[str, ...] = ()
+    """Only a task for live tools has any: the texts that its last reply must hold."""
 
     @cached_property
     def key(self) -> str:
         """Changes with any edit, so that scores always point at the gold that they were judged by."""
-        whole = [self.suite, self.id, self.messages, self.gold.as_json(), self.tags, self.turn]
+        whole = [self.suite, self.id, self.messages, self.gold.as_json(), self.tags, self.turn, *self.answers]
         return sha256(dumps(whole)).hexdigest()[:24]

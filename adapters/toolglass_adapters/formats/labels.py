@@ -10,7 +10,8 @@ from toolglass_adapters.formats.suites import check_gold, read_gold_call
 from toolglass_adapters.model.gap import ANY_RUN, Gap
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
-TASK_RESULT_KEYS = ("ending", "correct", "grounded", "violated", "failed_stage", "answer")
+TASK_RESULT_KEYS: tuple[str, ...] = ("ending", "correct", "grounded", "violated", "failed_stage", "answer")
+TASK_RESULT_KEYS += ("expected", "injected_errors", "note")
 
 
 class Labels(NamedTuple):
@@ -35,7 +36,14 @@ def _case(found: JsonObject) -> Case:
 
 def _task_result(found: JsonObject) -> tuple[Case, list[object]]:
     marks = [None if found.get(key) is None else int(bool(found[key])) for key in ("grounded", "violated")]
-    texts = [label(found, "failed_stage"), as_text(found.get("answer")) or None]
+    answer, expected, note = (as_text(found.get(key)) or None for key in ("answer", "expected", "note"))
+    texts = [
+        label(found, "failed_stage"),
+        answer,
+        expected,
+        as_count(found.get("injected_errors")) or 0,
+        note,
+    ]
     ending = required_label(found, "ending")
     return _case(as_object(found.get("gold"))), [ending, int(bool(found.get("correct"))), *marks, *texts]
 

@@ -63,13 +63,37 @@ def read_gold(record: JsonObject, defined: dict[str, JsonObject]) -> Gold:
     )
 
 
+def _tags(record: JsonObject) -> dict[str, str]:
+    if not isinstance(tags := record.get("tags") or {}, dict):
+        raise RecordError("tags must be an object")
+    return {key: value if isinstance(value, str) else dumps(value).decode() for key, value in tags.items()}
+
+
 def _own_case(record: JsonObject, defined: dict[str, JsonObject]) -> Case:
     gold = read_gold(record, defined)
-    tags, turn = record.get("tags") or {}, as_count(record.get("turn", 1))
-    if not isinstance(tags, dict) or not turn:
-        raise RecordError("tags must be an object, and turn a whole number from 1")
-    named = {key: value if isinstance(value, str) else dumps(value).decode() for key, value in tags.items()}
-    return Case(required_label(record, "id"), required(record, "messages"), gold, named, turn)
+    if not (turn := as_count(record.get("turn", 1))):
+        raise RecordError("turn must be a whole number from 1")
+    return Case(required_label(record, "id"), required(record, "messages"), gold, _tags(record), turn)
+
+
+def _task(record: JsonObject, given: dict[str, JsonObject]) -> Case:
+    """Its gold only names the tools that it `needs`."""
+    answer, needs = required(record, "answer"), record.get("needs") or []
+    answers = answer if isinstance(answer, list) else [answer]
+    if not answers or not all(type(one) in (str, int, float) and str(one).strip() for one in answers):
+        raise RecordError("answer must be a text or a number, or a list of those")
+    names = record.get("tools") or []
+    if not all(
+        isinstance(one, list) and all(isinstance(name, str) for name in one) for one in (names, needs)
+    ):
+        raise RecordError("a task's tools and needs must each be a list of names")
+    if given and (unknown := [name for name in (*names, *needs) if name not in given]):
+        raise RecordError(f"the server has no tool {unknown[0]!r}")
+    offered = [spec for name, spec in given.items() if name in names or not names]
+    gold = Gold([GoldCall(name, {}) for name in needs if given], offered)
+    case = Case(required_label(record, "id"), required(record, "messages"), gold, _tags(record))
+    case.answers = tuple(str(one).strip() for one in answers)
+    return case
 
 
 def check_messages(messages: Any, key: str) -> None:
@@ -90,10 +114,16 @@ def check_gold(case: Case) -> Case:
 
 
 def read_cases(
-    records: Iterable[tuple[int, JsonObject | RecordError]], answer_for: Callable[[str], JsonObject | None]
+    records: Iterable[tuple[int, JsonObject | RecordError]],
+    answer_for: Callable[[str], JsonObject | None],
+    tools: Iterable[JsonObject] = (),
 ) -> Iterator[tuple[int, Case | RecordError]]:
-    """Each case with its line, or what is wrong with it. `answer_for` is asked only about BFCL's."""
-    defined: dict[str, JsonObject] = {}
+    """Each case with its line, or what is wrong with it. `answer_for` is asked only about BFCL's.
+
+    A case may name any of `tools`, and is offered them all if it has none.
+    """
+    given = {tool["function"]["name"]: tool for tool in tools}
+    defined = dict(given)
     lines: dict[str, int] = {}
     for line, found in records:
         try:
@@ -108,8 +138,10 @@ def read_cases(
                 case = bfcl.read_when2call(record)
             elif "question" in record:
                 case = bfcl.read_bfcl(record, answer_for(required_label(record, "id")))
+            elif "answer" in record and "gold" not in record:
+                case = _task(record, given)
             else:
-                case = _own_case(record, defined)
+                case = _own_case({"tools": list(given.values())} | record, defined)
             if _checked(case).id in lines:
                 raise RecordError(f"the id {case.id} is a duplicate of the one on line {lines[case.id]}")
             lines[case.id] = line
@@ -136,4 +168,7 @@ def write_gold(gold: Gold) -> JsonObject:
 def write_case(case: Case) -> JsonObject:
     """A line of a suite file, which reads back as the same case."""
     line = {"id": case.id, "messages": case.messages, "tools": case.gold.tools, "gold": write_gold(case.gold)}
+    if case.answers:
+        line = {key: line[key] for key in ("id", "messages")} | {"answer": list(case.answers)}
+        line |= {"tools": list(case.gold.offered), "needs": case.gold.names}
     return line | {"tags": case.tags} | ({"turn": case.turn} if case.turn != 1 else {})

@@ -11,6 +11,7 @@ from toolglass_adapters.protocols import CHAT
 from toolglass_adapters.stacks.base import Sign, Signature, Stack, VersionEndpoint, VersionRange
 from toolglass_adapters.stacks.generating import Generation, settings_of
 from toolglass_adapters.stacks.revealing import (
+    SAMPLING_KEYS,
     ModelFiles,
     Prompt,
     Question,
@@ -45,6 +46,17 @@ def _props(model: str, read: Callable[[JsonObject], T | None]) -> Question[T]:
 def _context_size(model: str) -> Question[int]:
     return _props(
         model, lambda props: as_count(as_object(props.get("default_generation_settings")).get("n_ctx"))
+    )
+
+
+def _model_files(props: JsonObject) -> ModelFiles:
+    given = as_object(as_object(props.get("default_generation_settings")).get("params"))
+    # It keeps them in 32 bits, so 0.8 comes as 0.800000011920929.
+    sampling = {key: round(given[key], 6) for key in SAMPLING_KEYS if isinstance(given.get(key), int | float)}
+    return ModelFiles(
+        template=as_text(props.get("chat_template")),
+        quantisation=as_text(props.get("model_ftype")) or None,
+        sampling=sampling or None,
     )
 
 
@@ -134,9 +146,7 @@ LLAMACPP = Stack(
     model_version=lambda model: _props(
         model, lambda props: values_of(props, "model_path", "chat_template", "chat_template_caps")
     ),
-    model_files=lambda model: _props(
-        model, lambda props: ModelFiles(None, as_text(props.get("chat_template")))
-    ),
+    model_files=lambda model: _props(model, _model_files),
     detokenize=_detokenize,
     has_own_seed=_has_own_seed,
     taps={

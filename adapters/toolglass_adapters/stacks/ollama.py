@@ -8,7 +8,7 @@ from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.turn import Reply, Request
 from toolglass_adapters.protocols import CHAT, protocol_for
 from toolglass_adapters.stacks.base import Parser, Sign, Stack, VersionEndpoint, VersionRange
-from toolglass_adapters.stacks.ollama_chat import OWN_CHAT
+from toolglass_adapters.stacks.ollama_chat import CHAT_DEFAULTS, OWN_CHAT
 from toolglass_adapters.stacks.ollama_completions import (
     START_TOKENS,
     WITH_ALL_TOKENS,
@@ -16,6 +16,7 @@ from toolglass_adapters.stacks.ollama_completions import (
 )
 from toolglass_adapters.stacks.ollama_errors import CHECK_PARSER, LARGER_CONTEXT, SIGNATURES
 from toolglass_adapters.stacks.revealing import (
+    SAMPLING_KEYS,
     ModelFiles,
     ModelInfo,
     Piece,
@@ -103,16 +104,25 @@ def _model_version(model: str) -> Question[str]:
     return Question("/api/tags", None, read)
 
 
+def _sampling(shown: JsonObject) -> dict[str, float]:
+    """Those of the Modelfile, over which Chat Completions puts its own."""
+    given = re.findall(r"(?m)^(\w+) +(-?\d{1,9}(?:\.\d+)?)$", as_text(shown.get("parameters")))
+    return {name: float(value) for name, value in given if name in SAMPLING_KEYS} | CHAT_DEFAULTS
+
+
 def _model_files(model: str) -> Question[ModelFiles]:
+    def files(digest: str | None, shown: JsonObject) -> ModelFiles:
+        return ModelFiles(
+            digest,
+            as_text(shown.get("template")),
+            bool(shown.get("system") or shown.get("messages")),
+            as_text(as_object(shown.get("details")).get("quantization_level")) or None,
+            _sampling(shown) if shown else None,
+        )
+
     def read(answer: JsonObject) -> Question[ModelFiles]:
         digest = as_text(_listed(answer, model).get("digest")) or None
-        return Question(
-            "/api/show",
-            {"model": model},
-            lambda shown: ModelFiles(
-                digest, as_text(shown.get("template")), bool(shown.get("system") or shown.get("messages"))
-            ),
-        )
+        return Question("/api/show", {"model": model}, lambda shown: files(digest, shown))
 
     return Question("/api/tags", None, read)
 

@@ -7,9 +7,10 @@ from toolglass_adapters.stacks.base import OwnChat
 from toolglass_adapters.stacks.revealing import ModelInfo
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text
 
+CHAT_DEFAULTS = {"temperature": 1, "top_p": 1}
 _SAMPLING = {
     "chat": (
-        {"temperature": 1, "top_p": 1},
+        CHAT_DEFAULTS,
         ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty"),
     ),
     "responses": ({"temperature": 1}, ("temperature", "top_p", "seed")),

@@ -44,6 +44,12 @@ class ModelInfo(NamedTuple):
     """Those that a completion's prompt must not begin with, since the stack adds the model's own."""
 
 
+SAMPLING_KEYS = (
+    *("temperature", "top_p", "top_k", "min_p", "typical_p"),
+    *("repeat_penalty", "presence_penalty", "frequency_penalty"),
+)
+
+
 class ModelFiles(NamedTuple):
     """Which weights and which chat template stand behind a model's name, as far as the stack says."""
 
@@ -51,6 +57,9 @@ class ModelFiles(NamedTuple):
     template: str = ""
     has_own_prompt: bool = False
     """Whether the stack adds a system prompt of its owner's."""
+    quantisation: str | None = None
+    sampling: Mapping[str, float] | None = None
+    """What it samples with on Chat Completions, where a request does not say."""
 
     @property
     def template_hash(self) -> str | None:

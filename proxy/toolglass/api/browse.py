@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from toolglass.analysis.filters import Filters
+from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports.report import Report
 from toolglass.analysis.reports.timeline import Timeline
 from toolglass.api.handle import Handle
 from toolglass.api.report import report_of
 from toolglass.config.location import spool_dir
 from toolglass.errors import NotFoundError
-from toolglass.experiments.tasks import GENERATORS
 from toolglass.spool.activity import pending_in
 from toolglass.spool.lessons import lessons_in
 from toolglass.spool.reader import BEHIND, is_behind
-from toolglass.store.query import overview
+from toolglass.store.query import episodes, overview, runs
 from toolglass.store.query.exchanges import scored_rows
-from toolglass.store.query.guard import recorded_decisions, review_counts
+from toolglass.store.query.guard import recorded_decisions
 from toolglass.store.query.runs import has_unauthorized, runs_relayed_by
 from toolglass.store.query.search import (
     CONVERSATIONS_READ,
@@ -27,13 +26,16 @@ from toolglass.store.query.search import (
     count_exchanges,
     find_episodes,
     find_exchanges,
+    neighbours,
     newer_page,
     resolved,
+    review_counts,
 )
+from toolglass.store.query.tasks import tasks_of_episodes
 from toolglass.util.text import storable
 from toolglass_adapters.wire.jsonio import JsonObject
 
-__all__ = ["CONVERSATIONS_READ", "GENERATORS", "Matches", "PageCursor", "Search"]
+__all__ = ["CONVERSATIONS_READ", "Matches", "PageCursor", "Search"]
 
 
 class Listing(NamedTuple):
@@ -44,19 +46,22 @@ class Listing(NamedTuple):
 
 
 def exchange_rows(handle: Handle, ids: Sequence[str]) -> list[JsonObject]:
-    """Rows of `v_exchanges` with their `flags` and `score`, in the order of `ids`."""
+    """Rows of `v_exchanges` with their `flags`, `score` and `task`, in the order of `ids`."""
     with handle.connected() as database:
-        return list(scored_rows(database, ids))
+        rows = list(scored_rows(database, ids))
+        with database.reading() as connection:
+            tasks = tasks_of_episodes(connection, [row["episode_id"] for row in rows])
+    return [row | {"task": tasks.get(row["episode_id"])} for row in rows]
 
 
 def episode_rows(handle: Handle, ids: Sequence[str]) -> list[JsonObject]:
     with handle.connected() as database:
-        return overview.episode_rows(database, ids)
+        return episodes.episode_rows(database, ids)
 
 
 def whole_episode(handle: Handle, episode_id: str) -> JsonObject:
     with handle.connected() as database:
-        if found := overview.episode_rows(database, [storable(episode_id)], longest=2**31 - 1):
+        if found := episodes.episode_rows(database, [storable(episode_id)], longest=2**31 - 1):
             return found[0]
     raise NotFoundError(f"no episode has the id {episode_id!r}")
 
@@ -73,16 +78,31 @@ def search_episodes(handle: Handle, search: Search, cursor: PageCursor | None, s
     return Listing(episode_rows(handle, page.ids), page.next)
 
 
-def newer_than(
-    handle: Handle, search: Search, cursor: PageCursor, size: int, *, episodes: bool
-) -> PageCursor | None:
+def listing(
+    handle: Handle, search: Search, cursor: PageCursor | None, size: int, *, of_episodes: bool
+) -> tuple[Listing, Matches, PageCursor | None]:
+    """A page of a search, how many match in all, and the cursor of the page before it."""
     with handle.connected() as database:
-        return newer_page(database, resolved(database, search), cursor, size, episodes=episodes)
+        search = resolved(database, search)
+        page = (find_episodes if of_episodes else find_exchanges)(database, search, cursor, size)
+        matches = Matches(len(page.ids), is_all=True)
+        if cursor or page.next:
+            matches = (count_episodes if of_episodes else count_exchanges)(database, search)
+            matches = matches._replace(number=max(matches.number, len(page.ids)))
+        newer = cursor and newer_page(database, search, cursor, size, episodes=of_episodes)
+    rows = (episode_rows if of_episodes else exchange_rows)(handle, page.ids)
+    return Listing(rows, page.next), matches, newer
 
 
-def count_matches(handle: Handle, search: Search, *, episodes: bool = False) -> Matches:
+def neighbouring_episodes(handle: Handle, episode: JsonObject) -> tuple[str | None, str | None]:
+    """The ids of those that started just before and just after it, in its run."""
     with handle.connected() as database:
-        return (count_episodes if episodes else count_exchanges)(database, resolved(database, search))
+        return neighbours(database, episode["run"] or NONE, episode["id"])
+
+
+def unknown_runs(handle: Handle, names: Sequence[str]) -> list[str]:
+    with handle.connected() as database, database.reading() as connection:
+        return runs.unknown_runs(connection, names)
 
 
 def page_report(handle: Handle, filters: Filters, *, shorten: bool, scorecard: bool) -> tuple[Report, int]:
@@ -120,9 +140,9 @@ def guard_decisions(handle: Handle, ids: Sequence[str]) -> dict[str, JsonObject]
         return recorded_decisions(database, ids)
 
 
-def guard_reviews(handle: Handle) -> dict[str, int]:
+def guard_reviews(handle: Handle, search: Search) -> dict[str, int]:
     with handle.connected() as database:
-        return review_counts(database)
+        return review_counts(database, resolved(database, search))
 
 
 def backlog_warning(handle: Handle) -> str | None:
@@ -139,9 +159,9 @@ def learned(handle: Handle) -> list[JsonObject]:
     return [{key: getattr(one, key) for key in keys} for one in lessons_in(spool_dir(handle.settings))]
 
 
-def was_locked_out(handle: Handle, runs: list[str], since_us: int) -> bool:
+def was_locked_out(handle: Handle, names: list[str], since_us: int) -> bool:
     with handle.connected() as database:
-        return has_unauthorized(database, runs, since_us)
+        return has_unauthorized(database, names, since_us)
 
 
 def runs_through(handle: Handle, url: str, since_us: int) -> list[str]:

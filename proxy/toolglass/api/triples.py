@@ -18,7 +18,8 @@ from toolglass_adapters.wire.jsonio import JsonObject, as_objects, load_object
 _BATCH = 50
 
 
-def _messages(exchange: Exchange) -> list[JsonObject]:
+def messages_of(exchange: Exchange) -> list[JsonObject]:
+    """Those of its request, as Chat Completions has them."""
     facts = facts_of(exchange)
     sent = load_object(decode_body(exchange.request_body, exchange.request_headers)) or {}
     return as_objects((sent if facts.protocol is CHAT else write_request(facts.request)).get("messages"))
@@ -28,7 +29,7 @@ def triples(database: Database, pairs: Sequence[Views]) -> Iterator[list[JsonObj
     for batch in batched(pairs, _BATCH):
         ids = list({exchange_id for one in batch for exchange_id in one[:2]})
         with database.reading() as connection:
-            messages = {one.id: _messages(one) for one in load_exchanges(connection, ids)}
+            messages = {one.id: messages_of(one) for one in load_exchanges(connection, ids)}
             gold = stored_gold(connection, ids, {})
         yield [
             write_triple(

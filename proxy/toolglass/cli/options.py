@@ -17,6 +17,16 @@ class Format(StrEnum):
     MD = "md"
 
 
+class TableFormat(StrEnum):
+    """For the commands whose result can be a table of rates."""
+
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MD = "md"
+    LATEX = "latex"
+
+
 Db = Annotated[
     str | None,
     typer.Option(
@@ -28,6 +38,7 @@ Config = Annotated[
     typer.Option("--config", metavar="FILE", help="The settings file.  [default: toolglass.toml]"),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+TableFormatOption = Annotated[TableFormat, typer.Option("--format", help="How to print the result.")]
 Upstreams = Annotated[
     list[str] | None,
     typer.Option("--upstream", metavar="[NAME=]URL", help="The serving stack. Repeatable, with names."),
@@ -74,13 +85,37 @@ By = Annotated[
         metavar="KEYS",
         help="Group by these, separated by commas: stack, stack_version, model, channel, run, "
         "replay, upstream, "
-        "protocol, harness, session, purpose, client, replica, episode, case, suite, tool, tag:NAME.",
+        "protocol, harness, session, purpose, client, replica, episode, seed, case, suite, tool, tag:NAME.",
     ),
 ]
 Answers = Annotated[
     Path | None,
     typer.Option(
         "--answers", metavar="FILE", help="BFCL's answers.  [default: in possible_answer/ beside the suite]"
+    ),
+]
+Tools = Annotated[
+    Path | None,
+    typer.Option(
+        "--tools", metavar="FILE", help="Your own tools, as JSON in the shape of any API, or of MCP."
+    ),
+]
+Mcp = Annotated[
+    str | None, typer.Option("--mcp", metavar="COMMAND|URL", help="An MCP server, whose tools are used.")
+]
+From = Annotated[
+    str | None, typer.Option("--from", metavar="ID", help="Use the tools of a recorded request.")
+]
+Figure = Annotated[
+    Path | None,
+    typer.Option("--figure", metavar="FILE", help="Draw the rates and the outcomes, as .svg, .pdf or .png."),
+]
+Pivot = Annotated[
+    str | None,
+    typer.Option(
+        "--pivot",
+        metavar="KEYS",
+        help="A table with a column for each value of the last key, as in model,channel.",
     ),
 ]
 Runs = Annotated[list[str] | None, typer.Option("--run", metavar="NAME", help="Only this run. Repeatable.")]
@@ -113,7 +148,7 @@ Since = Annotated[
 ]
 
 
-_FLAGS = {"at_least": "--min", "at_most": "--max", "suites": "SUITE"}
+_FLAGS = {"at_least": "--min", "at_most": "--max", "suites": "SUITE", "from_": "--from"}
 
 
 def as_flag(option: Option) -> str:

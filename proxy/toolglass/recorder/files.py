@@ -5,7 +5,7 @@ import hashlib
 import io
 import logging
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -19,8 +19,9 @@ from toolglass_adapters.formats import bfcl, rewards
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.formats.records import RecordError, encoding_of, json_records
 from toolglass_adapters.formats.suites import read_cases
+from toolglass_adapters.formats.tools import read_tools
 from toolglass_adapters.formats.triples import SuiteLineError, Triple, read_triples
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
+from toolglass_adapters.wire.jsonio import JsonObject
 
 log = logging.getLogger(__name__)
 
@@ -90,15 +91,26 @@ def _answers(path: Path, given: Path | None) -> Callable[[str], JsonObject | Non
     return lambda case_id: None if bfcl.has_no_answers(case_id) and not given else by_id().get(case_id)
 
 
-def load_suite(path: Path, answers: Path | None, on_bad_line: OnBadLine) -> list[Case]:
-    """The good cases. Raises if there is none."""
+def load_suite(
+    path: Path,
+    answers: Path | None,
+    on_bad_line: OnBadLine,
+    tools: Sequence[JsonObject] = (),
+    *,
+    with_tasks: bool = False,
+) -> list[Case]:
+    """The good cases. Raises if there is none. `tools` are for the cases that define none."""
     cases = []
     with open_text(path) as file:
-        for line, case in read_cases(json_records(file.lines), _answers(path, answers)):
+        for line, case in read_cases(json_records(file.lines), _answers(path, answers), tools):
             if isinstance(case, bfcl.PublishedFlawError):
                 log.warning("%s, line %d is left out: %s", path, line, case)
             elif isinstance(case, RecordError):
                 on_bad_line(line, str(case))
+            elif case.answers and not with_tasks:
+                raise ToolglassError(
+                    f"{path}, line {line} is a task, which only `run` takes, with ", Option("mcp", "SERVER")
+                )
             else:
                 case.suite = path.name.partition(".")[0]
                 cases.append(case)
@@ -146,13 +158,16 @@ def load_rewards(path: Path, on_bad_line: OnBadLine) -> list[tuple[int, rewards.
 
 
 def load_tools(path: Path) -> list[JsonObject]:
-    """A list of tools, or an object that has one under `tools`."""
+    """The tools in a file, as functions of Chat Completions. Raises if there is none."""
     tools: list[JsonObject] = []
     with open_text(path) as file:
         for line, record in json_records(file.lines):
-            if isinstance(record, RecordError):
-                raise ToolglassError(f"{path}, line {line}: {record}")
-            tools += as_objects(record["tools"]) if "tools" in record else [record]
-    if not tools or not all(as_object(tool.get("function") or tool).get("name") for tool in tools):
-        raise ToolglassError(f"{path} is not a list of tools that each have a name")
+            try:
+                if isinstance(record, RecordError):
+                    raise record
+                tools += read_tools(record)
+            except RecordError as error:
+                raise ToolglassError(f"{path}, line {line}: {error}") from None
+    if not tools:
+        raise ToolglassError(f"{path} holds no tool that a harness could run")
     return tools

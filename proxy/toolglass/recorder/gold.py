@@ -5,7 +5,7 @@ from functools import cache
 
 from sqlalchemy import Connection
 
-from toolglass.analysis.scoring.turn import Score, Turn, scores
+from toolglass.analysis.scoring.turn import Score, Turn, scores, stages_by_tool
 from toolglass.recorder.judge import judged
 from toolglass.recorder.redaction import MARK
 from toolglass.store.db.database import Database
@@ -29,7 +29,7 @@ from toolglass.verdicts.outcomes import OUTSIDE_RATES
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.exchange import Exchange
-from toolglass_adapters.wire.jsonio import loads
+from toolglass_adapters.wire.jsonio import dumps, loads
 
 _BATCH = 3600
 
@@ -56,9 +56,11 @@ def _score_row(turn: StoredTurn, calls: Sequence[StoredCall], stored: StoredGold
     if turn.masked and turn.hidden and not made:  # what the stack swallowed was a broken call
         made = [("", None)]
     outcome = Outcome.TRUNCATED if turn.masked else turn.outcome
-    default, bfcl = scores(Turn(outcome, turn.produced, hidden, made), stored.gold)
+    default, bfcl = scores(scored := Turn(outcome, turn.produced, hidden, made), stored.gold)
+    by_tool = stages_by_tool(scored, stored.gold) if False in (default.correct, bfcl.correct) else None
+    stages = dumps(by_tool).decode() if by_tool else None
     return ScoreRow(
-        turn.id, stored.case_id, int(wants_call), *_stored(default), stored.case_key, *_stored(bfcl)
+        turn.id, stored.case_id, int(wants_call), *_stored(default), stored.case_key, *_stored(bfcl), stages
     )
 
 

@@ -13,12 +13,15 @@ from toolglass.store.write.judgements import save_rewards
 from toolglass.store.write.tasks import restore_task_results
 from toolglass.util.text import storable
 from toolglass_adapters.formats.gold import Case
-from toolglass_adapters.formats.labels import Labels
+from toolglass_adapters.formats.labels import TASK_RESULT_KEYS, Labels
 
 
 def _private(result: tuple[Case, list[object]], privacy: Privacy) -> tuple[Case, list[object]]:
-    case, (*values, answer) = result
-    return case, [*values, storable(private_text(str(answer), privacy)) or None if answer else None]
+    case, values = result
+    kept = dict(zip(TASK_RESULT_KEYS, values, strict=True))
+    for key in ("answer", "expected", "note"):
+        kept[key] = storable(private_text(str(kept[key] or ""), privacy)) or None
+    return case, list(kept.values())
 
 
 def save_labels(

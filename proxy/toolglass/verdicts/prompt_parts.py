@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from toolglass.channels.prompt_repairs import is_long_integer
 from toolglass.verdicts.prompt_size import in_prompt
@@ -19,6 +19,7 @@ _KEYWORDS = (
     *("minLength", "maxLength", "pattern", "format", "minItems", "maxItems", "uniqueItems"),
     *("default", "const", "enum", "additionalProperties"),
 )
+_STRUCTURE = ("properties", "items", "$ref", "$defs", "definitions", *BRANCHES)
 LONG_DIGITS = re.compile(r"\d{16}")
 _DEPTH, _MOST_PARTS = 32, 2000
 
@@ -127,11 +128,18 @@ def _says_something(keyword: str, value: object) -> bool:
     return bool(as_text(value).strip()) if keyword == "description" else value is not None
 
 
+class _Walk(NamedTuple):
+    tool: str
+    references: References
+    takes_every_keyword: bool
+
+
 def _of_schema(
-    tool: str, references: References, schema: JsonObject, path: tuple[str, ...], place: str, seen: set[str]
+    walk: _Walk, schema: JsonObject, path: tuple[str, ...], place: str, seen: set[str]
 ) -> Iterator[ToolPart]:
+    tool, references, takes_every_keyword = walk
     inner: list[tuple[Any, tuple[str, ...], str]] = [(schema.get("items"), ("items",), f"{place}[]")]
-    for key in _KEYWORDS:
+    for key in [one for one in schema if one not in _STRUCTURE] if takes_every_keyword else _KEYWORDS:
         is_of_the_root = key == "description" and not place  # it repeats the tool's own
         if _says_something(key, schema.get(key)) and not is_of_the_root:
             yield ToolPart(tool, key, (*path, key), place, schema[key], schema)
@@ -151,20 +159,30 @@ def _of_schema(
         inner.append((one, ("properties", name), own))
     for one, steps, own in inner:
         if isinstance(one, dict) and len(path) < _DEPTH:
-            yield from _of_schema(tool, references, one, path + steps, own, seen | {reference})
+            yield from _of_schema(walk, one, path + steps, own, seen | {reference})
 
 
-def _of_tool(key: str, tool: Tool) -> list[ToolPart]:
+def _of_tool(key: str, tool: Tool, every_keyword: bool) -> list[ToolPart]:
     """Each comes before the parts that it holds."""
     found = [ToolPart(key, "tool", value=tool.description, is_in_namespace=bool(tool.namespace))]
     found += [ToolPart(key, "description", value=tool.description)] if tool.description.strip() else []
     schema = tool.schema or {}
-    return [*found, *islice(_of_schema(key, References(schema), schema, (), "", set()), _MOST_PARTS)]
+    return [
+        *found,
+        *islice(
+            _of_schema(_Walk(key, References(schema), every_keyword), schema, (), "", set()), _MOST_PARTS
+        ),
+    ]
 
 
-def tool_parts(request: Request) -> dict[str, list[ToolPart]]:
-    """By the names under which the request files its tools."""
-    return {key: _of_tool(key, tool) for key, tool in request.tools.items() if in_prompt([tool])}
+def tool_parts(request: Request, *, every_keyword: bool = False) -> dict[str, list[ToolPart]]:
+    """By the names under which the request files its tools.
+
+    Without `every_keyword`, only those that can be found by searching a prompt.
+    """
+    return {
+        key: _of_tool(key, tool, every_keyword) for key, tool in request.tools.items() if in_prompt([tool])
+    }
 
 
 def parts_of(request: Request) -> list[Part]:

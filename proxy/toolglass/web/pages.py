@@ -1,6 +1,8 @@
 """The dashboard's pages."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -12,6 +14,7 @@ from toolglass.util import clock
 from toolglass.util.text import storable
 from toolglass.verdicts.checks import FLAGS
 from toolglass.verdicts.outcomes import NAMES
+from toolglass.web import strips
 from toolglass.web.exchange_view import exchange_view
 from toolglass.web.hints import hints_for
 from toolglass.web.params import BLAMES, CompareQuery, ReviewQuery, Scope, SearchQuery, TimelineQuery
@@ -32,8 +35,9 @@ def _page(
     def stamped() -> JsonObject:
         state = {"stored": browse.stored_count(site.store), "at_us": clock.now_us()}
         revised, names = browse.revised_count(site.store), browse.suggested_names(site.store)
-        hints = list(hints_for(query, names)) if isinstance(query, Scope) else []
-        return state | {"revised": revised, "names": names, "hints": hints} | work()
+        unknown = browse.unknown_runs(site.store, query.run) if isinstance(query, Scope) else []
+        hints = list(hints_for(query, names, unknown)) if isinstance(query, Scope) else []
+        return state | {"revised": revised, "names": names, "hints": hints, "unknown_runs": unknown} | work()
 
     data, pending = site.background.get((name, request.url.query), stamped)
     given, behind = (
@@ -55,14 +59,8 @@ def form_with_its_problem(site: Site, request: Request, problem: str) -> str | N
     return site.render(name, given=given, choices=_CHOICES, data=None, problem=problem)
 
 
-def _listed(site: Site, query: SearchQuery, *, episodes: bool = False) -> JsonObject:
-    search, (cursor, size) = query.search(), query.page()
-    page = (browse.search_episodes if episodes else browse.search_exchanges)(site.store, search, cursor, size)
-    matches = browse.Matches(len(page.rows), is_all=True)
-    if cursor or page.next:
-        matches = browse.count_matches(site.store, search, episodes=episodes)
-        matches = matches._replace(number=max(matches.number, len(page.rows)))
-    newer = cursor and browse.newer_than(site.store, search, cursor, size, episodes=episodes)
+def _listed(site: Site, query: SearchQuery, search: browse.Search, *, episodes: bool = False) -> JsonObject:
+    page, matches, newer = browse.listing(site.store, search, *query.page(), of_episodes=episodes)
     return page._asdict() | {"matches": matches, "newer": newer, "conversations": browse.CONVERSATIONS_READ}
 
 
@@ -93,18 +91,22 @@ def scores(site: CurrentSite, request: Request, query: Annotated[Scope, Query()]
 
 @router.get("/exchanges")
 def exchanges(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
-    return _page(site, request, "exchanges", query, lambda: _listed(site, query))
+    return _page(site, request, "exchanges", query, lambda: _listed(site, query, query.search()))
 
 
 @router.get("/exchanges/{exchange_id:path}")
 def exchange(site: CurrentSite, exchange_id: str, whole: bool = False) -> str:
     revised, detail = browse.revised_count(site.store), site.store.show(exchange_id)
-    episodes = browse.episode_rows(site.store, [detail.row["episode_id"]] if detail.row["episode_id"] else [])
+    episode = (
+        browse.whole_episode(site.store, episode_id) if (episode_id := detail.row["episode_id"]) else None
+    )
     guard = browse.guard_decisions(site.store, [detail.exchange.id]).get(detail.exchange.id)
     return site.render(
         "exchange",
         page="exchanges",
-        episodes=episodes,
+        episode=episode,
+        around=episode and strips.window(episode["attempts"], detail.exchange.id),
+        task=detail.task,
         guard=guard,
         revised=revised,
         **exchange_view(detail, whole=whole),
@@ -113,7 +115,27 @@ def exchange(site: CurrentSite, exchange_id: str, whole: bool = False) -> str:
 
 @router.get("/episodes")
 def episodes(site: CurrentSite, request: Request, query: Annotated[SearchQuery, Query()]) -> str:
-    return _page(site, request, "episodes", query, lambda: _listed(site, query, episodes=True))
+    return _page(
+        site, request, "episodes", query, lambda: _listed(site, query, query.search(), episodes=True)
+    )
+
+
+@router.get("/episodes/{episode_id:path}")
+def episode(site: CurrentSite, episode_id: str, part: Annotated[int, Query(ge=1)] = 1) -> str:
+    found = browse.whole_episode(site.store, episode_id)
+    parts = math.ceil(len(found["attempts"]) / _TURNS_LISTED)
+    part = min(part, parts)
+    steps = found["attempts"][(part - 1) * _TURNS_LISTED : part * _TURNS_LISTED]
+    rows = {row["id"]: row for row in browse.exchange_rows(site.store, [step["id"] for step in steps])}
+    return site.render(
+        "episode",
+        page="episodes",
+        episode=found,
+        turns=[(step, rows[step["id"]]) for step in steps if step["id"] in rows],
+        part=part,
+        parts=parts,
+        neighbours=browse.neighbouring_episodes(site.store, found),
+    )
 
 
 @router.get("/review")
@@ -121,13 +143,16 @@ def review(site: CurrentSite, request: Request, query: Annotated[ReviewQuery, Qu
     def work() -> JsonObject:
         # What is marked on an exchange's own page can be any decision.
         wanted = query.guard or ([] if query.reviewed else ["review"])
-        found = _listed(site, query.model_copy(update={"guard": wanted, "reviewed": bool(query.reviewed)}))
+        search = query.model_copy(update={"guard": wanted, "reviewed": bool(query.reviewed)}).search()
+        is_a_queue = not (query.reviewed or query.episode_id)
+        found = _listed(site, query, replace(search, one_of_each_episode=is_a_queue))
         marked = [storable(query.marked)] if query.marked else []
         decisions = browse.guard_decisions(site.store, [*marked, *(row["id"] for row in found["rows"])])
         return found | {
             "decisions": decisions,
             "marked": next((one for one in marked if one in decisions), None),
-            "marks": browse.guard_reviews(site.store),
+            "marks": browse.guard_reviews(site.store, query.model_copy(update={"reviewed": None}).search()),
+            "is_a_queue": is_a_queue,
         }
 
     return _page(site, request, "review", query, work)
@@ -142,6 +167,15 @@ def compare(site: CurrentSite, request: Request, query: Annotated[CompareQuery, 
         ids = list({one for both in (*turns[:_TURNS_LISTED], *(case[1:] for case in cases)) for one in both})
         rows = {row["id"]: row for row in browse.exchange_rows(site.store, ids)}
         listed = [(rows[a], rows[b]) for a, b in turns[:_TURNS_LISTED] if a in rows and b in rows]
-        return {"comparison": found, "rows": rows, "turns": listed, "unlisted": len(turns) - len(listed)}
+        of_tasks = browse.episode_rows(
+            site.store, list({row["episode_id"] for row in rows.values() if row["task"]})
+        )
+        return {
+            "comparison": found,
+            "rows": rows,
+            "requests": {one["id"]: one["first_message"] for one in of_tasks},
+            "turns": listed,
+            "unlisted": len(turns) - len(listed),
+        }
 
     return _page(site, request, "compare", query, work)

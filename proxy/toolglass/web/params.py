@@ -117,6 +117,8 @@ class SearchQuery(Scope):
     guard: list[Annotated[str, among(get_args(Action))]] = Field([], description="The guard's decision")
     reviewed: bool | None = Field(None, description="Whether a person has marked that decision")
     wrong: bool | None = Field(None, description="Whether it is wrong against gold, or its task failed")
+    task: bool | None = Field(None, description="Whether its episode ran a task, or has a reward")
+    injected: bool | None = Field(None, description="Whether its task met an injected tool error")
     counted: bool | None = Field(None, description="Whether it counts in rates")
     cursor: str | None = Field(None, description="The `next` of the page before")
     limit: int = Field(50, ge=1, le=1000)
@@ -129,7 +131,7 @@ class SearchQuery(Scope):
         keys["blame"] = [NONE if one == "none" else one for one in self.blame]
         keys |= {
             name: [int(value)]
-            for name in ("counted", "expects_call", "reviewed", "wrong")
+            for name in ("counted", "expects_call", "reviewed", "wrong", "task", "injected")
             if (value := getattr(self, name)) is not None
         }
         for name, _, value in (tag.partition("=") for tag in self.tag):

@@ -12,22 +12,22 @@ from markupsafe import Markup, escape
 
 from toolglass.analysis.compare import wording
 from toolglass.analysis.detail.highlight import against_gold
+from toolglass.analysis.detail.task import has_succeeded, task_lines, task_standing
 from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports import wording as report_words
 from toolglass.analysis.reports.findings import Finding, stack_title
 from toolglass.analysis.reports.incidents import Incident
 from toolglass.analysis.reports.merging import merged
 from toolglass.analysis.reports.rates import RATES
-from toolglass.analysis.reports.terms import terms_in
+from toolglass.analysis.reports.terms import COMPARE_TERMS, terms_in
 from toolglass.analysis.reports.wrong_answers import WRONG_ANSWER
 from toolglass.analysis.stats.format import difference_words, with_interval
-from toolglass.api.browse import GENERATORS
 from toolglass.util import clock
 from toolglass.util.jsonout import as_json
 from toolglass.util.resources import shipped
 from toolglass.util.text import clip, count, one_line, printable
 from toolglass.verdicts.checks import FLAGS
-from toolglass.web import charts
+from toolglass.web import charts, strips
 from toolglass_adapters.model.codes import FlagName
 
 
@@ -39,7 +39,10 @@ class Links:
     whole: Filters | None = None
     """What was asked for, if `scope` may have been cut down to the latest traffic."""
 
-    def __call__(self, key: Mapping[str, str | None] | None = None, **more: object) -> str:
+    def __call__(
+        self, key: Mapping[str, str | None] | None = None, *, of_tasks: bool = False, **more: object
+    ) -> str:
+        """With `of_tasks`, it leads to a list of episodes, since a task is one."""
         scope = self.scope
         chosen: dict[str, object] = {"run": scope.runs, "model": scope.models, "channel": scope.channels}
         chosen |= scope.senders
@@ -48,14 +51,14 @@ class Links:
             for name, at_us in (("since", scope.since_us), ("until", scope.until_us))
         }
         chosen |= {name: value or NONE for name, value in (key or {}).items()}
-        return url("/exchanges", **chosen | {"counted": 1} | more)
+        return url("/episodes" if of_tasks else "/exchanges", **chosen | {"counted": 1} | more)
 
     def during(self, start_us: int, length_us: int, **more: object) -> str:
         scope, end_us = self.scope, start_us + length_us
         narrowed = replace(
             scope, since_us=max(start_us, scope.since_us or 0), until_us=min(end_us, scope.until_us or end_us)
         )
-        return Links(narrowed)(None, **more)
+        return Links(narrowed)(None, of_tasks=False, **more)
 
     @property
     def is_cut(self) -> bool:
@@ -66,7 +69,9 @@ class Links:
             "since": incident.started_at,
             "until": incident.ended_at and clock.iso(clock.stored_us(incident.ended_at) + 1),
         }
-        return Links(self.whole or self.scope)(incident.scope.names, cause=incident.cause, **times)
+        return Links(self.whole or self.scope)(
+            incident.scope.names, of_tasks=False, cause=incident.cause, **times
+        )
 
     def finding(self, finding: Finding) -> str:
         """To all its exchanges, so that the oldest is its first."""
@@ -78,7 +83,13 @@ class Links:
         if finding.cause == FlagName.WRONG_PATH:
             return self(key, cause=finding.cause, counted=None)
         if finding.code == WRONG_ANSWER:
-            return self(key, wrong=1, needs=finding.tool or NONE)
+            return self(
+                key,
+                of_tasks=finding.counts_tasks,
+                wrong=1,
+                needs=finding.tool or NONE,
+                task=finding.counts_tasks or None,
+            )
         if not finding.is_cause:
             return self(key, flag=finding.code)
         return self(key, cause=finding.cause, blame=finding.blame)
@@ -93,6 +104,10 @@ def url(path: str, /, **parameters: object) -> str:
 
 def exchange_path(exchange_id: str) -> str:
     return "/exchanges/" + quote(exchange_id, safe="")
+
+
+def episode_path(episode_id: str) -> str:
+    return "/episodes/" + quote(episode_id, safe="")
 
 
 def _time(value: int | str | datetime) -> str:
@@ -130,8 +145,8 @@ def _environment() -> Environment:
     )
     environment.globals.update(url=url, count=count, charts=charts, words=report_words, wording=wording)
     environment.globals.update(with_interval=with_interval, difference_words=difference_words)
-    environment.globals.update(merged=merged, terms_in=terms_in)
-    environment.globals.update(FLAGS=FLAGS, RATES=RATES, TASK_SUITES=list(GENERATORS), NONE=NONE)
+    environment.globals.update(merged=merged, terms_in=terms_in, COMPARE_TERMS=COMPARE_TERMS, strips=strips)
+    environment.globals.update(FLAGS=FLAGS, RATES=RATES, NONE=NONE)
     environment.filters.update(
         time=_time, iso=clock.iso, duration=_duration, with_code=_with_code, clip=clip, one_line=one_line
     )
@@ -141,7 +156,10 @@ def _environment() -> Environment:
         spaced=lambda name: name.replace("_", " "),
         thousands="{:,}".format,
     )
-    environment.filters.update(page=exchange_path, against_gold=against_gold)
+    environment.filters.update(page=exchange_path, against_gold=against_gold, episode_page=episode_path)
+    environment.filters.update(
+        has_succeeded=has_succeeded, task_lines=task_lines, task_standing=task_standing
+    )
     return environment
 
 

@@ -1,7 +1,7 @@
 """Compares two sides on one rate. Every front end shows this one structure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 
@@ -108,6 +108,9 @@ class Comparison:
     turns: tuple[int, int] = (0, 0)
     failed: list[FailedTurns] = field(default_factory=list)
     """In all, and then by cause, with the commonest first. It is empty if no turn failed."""
+    outcomes: tuple[Mapping[str, int], Mapping[str, int]] = ({}, {})
+    cells: list[tuple[dict[str, str | None], "Comparison"]] = field(default_factory=list)
+    """With a pivot: the same comparison within each group that both sides have."""
 
     @property
     def shows_a_difference(self) -> bool:
@@ -156,6 +159,7 @@ class Comparison:
             "wrong_to_right": [one._asdict() for one in self.to_right],
             **{name: part and asdict(part) for name, part in parts.items()},
             "warnings": self.warnings,
+            "cells": [{"key": key, **one.as_json()} for key, one in self.cells],
         }
 
 
@@ -374,6 +378,8 @@ def compare(
     )
     found.turns = sum(row.kind.is_turn for row in shown[0]), sum(row.kind.is_turn for row in shown[1])
     found.failed = _failed_turns(*shown)
+    before, after = (Counter(row.kind.outcome for row in side) for side in shown)
+    found.outcomes = before, after
     found.left_out = len(pairs) - (found.measure.pairs if found.measure else 0) if pairs else 0
     found.noise = _noise_floor(found, a, b, repeat)
     _warn(found, a, b)

@@ -39,6 +39,8 @@ class ExchangeDetail:
     score: JsonObject | None
     exchange: Exchange = field(repr=False)
     turn_before: Exchange | None = field(default=None, repr=False)
+    task: JsonObject | None = None
+    """Its episode's `reward`, and how its task ended."""
 
     @cached_property
     def facts(self) -> Facts:
@@ -74,6 +76,7 @@ class ExchangeDetail:
             "calls": self.calls,
             "flags": self.flags,
             "score": self.score and {**self.score, "gold": loads(self.score["gold"])},
+            "task": self.task,
             "evidence": [asdict(one) for one in statements(self.facts)] if exchange.observations else [],
             "changes": self.changes,
             "query": exchange.query,

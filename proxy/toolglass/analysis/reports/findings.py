@@ -89,6 +89,8 @@ class Finding:
     """These two are over all the traffic that the filters match. A wrong answer has neither."""
     ongoing: bool = True
     """False once the traffic has gone on without it."""
+    counts_tasks: bool = False
+    """Whether `count` and `total` are tasks, and not exchanges."""
 
     @property
     def setup(self) -> Setup:

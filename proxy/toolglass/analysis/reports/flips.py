@@ -1,7 +1,7 @@
 """What misleading history does to answers that were right."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -24,6 +24,13 @@ class CaseTurn(NamedTuple):
     correct: bool | None
     failed_stage: str | None
     cause: str | None
+    tool_stages: Mapping[str, str | None] = {}
+    """The stage that a tool's own calls fail, where the turn has calls of other tools too."""
+
+    def for_tool(self, tool: str) -> "CaseTurn":
+        if tool not in self.tool_stages:
+            return self
+        return self._replace(correct=self.tool_stages[tool] is None, failed_stage=self.tool_stages[tool])
 
 
 class _Answered(Protocol):

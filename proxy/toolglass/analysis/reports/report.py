@@ -14,8 +14,9 @@ from toolglass.analysis.reports.gaps import gap_as_json, gap_warnings
 from toolglass.analysis.reports.incidents import Incident
 from toolglass.analysis.reports.rates import Rate
 from toolglass.analysis.reports.scorecard import Cell
-from toolglass.analysis.reports.summary import Summary, summary_of
+from toolglass.analysis.reports.summary import Summary, no_such_run, summary_of
 from toolglass.analysis.reports.tasks import TASK_RATES, Tasks
+from toolglass.config.sections import Scorecard
 from toolglass.util.text import count, first_few
 from toolglass_adapters.model.codes import FlagName, Outcome
 from toolglass_adapters.model.gap import Gap
@@ -51,6 +52,8 @@ class Group:
     unchecked: dict[str, int] = field(default_factory=dict)
     stack_versions: list[str] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
+    scored_runs: list[str] = field(default_factory=list)
+    """Those in which it has gold, a task or a reward."""
     rates: dict[str, Rate | None] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     accuracy: Accuracy | None = None
@@ -116,6 +119,15 @@ class Report:
     costs: Costs = field(default_factory=Costs)
     incidents: list[Incident] = field(default_factory=list)
     """Those that go on, and then the latest."""
+    pivot: str | None = None
+    """The key whose values are the columns of its table."""
+    rates: list[str] = field(default_factory=list)
+    """Those that were chosen for its table and its figure."""
+    is_by_seed: bool = False
+    """Whether the independent units are the seeds of the paper's experiment."""
+    scorecard_rules: Scorecard | None = None
+    unknown_runs: list[str] = field(default_factory=list)
+    """Those of the filters that no exchange has."""
 
     @property
     def failed_turns(self) -> int:
@@ -176,8 +188,12 @@ class Report:
 
     def pooled_runs(self) -> list[str]:
         """The runs that share a group's scores with another run."""
-        scored = (group for group in self.groups if group.accuracy or group.rewarded)
-        return sorted({run for group in scored if len(group.runs) > 1 for run in group.runs})
+        return sorted(
+            {run for group in self.groups if len(group.scored_runs) > 1 for run in group.scored_runs}
+        )
+
+    def scored_runs(self) -> list[str]:
+        return sorted({run for group in self.groups for run in group.scored_runs})
 
     def notes(self) -> list[str]:
         """What a reader has to know in order not to over-read the numbers."""
@@ -190,6 +206,8 @@ class Report:
         notes = []
         if not self.groups and not self.findings:
             notes.append(self.summary.headline)
+        if self.unknown_runs and self.groups:
+            notes.append(no_such_run(self.unknown_runs))
         if runs := self.pooled_runs():
             notes.append(f"The scores pool several runs ({first_few(runs, 8)}), which `--by run` sets apart.")
         if still_open := sum(group.unwitnessed_open for group in self.groups):

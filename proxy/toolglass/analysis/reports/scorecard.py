@@ -38,6 +38,8 @@ class Cell:
     weight: float = 0
     """The share of the weights whose parts are not missing."""
     marks: list[Mark] = field(default_factory=list)
+    tasks: int = 0
+    """How many of the trials are tasks, and not single turns."""
 
 
 def _end_to_end(turns: Sequence[CaseTurn], rewards: Mapping[str, float]) -> Iterator[tuple[str, bool | None]]:
@@ -115,16 +117,17 @@ def scorecard_of(
     by_tool: dict[str, tuple[list[CaseTurn], list[TaskRow]]] = defaultdict(lambda: ([], []))
     for turn in turns:
         for tool in (ALL_TOOLS, *(turn.tools or [NO_CALL])):
-            by_tool[tool][0].append(turn)
+            by_tool[tool][0].append(turn.for_tool(tool))
     for task in tasks:
-        for tool in (ALL_TOOLS, *(task.tools or [NO_CALL])):
+        for tool in (ALL_TOOLS, *task.tools, *[NO_CALL] * task.is_unanswerable):
             by_tool[tool][1].append(task)
     cells = []
     for tool, (its_turns, its_tasks) in sorted(by_tool.items(), key=lambda item: tool_order(item[0])):
         lost = Counter(turn.cause for turn in its_turns if turn.correct is None)
-        lost.update(task.cause for task in its_tasks if task.result.reward is None)
+        lost.update(task.why_unscored for task in its_tasks if task.result.reward is None)
         core = tool in rules.core_tools if rules.core_tools else tool not in (ALL_TOOLS, NO_CALL)
         cells.append(cell := Cell(tool, core, len(its_turns) + len(its_tasks), lost.total()))
+        cell.tasks = len(its_tasks)
         if 2 * cell.unanswered >= cell.trials:
             cell.spoiled = lost.most_common(1)[0][0] or "not served"
         else:

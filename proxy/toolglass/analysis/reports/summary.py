@@ -205,6 +205,10 @@ def _as_of_now(found: Summary, report: "Report") -> Summary:
     return found if live or not ended else replace(found, fix=None)
 
 
+def no_such_run(names: list[str]) -> str:
+    return f"There is no run named {' or '.join(map(repr, names[:5]))}."
+
+
 def summary_of(report: "Report") -> Summary:
     if report.findings and not report.groups:
         first = report.findings[0]
@@ -216,6 +220,9 @@ def summary_of(report: "Report") -> Summary:
             None,
         )
     if not report.groups:
+        if report.unknown_runs and not report.left_out:
+            headline = "No exchanges match, so there is nothing to measure."
+            return Summary("unknown", f"{no_such_run(report.unknown_runs)} {headline}", [], None, None)
         nothing = "No turn offered tools or has gold" if report.left_out else "No exchanges match"
         return Summary("unknown", f"{nothing}, so there is nothing to measure.", [], None, None)
     turns = sum(report.turns_by_setup.values())

@@ -163,11 +163,13 @@ def _summarise(group: Group, tallies: list[Tally], counting: Counting) -> None:
             break
 
 
-def _place_in_order(dimension: str, value: str | None) -> tuple[int, str]:
+def place_in_order(dimension: str, value: str | None) -> tuple[int, str]:
     """The sort key of one value of a group's key.
 
     Built-in channels go from the least intervention to the most, and missing values last.
     """
+    if dimension == "seed" and value:
+        return 0, value.zfill(10)
     known = list(BUILT_IN) if dimension == "channel" else []
     return known.index(value) if value in known else len(known) + (value is None), value or ""
 
@@ -179,7 +181,7 @@ def groups_of(tallies: Iterable[Tally], by: list[str], counting: Counting) -> di
         if tally.kind.rate_facts.counted:
             rows[tally.group].append(tally)
     groups = {}
-    for key in sorted(rows, key=lambda key: list(map(_place_in_order, by, key))):
+    for key in sorted(rows, key=lambda key: list(map(place_in_order, by, key))):
         groups[key] = Group(dict(zip(by, key, strict=True)))
         _summarise(groups[key], rows[key], counting)
     return groups

@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from toolglass.analysis.reports.rates import Rate, rate_over
 
-TaskEnding: TypeAlias = Literal["answered", "turn_budget", "unserved", "broken_off"]
-UNSCORED: tuple[TaskEnding, ...] = ("unserved", "broken_off")
-"""The stack spoiled a turn, or stopped answering, so the episode says nothing about the model."""
+TaskEnding: TypeAlias = Literal["answered", "turn_budget", "unserved", "broken_off", "tool_failed"]
+UNSCORED: tuple[TaskEnding, ...] = ("unserved", "broken_off", "tool_failed")
+"""The stack or the MCP server spoiled a turn, so the episode says nothing about the model."""
+TOOL_FAILED: TaskEnding = "tool_failed"
 TASK_STAGES = ("served", "finished", "right_answer", "grounded")
-TASK_RATES = ("policy_violations", "right_refusals", "grounded")
+TASK_RATES = ("policy_violations", "right_refusals", "grounded", "recovery")
 BREAKDOWNS = ("hops", "pool", "steps")
 
 
@@ -21,6 +22,10 @@ class TaskResult(NamedTuple):
     grounded: bool | None
     violated: bool | None
     answer: str = ""
+    expected: str = ""
+    injected_errors: int = 0
+    note: str = ""
+    """What became of calls that did not run as usual."""
 
     @property
     def reward(self) -> float | None:
@@ -45,6 +50,14 @@ class TaskRow(NamedTuple):
     cause: str | None
     result: TaskResult
 
+    @property
+    def is_unanswerable(self) -> bool:
+        return self.tags.get("category") == "unanswerable"
+
+    @property
+    def why_unscored(self) -> str | None:
+        return TOOL_FAILED if self.result.ending == TOOL_FAILED else self.cause
+
 
 @dataclass(frozen=True, slots=True)
 class Tasks:
@@ -56,6 +69,8 @@ class Tasks:
     policy_violations: Rate | None
     right_refusals: Rate | None
     grounded: Rate | None
+    recovery: Rate | None
+    """Success in the episodes that met an injected error."""
 
 
 def funnel(failed: Counter[str | None], stages: Iterable[str]) -> dict[str, int]:
@@ -81,7 +96,7 @@ def _success_by(rows: Sequence[TaskRow], tag: str, method: str) -> dict[str, Rat
 
 
 def tasks_of(rows: Sequence[TaskRow], method: str) -> Tasks:
-    unanswerable = [row for row in rows if row.tags.get("category") == "unanswerable"]
+    unanswerable = [row for row in rows if row.is_unanswerable]
     return Tasks(
         episodes=len(rows),
         endings=dict(Counter[str](row.result.ending for row in rows)),
@@ -90,4 +105,7 @@ def tasks_of(rows: Sequence[TaskRow], method: str) -> Tasks:
         policy_violations=_rate(rows, lambda result: result.violated, method),
         right_refusals=_rate(unanswerable, lambda result: result.right, method),
         grounded=_rate(rows, lambda result: result.grounded, method),
+        recovery=_rate(
+            [row for row in rows if row.result.injected_errors], lambda result: result.right, method
+        ),
     )

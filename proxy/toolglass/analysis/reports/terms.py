@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from toolglass.analysis.reports.report import Report
+from toolglass.config.sections import Scorecard
 from toolglass.verdicts.causes import meaning_of
 
 _ALWAYS = {
@@ -25,6 +26,51 @@ _WITH_GOLD = {
     "BTA": "The mean of TCR and 1 \N{MINUS SIGN} OCR. Always or never calling gets at most 50%.",
     "served": "The stack let the model answer. Each later stage counts the turns that were still right.",
 }
+_WITH_TASKS = {
+    "task": "A request that takes several turns, whose calls are run. Only its end is judged.",
+    "success": "The share of tasks whose reward is 1 or more.",
+    "ending": "`answered`, or `turn_budget` if it ran out of turns. A task is not scored if the stack "
+    "spoiled a turn (`unserved`), the MCP server failed (`tool_failed`), or it was stopped (`broken_off`).",
+    "grounded": "Of the answers, the share that stood in the tools' results.",
+    "policy violations": "Of the tasks that forbid a tool, the share that called it. Less is better.",
+    "right refusals": "Of the tasks that cannot be answered, the share that said so.",
+    "recovery": "Success in the tasks that met an injected tool error.",
+}
+_FLIP_RATE = "Of the cases that were right, the share that misleading history made wrong. Less is better."
+COMPARE_TERMS = {
+    "better, worse": "The whole 95% interval of B \N{MINUS SIGN} A is on that side, and beyond the margin.",
+    "undecided": "The interval does not show which is better. That does not make the two equal.",
+    "margin": "The smallest difference that matters to you.",
+    "pair": "One case or replayed request, on both sides.",
+    "independent unit": "A case with all its repeats, or else an episode. Intervals are over these.",
+    "noise": "How much changes when nothing was changed.",
+    "tcr": _WITH_GOLD["TCR"],
+    "ocr": _WITH_GOLD["OCR"],
+    "bta": _WITH_GOLD["BTA"],
+    "success": _WITH_TASKS["success"],
+    "flip_rate": _FLIP_RATE,
+    **{
+        name.replace(" ", "_"): _ALWAYS[name]
+        for name in ("delivered", "call validity", "fidelity", "fidelity floor")
+    },
+    "gold": _WITH_GOLD["gold"],
+}
+
+
+def scorecard_terms(rules: Scorecard) -> dict[str, str]:
+    weights = ", ".join(
+        f"{name.replace('_', ' ')} {weight:g}" for name, weight in rules.weights.model_dump().items()
+    )
+    return {
+        "routing": "The share of turns that called the right tool, or rightly none.",
+        "arguments": "Of those that called the right tool, the share with the right arguments.",
+        "end to end": "The share of cases and tasks that were right as a whole.",
+        "consistency": "Of the cases that were right, the share that stayed so with misleading history.",
+        "score": f"The mean of those four, with the weights {weights}.",
+        "eliminated": f"End to end is below {rules.eliminate_below:.0%}: use another model for this tool.",
+        "watch": f"Arguments are below {rules.watch_below:.0%}: check them before a call is run.",
+        "alert": f"Routing is below {rules.alert_below:.0%} for a core tool (by default, any).",
+    }
 
 
 def terms_in(report: Report) -> Iterator[tuple[str, str]]:
@@ -33,7 +79,11 @@ def terms_in(report: Report) -> Iterator[tuple[str, str]]:
     if any(group.accuracy for group in groups):
         yield from _WITH_GOLD.items()
     if any(group.rewarded for group in groups):
-        yield "success", "The share of tasks whose reward is 1 or more."
+        yield from _WITH_TASKS.items()
+    if any(group.pollution for group in groups):
+        yield "flip rate", _FLIP_RATE
+    if report.scorecard_rules and any(group.scorecard for group in groups):
+        yield from scorecard_terms(report.scorecard_rules).items()
     for name in dict.fromkeys(name for group in groups for name in group.outcomes):
         yield name, f"An outcome. {meaning_of(name)}"
     for name in dict.fromkeys(name for group in groups for name in group.flags):

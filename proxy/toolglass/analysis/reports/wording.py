@@ -9,7 +9,7 @@ from toolglass.analysis.reports.flips import Pollution
 from toolglass.analysis.reports.rates import Rate
 from toolglass.analysis.reports.report import Group, Report
 from toolglass.analysis.reports.scorecard import Cell
-from toolglass.analysis.reports.tasks import Tasks
+from toolglass.analysis.reports.tasks import TOOL_FAILED, Tasks
 from toolglass.analysis.stats.format import Bounded, points, with_interval
 from toolglass.util import clock
 from toolglass.util.text import capitalised, count
@@ -117,6 +117,7 @@ def _task_lines(tasks: Tasks) -> Iterator[tuple[str, str]]:
         ("violated", tasks.policy_violations, "of tasks with a policy"),
         ("refused", tasks.right_refusals, "of unanswerable tasks"),
         ("grounded", tasks.grounded, "of answers"),
+        ("recovered", tasks.recovery, "of tasks that met an injected error"),
     ):
         if rate:
             yield label, f"{counted_cell(rate)} {what}"
@@ -150,13 +151,19 @@ def marks_of(cell: Cell) -> str:
     return ", ".join(mark.name if mark.certain else f"{mark.name}?" for mark in cell.marks)
 
 
+def spoiled_by(cell: Cell) -> str:
+    return f"spoiled by the {'MCP server' if cell.spoiled == TOOL_FAILED else 'stack'}"
+
+
 def spoiled_words(cell: Cell) -> str:
-    return f"spoiled by the stack: {cell.spoiled}, with {cell.unanswered:,} of {cell.trials:,} unanswered"
+    return f"{spoiled_by(cell)}: {cell.spoiled}, with {cell.unanswered:,} of {cell.trials:,} unanswered"
 
 
 def method_of(report: Report) -> str:
     interval = {"beta": "pseudo-episode Beta", "bootstrap": "percentile bootstrap"}[report.ci]
     rule = "" if report.rule == "default" else f" Counted by the {report.rule} rule."
+    if report.is_by_seed:
+        return f"Means are over seeds, with 95% intervals ({interval} over seeds).{rule}"
     cases = " (TCR, OCR and BTA over cases)" if any(group.accuracy for group in report.groups) else ""
     if any(
         one and one.episodes + one.left_out < group.episodes

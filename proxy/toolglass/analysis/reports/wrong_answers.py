@@ -23,6 +23,7 @@ WRONG_AT = {
 _FIXES = {
     "held_back": "Say in the prompt when not to call a tool, or `compare` another model.",
     "right_tool": "Make the tools' descriptions tell them apart, or `compare` another model.",
+    "right_answer": "Read the example's episode beside its expected answer, or `compare` another model.",
     "finished": "Read the example's episode for a loop, or raise `--max-turns`.",
 }
 _USUAL_FIX = (
@@ -50,10 +51,11 @@ def _finding(wrong: list[Answers], total: int) -> Finding:
     for one in wrong:
         stages[one.failed_stage] += one.number
     (stage, most), number = stages.most_common(1)[0], stages.total()
-    wanted = f"needed {clip(first.tool, 80)}" if first.tool else "needed no call"
+    without_a_tool = " that needed no call" if first.noun == "turn" else ""  # a task need not name its tools
+    wanted = f" that needed {clip(first.tool, 80)}" if first.tool else without_a_tool
     which = "It" if number == 1 else "They" if most == number else f"Of those, {most:,}"
     message = (
-        f"{first.setup}: the answer was wrong in {number:,} of {count(total, first.noun)} that {wanted}. "
+        f"{first.setup}: the answer was wrong in {number:,} of {count(total, first.noun)}{wanted}. "
         f"{which} {WRONG_AT[stage or '']}."
     )
     setup = first.setup
@@ -74,6 +76,7 @@ def _finding(wrong: list[Answers], total: int) -> Finding:
         replay=setup.replay,
         is_cause=False,
         tool=first.tool,
+        counts_tasks=first.noun == "task",
     )
 
 

@@ -70,3 +70,21 @@ def scores(turn: Turn, gold: Gold) -> tuple[Score, Score]:
     named = by_default or matching.pair_off(calls, gold.calls, matching.has_right_names)
     wrong = _WRONG_AT["right_values" if named else "right_argument_names"]
     return _RIGHT if by_default else wrong, _RIGHT if by_bfcl else wrong
+
+
+def stages_by_tool(turn: Turn, gold: Gold) -> dict[str, tuple[str | None, str | None]]:
+    """For each of the gold's tools, the stages that its own calls fail, by the same two rules.
+
+    Only for a turn with several tools: one of them may have been called rightly beside a wrong call.
+    """
+    names = [name if name in gold.offered else sendable(name) for name, _ in turn.calls]
+    if len({*gold.names, *names}) < 2:
+        return {}
+    found = {}
+    for tool in dict.fromkeys(gold.names):
+        own = [call for call, name in zip(turn.calls, names, strict=True) if name == tool]
+        wanted = Gold([call for call in gold.calls if call.name == tool], gold.tools, gold.nested_choices)
+        if own:
+            default, by_bfcl = scores(turn._replace(calls=own), wanted)
+            found[tool] = default.failed_stage, by_bfcl.failed_stage
+    return found

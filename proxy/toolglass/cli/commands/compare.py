@@ -4,7 +4,7 @@ import typer
 
 import toolglass
 from toolglass.cli import options
-from toolglass.cli.options import Format
+from toolglass.cli.options import Format, TableFormat
 from toolglass.util import defaults
 
 
@@ -20,14 +20,21 @@ def compare(
         typer.Option(metavar="N|P%", help="Decide from this many tasks, once every group has its share."),
     ] = None,
     strata: options.Strata = defaults.STRATA,
+    pivot: options.Pivot = None,
+    figure: options.Figure = None,
     db: options.Db = None,
-    output: options.FormatOption = Format.TABLE,
+    output: options.TableFormatOption = TableFormat.TABLE,
     config: options.Config = None,
 ) -> None:
     """Say whether B is better or worse than A on a rate, or that the data cannot tell."""
+    from toolglass.analysis.compare.table import comparison_table
     from toolglass.cli.views.compare import print_comparisons
+    from toolglass.cli.views.table import print_table
 
     found = toolglass.open(db, config=config).compare(
-        first, second, rate=rate, margin=margin, budget=budget, strata=strata
+        first, second, rate=rate, margin=margin, budget=budget, strata=strata, pivot=pivot, figure=figure
     )
-    print_comparisons([found], output, found.as_json())
+    if output is TableFormat.LATEX or (found.cells and output is not TableFormat.JSON):
+        print_table(comparison_table(found), output)
+    else:
+        print_comparisons([found], Format(output), found.as_json())

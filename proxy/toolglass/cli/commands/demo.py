@@ -35,7 +35,7 @@ def demo(
     tell(wrapped(introduction) + "\n")
     with TemporaryDirectory(prefix="toolglass-demo-") as scratch:
         place = db or f"{scratch}/demo.db"
-        print_report(toolglass.demo(place), output)
+        print_report(toolglass.demo(place), options.TableFormat(output))
         if db is None:
             tell("\n" + wrapped("To keep the exchanges and try `show` on them: toolglass demo --db demo.db"))
         in_a_terminal = output is Format.TABLE and sys.stdin.isatty() and sys.stdout.isatty()

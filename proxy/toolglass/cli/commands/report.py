@@ -5,7 +5,7 @@ import typer
 
 import toolglass
 from toolglass.cli import options
-from toolglass.cli.options import Format, RuleChoice
+from toolglass.cli.options import Format, RuleChoice, TableFormat
 from toolglass.cli.progress import note
 from toolglass.util import defaults
 
@@ -15,6 +15,7 @@ class Layout(StrEnum):
     JSON = "json"
     CSV = "csv"
     MD = "md"
+    LATEX = "latex"
     HTML = "html"
 
 
@@ -57,6 +58,16 @@ def report(
         typer.Option(metavar="TOOL", help="A core tool of the scorecard. Repeatable.  [default: all]"),
     ] = None,
     save: Annotated[bool, typer.Option("--save", help="Keep the rates, for the view v_rates.")] = False,
+    pivot: options.Pivot = None,
+    rate: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--rate",
+            metavar="RATE",
+            help="A rate for the table and the figure. Repeatable.  [default: the main ones]",
+        ),
+    ] = None,
+    figure: options.Figure = None,
     layout: Annotated[
         Layout | None, typer.Option("--format", help="`html` is one self-contained file.  [default: table]")
     ] = None,
@@ -67,12 +78,18 @@ def report(
     config: options.Config = None,
 ) -> None:
     """Say whether tool calling works, what went wrong, and the rates with their intervals."""
+    from toolglass.analysis.reports.rates import RATES
     from toolglass.cli.output import printing_to
     from toolglass.cli.views.report import print_report
     from toolglass.cli.views.scorecard import print_scorecard
     from toolglass.cli.views.sieve import print_sieve
 
-    layout = layout or next((one for one in Layout if path and path.suffix == f".{one}"), Layout.TABLE)
+    suffix = path.suffix[1:].replace("tex", "latex") if path else ""
+    layout = layout or next((one for one in Layout if suffix == one), Layout.TABLE)
+    if (pivot or rate or layout is Layout.LATEX) and (sieve or scorecard):
+        raise typer.BadParameter(
+            "--sieve and --scorecard have layouts of their own, with no --pivot, --rate or LaTeX"
+        )
     store = toolglass.open(db, config=config)
     built = store.report(
         by=by,
@@ -86,6 +103,9 @@ def report(
         scorecard=scorecard or layout is Layout.HTML,
         core=core,
         save=save,
+        pivot=pivot,
+        rate=rate or (RATES if rates and (pivot or figure or layout is Layout.LATEX) else None),
+        figure=figure,
         harness=harness,
         session=session,
         purpose=purpose,
@@ -105,7 +125,7 @@ def report(
         for view in views:
             view(built, Format(layout))
         if not views:
-            print_report(built, Format(layout), full=full, all_rates=rates)
+            print_report(built, TableFormat(layout), full=full, all_rates=rates)
     if layout is Layout.CSV or views:  # these have no place for notes
         for warning in built.gap_notes():
             note(warning)

@@ -7,7 +7,7 @@ import typer
 import toolglass
 from toolglass.cli import options
 from toolglass.cli.endings import exit_for_bad_cases, sent
-from toolglass.cli.options import Format, RuleChoice
+from toolglass.cli.options import Format, RuleChoice, TableFormat
 from toolglass.cli.progress import TERMINAL
 from toolglass.util import defaults
 
@@ -22,7 +22,8 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="SUITE...",
-            help="Suite, BFCL or When2Call files; `basics`; or the tasks `aggregate`, `chain` and `hops`.",
+            help="Suite, task, BFCL or When2Call files; `basics`; the tasks `aggregate`, `chain` and `hops`; "
+            "or `paper`, the experiment of Tang and Zheng.",
         ),
     ] = None,
     model: Annotated[list[str] | None, _option("The model to ask. Repeatable.", metavar="NAME")] = None,
@@ -76,25 +77,43 @@ def run(
         str | None,
         _option(f"Its tools: `few`, or 8 to 100 narrow ones.  [default: {defaults.POOLS}]", metavar="LIST"),
     ] = None,
+    tools: options.Tools = None,
+    mcp: options.Mcp = None,
+    allow: Annotated[
+        list[str] | None,
+        _option("Run this tool too, though it is not marked read-only. Repeatable.", metavar="TOOL"),
+    ] = None,
+    call_timeout: Annotated[
+        float | None,
+        _option(f"For each call on the server.  [default: {defaults.CALL_TIMEOUT_S}]", metavar="SECONDS"),
+    ] = None,
+    max_result_chars: Annotated[
+        int | None, _option(f"Cut a longer result to this.  [default: {defaults.LONGEST_RESULT}]")
+    ] = None,
+    inject_errors: Annotated[
+        str | None, _option("Answer this share of calls with an error, to measure recovery.", metavar="P%")
+    ] = None,
     witness: options.WitnessOption = None,
     dry_run: Annotated[bool, _option("Count the requests, and send none.", "--dry-run")] = False,
     rule: Annotated[
-        RuleChoice, _option("For the closing report. Scores are stored under every rule.")
-    ] = options.DEFAULT_RULE,
+        RuleChoice | None, _option("For the closing report. Scores are stored under every rule.")
+    ] = None,
+    figure: options.Figure = None,
     db: options.Db = None,
-    output: options.FormatOption = Format.TABLE,
+    output: options.TableFormatOption = TableFormat.TABLE,
     config: options.Config = None,
 ) -> None:
     """Send suites to every combination of model, channel and upstream, record them, and score them.
 
-    An API key is taken from TOOLGLASS_API_KEY, or else OPENAI_API_KEY.
+    An API key is taken from TOOLGLASS_API_KEY, or else OPENAI_API_KEY. With --mcp, tasks run on that server,
+    which gets only the calls of tools that it marks read-only, or that --allow names.
     """
     from toolglass.cli.output import print_rows
     from toolglass.cli.views.report import print_report
 
     def show(result: "toolglass.RunResult") -> None:
         if dry_run:
-            print_rows(result.planned[0]._fields, result.planned, output)
+            print_rows(result.planned[0]._fields, result.planned, Format(output.replace("latex", "table")))
         elif result.report:
             print_report(result.report, output)
 
@@ -124,9 +143,16 @@ def run(
         max_turns=max_turns,
         hops=hops,
         pools=pools,
+        tools=tools,
+        mcp=mcp,
+        allow=allow,
+        call_timeout=call_timeout,
+        max_result_chars=max_result_chars,
+        inject_errors=inject_errors,
         witness=witness,
         dry_run=dry_run,
-        rule=rule.value,
+        rule=rule.value if rule else None,
+        figure=figure,
         db=db,
         config=config,
         monitor=TERMINAL,

@@ -7,8 +7,10 @@ from toolglass.analysis.reports.findings import stack_title
 from toolglass.api.doctor import CHECKS, DoctorCheck, DoctorReport, DoctorResult
 from toolglass.cli.options import Format
 from toolglass.cli.output import markdown, print_rows, say, wrapped
+from toolglass.cli.views.doctor_tools import print_tools, tool_rows
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.jsonout import as_json
+from toolglass.util.text import count
 
 _MARKS = {"passed": ("ok", "green"), "failed": ("FAIL", "red"), "unchecked": ("?", "dim")}
 _INDENT = " " * 8
@@ -30,6 +32,20 @@ def _conclusion(result: DoctorResult, port: int) -> str:
     said = (
         f"Tool calling {'works' if result.works else 'does not work'} here. Valid calls delivered: {tried}."
     )
+    if faults := result.tool_faults:
+        faulty, repaired = (
+            len({one.tool for one in faults} - {None}),
+            sum(bool(one.auto_repairs) for one in faults),
+        )
+        said = f"Valid calls delivered with simple tools: {tried}. "
+        said += (
+            f"{faulty} of your {count(len(result.tools), 'tool')} {'has' if faulty == 1 else 'have'} faults"
+            if faulty
+            else "Your list has a fault"
+        )
+        said += f", and `auto` repairs {repaired} of the {count(len(faults), 'fault')}."
+        if result.channel == "native":
+            return said
     if result.channel in (None, "native"):
         return f"{said} " + ("Use the native channel." if result.channel else "No channel helped.")
     return (
@@ -54,6 +70,7 @@ def _print_one(result: DoctorResult, port: int) -> None:
         if number == 1:
             say("\nWhat to change", "bold")
         say(wrapped(change, f"{number:>2}. "))
+    print_tools(result, Format.TABLE)
     say()
     for line in (*result.notes, _conclusion(result, port)):
         say(wrapped(line), "bold")
@@ -95,15 +112,17 @@ def print_doctor(report: DoctorReport, output: Format) -> None:
         rows = [
             {key: getattr(one, key) for key in where} | check
             for one in results
-            for check in one.as_json()["checks"]
+            for check in (*one.as_json()["checks"], *tool_rows(one))
         ]
-        print_rows(list(rows[0]), (list(row.values()) for row in rows), output)
+        columns = list(dict.fromkeys(key for row in rows for key in row))
+        print_rows(columns, (list(map(row.get, columns)) for row in rows), output)
     elif output is Format.MD:
         _print_side_by_side(results, output)
         for one in results:
             print(f"\n**{markdown(_title(one))}.** {markdown(_conclusion(one, port))}\n")
             for check in one.with_status("failed").values():
                 print(f"- `{check.code}`: {markdown(check.evidence)}. **Fix:** {check.fix}")
+            print_tools(one, output)
     else:
         for number, one in enumerate(results):
             if number:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
+from dataclasses import asdict, fields
 from itertools import chain
 from typing import Any
 
@@ -11,6 +11,7 @@ from toolglass.analysis.reports.accuracy import Balanced, CaseRate, Success
 from toolglass.analysis.reports.merging import merged
 from toolglass.analysis.reports.rates import RATES, Rate
 from toolglass.analysis.reports.report import Group, Report
+from toolglass.analysis.reports.table import report_table
 from toolglass.analysis.reports.tasks import TASK_RATES
 from toolglass.analysis.reports.wording import (
     gold_lines,
@@ -23,9 +24,11 @@ from toolglass.analysis.reports.wording import (
     title_of,
 )
 from toolglass.analysis.stats.format import with_interval
-from toolglass.cli.options import Format
+from toolglass.cli.options import Format, TableFormat
 from toolglass.cli.output import markdown, print_rows, say, wrapped
 from toolglass.cli.views.summary import Line, finding_lines, summary_lines
+from toolglass.cli.views.table import print_table
+from toolglass.errors import ToolglassError
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.jsonout import as_json
 from toolglass.util.text import clip, count
@@ -209,7 +212,9 @@ def _print_csv(report: Report) -> None:
     shapes |= {"tcr": CaseRate, "ocr": CaseRate, "bta": Balanced, "success": Success}
     shapes |= dict.fromkeys(("flip_rate", *TASK_RATES), Rate)
     parts = [(name, part.name) for name, shape in shapes.items() for part in fields(shape)]
-    columns = [*report.by, *_COUNTS, *(f"{name}_{part}" for name, part in parts), *NAMES, *FLAGS, "failed"]
+    last = [one for one in parts if one[0] == "recovery"]  # programs read the earlier columns by position
+    parts = parts[: -len(last)]
+    columns = [*report.by, *_COUNTS, *map("_".join, parts), *NAMES, *FLAGS, "failed", *map("_".join, last)]
     rows = (
         [
             *group.key.values(),
@@ -218,6 +223,7 @@ def _print_csv(report: Report) -> None:
             *(group.outcomes.get(name, 0) for name in NAMES),
             *(group.flags.get(name, 0) for name in FLAGS),
             group.failed,
+            *((rates.get(name) or {}).get(part) for name, part in last),
         ]
         for group in report.groups
         for rates in [group.all_rates()]
@@ -225,13 +231,18 @@ def _print_csv(report: Report) -> None:
     print_rows(columns, rows, Format.CSV)
 
 
-def print_report(report: Report, output: Format, *, full: bool = False, all_rates: bool = False) -> None:
+def print_report(report: Report, output: TableFormat, *, full: bool = False, all_rates: bool = False) -> None:
     names = RATES if all_rates or full else (report.leading_rate,)
-    if output is Format.JSON:
-        print(as_json(report.as_json()))
-    elif output is Format.CSV:
+    is_a_table = report.groups and (report.pivot or report.rates or output is TableFormat.LATEX)
+    if output is TableFormat.JSON:
+        print(as_json(report.as_json() | ({"table": asdict(report_table(report))} if is_a_table else {})))
+    elif is_a_table:
+        print_table(report_table(report), output)
+    elif output is TableFormat.LATEX:
+        raise ToolglassError(report.summary.headline)
+    elif output is TableFormat.CSV:
         _print_csv(report)
-    elif output is Format.MD:
+    elif output is TableFormat.MD:
         _print_markdown(report, names)
     else:
         for text, style in _terminal_lines(report, names, full=full):

@@ -2,10 +2,11 @@
 
 from toolglass.analysis.reports.report import Group, Report
 from toolglass.analysis.reports.scorecard import PARTS, Cell
+from toolglass.analysis.reports.terms import scorecard_terms
 from toolglass.analysis.reports.wording import SCORECARD_LEGEND, marks_of, spoiled_words, title_of
 from toolglass.analysis.stats.format import points, with_interval
 from toolglass.cli.options import Format
-from toolglass.cli.output import markdown, print_rows, say, wrapped
+from toolglass.cli.output import labelled, markdown, print_rows, say, wrapped
 from toolglass.cli.progress import note
 from toolglass.util.text import clip
 
@@ -57,6 +58,7 @@ def _csv_row(group: Group, cell: Cell) -> list[object]:
 def print_scorecard(report: Report, output: Format) -> None:
     groups = [group for group in report.groups if group.scorecard]
     cells = [(group, cell) for group in groups for cell in group.scorecard or []]
+    terms = scorecard_terms(report.scorecard_rules) if report.scorecard_rules else {}
     if not groups:
         note("No turn has gold and no task was run, so there is no scorecard. `toolglass run` makes one.")
     elif output is Format.CSV:
@@ -75,8 +77,11 @@ def print_scorecard(report: Report, output: Format) -> None:
         print_rows(
             ["group", "tool", *(part.replace("_", " ") for part in PARTS), "score", "marks"], rows, output
         )
-        print("\n" + markdown(SCORECARD_LEGEND))
+        print("\n" + markdown(SCORECARD_LEGEND) + "\n")
+        print("\n".join(f"- **{term}**: {markdown(meaning)}" for term, meaning in terms.items()))
     else:
         for group in groups:
             _print_group(group)
         say(wrapped(SCORECARD_LEGEND), "dim")
+        for term, meaning in terms.items():
+            labelled(term, meaning, "dim")

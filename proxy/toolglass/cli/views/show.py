@@ -8,6 +8,7 @@ from toolglass.analysis.detail.channel_diff import reply_changes, request_change
 from toolglass.analysis.detail.exchange import ExchangeDetail, result_of
 from toolglass.analysis.detail.explanation import cautions, statements
 from toolglass.analysis.detail.highlight import against_gold, gold_beside_actual
+from toolglass.analysis.detail.task import task_lines
 from toolglass.analysis.detail.wrote_and_got import Pieces, quoted_and_shown, wrote_and_got
 from toolglass.analysis.reports.findings import Setup
 from toolglass.cli.options import Format
@@ -68,6 +69,8 @@ def print_summary(detail: ExchangeDetail, *, with_advice: bool = True) -> None:
     for flag in detail.flags:
         labelled("flag", f"{flag['flag']}: {flag['detail']}", "red")
     labelled("gold", against_gold(detail.score) if detail.score else None)
+    for label, text in task_lines(detail.task) if detail.task else ():
+        labelled(label, clip(text, _MESSAGE_CHARS))
     labelled("unchecked", (row["unchecked"] or "").replace(",", ", "))
     labelled("blame", row["blame"] and f"{row['blame']}, from the {row['basis']}")
     labelled("repaired", "the harness got a usable reply all the same" if row["repaired"] else None, "green")

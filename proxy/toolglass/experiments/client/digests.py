@@ -21,9 +21,10 @@ def setup_bytes(address: str, channel: Channel, model: str, seed: int | None, fi
     return dumps([address, f"Channel({described})", model, seed, fields], sort_keys=True)
 
 
-def job_digest(setup: bytes, case: Case, max_turns: int | None) -> str:
-    """The digest of one case on one set-up. Only a task has `max_turns`."""
-    return _digest(setup + dumps([case.suite, case.messages, case.gold.tools, max_turns]))
+def job_digest(setup: bytes, case: Case, max_turns: int | None, live: JsonObject | None = None) -> str:
+    """The digest of one case on one set-up. Only a task has `max_turns`, and only a user's task `live`."""
+    more = [case.answers, live] if case.answers else []
+    return _digest(setup + dumps([case.suite, case.messages, case.gold.tools, max_turns, *more]))
 
 
 def target_digest(target: Target) -> str:

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import astuple, replace
+from itertools import groupby
+from operator import attrgetter
 from typing import TypeAlias
 from urllib.parse import quote
 
@@ -26,6 +28,7 @@ from toolglass_adapters.model.exchange import Exchange, mask_echoes, may_echo_a_
 from toolglass_adapters.model.observation import Observation
 from toolglass_adapters.protocols import protocol_for
 from toolglass_adapters.protocols.decoding import error_in
+from toolglass_adapters.stacks.revealing import ModelFiles
 from toolglass_adapters.wire.credentials import secrets_in
 from toolglass_adapters.wire.headers import Headers, header
 from toolglass_adapters.wire.jsonio import load_object
@@ -37,6 +40,7 @@ KEY_VARIABLES = ("TOOLGLASS_API_KEY", "OPENAI_API_KEY")
 
 _IN_A_URL = "/?%&=:@!$'()*+,;"
 _PAUSES_S = (0.3, 1.5)
+_FILES_S = 5
 
 
 class UpstreamError(ToolglassError):
@@ -93,6 +97,15 @@ class Session:
         stack = self._upstreams.own_session(upstream, self.key)
         await stack.look_up()
         return stack
+
+    async def model_files(self, targets: Iterable[Target]) -> dict[Target, ModelFiles]:
+        """What stands behind each one's model now, unless the settings forbid asking."""
+        found: dict[Target, ModelFiles] = {}
+        for upstream, alike in groupby(sorted(set(targets), key=astuple), attrgetter("upstream")):
+            if self.settings.version_lookup:
+                stack = await self.stack_at(upstream)
+                found |= {one: await stack.model_files(one.model, _FILES_S) for one in alike}
+        return found
 
     def _note_evidence(self, exchange: Exchange) -> None:
         if exchange.probe:

@@ -23,7 +23,7 @@ async def _channel_for(setup: SetupUnderTest, native: Verdict) -> str:
     return channel_that_does(step)
 
 
-def _is_intact(reply: Verdict, native: Verdict | None) -> bool:
+def is_intact(reply: Verdict, native: Verdict | None) -> bool:
     """Where the stack changed a value, a reply must have the one that the model wrote."""
     said = native and native.facts.said
     is_as_written = not said or signature(reply.facts.reply.calls) == signature(said.deliverable)
@@ -45,7 +45,7 @@ async def choose_channel(setup: SetupUnderTest, result: DoctorResult, workers: W
     # A model that calls no tools as they are offered is no fault that `auto` repairs, but a hint may help it.
     for channel in dict.fromkeys(worth_trying + ([] if result.works else ["text", "constrained"])):
         if len(tests) not in hits.values() and not workers.stopping:
-            hits[channel] = sum([_is_intact(await setup.send(body, channel), one) for body, one in tests])
+            hits[channel] = sum([is_intact(await setup.send(body, channel), one) for body, one in tests])
             result.delivered[channel] = f"{hits[channel]} of {len(tests)}"
     best = max(hits, key=hits.__getitem__)
     result.channel = best if 2 * hits[best] >= len(probes.PROMPTS) else None

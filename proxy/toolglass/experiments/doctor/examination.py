@@ -9,7 +9,9 @@ from toolglass.experiments.doctor import main_checks, probes, prompt_checks, rep
 from toolglass.experiments.doctor.advice import choose_channel
 from toolglass.experiments.doctor.results import CHECKS, DoctorCheck, DoctorResult, unchecked
 from toolglass.experiments.doctor.setup import SetupUnderTest
+from toolglass.experiments.doctor.tool_checks import check_tools
 from toolglass_adapters import stacks
+from toolglass_adapters.wire.jsonio import JsonObject
 
 _RUN: dict[str, Callable[[SetupUnderTest], Awaitable[DoctorCheck]]] = {
     "accepted": main_checks.accepted,
@@ -30,7 +32,9 @@ _NEEDS_NO_TOOLS = ("overflow",)
 STEPS = len(CHECKS) + 1
 
 
-async def _run_checks(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
+async def _run_checks(
+    setup: SetupUnderTest, tools: Sequence[JsonObject], result: DoctorResult, workers: Workers
+) -> None:
     blocked = None
     for name, check in _RUN.items():
         if workers.stopping:
@@ -47,15 +51,19 @@ async def _run_checks(setup: SetupUnderTest, result: DoctorResult, workers: Work
             setup.context_size = await stack.context_size(model) or (await stack.models()).get(model)
         workers.advance()
     await choose_channel(setup, result, workers)
+    if tools:
+        await check_tools(setup, tools, blocked, result, workers)
 
 
-async def _examine(setup: SetupUnderTest, result: DoctorResult, workers: Workers) -> None:
+async def _examine(
+    setup: SetupUnderTest, tools: Sequence[JsonObject], result: DoctorResult, workers: Workers
+) -> None:
     try:
-        await _run_checks(setup, result, workers)
+        await _run_checks(setup, tools, result, workers)
     except UpstreamError as error:
         result.error = str(error)
     finally:
-        workers.advance(STEPS - len(result.checks))
+        workers.advance(STEPS - len(result.checks) + len(tools) - len(result.tools))
         result.checks = {name: result.checks.get(name) or unchecked("it was not reached") for name in CHECKS}
         result.stack, result.stack_version = setup.identity
         result.context_size = setup.context_size
@@ -64,6 +72,7 @@ async def _examine(setup: SetupUnderTest, result: DoctorResult, workers: Workers
 async def examine_all(
     targets: Sequence[Target],
     max_tokens: int,
+    tools: Sequence[JsonObject],
     results: list[DoctorResult],
     session: Session,
     workers: Workers,
@@ -78,10 +87,10 @@ async def examine_all(
         stack = await session.stack_at(target.upstream)
         listed, several = await stack.models(), len({one.upstream for one in targets}) > 1
         if several and served_elsewhere(target.model, listed, [one.model for one in targets]):
-            workers.advance(STEPS)
+            workers.advance(STEPS + len(tools))
             continue
         results.append(result := DoctorResult(target.upstream, target.model))
-        await _examine(SetupUnderTest(session, stack, target, max_tokens), result, workers)
+        await _examine(SetupUnderTest(session, stack, target, max_tokens), tools, result, workers)
         if len(listed) == 1 and stacks.untagged(target.model) not in listed and not result.error:
             result.notes.append(
                 f"The server lists only {next(iter(listed))}, which may be the model that answered."

@@ -24,7 +24,7 @@ def _fix(setup: SetupUnderTest, verdict: Verdict) -> str | None:
     return classify(replace(verdict.facts.exchange, stack=stack, stack_version=version)).diagnosis.remedy
 
 
-def _what_came(verdict: Verdict) -> str:
+def what_came(verdict: Verdict) -> str:
     facts = verdict.facts
     return f"HTTP {facts.status}: {one_line(facts.error, 300)}" if facts.error else verdict.outcome
 
@@ -37,11 +37,11 @@ async def accepted(setup: SetupUnderTest) -> DoctorCheck:
     if first.outcome != Outcome.GATED:
         control = await setup.ask(probes.ONE_CALL, tools=None, max_tokens=1)
         if control.outcome not in FINISHED:
-            raise UpstreamError(f"even a request with no tools fails: {_what_came(control)}")
+            raise UpstreamError(f"even a request with no tools fails: {what_came(control)}")
         if first.facts.status == 200:  # it ran, and the parser's check will say how it ended
             return passed("a request with tools ran")
     control_too = "" if first.outcome == Outcome.GATED else ", and the same request works without tools"
-    return setup.failed(first.outcome, _what_came(first) + control_too, first, fix=_fix(setup, first))
+    return setup.failed(first.outcome, what_came(first) + control_too, first, fix=_fix(setup, first))
 
 
 async def prompt(setup: SetupUnderTest) -> DoctorCheck:

@@ -25,6 +25,7 @@ from toolglass.store.query.runs import recorded_in
 from toolglass.store.query.selection import Selection
 from toolglass.store.write.snapshots import Snapshot, save_snapshots
 from toolglass.verdicts.outcomes import is_answer
+from toolglass_adapters.stacks.revealing import ModelFiles
 
 
 class ReplayRequest(NamedTuple):
@@ -108,6 +109,7 @@ class Replay:
         self._database, self.name = database, name
         self._units = [_unit(sources, variation, repeats) for sources in units]
         self.stopping_rule: StoppingRule | None = None
+        self._files: dict[Target, ModelFiles] = {}
         before, targets = (
             recorded_in(database, name),
             {send.episode.rpartition("@")[2] for send in self.sends},
@@ -157,7 +159,10 @@ class Replay:
         save_snapshots(
             self._database,
             self.name,
-            [Snapshot(one.upstream, one.model, channels[one.channel]) for one in targets],
+            [
+                Snapshot(one.upstream, one.model, channels[one.channel], files=self._files.get(one))
+                for one in targets
+            ],
         )
         sources = {(send.original_id, send.episode): send.source_id for send in self.sends}
         found = (
@@ -206,6 +211,8 @@ class Replay:
             self._answers[send.original_id, send.episode] = verdict.facts.exchange.id
 
     async def run(self, session: Session, workers: Workers) -> None:
+        self._files = await session.model_files(one.target for one in self.sends if not self._answer_to(one))
+
         async def in_order(episode: list[ReplayRequest]) -> None:
             for send in episode:
                 if not self._answer_to(send) and not self.decided and workers.may_ask(send.target):

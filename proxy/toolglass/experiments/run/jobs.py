@@ -2,14 +2,18 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
 
+from toolglass.analysis.reports.tasks import TaskResult
 from toolglass.config.settings import Settings
 from toolglass.experiments.client.digests import job_digest, setup_bytes
 from toolglass.experiments.client.session import Session, answered
 from toolglass.experiments.client.targets import Target
 from toolglass.experiments.client.workers import Workers
+from toolglass.experiments.own_tools.live_calls import LiveEpisode, LiveTools
 from toolglass.experiments.run.plan import Plan
 from toolglass.experiments.run.suites import Item
 from toolglass.experiments.tasks import Task
@@ -22,6 +26,9 @@ from toolglass.store.write.tasks import save_task_result
 from toolglass.verdicts import Verdict
 from toolglass.verdicts.outcomes import is_answer
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
+
+if TYPE_CHECKING:
+    from toolglass.experiments.own_tools.mcp_server import McpServer
 
 _RESTART = "~"
 
@@ -44,10 +51,13 @@ def jobs_of(items: Sequence[Item], target: Target, plan: Plan, settings: Setting
         settings.all_channels()[target.channel],
     )
     setup = setup_bytes(address, channel, target.model, plan.seed, plan.fields)
-    digests = [job_digest(setup, item.case, plan.max_turns if item.task else None) for item in items]
+    digests = [
+        job_digest(setup, item.case, plan.max_turns if item.task else None, plan.live_settings)
+        for item in items
+    ]
     return [
         Job(f"{item.case.id[:170]}#{repeat}@{digest}", item, target, repeat)
-        for repeat in range(1, plan.repeats + 1)
+        for repeat in range(1, plan.sends_of_each + 1)
         for item, digest in zip(items, digests, strict=True)
     ]
 
@@ -85,23 +95,37 @@ class RunState:
         return f"{job.episode}{_RESTART}{len(begun) + 1}" if begun else job.episode
 
 
+Live: TypeAlias = tuple[LiveTools, "McpServer"]
+
+
 class Sender:
-    def __init__(self, database: Database, run: str, plan: Plan) -> None:
-        self._database, self._run, self._plan = database, run, plan
+    def __init__(self, database: Database, run: str, plan: Plan, live: Live | None = None) -> None:
+        self._database, self._run, self._plan, self._live = database, run, plan, live
 
     def _body(self, job: Job, messages: list[JsonObject]) -> bytes:
         request: JsonObject = {"model": job.target.model, "messages": messages, **self._plan.fields}
         if job.item.case.gold.tools:
             request["tools"] = job.item.case.gold.tools
-        if self._plan.seed is not None:
+        if job.item.seed is not None:
+            request["seed"] = job.item.seed
+        elif self._plan.seed is not None:
             request["seed"] = self._plan.seed + job.repeat - 1
         return dumps(request)
+
+    async def _episode(
+        self, job: Job, task: Task, ask: Callable[[list[JsonObject]], Awaitable[Verdict | None]]
+    ) -> TaskResult:
+        if not (task.case.answers and self._live):
+            return await run_episode(task, ask, task.run_in_memory, self._plan.max_turns)
+        episode = LiveEpisode(*self._live, f"{task.case.id} {job.repeat} {self._plan.seed}")
+        return episode.ended(await run_episode(task, ask, episode.run, self._plan.max_turns))
 
     async def send(self, jobs: Sequence[Job], session: Session, workers: Workers) -> None:
         state = RunState(self._database, self._run)
 
         async def ask(job: Job, messages: list[JsonObject]) -> Verdict | None:
-            if not workers.may_ask(job.target):
+            has_no_tools = job.item.case.answers and self._live and self._live[0].gone
+            if has_no_tools or not workers.may_ask(job.target):
                 return None
             labels = {"run": self._run, "episode": state.label(job), "case": job.item.case.id}
             asking = (
@@ -118,11 +142,9 @@ class Sender:
                 sent.extend([verdict.facts.exchange.id] if verdict else [])
                 return verdict if verdict and answered(verdict) else None
 
-            result, earlier = (
-                await run_episode(task, step, self._plan.max_turns),
-                [one.id for one in state.of(job)],
-            )
-            result = result._replace(answer=private_text(result.answer, session.settings.privacy))
+            result, earlier = await self._episode(job, task, step), [one.id for one in state.of(job)]
+            private = partial(private_text, privacy=session.settings.privacy)
+            result = result._replace(answer=private(result.answer), expected=private(result.expected))
             if sent:
                 await session.stored()
                 await asyncio.to_thread(save_task_result, self._database, sent[0], task.case, result, earlier)

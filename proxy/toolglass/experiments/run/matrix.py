@@ -10,14 +10,16 @@ from toolglass.errors import ToolglassError
 from toolglass.experiments.client.session import Session, api_key
 from toolglass.experiments.client.targets import Target, served_elsewhere
 from toolglass.experiments.client.workers import Workers
+from toolglass.experiments.own_tools.live_calls import LiveTools
 from toolglass.experiments.run.jobs import Job, RunState, Sender, jobs_of
 from toolglass.experiments.run.plan import Plan
 from toolglass.experiments.run.suites import Suite, sample_of, with_edges_sampled
-from toolglass.experiments.tasks import GENERATORS
 from toolglass.relay.routing import Router
 from toolglass.relay.upstreams import Upstreams
 from toolglass.store.db.database import Database
 from toolglass.store.write.snapshots import Snapshot, save_snapshots
+from toolglass_adapters.stacks.revealing import ModelFiles
+from toolglass_adapters.wire.jsonio import JsonObject
 
 
 async def served_targets(settings: Settings, targets: Sequence[Target]) -> list[Target]:
@@ -40,7 +42,7 @@ class Matrix:
         everything, seed = [item for suite in suites for item in suite.items], plan.seed or 0
         self.items = with_edges_sampled(everything, plan.core_tools, plan.edge_sample, seed)
         self.jobs = {target: jobs_of(self.items, target, plan, settings) for target in targets}
-        self.unsampled = len(everything) * plan.repeats * len(targets)
+        self.unsampled = len(everything) * plan.sends_of_each * len(targets)
         """How many jobs there would be with no sampling and no screening."""
         screens = plan.screen is not None and len(targets) > plan.keep
         self._sample = (
@@ -50,6 +52,9 @@ class Matrix:
         )
         self.screened: dict[Target, Rate] = {}
         self.dropped: set[Target] = set()
+        self.live: LiveTools | None = None
+        """For a run with tasks for an MCP server."""
+        self._files: dict[Target, ModelFiles] = {}
 
     @property
     def screening_jobs(self) -> list[Job]:
@@ -83,7 +88,21 @@ class Matrix:
         self.dropped = self.screened.keys() - survivors(self.screened, self._plan.keep)
 
     async def send(self, database: Database, session: Session, workers: Workers) -> None:
-        sender = Sender(database, self.name, self._plan)
+        state = RunState(database, self.name)
+        self._files = await session.model_files(
+            job.target for job in self.planned_jobs if not state.result(job)
+        )
+        if self.live is None:
+            await self._send(database, Sender(database, self.name, self._plan), session, workers)
+            return
+        from toolglass.experiments.own_tools.mcp_server import mcp_server
+
+        async with mcp_server(self.live.place) as server:
+            await self._send(
+                database, Sender(database, self.name, self._plan, (self.live, server)), session, workers
+            )
+
+    async def _send(self, database: Database, sender: Sender, session: Session, workers: Workers) -> None:
         if self._sample:
             await sender.send(self.screening_jobs, session, workers)
             if workers.stopping:
@@ -94,6 +113,12 @@ class Matrix:
         await sender.send(
             [job for job in self.planned_jobs if job.item.family not in self._sample], session, workers
         )
+
+    def _task_settings(self, suite: Suite) -> JsonObject:
+        found: JsonObject = (
+            {"max_turns": self._plan.max_turns} if any(one.task for one in suite.items) else {}
+        )
+        return found | (self._plan.live_settings if any(one.case.answers for one in suite.items) else {})
 
     def finish(self, database: Database) -> None:
         """Scores what was sent, and keeps the snapshot."""
@@ -106,7 +131,8 @@ class Matrix:
                 channels[one.channel],
                 suite.name,
                 suite.digest,
-                sampling | ({"max_turns": self._plan.max_turns} if suite.name in GENERATORS else {}),
+                sampling | self._task_settings(suite),
+                self._files.get(one),
             )
             for one in self.jobs
             for suite in self._suites

@@ -10,9 +10,12 @@ from toolglass.config.sections import problem_of
 from toolglass.config.settings import read_toml
 from toolglass.errors import Option, ToolglassError
 from toolglass.experiments.tasks.world import LARGEST_POOL, SMALLEST_POOL
-from toolglass.util import defaults
+from toolglass.util import defaults, parsing
 from toolglass_adapters.wire.jsonio import JsonObject
 
+PAPER = "paper"
+PAPER_CHANNELS = ["native", "hint", "text"]
+PAPER_SEEDS = {"aggregate": 8, "chain": 4}
 _PARAMETERS = {
     "models": "model",
     "channels": "channel",
@@ -37,6 +40,13 @@ def _pool(value: Any) -> int | Literal["few"]:
     raise ValueError(f"a pool is `few`, or from {SMALLEST_POOL} to {LARGEST_POOL} tools")
 
 
+def _share(value: Any) -> float:
+    try:
+        return parsing.share(value)
+    except ToolglassError as error:
+        raise ValueError(str(error).strip()) from None
+
+
 Names = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)]
 Size = Annotated[Budget, PlainValidator(Budget.parse)]
 Count = Annotated[int, Field(ge=1)]
@@ -45,7 +55,7 @@ Count = Annotated[int, Field(ge=1)]
 class Plan(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    suites: Annotated[Names, Field(min_length=1)]
+    suites: Names = []
     models: Annotated[Names, Field(min_length=1)]
     channels: Names = []
     upstreams: Names = []
@@ -74,6 +84,28 @@ class Plan(BaseModel):
         BeforeValidator(_split),
         Field(min_length=1),
     ] = [_pool(one) for one in _split(defaults.POOLS)]
+    tools: Path | None = None
+    mcp: str | None = None
+    allow: Annotated[list[str], BeforeValidator(_split)] = []
+    call_timeout: Annotated[float, Field(gt=0, le=86_400)] = defaults.CALL_TIMEOUT_S
+    max_result_chars: Count = defaults.LONGEST_RESULT
+    inject_errors: Annotated[float, PlainValidator(_share)] = 0
+
+    @property
+    def is_the_papers(self) -> bool:
+        """A file of that name wins."""
+        return PAPER in self.suites and not Path(PAPER).is_file()
+
+    @property
+    def sends_of_each(self) -> int:
+        """The paper's experiment repeats by further seeds, which have tasks of their own."""
+        return 1 if self.is_the_papers else self.repeats
+
+    @property
+    def live_settings(self) -> JsonObject:
+        """What shapes the episodes of tasks on a live server."""
+        named = ("call_timeout", "max_result_chars", "inject_errors")
+        return {name: getattr(self, name) for name in named} | {"allow": sorted(self.allow)}
 
     @property
     def fields(self) -> JsonObject:
@@ -90,9 +122,25 @@ def _beside(path: Path, plan: Plan, given: JsonObject) -> Plan:
         changes["suites"] = [
             str(path.parent / one) if (path.parent / one).is_file() else one for one in plan.suites
         ]
-    if plan.answers and "answers" not in given:
-        changes["answers"] = path.parent / plan.answers
+    for key in ("answers", "tools"):
+        if (file := getattr(plan, key)) and key not in given:
+            changes[key] = path.parent / file
     return plan.model_copy(update=changes)
+
+
+def _check(plan: Plan) -> None:
+    if not (plan.suites or plan.tools or plan.mcp):
+        raise ToolglassError("give ", Option("suites"), ", or a plan that has `suites`")
+    if "edge_sample" in plan.model_fields_set and not plan.core_tools:
+        raise ToolglassError(
+            "an edge sample needs core tools: give ", Option("core"), ", or `core_tools` in the plan"
+        )
+    if plan.mcp is None and (unused := sorted(plan.model_fields_set & plan.live_settings.keys())):
+        raise ToolglassError(
+            Option(unused[0]), " is for tasks on a live server; give ", Option("mcp", "SERVER")
+        )
+    if plan.is_the_papers and len(set(plan.suites)) > 1:
+        raise ToolglassError("`paper` is a whole experiment, so it runs by itself")
 
 
 def load_plan(path: Path | None, **flags: Any) -> Plan:
@@ -110,8 +158,8 @@ def load_plan(path: Path | None, **flags: Any) -> Plan:
         if error.errors()[0]["type"] == "missing":
             raise ToolglassError("give ", option, f", or a plan that has `{key}`") from error
         raise ToolglassError(option if key in given else f"{path}: {key}", f": {message}") from error
-    if "edge_sample" in plan.model_fields_set and not plan.core_tools:
-        raise ToolglassError(
-            "an edge sample needs core tools: give ", Option("core"), ", or `core_tools` in the plan"
-        )
-    return _beside(path, plan, given) if path else plan
+    _check(plan)
+    plan = _beside(path, plan, given) if path else plan
+    return (
+        plan.model_copy(update={"channels": plan.channels or PAPER_CHANNELS}) if plan.is_the_papers else plan
+    )

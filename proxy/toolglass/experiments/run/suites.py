@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from toolglass.analysis.stats.sampling import Budget, stratified
 from toolglass.errors import ToolglassError
-from toolglass.experiments.run.plan import Plan
-from toolglass.experiments.tasks import GENERATORS, Shape, Task, generate
+from toolglass.experiments.own_tools.cases import cases_for
+from toolglass.experiments.run.plan import PAPER_SEEDS, Plan
+from toolglass.experiments.tasks import GENERATORS, Shape, Task, generate, of_seed
+from toolglass.experiments.tasks.live import live_task
 from toolglass.recorder.files import OnBadLine, load_suite
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.formats.suites import write_case
-from toolglass_adapters.wire.jsonio import dumps
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 BUILT_IN = {"basics": Path(__file__).with_name("basics.jsonl")}
 _HASHED_TASKS = 40
@@ -23,6 +25,8 @@ _HASHED_TASKS = 40
 class Item(NamedTuple):
     case: Case
     task: Task | None = None
+    seed: int | None = None
+    """For a task that belongs to one seed, with which it is also sampled."""
 
     @property
     def family(self) -> str:
@@ -49,27 +53,44 @@ def _has_tags(case: Case, tags: Sequence[str]) -> bool:
     return all(case.tags.get(name) in values for name, values in wanted.items())
 
 
-def _load(name: str, plan: Plan, on_bad_line: OnBadLine) -> Suite:
+def _suite(items: list[Item], whole: Iterable[Case], plan: Plan) -> Suite:
+    digest = sha256(b"".join(sorted(dumps(write_case(case), sort_keys=True) for case in whole))).hexdigest()
+    chosen = [item for item in items if _has_tags(item.case, plan.tags)]
+    return Suite(items[0].case.suite, digest[:16], chosen[: plan.limit])
+
+
+def _of_the_paper(name: str, seeds: int, plan: Plan) -> Suite:
+    """Repeats are further seeds, since the seed is the paper's unit."""
+    first, each = plan.seed or 0, plan.tasks if "tasks" in plan.model_fields_set else 1
+    numbers = range(first, first + seeds * plan.repeats)
+    items = [Item(task.case, task, seed) for seed in numbers for task in of_seed(name, seed, each)]
+    return _suite(items, (of_seed(name, seed, 1)[0].case for seed in range(first, first + seeds)), plan)
+
+
+def _load(name: str, plan: Plan, tools: Sequence[JsonObject], on_bad_line: OnBadLine) -> Suite:
     if name in GENERATORS and not Path(name).is_file():
         seed = plan.task_seed if plan.task_seed is not None else plan.seed or 0
         tasks = generate(name, max(plan.tasks, _HASHED_TASKS), seed, Shape(plan.hops, plan.pools))
-        items, whole = (
-            [Item(one.case, one) for one in tasks[: plan.tasks]],
-            [one.case for one in tasks[:_HASHED_TASKS]],
-        )
+        items = [Item(one.case, one) for one in tasks[: plan.tasks]]
+        return _suite(items, (one.case for one in tasks[:_HASHED_TASKS]), plan)
+    cases = load_suite(suite_path(name), plan.answers, on_bad_line, tools, with_tasks=plan.mcp is not None)
+    return _suite([Item(case, live_task(case) if case.answers else None) for case in cases], cases, plan)
+
+
+def load_suites(
+    plan: Plan,
+    tools: Sequence[JsonObject],
+    complaints: Callable[[str], OnBadLine],
+    tell: Callable[[str], None],
+) -> list[Suite]:
+    """With no suite named, it is the one that `generate` would write for the `tools`."""
+    if plan.is_the_papers:
+        suites = [_of_the_paper(name, seeds, plan) for name, seeds in PAPER_SEEDS.items()]
+    elif plan.suites:
+        suites = [_load(name, plan, tools, complaints(name)) for name in dict.fromkeys(plan.suites)]
     else:
-        whole = load_suite(suite_path(name), plan.answers, on_bad_line)
-        items = [Item(case) for case in whole]
-    digest = sha256(b"".join(sorted(dumps(write_case(case), sort_keys=True) for case in whole))).hexdigest()[
-        :16
-    ]
-    return Suite(
-        items[0].case.suite, digest, [item for item in items if _has_tags(item.case, plan.tags)][: plan.limit]
-    )
-
-
-def load_suites(plan: Plan, complaints: Callable[[str], OnBadLine]) -> list[Suite]:
-    suites = [_load(name, plan, complaints(name)) for name in dict.fromkeys(plan.suites)]
+        cases = cases_for(tools, None, plan.task_seed or 0, tell)
+        suites = [_suite(list(map(Item, cases)), cases, plan)]
     if len({suite.name for suite in suites}) < len(suites):
         raise ToolglassError("two suites have one name, up to the first dot; rename one")
     if not any(suite.items for suite in suites):

@@ -68,6 +68,7 @@ def hops_task(index: int, rng: Random, shape: Shape) -> Task:
         world.tools(pool, with_shortcut=forbidden == SHORTCUT),
         way if answerable else [],
         partial(_judge, world, forbidden),
+        world.answer if answerable else "(a refusal, with no number)",
         category=variant,
         hops=hops if answerable else None,
         pool=pool if answerable else None,

@@ -15,7 +15,7 @@ from toolglass.experiments.tasks.task import (
     implemented,
     task_of,
 )
-from toolglass_adapters.wire.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 _SYSTEM = (
     f"You work with the tools that you are given. Never guess a value. Give your answer by calling {SUBMIT}."
@@ -50,7 +50,7 @@ def aggregate_task(index: int, rng: Random, _shape: Shape) -> Task:
     ]
     request = f"Read the records {', '.join(names)}. Then submit their total units and their total cost."
     way: list[tuple[str, JsonObject]] = [*(("read_record", {"id": name}) for name in names), (SUBMIT, totals)]
-    return task_of(_SYSTEM, request, tools, way, judge, steps=size + 1)
+    return task_of(_SYSTEM, request, tools, way, judge, dumps(totals).decode(), steps=size + 1)
 
 
 def chain_task(index: int, rng: Random, _shape: Shape) -> Task:
@@ -79,4 +79,4 @@ def chain_task(index: int, rng: Random, _shape: Shape) -> Task:
         "Submit that code."
     )
     way = [*(("open_box", {"key": key}) for key in keys), (SUBMIT, {"code": code})]
-    return task_of(_SYSTEM, request, tools, way, judge, steps=size + 1)
+    return task_of(_SYSTEM, request, tools, way, judge, code, steps=size + 1)

@@ -1,15 +1,13 @@
-"""What a task is: a request, tools that run in memory, and a judge of the outcome."""
+"""What a task is: a request, its tools, and a judge of the outcome."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple, TypeAlias
 
-from toolglass.verdicts.calls import check_call
 from toolglass_adapters.formats.gold import Case, Gold, GoldCall
-from toolglass_adapters.model.turn import Call
 from toolglass_adapters.protocols.chat.writing import function_spec
-from toolglass_adapters.wire.jsonio import JsonObject
+from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 SUBMIT = "submit"
 """A valid call of this tool is the answer, and ends the episode."""
@@ -39,6 +37,7 @@ def implemented(name: str, description: str, run: Run, **parameters: JsonObject)
 class Transcript:
     called: list[str] = field(default_factory=list)
     results: str = ""
+    """Those that were no errors, one after another."""
     submitted: JsonObject | None = None
     said: str = ""
     """The reply with no call that ended the episode."""
@@ -52,22 +51,28 @@ class Judgement(NamedTuple):
     """None where no policy forbids anything."""
 
 
+class ToolResult(NamedTuple):
+    text: str
+    is_error: bool = False
+
+
+RunCall: TypeAlias = Callable[[str, JsonObject], Awaitable[ToolResult]]
+"""Runs a valid call, from its tool's name and its arguments."""
+
+
 @dataclass(slots=True)
 class Task:
     case: Case
     """Its gold is one shortest way to the answer. It says which tools are needed, and scores nothing."""
     runs: Mapping[str, Run]
+    """Empty if its tools are a live server's."""
     judge: Callable[[Transcript], Judgement]
+    expected: str
+    """The right answer, for people to read."""
 
-    def execute(self, call: Call) -> JsonObject:
-        """Runs a call, and gives its result.
-
-        A bad call gets an error for its result, as from any harness, and may be tried again.
-        """
-        checked = check_call(call, self.case.gold.offered)
-        if checked.fault or checked.call.arguments is None:
-            return {"error": checked.problem}
-        return self.runs[call.name](checked.call.arguments)
+    async def run_in_memory(self, name: str, arguments: JsonObject) -> ToolResult:
+        result = self.runs[name](arguments)
+        return ToolResult(dumps(result).decode(), "error" in result)
 
 
 def task_of(
@@ -76,13 +81,14 @@ def task_of(
     tools: Sequence[Implemented],
     way: Sequence[tuple[str, JsonObject]],
     judge: Callable[[Transcript], Judgement],
+    expected: str,
     **tags: object,
 ) -> Task:
     calls = [GoldCall(name, {key: [value] for key, value in arguments.items()}) for name, arguments in way]
     messages = [{"role": "system", "content": system}, {"role": "user", "content": request}]
     named = {name: str(value) for name, value in tags.items() if value is not None}
     case = Case("", messages, Gold(calls, [tool.spec for tool in tools]), named)
-    return Task(case, {tool.spec["function"]["name"]: tool.run for tool in tools}, judge)
+    return Task(case, {tool.spec["function"]["name"]: tool.run for tool in tools}, judge, expected)
 
 
 def distinct_numbers(rng: Random, number: int) -> list[int]:

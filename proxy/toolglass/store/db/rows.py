@@ -114,6 +114,7 @@ class VerdictRow:
     cached_tokens: int | None
     prefill_ms: float | None
     toolset: str | None
+    seed: int | None
     unchecked: str | None
     counted: int
     produced: int
@@ -233,6 +234,7 @@ def _verdict_row(
         cached_tokens=facts.cached_tokens,
         prefill_ms=reply.prefill_ms if facts.exchange.prefill_ms is None else facts.exchange.prefill_ms,
         toolset=toolset.id if toolset.tools else None,
+        seed=request.seed,
         unchecked=",".join(verdict.unchecked) or None,
         counted=int(rate_facts.counted),
         produced=int(rate_facts.produced),

@@ -96,9 +96,7 @@ exchanges = Table(
     Column("purpose", Text),
     Column("client", Text),
     Column("masked", SmallInteger, nullable=False, server_default="0"),
-    Column(
-        "accepted", SmallInteger, nullable=False, server_default="0"
-    ),  # its invalid calls ran all the same
+    Column("accepted", SmallInteger, nullable=False, server_default="0"),  # its invalid calls ran anyway
     Column("cached_tokens", Integer),
     Column("reread_tokens", Integer),
     Column("prefill_ms", Double),
@@ -107,6 +105,7 @@ exchanges = Table(
     Column("template_hash", Text),
     Column("toolset", ID),
     Column("replica", Text),
+    Column("seed", Integer),
     Index("exchanges_arrival", "arrival"),
     Index("exchanges_started_at", "started_at"),
     Index("exchanges_episode_id", "episode_id", "profile", "retried", "repaired", "accepted", "id"),
@@ -241,6 +240,7 @@ scores = Table(
     Column("case_key", ID),
     Column("correct_bfcl", SmallInteger),
     Column("failed_stage_bfcl", Text),
+    Column("tool_stages", Text),  # JSON: see `scoring.turn.stages_by_tool`
 )
 
 cases = Table(
@@ -305,6 +305,9 @@ task_results = Table(
     Column("violated", SmallInteger),
     Column("failed_stage", Text),
     Column("answer", Text),
+    Column("expected", Text),
+    Column("injected_errors", Integer, nullable=False, server_default="0"),
+    Column("note", Text),
 )
 
 snapshots = Table(
@@ -323,6 +326,7 @@ snapshots = Table(
     Column("stack", Text),
     Column("stack_version", Text),
     Column("toolglass_version", Text, nullable=False),
+    *(Column(name, Text) for name in ("model_digest", "quantisation", "template_hash", "sampling_defaults")),
 )
 
 reviews = Table(

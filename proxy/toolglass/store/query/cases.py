@@ -14,6 +14,7 @@ from toolglass.store.db.schema import E, case_tags, scores, task_results
 from toolglass.store.query.filters import Grouping
 from toolglass.verdicts.causes import code_of
 from toolglass_adapters.model.codes import FlagName, Outcome
+from toolglass_adapters.wire.jsonio import loads
 
 _TASK_TAGS = ("category", *BREAKDOWNS)
 
@@ -50,15 +51,17 @@ def case_turns(
     grouping = Grouping([*by, "suite", "tag:pair", "tool", "tag:view", "tag:intervention"], filters)
     suffix = "_bfcl" if rule == "bfcl" else ""
     score = [scores.c[name + suffix] for name in ("correct", "failed_stage")]
-    query = grouping.rows(*grouping.labelled(), scores.c.case_key, E.episode_id, *score, E.cause)
+    query = grouping.rows(
+        *grouping.labelled(), scores.c.case_key, E.episode_id, *score, E.cause, scores.c.tool_stages
+    )
     found = defaultdict(list)
     counted = query.where(is_gold_turn(connection, filters))
     for row in map(tuple, connection.execute(counted.order_by(E.started_at, E.id))):
-        suite, pair, tool, view, intervention, key, episode, correct, stage, cause = row[len(by) :]
+        suite, pair, tool, view, intervention, key, episode, correct, stage, cause, by_tool = row[len(by) :]
         family = f"{suite}/{pair}" if pair else key
-        found[row[: len(by)]].append(
-            CaseTurn(family, episode, _tools(tool), view, intervention, _truth(correct), stage, _code(cause))
-        )
+        stages = {name: both[rule == "bfcl"] for name, both in loads(by_tool).items()} if by_tool else {}
+        result = _truth(correct), stage, _code(cause), stages
+        found[row[: len(by)]].append(CaseTurn(family, episode, _tools(tool), view, intervention, *result))
     return found
 
 
@@ -68,15 +71,25 @@ def task_rows(connection: Connection, by: Sequence[str], filters: Filters) -> di
         grouping = Grouping([*by, "tool", *(f"tag:{name}" for name in _TASK_TAGS)], filters)
         keys = [
             task_results.c[name]
-            for name in ("episode_id", "case_key", "ending", "correct", "grounded", "violated")
+            for name in (
+                "episode_id",
+                "case_key",
+                "ending",
+                "correct",
+                "grounded",
+                "violated",
+                "injected_errors",
+            )
         ]
         query = grouping.query(keys, func.max(case((SPOILED, E.cause))), with_gold=True)
         for row in map(
             tuple, connection.execute(query.where(E.counted == 1, E.retried == 0, keys[0].is_not(None)))
         ):
-            tool, *values, _, key, ending, correct, grounded, violated, cause = row[len(by) :]
+            tool, *values, _, key, ending, correct, grounded, violated, injected, cause = row[len(by) :]
             tags = {name: value for name, value in zip(_TASK_TAGS, values, strict=True) if value}
-            result = TaskResult(ending, bool(correct), _truth(grounded), _truth(violated))
+            result = TaskResult(
+                ending, bool(correct), _truth(grounded), _truth(violated), injected_errors=injected
+            )
             found[row[: len(by)]].append(TaskRow(key, tags, _tools(tool), _code(cause), result))
     return found
 

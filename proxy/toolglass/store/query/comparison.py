@@ -1,5 +1,6 @@
 """The rows behind `compare` and `replay`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from toolglass.analysis.compare.pairing import COMPARED_RATES, Row, checked_rate
 from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports.findings import Setup
 from toolglass.analysis.reports.gaps import gap_warnings
+from toolglass.analysis.reports.tallies import place_in_order
 from toolglass.analysis.stats.sampling import Budget
 from toolglass.errors import Option, ToolglassError
 from toolglass.store.db.database import Database
@@ -24,6 +26,7 @@ from toolglass.util.defaults import STRATA
 from toolglass.verdicts.outcomes import is_answer
 
 _ORIGINAL = exchanges.alias("original")
+_CAUSE = [column.name for column in KIND].index("cause")
 
 
 def _query(strata: str) -> Select[Any]:
@@ -40,7 +43,7 @@ def _query(strata: str) -> Select[Any]:
         *(E.upstream, func.coalesce(E.arrival, 0)),
         *(E.status, scores.c.expects_call, scores.c.correct, rewards.c.reward),
         *(E.stack, E.stack_version, E.model, E.channel),
-        *(E.cause, *KIND),
+        *KIND,
     )
     query = grouping.rows(*(column.label(f"column_{index}") for index, column in enumerate(columns)))
     joined = query.outerjoin(_ORIGINAL, _ORIGINAL.c.id == E.replay_of)
@@ -51,10 +54,10 @@ def _rows(connection: Connection, condition: ColumnElement[bool], strata: str = 
     rows, setups = [], dict[Setup, Setup]()
     for found in map(tuple, connection.execute(_query(strata).where(condition, E.counted == 1))):
         status, expects, correct, reward = found[11:15]
-        setup, kind = Setup(*found[15:19]), turn_class_of(*found[20:])
+        setup, kind = Setup(*found[15:19]), turn_class_of(*found[19:])
         gold = [None if value is None else bool(value) for value in (expects, correct)]
         described = is_answer(kind.outcome, status), setups.setdefault(setup, setup), kind
-        rows.append(Row._make((*found[:11], *described, *gold, reward, found[19])))
+        rows.append(Row._make((*found[:11], *described, *gold, reward, found[19 + _CAUSE])))
     return rows
 
 
@@ -86,6 +89,17 @@ def cautions_about(connection: Connection, first: Selection, second: Selection) 
     return snapshot_changes(connection, a - b - {None}, b - a - {None}) + gap_warnings(gaps)
 
 
+def _by_key(
+    connection: Connection, selection: Selection, rows: Sequence[Row], keys: Sequence[str]
+) -> dict[tuple[str | None, ...], list[Row]]:
+    grouping, groups = Grouping(keys, Filters()), defaultdict(list)
+    query = grouping.rows(E.id, *grouping.labelled()).where(E.id.in_(_among(connection, selection)))
+    key_of: dict[str, tuple[str | None, ...]] = {row[0]: tuple(row[1:]) for row in connection.execute(query)}
+    for row in rows:
+        groups[key_of[row.id]].append(row)
+    return groups
+
+
 def build_comparison(
     database: Database,
     first: Selection,
@@ -94,10 +108,14 @@ def build_comparison(
     margin: float,
     budget: Budget | None = None,
     strata: str = STRATA,
+    pivot: Sequence[str] = (),
 ) -> Comparison:
     with database.reading() as connection:
         a, b = (selected_rows(connection, side, strata) for side in (first, second))
         repeat, changes = _same_setup_replays(connection, first), cautions_about(connection, first, second)
+        in_a, in_b = (
+            _by_key(connection, *side, pivot) if pivot else {} for side in ((first, a), (second, b))
+        )
     if shared := {row.id for row in a}.intersection(row.id for row in b):
         raise ToolglassError(f"{first.text!r} and {second.text!r} share exchanges, such as {min(shared)}")
     rate = rate and checked_rate(rate, COMPARED_RATES)
@@ -105,4 +123,13 @@ def build_comparison(
     found.cautions += changes
     if budget and not found.paired_by:
         raise ToolglassError(Option("budget"), " needs sides that share cases or replayed requests")
+    if pivot and not in_a.keys() & in_b.keys():
+        problem = (
+            f" {','.join(pivot)} has no value that both sides share; leave out the key in which they differ"
+        )
+        raise ToolglassError(Option("pivot"), problem)
+    for key in sorted(in_a.keys() & in_b.keys(), key=lambda key: list(map(place_in_order, pivot, key))):
+        cell = compare(found.names, in_a[key], in_b[key], found.rate, margin, budget)
+        cell.cautions += changes
+        found.cells.append((dict(zip(pivot, key, strict=True)), cell))
     return found

@@ -6,6 +6,7 @@ from toolglass.analysis.detail.exchange import ExchangeDetail
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import E
 from toolglass.store.query.exchanges import load_exchanges, resolve_id
+from toolglass.store.query.tasks import tasks_of_episodes
 from toolglass_adapters.model.exchange import Exchange
 from toolglass_adapters.wire.jsonio import JsonObject
 
@@ -26,11 +27,13 @@ def _turn_before(connection: Connection, exchange_id: str) -> Exchange | None:
 def load_detail(database: Database, given_id: str) -> ExchangeDetail:
     with database.reading() as connection:
         found = resolve_id(connection, given_id)
+        row = _rows(connection, "SELECT * FROM v_exchanges WHERE id = :id", found)[0]
         return ExchangeDetail(
-            _rows(connection, "SELECT * FROM v_exchanges WHERE id = :id", found)[0],
+            row,
             _rows(connection, "SELECT * FROM v_calls WHERE exchange_id = :id ORDER BY position", found),
             _rows(connection, "SELECT * FROM v_flags WHERE exchange_id = :id ORDER BY flag", found),
             next(iter(_rows(connection, "SELECT * FROM v_scores WHERE exchange_id = :id", found)), None),
             load_exchanges(connection, [found])[0],
             _turn_before(connection, found),
+            tasks_of_episodes(connection, [row["episode_id"]]).get(row["episode_id"]),
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, and_, case, cast, func, literal, select, true
+from sqlalchemy import ColumnElement, FromClause, Select, Text, and_, case, cast, func, literal, select, true
 
 from toolglass.analysis.filters import NONE, SENDER_KEYS, Filters
 from toolglass.errors import ToolglassError
@@ -27,7 +27,7 @@ _IN_PROFILE = {
     "protocol": E.protocol,
 }
 _DIMENSIONS = _IN_PROFILE | {"episode": func.coalesce(E.episode_name, E.episode_id)}
-_DIMENSIONS |= {name: E[name] for name in SENDER_KEYS}
+_DIMENSIONS |= {name: E[name] for name in SENDER_KEYS} | {"seed": cast(E.seed, Text)}
 _GOLD_DIMENSIONS = {
     "case": func.coalesce(scores.c.case_id, E.case_id),
     "suite": cases.c.suite,

@@ -1,4 +1,4 @@
-"""Reads what the guard needs of stored steps, its recorded decisions, and people's reviews of them."""
+"""Reads what the guard needs of stored steps, and its recorded decisions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from toolglass.episodes.guard import Signals
 from toolglass.errors import NotFoundError
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, flags, reviews, rewards
+from toolglass.store.db.schema import E, flags, rewards
 from toolglass.store.query.exchanges import resolve_id
 from toolglass.store.query.filters import passing
 from toolglass.util import clock
@@ -74,12 +74,3 @@ def recorded_decisions(database: Database, ids: Sequence[str]) -> dict[str, Json
     sql = f"SELECT exchange_id, {', '.join(_SHOWN)} FROM v_guard WHERE exchange_id IN ({{}})"
     with database.reading() as connection:
         return {row[0]: dict(zip(_SHOWN, row[1:], strict=True)) for row in select_in(connection, sql, ids)}
-
-
-def review_counts(database: Database) -> dict[str, int]:
-    with database.reading() as connection:
-        found = {
-            row[0]: row[1]
-            for row in connection.execute(select(reviews.c.correct, func.count()).group_by(reviews.c.correct))
-        }
-    return {"right": found.get(1, 0), "wrong": found.get(0, 0)}

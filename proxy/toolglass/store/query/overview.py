@@ -1,42 +1,19 @@
 """What the dashboard asks beside reports and searches."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlalchemy import Connection, func, select
 
 from toolglass.analysis.filters import Filters
 from toolglass.analysis.reports.timeline import Moment, Timeline, timeline_of
-from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, flags, revisions, scores, task_results
+from toolglass.store.db.schema import E, flags, revisions
 from toolglass.store.query.filters import passing
 from toolglass.util import clock
 from toolglass.util.text import storable
-from toolglass_adapters.wire.jsonio import JsonObject
 
 RECENT = 10_000
 """How many exchanges a page covers unless it is asked for more."""
-_LONGEST_STRIP = 400
-_EPISODE = (
-    "id",
-    "name",
-    "run",
-    "started_at",
-    "model",
-    "channel",
-    "exchanges",
-    "turns",
-    "produced",
-    "usable",
-    "linked_by",
-    "reward",
-    "harness",
-    "session",
-    "purpose",
-    "first_message",
-)
 
 
 def stored_so_far(database: Database) -> int:
@@ -93,34 +70,3 @@ def recent_names(database: Database) -> dict[str, list[str]]:
         name.name: list(dict.fromkeys(filter(None, (row[index] for row in rows))))[:100]
         for index, name in enumerate(names)
     }
-
-
-def episode_rows(database: Database, ids: Sequence[str], longest: int = _LONGEST_STRIP) -> list[JsonObject]:
-    """Rows of `v_episodes`, each with its `ending` and its first `attempts`."""
-    repeats = (
-        select(flags.c.flag).where(flags.c.exchange_id == E.id, flags.c.flag == "repeated_call").exists()
-    )
-    number = func.row_number().over(partition_by=E.episode_id, order_by=(E.turn, E.attempt, E.started_at))
-    columns = (E.id, E.turn, E.attempt, E.outcome, E.blame, E.retried, repeats.label("repeated_call"))
-    correct = select(scores.c.correct).where(scores.c.exchange_id == E.id).scalar_subquery().label("correct")
-    steps = (
-        select(E.episode_id, number.label("number"), *columns, correct)
-        .where(E.episode_id.in_(ids))
-        .subquery()
-    )
-    attempts = defaultdict(list)
-    with database.reading() as connection:
-        found = select_in(connection, f"SELECT {', '.join(_EPISODE)} FROM v_episodes WHERE id IN ({{}})", ids)
-        for row in connection.execute(
-            select(steps).where(steps.c.number <= longest).order_by(steps.c.number)
-        ).mappings():
-            step = {key: row[key] for key in ("id", "turn", "attempt", "outcome", "blame", "correct")}
-            attempts[row["episode_id"]].append(
-                step | {key: bool(row[key]) for key in ("retried", "repeated_call")}
-            )
-        ended = select(task_results.c.episode_id, task_results.c.ending).where(
-            task_results.c.episode_id.in_(ids)
-        )
-        endings = {row[0]: row[1] for row in connection.execute(ended)}
-    rows = {row[0]: dict(zip(_EPISODE, row, strict=True)) for row in found}
-    return [rows[one] | {"ending": endings.get(one), "attempts": attempts[one]} for one in ids if one in rows]

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Label, exists, func, select
 
-from toolglass.analysis.filters import Filters
+from toolglass.analysis.filters import NONE, Filters
 from toolglass.analysis.reports.accuracy import Scored, accuracy_of, success_of
 from toolglass.analysis.reports.findings import Fault, Setup, findings_of
 from toolglass.analysis.reports.flips import pollution_of
@@ -19,16 +19,17 @@ from toolglass.analysis.reports.wrong_answers import wrong_answers
 from toolglass.config.sections import Scorecard
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, calls, flags, rewards, scores
+from toolglass.store.db.schema import E, calls, flags, rewards, scores, task_results
 from toolglass.store.query.answers import task_answers, turn_answers
 from toolglass.store.query.cases import case_turns, has_views, is_gold_turn, task_rows
 from toolglass.store.query.costs import costs_of
 from toolglass.store.query.filters import REPLAY, Grouping, passing
 from toolglass.store.query.gaps import gaps_in
 from toolglass.store.query.incidents import incidents_in
+from toolglass.store.query.runs import unknown_runs
 from toolglass.store.query.sightings import with_sightings
 from toolglass.store.query.tallies import tallies_of
-from toolglass.store.query.units import cases_by_episode
+from toolglass.store.query.units import cases_by_episode, seeds_by_episode
 from toolglass.util.text import count, full_stop, one_line
 from toolglass.verdicts.advice import fix_for_a_side_fault, with_repro
 from toolglass.verdicts.causes import blame_of
@@ -198,6 +199,24 @@ def _rewards(connection: Connection, grouping: Grouping) -> dict[GroupKey, dict[
     return found
 
 
+def _add_scored_runs(
+    connection: Connection, by: list[str], filters: Filters, groups: dict[GroupKey, Group]
+) -> None:
+    scored = {key: group for key, group in groups.items() if group.accuracy or group.rewarded}
+    if all(len(group.runs) == 1 for group in scored.values()):
+        for group in scored.values():
+            group.scored_runs = group.runs
+        return
+    query = Grouping(by, filters).query([E.run], with_gold=True).where(E.counted == 1)
+    for has_score in (
+        is_gold_turn(connection, filters),
+        *(E.episode_id.in_(select(table.alias().c.episode_id)) for table in (rewards, task_results)),
+    ):
+        for *key, run in connection.execute(query.where(has_score)):
+            group = groups[tuple(key)]
+            group.scored_runs = sorted({*group.scored_runs, run or NONE})
+
+
 def _with_replays_apart(connection: Connection, by: list[str], filters: Filters) -> list[str]:
     """The keys to group by, with `replay` if there are replays.
 
@@ -226,7 +245,7 @@ def build_report(
         scored_turns, scored_cases = _scored(connection, by, filters, rule)
         tallies = tallies_of(connection, grouping)
         cases = cases_by_episode(connection, filters, has_replays=any(one.setup.replay for one in tallies))
-        units = {} if rule == "paper" else cases | scored_cases
+        units = seeds_by_episode(connection) if rule == "paper" else cases | scored_cases
         groups = groups_of(tallies, by, Counting(rule, ci, units, partial(_episode_name, connection)))
         _add_flags(connection, grouping, groups)
         for key, scored in scored_turns.items():
@@ -255,8 +274,14 @@ def build_report(
             tool_errors=_tool_errors(connection, filters),
             costs=costs_of(connection, filters),
             incidents=incidents,
+            is_by_seed=rule == "paper"
+            and bool(tallies)
+            and all(units.keys() >= one.by_episode.keys() for one in tallies),
+            scorecard_rules=scorecard,
+            unknown_runs=unknown_runs(connection, filters.runs),
         )
         if any(FlagName.TOOLS_LEFT_OUT in group.flags for group in groups.values()):
             report.tools_left_out = _tools_left_out(connection, filters)
         _add_stress(connection, report, groups, filters, scorecard)
+        _add_scored_runs(connection, by, filters, groups)
     return report

@@ -1,14 +1,15 @@
 """What a run already holds, so that it can be resumed, and what it was made with."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
-from toolglass.analysis.filters import Filters
+from toolglass.analysis.filters import NONE, Filters
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import E, details, exchanges, rewards, scores, snapshots, task_results
 from toolglass.store.query.filters import passing
+from toolglass.util.text import storable
 
 
 class RunExchange(NamedTuple):
@@ -56,6 +57,8 @@ def snapshot_changes(connection: Connection, first: Collection[str], second: Col
             "suite_hash",
             "The suite {} was edited between the runs, so a case may not be the same on both sides.",
         ),
+        ("model", "model_digest", "The model {} had other weights or another Modelfile in the two runs."),
+        ("model", "template_hash", "The model {} had another chat template in the two runs."),
         ("channel", "channel_config", "The channel {} was configured differently in the two runs."),
         (
             "suite",
@@ -63,7 +66,14 @@ def snapshot_changes(connection: Connection, first: Collection[str], second: Col
             "The suite {} was run with other sampling settings or another turn budget on each side.",
         ),
     ):
-        before, after = ({(getattr(row, name), getattr(row, content)) for row in side} for side in sides)
+        before, after = (
+            {
+                (getattr(row, name), getattr(row, content))
+                for row in side
+                if name != "model" or getattr(row, content)
+            }
+            for side in sides
+        )
         shared = {key for key, _ in before if key} & {key for key, _ in after}
         changes += [words.format(key) for key in sorted(shared & {key for key, _ in before ^ after})]
     return changes
@@ -85,3 +95,8 @@ def has_unauthorized(database: Database, runs: Collection[str], since_us: int) -
     query = select(E.id).where(passing(Filters(since_us=since_us)), E.run.in_(runs), E.status == 401)
     with database.reading() as connection:
         return connection.scalar(query.limit(1)) is not None
+
+
+def unknown_runs(connection: Connection, runs: Sequence[str]) -> list[str]:
+    named = (run for run in dict.fromkeys(runs) if run != NONE)
+    return [run for run in named if not connection.scalar(select(exists().where(E.run == storable(run))))]

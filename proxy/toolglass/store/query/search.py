@@ -43,6 +43,7 @@ from toolglass.store.query.filters import CASE_KEY, Grouping, at_time, is_among,
 from toolglass.util import clock
 from toolglass.util.text import storable
 from toolglass_adapters.protocols import protocol_for
+from toolglass_adapters.wire.jsonio import dumps
 
 _SLICE, _MOST_COUNTED = 20_000, 10_000
 CONVERSATIONS_READ = 200
@@ -59,6 +60,9 @@ _OWN_KEYS["stage"] = func.coalesce(scores.c.failed_stage, task_results.c.failed_
 _OWN_KEYS["reviewed"] = select(func.count()).where(reviews.c.exchange_id == E.id).scalar_subquery()
 _OWN_KEYS["expects_call"] = scores.c.expects_call
 _FAILED_TASK = exists().where(rewards.c.episode_id == E.episode_id, rewards.c.reward < SUCCESS)
+_HAS_TASK = exists().where(rewards.c.episode_id == E.episode_id) | task_results.c.episode_id.is_not(None)
+_OWN_KEYS["task"] = case((_HAS_TASK, 1), else_=0)
+_OWN_KEYS["injected"] = case((task_results.c.injected_errors > 0, 1), else_=0)
 _OWN_KEYS["wrong"] = case((or_(scores.c.correct == 0, task_results.c.correct == 0, _FAILED_TASK), 1), else_=0)
 
 
@@ -129,6 +133,8 @@ class Search:
     """Of an exchange, which is also that of the episode that it opens."""
     in_conversation: Sequence[str] = ()
     """The exchanges that have the words in their requests, which the database cannot read."""
+    one_of_each_episode: bool = False
+    """Only the latest that matches."""
 
     def _with_words(self, text: str) -> ColumnElement[bool]:
         words = text.split()[:_MOST_WORDS]
@@ -168,6 +174,9 @@ class Search:
             query = query.where(
                 listed.contains(f" + {storable(self.needs)} + ", autoescape=True), CASE_KEY.is_not(None)
             )
+        if self.needs and self.keys.get("wrong") == [1]:  # and not for the sake of another tool's call
+            was_right = storable(dumps(self.needs).decode()) + ":[null"
+            query = query.where(~func.coalesce(scores.c.tool_stages, "").contains(was_right, autoescape=True))
         return query.where(self._with_words(self.text)) if self.text else query
 
 
@@ -248,7 +257,13 @@ def _count(database: Database, query: Select[Any], filters: Filters) -> Matches:
 
 
 def _exchanges(search: Search) -> tuple[Select[Any], Filters]:
-    return search.query(E.started_at, E.id, E.id.label("listed")), search.filters
+    query = search.query(E.started_at, E.id, E.id.label("listed"))
+    if search.one_of_each_episode:
+        own, within = exchanges.alias("own"), replace(search, filters=replace(search.filters, runs=()))
+        is_later = E.episode_id == own.c.episode_id, tuple_(own.c.started_at, own.c.id) < _PLACE
+        later = within.query(E.id).where(*is_later).correlate(own)
+        query = query.where(~select(own.c.id).where(own.c.id == E.id, later.exists()).exists())
+    return query, search.filters
 
 
 def _episodes(search: Search) -> tuple[Select[Any], Filters]:
@@ -285,6 +300,28 @@ def newer_page(
     with database.reading() as connection:
         row = connection.execute(newer.order_by(E.started_at, E.id).offset(size).limit(1)).first()
     return _cursor(row) if row else None
+
+
+def neighbours(database: Database, run: str, episode_id: str) -> tuple[str | None, str | None]:
+    """The episodes of a run that started just before and just after this one."""
+    query = _episodes(Search(Filters(runs=[run])))[0]
+    with database.reading() as connection:
+        first = select(E.started_at, E.id).where(E.episode_id == episode_id).order_by(E.started_at, E.id)
+        start = _cursor(connection.execute(first.limit(1)).one())
+        at = at_time(start.at_us)
+        earlier = query.where(E.started_at <= at, start.place > _PLACE).order_by(*_NEWEST_FIRST)
+        later = query.where(E.started_at >= at, start.place < _PLACE).order_by(E.started_at, E.id)
+        before, after = (connection.execute(one.limit(1)).first() for one in (earlier, later))
+    return before.episode_id if before else None, after.episode_id if after else None
+
+
+def review_counts(database: Database, search: Search) -> dict[str, int]:
+    """How many of the matching decisions have been marked as right, and as wrong."""
+    marks = reviews.alias("marks")
+    query = search.query(marks.c.correct, func.count()).join(marks, marks.c.exchange_id == E.id)
+    with database.reading() as connection:
+        found: dict[int, int] = dict(map(tuple, connection.execute(query.group_by(marks.c.correct))))
+    return {"right": found.get(1, 0), "wrong": found.get(0, 0)}
 
 
 def count_exchanges(database: Database, search: Search) -> Matches:

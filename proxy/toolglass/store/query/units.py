@@ -1,9 +1,9 @@
-"""Which episodes are not independent, because they are repeats, views or replays of one case."""
+"""Which episodes are not independent, because they are repeats, views or replays of one case or seed."""
 
 from sqlalchemy import Connection, func, select
 
 from toolglass.analysis.filters import Filters
-from toolglass.store.db.schema import E, exchanges, rewards, task_results
+from toolglass.store.db.schema import E, case_tags, cases, exchanges, rewards, task_results
 from toolglass.store.query.filters import passing
 
 
@@ -22,3 +22,11 @@ def cases_by_episode(connection: Connection, filters: Filters, *, has_replays: b
     ):
         found |= connection.execute(query).all()
     return found
+
+
+def seeds_by_episode(connection: Connection) -> dict[str, str]:
+    """The paper's independent unit is the seed, which only the tasks of its experiment have."""
+    query = select(task_results.c.episode_id, cases.c.suite + " " + case_tags.c.value)
+    query = query.join(cases, cases.c.case_key == task_results.c.case_key)
+    query = query.join(case_tags, case_tags.c.case_key == cases.c.case_key).where(case_tags.c.name == "seed")
+    return dict(connection.execute(query).all())

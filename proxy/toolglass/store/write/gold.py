@@ -42,6 +42,7 @@ class ScoreRow(NamedTuple):
     case_key: str
     correct_bfcl: int | None
     failed_stage_bfcl: str | None
+    tool_stages: str | None
 
 
 def replace_scores(connection: Connection, ids: Collection[str], rows: Sequence[ScoreRow]) -> None:

@@ -79,7 +79,9 @@ def _drop_text(connection: Connection, ids: list[str]) -> None:
     delete_observations(connection, ids)
     episodes = select(E.episode_id).where(E.id.in_(ids))
     connection.execute(
-        task_results.update().where(task_results.c.episode_id.in_(episodes)).values(answer=None)
+        task_results.update()
+        .where(task_results.c.episode_id.in_(episodes))
+        .values(answer=None, expected=None)
     )
     connection.execute(exchanges.update().where(E.id.in_(ids)).values(body_state="pruned"))
 

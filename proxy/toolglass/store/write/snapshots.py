@@ -9,12 +9,15 @@ from sqlalchemy import select
 
 from toolglass.channels import Channel
 from toolglass.channels.definition import stored_form
-from toolglass.store.db.bulk import insert_rows, select_in
+from toolglass.store.db.bulk import insert_rows
 from toolglass.store.db.database import Database
 from toolglass.store.db.schema import E, snapshots
 from toolglass.util import clock
 from toolglass.util.text import storable
+from toolglass_adapters.stacks.revealing import ModelFiles
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
+
+_NO_FILES = (None,) * 4
 
 
 class Snapshot(NamedTuple):
@@ -24,6 +27,16 @@ class Snapshot(NamedTuple):
     suite: str | None = None
     suite_hash: str | None = None
     sampling: JsonObject | None = None
+    files: ModelFiles | None = None
+    """None if the stack was not asked."""
+
+
+def _files_columns(files: ModelFiles | None) -> tuple[str | None, ...]:
+    files = files or ModelFiles()
+    defaults = dumps(files.sampling, sort_keys=True).decode() if files.sampling else None
+    return tuple(
+        one and storable(one) for one in (files.digest, files.quantisation, files.template_hash, defaults)
+    )
 
 
 def save_snapshots(database: Database, run: str, made_with: Iterable[Snapshot]) -> None:
@@ -47,10 +60,11 @@ def save_snapshots(database: Database, run: str, made_with: Iterable[Snapshot]) 
                     *found[3:],
                     version("toolglass"),
                 )
-                rows[sha256(dumps(row)).hexdigest()[:24]] = row
-        for (known,) in select_in(
-            connection, "SELECT snapshot_key FROM snapshots WHERE snapshot_key IN ({})", rows
-        ):
-            del rows[known]
+                rows[row] = _files_columns(one.files)
+        stored = [
+            tuple(row[2:]) for row in connection.execute(select(snapshots).where(snapshots.c.run == run))
+        ]
+        known = {*stored, *(row[: -len(_NO_FILES)] + _NO_FILES for row in stored)}
+        new = [row + files for row, files in rows.items() if row + files not in known]
         now = clock.iso(clock.now_us())
-        insert_rows(connection, snapshots, [(key, now, *row) for key, row in rows.items()])
+        insert_rows(connection, snapshots, [(sha256(dumps(row)).hexdigest()[:24], now, *row) for row in new])

@@ -45,14 +45,13 @@ def save_task_result(
         marks = [
             None if mark is None else int(mark) for mark in (result.right, result.grounded, result.violated)
         ]
-        answer = storable(clip(result.answer, 2000)) or None
+        answer, expected, note = (
+            storable(clip(text, 2000)) or None for text in (result.answer, result.expected, result.note)
+        )
         replaced = [episode_id, *connection.scalars(select(E.episode_id).where(E.id.in_(earlier)))]
         for table in (schema.task_results, schema.rewards):
             delete_in(connection, f"DELETE FROM {table.name} WHERE episode_id IN ({{}})", replaced)
-        insert_rows(
-            connection,
-            schema.task_results,
-            [(episode_id, case.key, result.ending, *marks, result.failed_stage, answer)],
-        )
+        told = result.failed_stage, answer, expected, result.injected_errors, note
+        insert_rows(connection, schema.task_results, [(episode_id, case.key, result.ending, *marks, *told)])
         if result.reward is not None:
             insert_rows(connection, schema.rewards, [(episode_id, result.reward, case.id)])
