@@ -99,6 +99,13 @@ def test_only_read_only_and_allowed_tools_are_executed(run):
     assert (ran.status, "'*' is not a tool of the server" in ran.err) == (2, True)
 
 
+def test_a_task_that_failed_after_a_refused_call_is_not_blamed_on_the_model(run):
+    run([task("t", ("moor", {"ship": "Fram"}), answer="moored")])
+    assert [(one["code"], one["blame"]) for one in report("t.db")["findings"]] == [
+        ("wrong_answer", "undetermined")
+    ]
+
+
 def test_listing_a_server_executes_nothing(upstream):
     upstream.script = serving({"m": lambda _: calling("scuttle", ship="Vasa")})
     server, asking = harbour_server.command(LOG.absolute()), ("--upstream", upstream.url, "--model", "m")

@@ -144,6 +144,16 @@ def test_a_refused_tool_is_narrowed_to_its_keyword(upstream):
     assert [one["accepted"] for one in setup["tools"]] == [True, True, True, False]
 
 
+def test_an_invalid_schema_is_the_harnesss_even_where_the_stack_takes_it(upstream):
+    broken = schema(knots={"type": 7}, crew={"$ref": "#/$defs/nowhere"}, note=TEXT)
+    _, setup, faults, _ = doctor(upstream, Stack(model=copying, context=2000), {"sail": ("Set sail", broken)})
+    assert [one[:4] for one in faults] == [
+        ("invalid_schema", "sail", "type", "knots"),
+        ("invalid_schema", "sail", "$ref", "crew"),
+    ]
+    assert {one["blame"] for one in setup["tools"][0]["faults"]} == {"harness"}
+
+
 def test_a_list_that_does_not_fit(upstream):
     many = {f"tool_{n}": ("Do one thing", BOOK) for n in range(5)}
     status, setup, faults, _ = doctor(upstream, Stack(model=copying), many)

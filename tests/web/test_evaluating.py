@@ -92,9 +92,7 @@ def test_a_strip_shows_a_call_that_stayed_text_and_tool_errors(page, start, db):
 def test_a_long_episode_reads_from_its_first_turn_to_its_last(page, start, sqlite_db):
     before = exchange(episode="before")
     turns = [exchange(request(user(f"Step {n}.")), episode="long") for n in range(1, 421)]
-    record(
-        sqlite_db, [before], turns, [exchange(request(user("Later.")), episode="after")]
-    )
+    record(sqlite_db, [before], turns, [exchange(request(user("Later.")), episode="after")])
     page.goto(start(sqlite_db).admin + "/episodes")
     page.get_by_role("link", name="20 more").click()
     expect(page.locator(".strip a")).to_have_count(420)

@@ -147,6 +147,8 @@ def _of_schema(
     if reference and (target := references.resolve(reference)) is not None:
         yield ToolPart(tool, "$ref", (*path, "$ref"), place, target, schema)
         inner += [(target, ("$ref",), place)] if reference not in seen else []
+    elif reference and takes_every_keyword:
+        yield ToolPart(tool, "$ref", (*path, "$ref"), place, reference, schema)
     for key in BRANCHES:
         if branches := as_objects(schema.get(key)):
             yield ToolPart(tool, key, (*path, key), place, branches, schema)

@@ -29,7 +29,11 @@ _FIXES = {
 _USUAL_FIX = (
     "Read the example beside its gold. Say more in the tool's description, or `compare` another model."
 )
-_UNSEEN_FIX = "The model may not be at fault: mend the other findings first, and run these cases again."
+_UNSEEN_FIXES = {
+    "turn": "The model may not be at fault: mend the other findings first, and run these cases again.",
+    "task": "The model may not be at fault: mend the other findings and what the example's note names, "
+    "and run these tasks again.",
+}
 
 
 class Answers(NamedTuple):
@@ -70,7 +74,7 @@ def _finding(wrong: list[Answers], total: int) -> Finding:
         total=total,
         message=message,
         evidence=None,
-        fix=_FIXES.get(stage or "", _USUAL_FIX) if first.saw_all else _UNSEEN_FIX,
+        fix=_FIXES.get(stage or "", _USUAL_FIX) if first.saw_all else _UNSEEN_FIXES[first.noun],
         example_id=max(one.example_id for one in wrong if one.failed_stage == stage),
         cause=WRONG_ANSWER,
         replay=setup.replay,

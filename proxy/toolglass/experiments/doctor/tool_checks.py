@@ -1,6 +1,6 @@
 """Checks the user's own tools: whether the stack takes each, what it costs, and whether they all fit."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from toolglass.experiments.client.workers import Workers
 from toolglass.experiments.doctor import probes
@@ -15,7 +15,7 @@ from toolglass.verdicts import Verdict, prompt_size
 from toolglass.verdicts.context_advice import advice_for
 from toolglass.verdicts.outcomes import FINISHED
 from toolglass.verdicts.prompt_parts import ToolPart
-from toolglass.verdicts.schemas import first_flaw
+from toolglass.verdicts.schemas import first_flaw, is_sound
 from toolglass.witness.leaving_out import changed
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome
 from toolglass_adapters.protocols import CHAT
@@ -24,6 +24,7 @@ from toolglass_adapters.wire.jsonio import JsonObject, as_object
 
 _BESIDE = function_spec("toolglass_probe", "Do nothing", note={"type": "string"})
 """A tool's cost is what it adds to a list that has this one, so it leaves out the list's own preamble."""
+INVALID_SCHEMA = "invalid_schema"
 _FEWER = "Or offer fewer tools."
 
 
@@ -49,28 +50,55 @@ def _counted(setup: SetupUnderTest, verdict: Verdict) -> int | None:
     )
 
 
-async def _refused_parts(setup: SetupUnderTest, spec: JsonObject, name: str) -> list[ToolPart]:
-    """The fewest without which the stack takes the tool. None of them, if it is not the schema."""
+async def _parts_at_fault(
+    setup: SetupUnderTest, spec: JsonObject, name: str, is_fine: Callable[[JsonObject], Awaitable[bool]]
+) -> list[ToolPart]:
+    """The fewest without which the tool is fine. There are none if the fault is not in its schema."""
     body = setup.body(probes.NO_CALL, tools=[spec])
 
-    async def is_taken_without(parts: list[ToolPart]) -> bool:
-        return bool(parts) and _has_run(await _offer(setup, changed(body, parts)["tools"]))
+    async def is_fine_without(parts: list[ToolPart]) -> bool:
+        return bool(parts) and await is_fine(changed(body, parts)["tools"][0])
 
     parts = [part for part in parts_in(body, name) if part.keyword != "description"]
     for spared in (("type", "parameter"), ("parameter",), ()):  # the narrowest cause is the best to name
-        if await is_taken_without(suspects := [part for part in parts if part.keyword not in spared]):
-            return await fewest(suspects, is_taken_without)
+        if await is_fine_without(suspects := [part for part in parts if part.keyword not in spared]):
+            return await fewest(suspects, is_fine_without)
     return []
 
 
+async def _is_valid(spec: JsonObject) -> bool:
+    return is_sound(as_object(spec["function"].get("parameters")))
+
+
+def _flaw_in(spec: JsonObject) -> str:
+    schema = as_object(spec["function"].get("parameters"))
+    return first_flaw(schema) or "a reference leads nowhere, or a pattern cannot be compiled"
+
+
+async def _flaws(setup: SetupUnderTest, spec: JsonObject, name: str) -> list[ToolFault]:
+    """Of a schema that the stack takes, though it is no valid one."""
+    parts, fix = await _parts_at_fault(setup, spec, name, _is_valid), f"Mend the schema: {_flaw_in(spec)}."
+    evidence = "its schema is not valid" + (
+        f", because of {' and '.join(map(named, parts))}" if parts else ""
+    )
+    places: list[tuple[str | None, str | None]] = [(part.keyword, part.place or None) for part in parts]
+    return [
+        ToolFault(INVALID_SCHEMA, name, *place, evidence, fix, False, Blame.HARNESS)
+        for place in places or [(None, None)]
+    ]
+
+
 async def _refusal(setup: SetupUnderTest, spec: JsonObject, name: str, refused: Verdict) -> list[ToolFault]:
-    flaw = first_flaw(as_object(spec["function"].get("parameters")))
+    async def is_taken(other: JsonObject) -> bool:
+        return _has_run(await _offer(setup, [other]))
+
+    flaw = None if await _is_valid(spec) else _flaw_in(spec)
     blame, came, example = (
         Blame.HARNESS if flaw else Blame.STACK,
         what_came(refused),
         refused.facts.exchange.id,
     )
-    parts = await _refused_parts(setup, spec, name)
+    parts = await _parts_at_fault(setup, spec, name, is_taken)
     is_repaired = _has_run(await _offer(setup, [spec], "auto"))
     fix = f"Mend the schema: {flaw}." if flaw else "Use the channel `auto`." if is_repaired else None
     if not parts:
@@ -106,6 +134,8 @@ async def _check_tool(
         return
     if base and (tokens := _counted(setup, offered)) and tokens > base:
         account.tokens, account.is_estimate = tokens - base, False
+    if not await _is_valid(spec):
+        account.faults += await _flaws(setup, spec, account.name)
     await check_prompt(setup, spec, account)
     await check_values(setup, spec, account)
 
@@ -146,9 +176,9 @@ async def _check_list(setup: SetupUnderTest, taken: Sequence[JsonObject], found:
 
 
 def _conclude(result: DoctorResult) -> None:
-    """A stripped keyword makes calls worse. Any other fault keeps one from arriving as it should."""
+    """A lost or invalid keyword makes calls worse. Any other fault keeps one from arriving intact."""
     faults = result.tool_faults
-    if any(fault.code != FlagName.SCHEMA_STRIPPED for fault in faults):
+    if any(fault.code not in (FlagName.SCHEMA_STRIPPED, INVALID_SCHEMA) for fault in faults):
         result.works = False
     if result.channel in ("native", "rescue") and any(fault.auto_repairs for fault in faults):
         result.channel = "auto"

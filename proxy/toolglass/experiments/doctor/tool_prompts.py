@@ -92,7 +92,8 @@ async def _put_back(setup: SetupUnderTest, body: JsonObject, reach: _Reach) -> l
 
 
 def _says_something(part: ToolPart) -> bool:
-    is_empty = part.keyword == "required" and not part.value
+    """Arguments are always an object, so the type of the whole says nothing either."""
+    is_empty = (part.keyword == "required" and not part.value) or part.path == ("type",)
     return part.keyword not in _NOT_FOR_THE_MODEL and not part.keyword.startswith("x-") and not is_empty
 
 

@@ -45,7 +45,8 @@ def turn_answers(connection: Connection, filters: Filters, rule: str) -> Iterato
 def task_answers(connection: Connection, filters: Filters) -> Iterator[Answers]:
     grouping = Grouping(_KEYS, filters)
     keys = [*grouping.labelled(), task_results.c.failed_stage]
-    has_fault = case(((E.blame != "model") & (E.repaired == 0), 1), else_=_HAS_LOSS)
+    was_hindered = task_results.c.note.is_not(None)  # a call was refused, or a result not shown whole
+    has_fault = case((((E.blame != "model") & (E.repaired == 0)) | was_hindered, 1), else_=_HAS_LOSS)
     rows = grouping.rows(*keys, func.max(has_fault).label("has_loss"), func.max(E.id).label("example"))
     rows = rows.where(E.counted == 1, E.retried == 0, task_results.c.episode_id.is_not(None))
     return _counted(connection, rows.group_by(*keys, E.episode_id), "task")
