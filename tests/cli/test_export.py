@@ -170,7 +170,7 @@ def test_trajectories(db, tmp_path):
     write_lines(tmp_path / "own.jsonl", [{"messages": conversation, "tools": wire.TOOLS}] * 2)
     assert cli("import", "own.jsonl", "--db", db).status == 0
     assert report(db, "--run", "own")["groups"][0]["episodes"] == 2
-    assert cli("import", "t.jsonl", "--tools", "t.jsonl", "--db", db).fails_with("not a list of tools")
+    assert cli("import", "t.jsonl", "--tools", "t.jsonl", "--db", db).fails_with("line 1", "not a tool")
 
 
 def test_tail_follows_what_is_stored_even_if_it_started_long_ago(db, tmp_path):

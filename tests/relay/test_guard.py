@@ -89,7 +89,8 @@ def test_by_default_it_only_records_and_a_person_reviews(guarded, upstream):
         return [(rows[one]["decision"], rows[one]["correct"]) for one in ids]
 
     assert [one for one, _ in decisions()] == ["continue"] * 3 + ["review"] * 2 + ["stop"] * 2
-    assert guarded.client.get(guarded.admin + "/review?run=watched").text.count(">Wrong<") == 2
+    queues = (f"{guarded.admin}/review?{query}" for query in ("run=watched", f"episode_id={ids[0]}"))
+    assert [guarded.client.get(url).text.count(">Wrong<") for url in queues] == [1, 2]
     assert guarded.client.post(f"{guarded.admin}/review?id={ids[3]}&correct=0").status_code == 303
     assert (
         guarded.client.post(f"{guarded.admin}/api/reviews/{ids[4][-8:]}", json={"correct": True}).status_code

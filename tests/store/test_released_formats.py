@@ -22,13 +22,20 @@ def unpacked(path):
     return gzip.decompress(path.with_name(f"{path.name}.gz").read_bytes())
 
 
+def holds(new, old):
+    """An object may have gained keys, at any depth."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    return new == old
+
+
 def holds_all_of(db, expected):
     assert cli("db", "upgrade", "--db", db).status == 0
     for name, rows in contents(db, expected.keys() - {"export"}).items():
         assert len(rows) == len(expected[name]) > 0, name
         for old in expected[name]:
             kept = {key: value for key, value in old.items() if key not in CORRECTED}
-            assert any(kept.items() <= row.items() for row in rows), (name, old)
+            assert any(holds(row, kept) for row in rows), (name, old)
     assert report(db)["groups"]
 
 

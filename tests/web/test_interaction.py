@@ -69,7 +69,7 @@ def test_a_mark_stays_in_place_and_can_be_undone_on_either_page(page, start, sql
 
     row.get_by_role("button", name="Right").click()
     expect(page.locator("#marks")).to_contain_text("1 right")
-    row.get_by_role("link").click()
+    row.get_by_role("link").first.click()
     expect(page.get_by_role("button", name="Right")).to_have_attribute("aria-pressed", "true")
     page.get_by_role("button", name="Undo").click()
     expect(page.get_by_role("button", name="Right")).to_have_attribute("aria-pressed", "false")

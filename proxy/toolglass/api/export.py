@@ -37,6 +37,7 @@ _INTEGERS = (
     *(
         "prompt_tokens",
         "completion_tokens",
+        "seed",
         "cached_tokens",
         "reread_tokens",
         "classifier_version",
