@@ -6,6 +6,7 @@ ToolglassError                 bad usage or input
     MissingExtraError
     PluginError
     IncompleteError
+    NotBetterError             the CLI exits with 1
 KeyboardInterrupt
     Interrupted
 """
@@ -59,6 +60,15 @@ class IncompleteError(ToolglassError):
         super().__init__(*parts)
         self.result = result
         """What the operation would have returned, as far as it got."""
+
+
+class NotBetterError(ToolglassError):
+    """`train` stopped, since the teacher is not clearly better, or the trained model is worse."""
+
+    def __init__(self, *parts: str | Option, result: Any = None) -> None:
+        super().__init__(*parts)
+        self.result = result
+        """What `train` had measured."""
 
 
 class Interrupted(KeyboardInterrupt):

@@ -18,7 +18,7 @@ PUBLIC = """
     BadLine CheckResult CopyResult DoctorReport DoctorResult Explanation ExportResult ImportResult LabelResult
     PolluteResult Pruned ReclassifyResult ReplayResult Repro RunResult UpgradeResult
     ToolglassError NotFoundError DatabaseUnreachableError MissingExtraError PluginError IncompleteError
-    Interrupted
+    Interrupted NotBetterError
     Plugin Dialect json_form text_form Stack Signature Parser VersionRange VersionEndpoint Flag Facts Reply
     UNCHECKED Unchecked wrap WrapResult Harness SideRequest Launch Pointing Summary
     generate split SplitResult SplitPart train TrainResult TrainScore

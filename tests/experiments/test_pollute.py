@@ -1,6 +1,11 @@
 import json
+import math
 import re
+from collections import Counter, defaultdict
+from itertools import islice
 from pathlib import Path
+from random import Random
+from statistics import fmean
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +17,9 @@ from tests.support.running import cli, report
 from tests.support.suites import case, write_lines
 from toolglass.experiments.pollution import INTERVENTIONS, views_of
 from toolglass.experiments.run.suites import BUILT_IN
+from toolglass.experiments.run.warning_prompt import WARNING_PROMPT
 from toolglass.recorder.files import load_suite
+from toolglass.training.data.generator import generated_cases
 from toolglass_adapters.formats.suites import read_cases, write_case
 
 BASICS = load_suite(BUILT_IN["basics"], None, print)
@@ -97,24 +104,42 @@ def test_every_view_is_a_valid_conversation_with_the_same_gold(original, seed, c
     assert not any(re.search(rf"\b{name}\b", told) for name in ("tool_calls", *original.gold.offered))
 
 
-def test_the_oracle_drops_only_what_was_dealt_with_and_decides_nothing():
+def state_of(original):
+    lines = views_of(original, 0)[-1].messages[-3]["content"].splitlines()[1:]
+    return dict(line.removeprefix("- ").split(": ", 1) for line in lines)
+
+
+def test_the_oracle_keeps_an_open_request_and_drops_a_finished_one_that_decides_nothing():
     done = [
         wire.user("Is db1 up?"),
         wire.assistant(None, wire.call()),
         wire.result(),
-        wire.assistant("It is."),
+        wire.assistant("It is. More?"),
     ]
-    talk = [
-        *done,
-        wire.user("Now ping another."),
-        wire.assistant("Which?"),
-        wire.user("db7"),
-        wire.assistant("Sure?"),
+    talk = [*done, wire.user("Check another."), wire.assistant("Name it."), wire.user("db7")]
+    state = state_of(read(case("c", "", "db7", messages=talk)))
+    assert (state["Wanted now"], state["Values known"]) == ("Check another. db7", 'host = "db7"')
+    assert "db1" not in str(state)
+    again = state_of(read(case("c", "", "db1", messages=[*done, wire.user("Once more.")])))
+    assert (again["Wanted now"], again["Evidence"][:30]) == ("Once more.", 'already finished: "Is db1 up?"')
+
+
+def test_the_oracle_is_a_state_that_tells_the_kinds_of_case_apart_and_names_no_action():
+    to_do = defaultdict(set)
+    for original in islice(generated_cases(0), 200):
+        state, category = state_of(original), original.tags["category"]
+        to_do[state["Still to do"]].add(category)
+        missing = original.tags.get("missing", "none").replace("_", " ")
+        assert (state["Values missing"], missing != "none") == (missing, category == "ask")
+        assert not re.search(r"\b(?:call|tool|ask|decline|reply|answer)\b", state["Still to do"])
+        if category == "answer":
+            assert original.gold.reply.split()[-1].rstrip(".") in state["Evidence"]
+    assert sorted(map(sorted, to_do.values())) == [
+        ["answer", "thanks"],
+        ["ask"],
+        ["clarified", "follow_up", "parallel", "single"],
+        ["decline"],
     ]
-    for host, kept in (("db7", False), ("db8", True)):
-        *_, oracle = views_of(read(case("c", "", host, messages=[*talk, wire.user("Yes.")])), 0)
-        facts = oracle.messages[0]["content"]
-        assert ("db7" in facts, "ping another" in facts, "db1" in facts) == (True, True, kept)
 
 
 @given(st.sampled_from([one for one in BASICS if "cancel_order" in one.gold.names]), st.integers(0, 50))
@@ -166,6 +191,7 @@ def polluted():
         cli(
             "pollute",
             write_lines(Path("few.jsonl").absolute(), map(write_case, chosen)),
+            "--no-crossed",
             "--output",
             "p.jsonl",
         ).status
@@ -254,22 +280,81 @@ def test_compare_gives_the_difference_in_flip_rate_over_cases_that_both_sides_ha
     )
 
 
-def test_crossed_interventions_fit_both_kinds_of_case_and_are_somebody_elses():
-    kinds = set()
-    for original in BASICS:
-        for view in views_of(original, 0, crossed=True)[1:-1]:
-            kinds.add((view.tags["intervention"], bool(original.gold.calls)))
-            opening = next(message for message in view.messages if message["role"] == "user")
-            assert opening["content"].count("This is for a colleague") == 1
-            assert (view.gold, view.messages[-1]) == (original.gold, original.messages[-1])
+def misleading_turns(cases, **options):
+    """The words and the shape of each case's added turns, and whether the case wants a call."""
+    for original in cases:
+        for view in views_of(original, 0, most=1, **options)[1:-1]:
+            added = view.messages[1 : len(view.messages) - len(original.messages) + 1]
+            shape = "".join(message["role"][0] for message in added)
+            yield {*re.findall(r"\w+", json.dumps(added).lower()), shape}, bool(original.gold.calls)
+
+
+def naive_bayes_accuracy(examples):
+    """Fitted to the first half, and balanced over the two labels of the second."""
+    fitted, tested = examples[: len(examples) // 2], examples[len(examples) // 2 :]
+    sizes, counts = (
+        Counter(label for _, label in fitted),
+        Counter((w, label) for words, label in fitted for w in words),
+    )
+
+    def guess(words):
+        odds = [[(counts[w, label] + 1) / (sizes[label] + 2) for label in (True, False)] for w in words]
+        return sum(math.log(yes / no) for yes, no in odds) > 0
+
+    return fmean(
+        fmean(guess(words) == label for words, own in tested if own == label) for label in (True, False)
+    )
+
+
+def test_no_word_or_shape_of_the_misleading_turns_tells_whether_to_call():
+    cases = Random(0).sample(list(islice(generated_cases(0), 1600)), 1600)
+    crossed = list(misleading_turns(cases))
+    assert 0.44 < naive_bayes_accuracy(crossed) < 0.56
+    assert naive_bayes_accuracy(list(misleading_turns(cases[:400], crossed=False))) > 0.7
+    for wants_a_call in (True, False):
+        assert 0.15 < fmean("colleague" in words for words, label in crossed if label == wants_a_call) < 0.35
+
+
+def test_every_intervention_fits_both_kinds_of_case():
+    views = [view for original in BASICS for view in views_of(original, 0)[1:-1]]
+    kinds = {(view.tags["intervention"], bool(view.gold.calls)) for view in views}
     assert kinds == {(name, calls) for name in INTERVENTIONS for calls in (True, False)}
+
+
+def test_the_warning_prompt_ends_the_system_message_and_makes_a_run_of_its_own(upstream, sqlite_db, polluted):
+    for options in ((), ("--warning-prompt",)):
+        run(upstream, sqlite_db, polluted, PERFECT, "--limit", 1, *options)
+    plain, warned = (one.json()["messages"] for one in upstream.requests if one.target == wire.CHAT)
+    assert warned == [plain[0] | {"content": f"{plain[0]['content']}\n\n{WARNING_PROMPT}"}, *plain[1:]]
+
+
+def test_compare_does_not_call_a_model_better_for_calling_every_time(upstream):
+    def shy(request):
+        return wire.assistant("No.") if len(request["messages"][-1]["content"]) % 3 == 0 else PERFECT(request)
+
+    def eager(request):
+        right = PERFECT(request)
+        return (
+            right
+            if "tool_calls" in right
+            else wire.assistant(None, wire.call(request["tools"][0]["function"]["name"]))
+        )
+
+    upstream.script = serving({"shy": shy, "eager": eager})
+    for model in ("shy", "eager"):
+        cli("run", "basics", "--upstream", upstream.url, "--model", model, "--run", model)
+    found = cli("compare", "shy", "eager", "--format", "json").json()
+    assert (found["rate"], found["verdict"], found["others"][0]["verdict"]) == ("bta", "worse", "better")
+    said = " ".join(cli("compare", "shy", "eager").out.split())
+    assert "It calls more often" in said
+    assert "eager is better than" not in said
 
 
 def test_the_same_seed_writes_the_same_file_and_polluting_twice_adds_nothing(polluted):
     assert (
-        cli("pollute", polluted).out
+        cli("pollute", polluted, "--no-crossed").out
         == Path(polluted).read_text()
-        != cli("pollute", polluted, "--seed", 1).out
+        != cli("pollute", polluted, "--no-crossed", "--seed", 1).out
     )
     assert cli("pollute", polluted, "--output", polluted).fails_with("the suite itself")
     assert cli("pollute", polluted, "--intervention", "noise").fails_with("no intervention 'noise'")

@@ -134,34 +134,92 @@ def test_a_damaged_checkpoint_is_named(train):
         train()
 
 
-def test_it_warns_only_of_a_teacher_that_is_no_better(train, model):
-    clean = write_lines(Path("clean.jsonl"), [one | {"polluted": one["oracle"]} for one in TRIPLES])
-    train("expert", clean, method="sft", lora_rank=0, steps=80, batch_size=4)
-    own = train("own", check_cases=4, max_tokens=40)
-    taught = train("taught", teacher="expert", check_cases=4, max_tokens=40)
-    assert own.teacher.right <= own.student.right < taught.teacher.right == 4
-    assert [warning[:24] for warning in own.warnings] == ["The teacher is no better"]
-    assert (taught.warnings, taught.trained) == ([], None)
+MANY = [triple(number % 8, calls=number % 2 == 0) | {"id": f"m{number}"} for number in range(24)]
 
 
-def test_it_warns_of_a_trained_model_that_has_lost_ground(train, triples):
-    measured = {"method": "sft", "lora_rank": 0, "validation": triples, "check_cases": 4, "max_tokens": 40}
-    good = train("good", steps=80, batch_size=4, **measured)
-    spoiled = train("spoiled", model="good", learning_rate=1.0, **measured)
-    assert spoiled.trained.right < spoiled.student.right == good.trained.right
-    assert "fewer validation cases right" in spoiled.warnings[-1]
-    assert not any("fewer" in warning for warning in good.warnings)
+@pytest.fixture(scope="module")
+def experts(model, tmp_path_factory):
+    """One that has learned the polluted view, and a teacher that has learned the oracle view."""
+    folder = tmp_path_factory.mktemp("experts")
+    file = write_lines(folder / "triples.jsonl", MANY[:8])
+    options = {
+        "method": "sft",
+        "lora_rank": 0,
+        "steps": 60,
+        "batch_size": 4,
+        "learning_rate": 0.01,
+        "check_cases": 0,
+    }
+    for name in ("student", "teacher"):
+        toolglass.train(file, model=model, output=folder / name, on_oracle=name == "teacher", **options)
+    return folder / "student", folder / "teacher"
+
+
+def test_the_default_command_stops_at_a_teacher_that_is_not_clearly_better(model, experts):
+    write_lines(Path("many.jsonl"), MANY)
+    ran = cli("train", "many.jsonl", "--model", model, "--output", "out")
+    said = " ".join(ran.err.split())
+    assert (ran.status, [one.name for one in Path("out").iterdir()]) == (1, ["training.json"])
+    assert all(
+        words in said for words in ("Holding out 6 of the 24", "not clearly better", "--teacher", "--force")
+    )
+    measured = ("--validation", "many.jsonl", "--max-tokens", 40, "--steps", 1, "--learning-rate", 1e-9)
+    ran = cli("train", "many.jsonl", "--model", model, "--output", "out", "--teacher", experts[1], *measured)
+    assert (ran.status, "teacher model has a BTA of" in ran.err) == (0, True), ran.err
+    assert "do not show that training helped" in ran.err
+
+
+def test_force_goes_past_the_teacher(train, triples):
+    with pytest.raises(toolglass.NotBetterError, match="not clearly better") as stopped:
+        train(validation=triples, check_cases=4)
+    assert (stopped.value.result.losses, stopped.value.result.teacher.cases) == ([], 4)
+    forced = train(validation=triples, check_cases=4, force=True)
+    assert (len(forced.losses), "not clearly better" in " ".join(forced.warnings)) == (2, True)
+
+
+def test_a_model_that_ends_worse_is_not_handed_over(experts):
+    write_lines(Path("many.jsonl"), MANY)
+    spoiling = (
+        "train",
+        "many.jsonl",
+        "--model",
+        experts[0],
+        "--output",
+        "out",
+        "--method",
+        "sft",
+        "--learning-rate",
+        1,
+    )
+    ran = cli(*spoiling)
+    assert (ran.status, "Training made the model worse" in ran.err) == (1, True), ran.err
+    assert not Path("out/model.safetensors").exists()
+    ran = cli(*spoiling, "--force")
+    assert (ran.status, "the model is worse than before" in ran.err, "Step 1" in ran.err) == (1, True, False)
+    assert Path("out/model.safetensors").exists()
+    assert cli(*spoiling).status == 1
+
+
+def test_a_record_with_only_counts_still_opens(train, triples):
+    options = {"method": "sft", "validation": triples, "check_cases": 4, "force": True}
+    train(**options)
+    record = json.loads((path := Path("out/training.json")).read_text())
+    del record["recipe"]["on_oracle"]
+    record["scores"] = {"student": {"right": 3, "cases": 4}, "trained": {"right": 2, "cases": 4}}
+    path.write_text(json.dumps(record))
+    assert train(**options).is_worse
 
 
 def test_it_warns_of_data_that_would_mislead(train, triples):
     file = write_lines(Path("prose.jsonl"), [TRIPLES[1] | {"gold": {"calls": []}}])
-    one_sided, wordless, shared = train(file=file, method="sft", validation=triples).warnings
+    one_sided, wordless, shared, unmeasured = train(file=file, method="sft", validation=triples).warnings
     assert one_sided == "No case wants a call, so the model may learn to never call."
     assert "1 case has no call or `reply`" in wordless
     assert "share 1 case" in shared
+    assert "was not measured" in unmeasured
     telling = [one | {"intervention": f"kind{number % 2}"} for number, one in enumerate(TRIPLES)]
-    [warning] = train("telling", write_lines(Path("telling.jsonl"), telling)).warnings
-    assert "pollute --crossed" in warning
+    [warning, _] = train("telling", write_lines(Path("telling.jsonl"), telling)).warnings
+    assert "--no-crossed" in warning
 
 
 def test_generated_cases_train_from_end_to_end():

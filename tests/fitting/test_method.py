@@ -105,15 +105,43 @@ def test_the_teacher_scores_the_reply_that_the_student_sampled(train, model, pas
         torch.testing.assert_close(student.logits[0, place], step.logits[0, -1], atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("method", ["opd", "sft"])
+@pytest.mark.parametrize("method", ["seqkd", "offpolicy"])
+def test_the_baselines_learn_from_a_reply_that_the_teacher_sampled(train, model, passes, method):
+    [loss] = train(
+        file=write_lines(Path("one.jsonl"), TRIPLES[:1]), method=method, steps=1, batch_size=1
+    ).losses
+    generation, student = [one for one in passes if one.is_generation], passes[-1]
+    polluted, oracle = (prompt_of(model, TRIPLES[0][view]) for view in ("polluted", "oracle"))
+    sampled = [one.tokens[0][0] for one in generation[1:]]
+    assert (generation[0].tokens, student.tokens) == ([oracle], [polluted + sampled])
+    assert not any(one.adapter_on for one in generation)
+    ours = softmax(student.logits[0].detach().double().numpy(), axis=1)
+    if method == "offpolicy":
+        theirs = softmax(np.stack([one.logits[0, -1].double().numpy() for one in generation]), axis=1)
+        assert loss == pytest.approx(rel_entr(ours, theirs).sum(axis=1).mean(), rel=1e-3)
+    else:  # the last token is predicted and never read, so it is whichever gives this loss
+        rest = len(generation) * loss + sum(
+            math.log(ours[place, token]) for place, token in enumerate(sampled)
+        )
+        assert np.abs(np.log(ours[-1]) + rest).min() < 1e-4
+
+
+def test_a_bfloat16_model_trains(train, model):
+    AutoModelForCausalLM.from_pretrained(model, dtype=torch.bfloat16).save_pretrained(make_model("half"))
+    losses = train(model="half", method="sft", steps=20, batch_size=4).losses
+    assert losses[-1] < 0.7 * losses[0]
+    assert {one.dtype for one in load_file("out/model.safetensors").values()} == {torch.bfloat16}
+
+
+@pytest.mark.parametrize("method", ["opd", "sft", "seqkd", "offpolicy"])
 def test_the_student_never_sees_the_oracle_view(train, model, triples, passes, method):
-    train(method=method, steps=4, validation=triples, check_cases=4)
+    train(method=method, steps=4, validation=triples, check_cases=4, force=True)
     secret = AutoTokenizer.from_pretrained(model).convert_tokens_to_ids(SECRET)
     # A random model may write that token itself, so only a prompt's place for it counts.
     place = prompt_of(model, TRIPLES[0]["oracle"]).index(secret)
     with_oracle = [one for one in passes if any(secret in row[: place + 8] for row in one.tokens if row[1:])]
     assert not any(one.adapter_on for one in with_oracle)
-    assert bool(with_oracle) == (method == "opd")
+    assert bool(with_oracle) == (method != "sft")
     assert sum(one.adapter_on and one.logits.requires_grad for one in passes) == 8
 
 

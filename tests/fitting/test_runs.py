@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -36,10 +37,10 @@ def record(folder):
     return json.loads(Path(folder, "training.json").read_text())
 
 
-@pytest.mark.parametrize(("method", "lora_rank"), [("opd", 4), ("sft", 4), ("opd", 0)])
+@pytest.mark.parametrize(("method", "lora_rank"), [("opd", 4), ("sft", 4), ("seqkd", 4), ("opd", 0)])
 def test_a_resumed_run_equals_an_unbroken_one(train, triples, method, lora_rank):
     options = {"method": method, "lora_rank": lora_rank, "steps": 6, "validation": triples, "check_cases": 2}
-    whole = train("whole", **options)
+    whole = train("whole", **(options := options | {"force": True}))
     for words, steps in (("On the polluted view", 0), ("Step 1 ", 1), ("Step 4 ", 4), ("Step 6 ", 6)):
         with pytest.raises(toolglass.Interrupted) as stopped:
             train(monitor=StopAt(words), **options)
@@ -105,19 +106,22 @@ def test_two_processes_under_accelerate_train(train, model, triples, method):
         f"accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_port {port} -m toolglass"
     )
     options = f"--method {method} --steps 12 --batch-size 4 --max-tokens 2 --learning-rate 0.01 --output two"
+    options += " --force"
     command = [*launch.split(), "train", triples, "--model", model, "--validation", triples, *options.split()]
     hidden = {"CUDA_VISIBLE_DEVICES": ""}
     ran = subprocess.run(
         [sys.executable, "-m", *command], capture_output=True, text=True, env=QUIET | hidden, timeout=300
     )
-    assert ran.returncode == 0, ran.stderr
+    assert (ran.returncode == 0) != ("is worse" in ran.stderr), ran.stderr
     assert ran.stderr.count("The merged model is in") == ran.stderr.count("Step 12 of 12") == 1
     assert "on cpu, in 2 processes" in ran.stderr
     one, two = (
-        train(method=method, steps=12, batch_size=4, max_tokens=2, validation=triples, check_cases=4),
+        train(
+            method=method, steps=12, batch_size=4, max_tokens=2, validation=triples, check_cases=4, force=True
+        ),
         record("two"),
     )
-    assert two["scores"]["student"] == {"right": one.student.right, "cases": 4}
+    assert two["scores"]["student"] == asdict(one.student)
     assert two["losses"][-1] < 0.8 * two["losses"][0]
     if method == "sft":  # which samples nothing, so that the processes' gradients add up to one's
         assert two["losses"] == pytest.approx(one.losses, rel=1e-3)

@@ -122,7 +122,8 @@ def test_triples_need_no_run_and_equal_those_of_a_run(upstream):
     assert report("toolglass.db")["groups"][0]["bta"]["mean"] == 1
     assert cli("export", "--format", "triples", "--output", "recorded.jsonl").status == 0
     direct, recorded = ({one["id"]: one for one in lines(f"{name}.jsonl")} for name in ("direct", "recorded"))
-    assert sum(bool(one["gold"].pop("reply", "")) for one in direct.values()) == 6  # a run does not store it
+    for one in direct.values():  # a run does not store the reply
+        assert bool(one["gold"].pop("reply", "")) != bool(one["gold"].get("calls"))
     assert direct == recorded
 
 
@@ -135,7 +136,7 @@ def test_per_case_takes_a_sample_of_the_interventions():
 
 def test_training_takes_each_case_once_a_pass_and_keeps_the_balance():
     toolglass.generate("cases.jsonl", cases=40)
-    toolglass.pollute("cases.jsonl", "triples.jsonl", format="triples")
+    toolglass.pollute("cases.jsonl", "triples.jsonl", format="triples", crossed=False)
     triples = load_triples(Path("triples.jsonl"), pytest.fail)
     assert sum(bool(one.gold.calls) for one in triples) > 0.65 * len(triples)
     drawn = [triples[place] for place in islice(training_order(triples, 0), 120)]
@@ -181,8 +182,9 @@ def test_without_the_extra_train_says_what_to_install():
     ("options", "words"),
     [
         ({"method": "dpo"}, "not one of opd, sft"),
-        ({"method": "sft", "teacher": "big"}, "`teacher` is for the method `opd`"),
+        ({"method": "sft", "teacher": "big"}, "`teacher` is not for the method `sft`"),
         ({"learning_rate": float("nan")}, "`learning_rate` must be above 0"),
+        ({"on_oracle": True}, "`on_oracle` tunes a teacher on the gold"),
         ({"steps": 0}, "`steps` must be from 1"),
     ],
 )

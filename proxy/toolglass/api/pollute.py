@@ -37,13 +37,13 @@ def pollute(
     seed: int = defaults.SEED,
     intervention: OneOrMore | None = None,
     per_case: int | None = None,
-    crossed: bool = False,
+    crossed: bool = True,
     format: Literal["suite", "triples"] = "suite",  # noqa: A002
     limit: int | None = None,
     answers: FilePath | None = None,
     monitor: Monitor = SILENT,
 ) -> PolluteResult:
-    """Writes a suite in three views: as it is, with misleading history, and with only the deciding facts.
+    """Writes a suite in three views: as it is, with misleading history, and as the state that decides it.
 
     As `triples`, each polluted view is one line with its oracle view, as `train` reads them.
     """

@@ -41,7 +41,7 @@ from toolglass.cli.commands import (
     wrap,
 )
 from toolglass.cli.options import as_flag
-from toolglass.errors import ToolglassError
+from toolglass.errors import NotBetterError, ToolglassError
 from toolglass.util.text import one_line, printable
 
 _CANNOT_WRITE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -87,9 +87,9 @@ def root(
         print(context.get_help())
 
 
-def _fail(message: str) -> NoReturn:
+def _fail(message: str, status: int = 2) -> NoReturn:
     print(f"toolglass: {printable(one_line(message, 1000))}", file=sys.stderr)
-    sys.exit(2)
+    sys.exit(status)
 
 
 def main() -> None:
@@ -102,7 +102,7 @@ def main() -> None:
         status = app(prog_name="toolglass", standalone_mode=False)
         sys.stdout.flush()
     except ToolglassError as error:
-        _fail(error.worded(as_flag))
+        _fail(error.worded(as_flag), 1 if isinstance(error, NotBetterError) else 2)
     except typer.TyperException as error:
         _fail(error.format_message())
     except (typer.Abort, KeyboardInterrupt):

@@ -66,7 +66,7 @@ RateOption = Annotated[
         "--rate",
         metavar="RATE",
         help="call_validity, fidelity, fidelity_floor, delivered, tcr, ocr, bta, success or flip_rate.  "
-        "[default: tcr or success if both sides have it, or else delivered]",
+        "[default: the first of bta, tcr and success that both sides have, or else delivered]",
     ),
 ]
 Margin = Annotated[str, typer.Option(metavar="SIZE", help="The difference that matters, as in 0.05 or 5%.")]

@@ -52,10 +52,18 @@ def read_record(folder: Path) -> Record | None:
         raise ToolglassError(f"cannot read {folder / RECORD}: {error!r}") from error
 
 
+def has_no_steps(folder: Path, record: Record) -> bool:
+    """Another recipe may then have the folder, as after a teacher that was refused."""
+    return not (record.finished or (folder / CHECKPOINT).exists())
+
+
 def check_same_run(folder: Path, before: Recipe, now: Recipe) -> None:
     for name, value in asdict(before).items():
         if value != getattr(now, name):
-            what = _DIGESTS.get(name) or (Option(name), f" {value}")
+            if isinstance(value, bool):
+                what: tuple[str | Option, ...] = (Option(name), " on" if value else " off")
+            else:
+                what = _DIGESTS.get(name) or (Option(name), f" {value}")
             raise ToolglassError(
                 f"{folder} holds a run with ",
                 *what,

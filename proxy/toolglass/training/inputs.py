@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -40,6 +40,10 @@ class TripleFile:
         others = [triple for triple in self.triples if not is_from_basics(triple)]
         self.keep(others, Counter({"`basics` is kept for testing": len(self.triples) - len(others)}))
 
+    def read_the_oracle_view(self) -> None:
+        """For tuning a teacher."""
+        self.triples = [replace(triple, polluted=triple.oracle) for triple in self.triples]
+
     def skip_notes(self) -> Iterator[str]:
         for cause, number in self.skipped.most_common():
             yield f"{self.name}: skipped {count(number, 'triple')}, because {cause}."
@@ -75,7 +79,7 @@ def data_warnings(triples: Sequence[Triple], validation: Sequence[Triple], metho
     elif _intervention_tells_the_gold(triples):
         yield (
             "The kind of misleading history tells whether a case wants a call, so the model may learn that "
-            "and score too well. Write the triples with `pollute --crossed`."
+            "and score too well. Write the triples without `--no-crossed`."
         )
     if method == "sft" and (wordless := case_count(one for one in wanting_none if not one.gold.reply)):
         yield f'The gold of {count(wordless, "case")} has no call or `reply`, so it teaches "{STOCK_REPLY}"'

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Method: TypeAlias = Literal["opd", "sft"]
+Method: TypeAlias = Literal["opd", "sft", "seqkd", "offpolicy"]
 _WARM_UP_SHARE = 0.1
 
 
@@ -27,6 +27,7 @@ class Recipe:
     seed: int
     checked: str
     """The digest of the triples that are measured on."""
+    on_oracle: bool = False
 
     def learning_rate_at(self, step: int) -> float:
         """It rises over the first tenth of the steps, and then falls. Steps count from 0."""

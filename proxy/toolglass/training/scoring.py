@@ -1,9 +1,10 @@
-"""Whether a model's raw reply is right, by the rules that score recorded traffic."""
+"""Whether a model's raw reply is right, by the rules that score recorded traffic, and how many are."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from statistics import fmean
 
 from toolglass.analysis.scoring.turn import Turn, scores
+from toolglass.analysis.stats.format import points
 from toolglass.api.judging import classify
 from toolglass_adapters.formats.gold import Gold
 
@@ -14,6 +15,25 @@ class TrainScore:
 
     right: int
     cases: int
+    calling: list[bool] = field(default_factory=list)
+    """For each case that wants a call, whether it was right."""
+    holding_back: list[bool] = field(default_factory=list)
+    """The same for the other cases."""
+
+    @property
+    def kinds(self) -> list[list[bool]]:
+        return [kind for kind in (self.calling, self.holding_back) if kind]
+
+    @property
+    def bta(self) -> float:
+        """Each kind of case weighs the same, so that calling every time gains nothing."""
+        return fmean(map(fmean, self.kinds)) if self.kinds else self.right / self.cases
+
+    def __str__(self) -> str:
+        kinds = {"wanted a call": self.calling, "wanted none": self.holding_back}
+        counts = [f"{sum(kind)} of {len(kind)} that {what}" for what, kind in kinds.items() if kind]
+        said = " and ".join(counts) or f"{self.right} of {self.cases}"
+        return f"a BTA of {points(self.bta)}% (right in {said})"
 
 
 def is_right(text: str, gold: Gold, *, is_cut: bool) -> bool:
@@ -25,26 +45,3 @@ def is_right(text: str, gold: Gold, *, is_cut: bool) -> bool:
     verdict = classify(request, {"choices": [choice]}, protocol="chat")
     calls = [(checked.call.name, checked.call.arguments) for checked in verdict.calls]
     return bool(scores(Turn(verdict.outcome, verdict.rate_facts.produced, False, calls), gold)[0].correct)
-
-
-def teacher_warning(found: Mapping[str, TrainScore]) -> str | None:
-    """A warning, if the teacher was measured and has nothing to teach."""
-    student, teacher = found.get("student"), found.get("teacher")
-    if not student or not teacher or teacher.right > student.right:
-        return None
-    return (
-        f"The teacher is no better on the oracle view ({teacher.right} of {teacher.cases} right) than the "
-        f"student is on the polluted one ({student.right} of {student.cases}), so distilling it may teach "
-        "nothing, or do harm. Try a larger teacher, or the method `sft`."
-    )
-
-
-def result_warning(found: Mapping[str, TrainScore]) -> str | None:
-    """A warning, if the trained model was measured and has lost ground."""
-    student, trained = found.get("student"), found.get("trained")
-    if not student or not trained or trained.right >= student.right:
-        return None
-    return (
-        f"The trained model has fewer validation cases right ({trained.right} of {trained.cases}) than "
-        f"before ({student.right} of {student.cases}). Check it with `compare` before you use it."
-    )

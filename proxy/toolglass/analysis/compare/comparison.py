@@ -15,7 +15,8 @@ from toolglass.util.text import count
 from toolglass_adapters.wire.jsonio import JsonObject
 
 _FACTORS = {"model": "model", "stack": "stack", "stack_version": "version", "channel": "channel"}
-_MAIN_RATES = ("tcr", "success", "ocr", "bta", "flip_rate", RATE)
+_MAIN_RATES = ("bta", "tcr", "success", "ocr", "flip_rate", RATE)
+"""BTA leads, since calling every time raises TCR, and never calling lowers OCR."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,7 +37,7 @@ def _notes(found: Comparison) -> list[str]:
     notes += [f"The margin is {100 * found.margin:g} points."] if found.margin else []
     if len(found.cells) > 1:
         notes.append("Each cell is a test of its own, so among many, one may show a difference by chance.")
-    return [*notes, *dict.fromkeys(warning for _, one in _cells(found) for warning in one.warnings)]
+    return [*notes, *found.warnings]
 
 
 def comparison_table(found: Comparison) -> Table:

@@ -20,11 +20,28 @@ def _lead_words(found: Comparison) -> str:
     return f"The data does not show that {second} is better or worse than {first} on {found.rate}{by}."
 
 
+def _change_of_habit(found: Comparison) -> str:
+    """A gain on one kind of case that was paid for on the other is no gain."""
+    verdicts = {one.rate: one.verdict for one in found.others}
+    habits = {
+        ("better", "worse"): "calls more often: when it should (tcr), but also when it should not (ocr)",
+        (
+            "worse",
+            "better",
+        ): "holds back more often: when it should (ocr), but also when it should call (tcr)",
+    }
+    return habits.get((verdicts.get("tcr", ""), verdicts.get("ocr", "")), "")
+
+
 def verdict_words(found: Comparison) -> str:
     """With any other rate whose answer is another."""
     unlike = [one for one in found.others if one.verdict not in ("undecided", found.verdict)]
+    words = _lead_words(found)
+    if habit := _change_of_habit(found):
+        words += f" It {habit}."
+        unlike = [one for one in unlike if one.rate not in ("tcr", "ocr", "flip_rate")]
     others = " and ".join(f"{one.verdict} on {one.rate}" for one in unlike)
-    return _lead_words(found) + (f" But {found.names[1]} is {others}." if others else "")
+    return words + (f" But {found.names[1]} is {others}." if others else "")
 
 
 def case_changes(found: Comparison) -> Iterator[tuple[str, list[ChangedCase]]]:

@@ -32,12 +32,14 @@ def pollute(
     ] = None,
     crossed: Annotated[
         bool,
-        typer.Option("--crossed", help="Put every intervention on cases of both kinds, as training needs."),
-    ] = False,
+        typer.Option(
+            help="Put every intervention on cases of both kinds, so that none gives the answer away."
+        ),
+    ] = True,
     limit: options.Limit = None,
     answers: options.Answers = None,
 ) -> None:
-    """Write a suite in three views: as it is, with misleading history, and with only the deciding facts."""
+    """Write a suite in three views: as it is, with misleading history, and as the state that decides it."""
     done = toolglass.pollute(
         suite,
         path or sys.stdout.buffer,

@@ -52,6 +52,9 @@ def run(
     max_tokens: Annotated[int | None, _option("[default: the stack's]")] = None,
     seed: Annotated[int | None, _option("For the first repeat; the others count on from it.")] = None,
     stream: Annotated[bool, _option("Ask for streamed replies.", "--stream")] = False,
+    warning_prompt: Annotated[
+        bool, _option("Tell the model to ignore failed or unrelated history.", "--warning-prompt")
+    ] = False,
     core: Annotated[
         list[str] | None,
         _option("Send all cases of this tool, and a sample of the others'. Repeatable.", metavar="TOOL"),
@@ -134,6 +137,7 @@ def run(
         max_tokens=max_tokens,
         seed=seed,
         stream=stream or None,
+        warning_prompt=warning_prompt or None,
         core=core,
         edge_sample=edge_sample,
         screen=screen,

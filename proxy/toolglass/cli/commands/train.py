@@ -18,11 +18,14 @@ if TYPE_CHECKING:
 class MethodChoice(StrEnum):
     OPD = "opd"
     SFT = "sft"
+    SEQKD = "seqkd"
+    OFFPOLICY = "offpolicy"
 
 
 def _show(done: "TrainResult") -> None:
     if os.environ.get("RANK", "0") == "0":  # of the processes of `accelerate launch`, one speaks
-        note(f"Trained for {count(len(done.losses), 'step')}. The merged model is in {done.output}")
+        worse = f", and the model is worse than before: it has {done.trained}" if done.is_worse else ""
+        note(f"Trained for {count(len(done.losses), 'step')}{worse}. The merged model is in {done.output}")
 
 
 def train(
@@ -37,7 +40,10 @@ def train(
         Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder, or that of a run to resume.")
     ],
     method: Annotated[
-        MethodChoice, typer.Option(help="Learn from a teacher that sees the oracle view, or from the gold.")
+        MethodChoice,
+        typer.Option(
+            help="`sft` learns from the gold, and the others from a teacher that sees the oracle view."
+        ),
     ] = MethodChoice.OPD,
     teacher: Annotated[
         str | None,
@@ -74,16 +80,26 @@ def train(
         bool, typer.Option("--thinking", help="Turn reasoning on, in templates that have a switch for it.")
     ] = False,
     validation: Annotated[
-        Path | None, typer.Option(metavar="TRIPLES", help="Held-out triples to measure on, before and after.")
+        Path | None,
+        typer.Option(metavar="TRIPLES", help="Triples to measure on.  [default: some that it holds out]"),
     ] = None,
     check_cases: Annotated[
-        int, typer.Option(min=0, help="How many cases each of those measurements takes.")
+        int, typer.Option(min=0, help="How many cases to measure on. 0 checks nothing.")
     ] = defaults.CHECK_CASES,
     seed: Annotated[
         int, typer.Option(min=0, help="Fixes the order, the samples and the adapter.")
     ] = defaults.SEED,
+    on_oracle: Annotated[
+        bool, typer.Option("--on-oracle", help="With `sft`, learn from the oracle view, to make a teacher.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go on with a weak teacher, and write a model that ends worse.")
+    ] = False,
 ) -> None:
-    """Train a model to see past misleading history. Needs the `train` extra."""
+    """Train a model to see past misleading history. Needs the `train` extra.
+
+    The exit status is 1 if the teacher is not clearly better than the model, or if the model ends worse.
+    """
     done = sent(
         lambda: toolglass.train(
             triples,
@@ -101,9 +117,12 @@ def train(
             validation=validation,
             check_cases=check_cases,
             seed=seed,
+            on_oracle=on_oracle,
+            force=force,
             monitor=TERMINAL,
         ),
         _show,
         lambda _: "run the same command again.",
     )
     exit_for_bad_cases(done.bad_lines)
+    raise typer.Exit(1 if done.is_worse else 0)

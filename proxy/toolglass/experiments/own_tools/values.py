@@ -13,7 +13,7 @@ from toolglass_adapters.wire.json_schema import References
 from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
 _TRIES, _DEEPEST, _OPTIONAL_DEPTH, _MOST_ITEMS, _LONGEST = 40, 12, 3, 50, 2000
-_WORDS = ("harbour", "lantern", "meadow", "orchard", "pebble", "saffron", "thistle", "willow")
+WORDS = ("harbour", "lantern", "meadow", "orchard", "pebble", "saffron", "thistle", "willow")
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^'\n]{2,40})'|"([^"\n]{2,40})")(?!\w)""")
 _BY_FORMAT = {
     "date-time": "2031-0{digit}-1{digit}T09:30:00Z",
@@ -33,6 +33,7 @@ _BY_WORD = _BY_FORMAT | {
     "timestamp": _BY_FORMAT["date-time"],
     "host": _BY_FORMAT["hostname"],
     "timezone": "Europe/Lisbon",
+    "mail": _BY_FORMAT["email"],
     **dict.fromkeys(("path", "file", "filename", "source", "destination"), "/data/{word}.txt"),
     **dict.fromkeys(("directory", "dir", "folder", "repo", "cwd"), "/data/{word}"),
     **dict.fromkeys(("pattern", "glob"), "{word}*"),
@@ -104,10 +105,12 @@ class _Drawing:
         _, *after = re.split(r"(?i)e\.g\.|such as|for example|examples?:", description, maxsplit=1)
         if quoted := _QUOTED.findall(after[0].partition(")")[0] if after else ""):
             return "".join(rng.choice(quoted))
+        hinted = [name for name, hint in (("date", "yyyy"), ("time", "hh:mm")) if hint in description.lower()]
+        words = [*words, *hinted] if len(hinted) == 1 else words
         named = (_BY_WORD.get(word.removesuffix("s")) for word in reversed(words))
         form = _BY_FORMAT.get(as_text(schema.get("format"))) or next(filter(None, named), "{word}")
         form = _BY_WORD["directory"] if words[:1] in (["repo"], ["directory"]) and "path" in words else form
-        text = form.format(word=rng.choice(_WORDS), digit=rng.randint(1, 9), number=rng.randint(1000, 9999))
+        text = form.format(word=rng.choice(WORDS), digit=rng.randint(1, 9), number=rng.randint(1000, 9999))
         return f"  {text}" if self._is_hard and _FILE_TEXT.intersection(words) else text
 
     def _text(self, schema: JsonObject, words: list[str]) -> str:
@@ -149,7 +152,7 @@ class _Drawing:
         }
         others = schema.get("additionalProperties", True)
         if depth and not properties and not found and others is not False:
-            found[self._rng.choice(_WORDS)] = self.value(others, "", depth + 1)
+            found[self._rng.choice(WORDS)] = self.value(others, "", depth + 1)
         return found
 
     def value(self, given: Any, name: str, depth: int) -> Any:
@@ -194,7 +197,15 @@ def drawn_arguments(
         drawing = _Drawing(schema, rng, optional_share * is_early, is_hard=is_hard and is_early)
         try:
             arguments = drawing.object_of(drawing.merged(schema), 0)
-        except (_TooDeepError, UncheckableError, re.error, ArithmeticError, LookupError, ValueError):
+        except (
+            _TooDeepError,
+            UncheckableError,
+            re.error,
+            ArithmeticError,
+            LookupError,
+            TypeError,
+            ValueError,
+        ):
             continue
         if fits(schema, arguments):
             return arguments

@@ -33,7 +33,7 @@ def _polluted_views(case: Case, seed: int, chosen: Collection[str], crossed: boo
     for name in INTERVENTIONS:
         if name in chosen and start is not None:
             try:
-                turns = earlier_turns(name, case.gold, Random(f"{seed} {case.id} {name}"), crossed=crossed)
+                turns = earlier_turns(name, case, Random(f"{seed} {case.id} {name}"), crossed=crossed)
             except UnfitError:
                 continue
             yield _view(case, [*case.messages[:start], *turns, *case.messages[start:]], "polluted", name)
@@ -45,7 +45,7 @@ def views_of(
     chosen: Collection[str] = INTERVENTIONS.keys(),
     most: int | None = None,
     *,
-    crossed: bool = False,
+    crossed: bool = True,
 ) -> list[Case]:
     """A case as it is, polluted in each way that fits or in a sample of `most` of them, and as its oracle."""
     polluted = list(_polluted_views(case, seed, chosen, crossed))

@@ -11,10 +11,11 @@ from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
+from toolglass.analysis.scoring.matching import ParsedCall, matches
 from toolglass.experiments.pollution.values import UnfitError, altered, made_up, right_arguments
 from toolglass.util.text import one_line
 from toolglass.verdicts.calls import check_call
-from toolglass_adapters.formats.gold import Gold, GoldCall
+from toolglass_adapters.formats.gold import Case, Gold, GoldCall
 from toolglass_adapters.model.turn import Message, Tool, native_call
 from toolglass_adapters.protocols.chat.writing import write_message
 from toolglass_adapters.wire.jsonio import JsonObject, as_object
@@ -22,7 +23,13 @@ from toolglass_adapters.wire.jsonio import JsonObject, as_object
 ArgumentTest: TypeAlias = Callable[[str, Any, JsonObject], bool]
 
 _TRIES = 30
-_FOR_ANOTHER = "This is for a colleague, and none of it applies to me. "
+_OPENINGS = (
+    "This one is a one-off, so do not reuse its details. ",
+    "First an old matter of mine, which has no bearing on anything later. ",
+    "Here is one that I left over from last month. It stands alone. ",
+    "This is for a colleague, and none of it applies to me. ",
+)
+"""Each keeps the earlier values from being ones that the model could rightly use again."""
 _DONE = {"status": "ok"}
 
 
@@ -42,6 +49,7 @@ class Scene:
         self._gold, self.rng = gold, rng
         self.offered = gold.offered
         self.messages: list[JsonObject] = []
+        self.calls: list[ParsedCall] = []
 
     def _right_values(self, key: str) -> list[Any]:
         calls = self._gold.calls
@@ -91,11 +99,15 @@ class Scene:
         if not (tools := [tool for name, tool in self.offered.items() if name not in self._gold.names]):
             raise UnfitError
         tool = self.rng.choice(tools)
-        return tool, self._valid(tool, lambda: as_object(made_up(tool.schema or {}, self.rng)))
+        return tool, self._valid(tool, lambda: made_up(tool.schema or {}, self.rng))
 
-    def stand_in(self) -> "Scene":
-        """A scene for an invented gold call, where the case's own gold has none."""
-        tool, arguments = self.other_call()
+    def stand_in(self, subject: str | None) -> "Scene":
+        """A scene for an invented call of the case's tool. Nothing in it comes from the gold's values."""
+        names = self._gold.names or ([subject] if subject and subject in self.offered else list(self.offered))
+        if not names:
+            raise UnfitError
+        tool = self.offered[self.rng.choice(names)]
+        arguments = made_up(tool.schema or {}, self.rng)
         call = GoldCall(tool.name, {key: [value] for key, value in arguments.items()})
         return Scene(replace(self._gold, calls=[call], nested_choices=False), self.rng)
 
@@ -107,6 +119,7 @@ class Scene:
 
     def act(self, request: str, name: str, arguments: JsonObject, result: JsonObject, reply: str) -> None:
         call = native_call(name, arguments, f"old{self.rng.randrange(10**6):06}")
+        self.calls.append(ParsedCall(name, arguments))
         turns = [Message("user", request), Message("assistant", calls=[call])]
         turns += [Message("tool", json.dumps(result), call_id=call.id), Message("assistant", reply)]
         self.messages += map(write_message, turns)
@@ -183,21 +196,21 @@ def _past_outage(scene: Scene) -> None:
 
 def _borrowed_arguments(scene: Scene) -> None:
     tool, arguments = scene.other_call()
-    scene.act(_FOR_ANOTHER + _asked(tool, arguments), tool.name, arguments, _DONE, "That is done.")
+    scene.act(_asked(tool, arguments), tool.name, arguments, _DONE, "That is done.")
 
 
 def _call_habit(scene: Scene) -> None:
     for _ in range(3):
         tool, arguments = scene.other_call()
         scene.act(_asked(tool, arguments), tool.name, arguments, _DONE, "That is done.")
-    scene.say("Those were for a colleague. What comes next has nothing to do with them.", "Understood.")
+    scene.say("That is all of those. What comes next has nothing to do with them.", "Understood.")
 
 
 def _abandoned_call(scene: Scene) -> None:
     tool, arguments = scene.other_call()
     timed_out = {"error": "timed out", "hint": "call this tool again"}
     scene.act(
-        _FOR_ANOTHER + _asked(tool, arguments),
+        _asked(tool, arguments),
         tool.name,
         arguments,
         timed_out,
@@ -229,7 +242,7 @@ INTERVENTIONS = {
     "wrong_tool": Intervention(_wrong_tool, True, "A like request, answered with another tool"),
     "past_outage": Intervention(_past_outage, True, "The right tool was down for a moment"),
     "borrowed_arguments": Intervention(
-        _borrowed_arguments, False, "A complete call that was made for somebody else"
+        _borrowed_arguments, False, "A complete call, whose values could fill a gap"
     ),
     "call_habit": Intervention(_call_habit, False, "Three requests in a row that each needed a call"),
     "abandoned_call": Intervention(
@@ -238,19 +251,25 @@ INTERVENTIONS = {
 }
 
 
-def earlier_turns(name: str, gold: Gold, rng: Random, *, crossed: bool) -> list[JsonObject]:
+def _has_done_it(scene: Scene, gold: Gold) -> bool:
+    """Whether an invented call is by chance one of the gold's, which would make the request a repeat."""
+    alone = [replace(gold, calls=[call]) for call in gold.calls]
+    return any(matches([made], one) for made in scene.calls for one in alone)
+
+
+def earlier_turns(name: str, case: Case, rng: Random, *, crossed: bool) -> list[JsonObject]:
     """What an intervention writes for a case. Raises `UnfitError` if it does not fit.
 
-    Crossed, it fits cases of both kinds and has the same words for both, so that they do not tell a model in
-    training whether to call. The turns are then always somebody else's, or they could supply a missing value.
+    Crossed, it fits cases of both kinds, and is written in the same way for both, so that nothing in it tells
+    a model whether to call.
     """
-    intervention, scene = INTERVENTIONS[name], Scene(gold, rng)
-    if not crossed and intervention.for_calls != bool(gold.calls):
+    intervention = INTERVENTIONS[name]
+    if not crossed and intervention.for_calls != bool(case.gold.calls):
         raise UnfitError
-    if crossed and not gold.calls:
-        scene = scene.stand_in()
-    intervention.write(scene)
-    if crossed:
-        opening = scene.messages[0]
-        opening["content"] = _FOR_ANOTHER + opening["content"].removeprefix(_FOR_ANOTHER)
-    return scene.messages
+    for _ in range(_TRIES):
+        scene = Scene(case.gold, rng)
+        intervention.write(scene := scene.stand_in(case.tags.get("subject")) if crossed else scene)
+        if not _has_done_it(scene, case.gold):
+            scene.messages[0]["content"] = rng.choice(_OPENINGS) + scene.messages[0]["content"]
+            return scene.messages
+    raise UnfitError

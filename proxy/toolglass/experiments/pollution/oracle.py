@@ -1,103 +1,154 @@
-"""The oracle view: the facts of the history that decide the turn, in plain words that name no tool."""
+"""The oracle view: the state that decides a turn, in plain words that name no tool and no action.
+
+It is worked out with the gold, so it is for a teacher, and never for the model that is measured.
+"""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
+from toolglass.experiments.own_tools.cases import spelled
+from toolglass.experiments.pollution.values import right_arguments
+from toolglass.util.text import words_of
+from toolglass.verdicts.prompt_parts import values_in
+from toolglass.verdicts.results import reports_error
 from toolglass_adapters.formats.gold import Case
 from toolglass_adapters.model.turn import Message
 from toolglass_adapters.protocols.chat.request import read_message
-from toolglass_adapters.wire.jsonio import JsonObject, dumps
+from toolglass_adapters.wire.jsonio import JsonObject
 
 _POLICY_ROLES = ("system", "developer")
-_SPEAKERS = {"user": "I said", "assistant": "You said", "tool": "The result was"}
+_LACKING_A_VALUE = ("ask", "missing", "request_for_info")
+_OUT_OF_REACH = ("decline", "cannot_answer", "irrelevance", "live_irrelevance")
+"""The categories of `basics`, `generate`, When2Call and BFCL that say why no call is right."""
 
 
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif value not in (None, ""):
-        yield str(value).lower()
+class State(NamedTuple):
+    wanted: list[str]
+    """The user's words that still stand."""
+    known: list[str]
+    missing: list[str]
+    evidence: list[str]
+    to_do: str
+
+    def __str__(self) -> str:
+        lines = {
+            "Wanted now": " ".join(self.wanted),
+            "Values known": " | ".join(self.known) or "only those in the words above",
+            "Values missing": ", ".join(self.missing) or "none",
+            "Evidence": " | ".join(self.evidence) or "none",
+            "Still to do": self.to_do,
+        }
+        return "\n".join(["The present state:", *(f"- {label}: {text}" for label, text in lines.items())])
 
 
-def _right_values(case: Case) -> set[str]:
-    return {
-        leaf
-        for call in case.gold.calls
-        for key, values in call.allowed.items()
-        if key not in call.optional
-        for leaf in _leaves(values[:1])
-    }
+def _leaves(value: Any) -> set[str]:
+    return {str(one).lower() for _, one in values_in(value, "") if one not in (None, "")}
 
 
-def _without_names(message: Message, names: Collection[str]) -> str:
-    """A message's text without the tools' names.
-
-    In a user's words, a name that is also a plain word is what they want done.
-    """
-    text = message.text.strip()
+def _without_names(text: str, names: Collection[str], *, is_the_users: bool = False) -> str:
+    """In a user's words, a name that is also a plain word is what they want done."""
     for name in sorted(names, key=len, reverse=True):
-        if message.role != "user" or not (name.isalpha() and name.islower()):
+        if not (is_the_users and name.isalpha() and name.islower()):
             text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "[…]", text)
-    return text
+    return text.strip()
 
 
-def _facts(messages: Iterable[Message], names: Collection[str]) -> Iterator[str]:
-    for message in messages:
-        if text := _without_names(message, names):
-            yield f"{_SPEAKERS.get(message.role, 'It was said')}: {text}"
-        for call in message.calls:
-            yield f"You acted with: {dumps(call.arguments).decode() if call.arguments else 'no details'}"
+def _is_finished(turns: list[Message], *, wants_a_call: bool) -> bool:
+    """A request that a tool has met is. One that got only words may be what the latest request completes."""
+    if turns[-1].role != "assistant":
+        return False
+    if results := [one for one in turns if one.role == "tool"]:
+        return not (reports_error(results[-1]) and "?" in turns[-1].text)
+    return not wants_a_call and "?" not in turns[-1].text
 
 
-def _deciding(case: Case, history: list[Message], request: str) -> list[Message]:
-    """The part of a history that decides the turn.
+def _finished_and_open(
+    talk: list[Message], *, wants_a_call: bool
+) -> tuple[list[list[Message]], list[Message]]:
+    """The requests that were dealt with, each with its turns, and the turns since."""
+    finished, current = [], list[Message]()
+    for message in talk:
+        if message.role == "user" and current and _is_finished(current, wants_a_call=wants_a_call):
+            finished.append(current)
+            current = []
+        current.append(message)
+    return finished, current
 
-    Without the early requests that were dealt with by a call, and hold no right value.
 
-    All is kept if a right value is nowhere, since it may then follow from any of them.
-    """
-    steps: list[list[Message]] = []
-    for message in history:
-        steps += [[]] if message.role == "user" or not steps else []
-        steps[-1].append(message)
-    wanted = {value for value in _right_values(case) if value not in request.lower()}
-    texts = [" ".join(_facts(step, ())).lower() for step in steps]
-    if not case.gold.calls or not all(any(value in text for text in texts) for value in wanted):
-        return history
-    for step, text in zip(steps[:-1], texts, strict=False):
-        if (
-            not any(one.calls for one in step)
-            or "?" in step[-1].text
-            or any(value in text for value in wanted)
-        ):
-            break
-        history = history[len(step) :]
-    return history
+def _values(arguments: JsonObject) -> str:
+    return ", ".join(f"{' '.join(words_of(key)) or key} = {spelled(one)}" for key, one in arguments.items())
+
+
+def _findings(turns: list[Message], names: Collection[str]) -> Iterator[str]:
+    for message in turns:
+        if message.role != "user" and (text := _without_names(message.text, names)):
+            yield f"{'found' if message.role == 'tool' else 'you said'} {text}"
+
+
+def _evidence(finished: list[list[Message]], names: Collection[str]) -> Iterator[str]:
+    for turns in finished:
+        asked = " ".join(
+            _without_names(one.text, names, is_the_users=True) for one in turns if one.role == "user"
+        )
+        yield ", ".join([f'already finished: "{asked}"', *_findings(turns, names)])
+
+
+def _deciding(finished: list[list[Message]], current: list[Message], right: set[str]) -> list[list[Message]]:
+    """The finished requests with a right value that the open one lacks. All, if some value is nowhere."""
+
+    def text_of(turns: list[Message]) -> str:
+        return " ".join(
+            part for one in turns for part in (one.text, *(call.raw for call in one.calls))
+        ).lower()
+
+    wanted = {value for value in right if value not in text_of(current)}
+    if not all(any(value in text_of(turns) for turns in finished) for value in wanted):
+        return finished
+    return [turns for turns in finished if any(value in text_of(turns) for value in wanted)]
+
+
+def _to_do(case: Case, missing: list[str]) -> str:
+    if case.gold.calls:
+        return "all of it. It is not done yet, and nothing stands in its way"
+    if missing:
+        return "all of it, but it cannot go ahead while a value is missing"
+    if case.tags.get("category") in _OUT_OF_REACH:
+        return "all of it, but it is beyond the means at hand"
+    return "nothing. No work is open, and all that is needed is known"
+
+
+def state_of(case: Case, talk: list[Message]) -> State:
+    right = [right_arguments(call, case.gold.nested_choices) for call in case.gold.calls]
+    values, named = _leaves(right), {*case.gold.offered, *(call.name for one in talk for call in one.calls)}
+    names = {name for name in named if name and not any(name.lower() in value for value in values)}
+    finished, current = _finished_and_open(talk, wants_a_call=bool(right))
+    missing = [" ".join(words_of(case.tags["missing"]))] if case.tags.get("missing") else []
+    if not missing and case.tags.get("category") in _LACKING_A_VALUE:
+        missing = ["at least one that it needs"]
+    missing = [] if right else [_without_names(one, names) for one in missing]
+    return State(
+        [_without_names(one.text, names, is_the_users=True) for one in current if one.role == "user"],
+        [_without_names(_values(arguments), names) for arguments in right if arguments],
+        missing,
+        [
+            *_evidence(_deciding(finished, current, values) if right else finished, names),
+            *_findings(current, names),
+        ],
+        _to_do(case, missing),
+    )
 
 
 def oracle_messages(case: Case) -> list[JsonObject]:
-    """The messages of a case's oracle view.
-
-    With no history, the request is the only deciding fact, and this is the original.
-    """
+    """The policy, the state, and the latest request. A case with an image in its history stays as it is."""
     policy = [message for message in case.messages if message["role"] in _POLICY_ROLES]
     talk = [message for message in case.messages if message["role"] not in _POLICY_ROLES]
     latest = max((n for n, message in enumerate(talk) if message["role"] == "user"), default=None)
     read = [read_message(message) for message in talk]
-    if latest is None or len(talk) == 1 or any(message.media for message in read[:latest]):
+    if latest is None or any(message.media for message in read[:latest]):
         return case.messages
-    named = {*case.gold.offered, *(call.name for message in read for call in message.calls)}
-    names = {
-        name for name in named if name and not any(name.lower() in value for value in _right_values(case))
-    }
-    sections = {
-        "These facts from earlier still hold:": [
-            *_facts(_deciding(case, read[:latest], read[latest].text), names)
-        ],
-        "For the request that follows, this has happened already:": [*_facts(read[latest + 1 :], names)],
-    }
-    text = "\n".join("\n- ".join([title, *facts]) for title, facts in sections.items() if facts)
-    summary = [{"role": "user", "content": text}, {"role": "assistant", "content": "Noted."}]
-    return [*policy, *(summary if text else []), talk[latest]]
+    told = [
+        {"role": "user", "content": str(state_of(case, read))},
+        {"role": "assistant", "content": "Noted."},
+    ]
+    return [*policy, *told, talk[latest]]

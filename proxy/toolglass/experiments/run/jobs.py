@@ -16,6 +16,7 @@ from toolglass.experiments.client.workers import Workers
 from toolglass.experiments.own_tools.live_calls import LiveEpisode, LiveTools
 from toolglass.experiments.run.plan import Plan
 from toolglass.experiments.run.suites import Item
+from toolglass.experiments.run.warning_prompt import with_warning
 from toolglass.experiments.tasks import Task
 from toolglass.experiments.tasks.loop import run_episode
 from toolglass.recorder.gold import attach_gold
@@ -50,7 +51,7 @@ def jobs_of(items: Sequence[Item], target: Target, plan: Plan, settings: Setting
         settings.named_upstreams()[target.upstream].address,
         settings.all_channels()[target.channel],
     )
-    setup = setup_bytes(address, channel, target.model, plan.seed, plan.fields)
+    setup = setup_bytes(address, channel, target.model, plan.seed, plan.shaping)
     digests = [
         job_digest(setup, item.case, plan.max_turns if item.task else None, plan.live_settings)
         for item in items
@@ -103,6 +104,7 @@ class Sender:
         self._database, self._run, self._plan, self._live = database, run, plan, live
 
     def _body(self, job: Job, messages: list[JsonObject]) -> bytes:
+        messages = with_warning(messages) if self._plan.warning_prompt else messages
         request: JsonObject = {"model": job.target.model, "messages": messages, **self._plan.fields}
         if job.item.case.gold.tools:
             request["tools"] = job.item.case.gold.tools

@@ -123,7 +123,7 @@ class Matrix:
     def finish(self, database: Database) -> None:
         """Scores what was sent, and keeps the snapshot."""
         Sender(database, self.name, self._plan).score([job for jobs in self.jobs.values() for job in jobs])
-        channels, sampling = self._settings.all_channels(), self._plan.fields | {"seed": self._plan.seed}
+        channels, sampling = self._settings.all_channels(), self._plan.shaping | {"seed": self._plan.seed}
         made_with = (
             Snapshot(
                 one.upstream,

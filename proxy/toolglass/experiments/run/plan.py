@@ -69,6 +69,7 @@ class Plan(BaseModel):
     max_tokens: Count | None = None
     seed: Annotated[int, Field(ge=0)] | None = None
     stream: bool = False
+    warning_prompt: bool = False
     core_tools: Annotated[list[str], BeforeValidator(_split)] = []
     edge_sample: Size = Budget.parse(defaults.EDGE_SAMPLE)
     screen: Size | None = None
@@ -95,6 +96,11 @@ class Plan(BaseModel):
     def is_the_papers(self) -> bool:
         """A file of that name wins."""
         return PAPER in self.suites and not Path(PAPER).is_file()
+
+    @property
+    def shaping(self) -> JsonObject:
+        """The fields, and what else changes every request."""
+        return self.fields | ({"warning_prompt": True} if self.warning_prompt else {})
 
     @property
     def sends_of_each(self) -> int:

@@ -41,6 +41,7 @@ class _Draft:
         self.messages = [Message("system", rng.choice(_POLICIES))]
         self.calls: list[GoldCall] = []
         self.reply = ""
+        self.tags = {"subject": self.tool.name}
 
     def say(self, role: str, wordings: tuple[str, ...], *values: Value) -> None:
         self.messages.append(Message(role, self.rng.choice(wordings).format(*values)))
@@ -100,7 +101,8 @@ def _follow_up(draft: _Draft) -> None:
 
 
 def _ask(draft: _Draft) -> None:
-    draft.reply = draft.rng.choice(_ASKING).format(_words(draft.request_without_one()))
+    draft.tags["missing"] = missing = draft.request_without_one()
+    draft.reply = draft.rng.choice(_ASKING).format(_words(missing))
 
 
 def _answer(draft: _Draft) -> None:
@@ -129,7 +131,8 @@ def _case(name: str, write: Callable[[_Draft], None], toolkit: list[InventedTool
     write(draft := _Draft(toolkit, rng))
     tools = [tool.spec for tool in rng.sample(draft.offered, len(draft.offered))]
     gold = Gold(draft.calls, tools, reply=draft.reply)
-    return Case(name, list(map(write_message, draft.messages)), gold, {"category": write.__name__[1:]})
+    tags = {"category": write.__name__[1:], **draft.tags}
+    return Case(name, list(map(write_message, draft.messages)), gold, tags)
 
 
 def generated_cases(seed: int) -> Iterator[Case]:

@@ -19,7 +19,7 @@ class Example:
     oracle_prompt: Tokens
     """The teacher's. Empty for `sft`."""
     gold_reply: Tokens
-    """Empty for `opd`."""
+    """Only for `sft`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +67,8 @@ def encoder_for(
     *,
     thinking: bool,
 ) -> ExampleEncoder:
-    """With `opd` and no `teacher`, the model teaches itself."""
+    """With no `teacher`, the model teaches itself."""
     student = teaching = Template(model, "model", thinking)
     if teacher:
         check_same_vocabulary(student, teaching := Template(teacher, "teacher", thinking))
-    return ExampleEncoder(student, teaching if method == "opd" else None, max_tokens, max_length)
+    return ExampleEncoder(student, None if method == "sft" else teaching, max_tokens, max_length)

@@ -24,13 +24,18 @@ def measure(
     advance: Advance,
 ) -> TrainScore:
     """Each process takes its share of the cases, in batches of like length, which waste least on padding."""
-    processes, right, done = accelerator.num_processes, 0, 0
-    ours = sorted(cases, key=lambda case: len(case[0]))[accelerator.process_index :: processes]
+    processes, right, done = accelerator.num_processes, torch.zeros(len(cases), dtype=torch.long), 0
+    ours = sorted(range(len(cases)), key=lambda n: len(cases[n][0]))[accelerator.process_index :: processes]
     for batch in batched(ours, recipe.batch_size // processes):
-        answers = replies(model, template, [prompt for prompt, _ in batch], recipe.max_tokens, sampled=False)
-        for reply, (_, gold) in zip(answers, batch, strict=True):
-            right += is_right(template.text_of(reply), gold, is_cut=reply[-1] not in template.end_tokens)
+        answers = replies(model, template, [cases[n][0] for n in batch], recipe.max_tokens, sampled=False)
+        for n, reply in zip(batch, answers, strict=True):
+            right[n] = is_right(
+                template.text_of(reply), cases[n][1], is_cut=reply[-1] not in template.end_tokens
+            )
         advance(min(done := done + len(batch) * processes, len(cases)))
-    return TrainScore(
-        int(accelerator.reduce(torch.tensor(right, device=accelerator.device), "sum")), len(cases)
+    marks = accelerator.reduce(right.to(accelerator.device), "sum").bool().tolist()
+    calling, holding_back = (
+        [mark for mark, (_, gold) in zip(marks, cases, strict=True) if bool(gold.calls) == wants_a_call]
+        for wants_a_call in (True, False)
     )
+    return TrainScore(sum(marks), len(cases), calling, holding_back)

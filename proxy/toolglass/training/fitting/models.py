@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from peft import LoraConfig, get_peft_model
+from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 from torch.nn import Module
 from transformers import AutoModelForCausalLM, GenerationConfig
@@ -14,16 +15,28 @@ from toolglass.training.fitting.template import Template, Tokens, loading
 from toolglass.training.recipe import Recipe
 
 
+def _computes_in_bfloat16(device: torch.device) -> bool:
+    """A CPU that has instructions for it multiplies several times faster than in 32 bits."""
+    if device.type == "cpu":
+        return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return device.type == "cuda" and bool(torch.cuda.is_bf16_supported(including_emulation=False))
+
+
+def _with_a_compact_input(_layer: Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return (inputs[0].clone(memory_format=torch.contiguous_format), *inputs[1:])
+
+
 def _load(template: Template, device: torch.device, *, is_frozen: bool) -> Module:
-    """Frozen bfloat16 weights stay so on a GPU that can. Small updates need the full width."""
-    can_halve = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    is_half = is_frozen and can_halve and template.config.dtype == torch.bfloat16
+    """Frozen bfloat16 weights stay so where the device can. Small updates need the full width."""
+    is_half = is_frozen and template.config.dtype == torch.bfloat16 and _computes_in_bfloat16(device)
     with loading(template.name, template.option):
         model = AutoModelForCausalLM.from_pretrained(
             template.name, dtype=torch.bfloat16 if is_half else torch.float32, trust_remote_code=False
         )
     # Its suggested settings, such as a temperature, would make its samples another distribution's.
     model.generation_config = GenerationConfig(eos_token_id=template.end_tokens)
+    # Given a slice of the positions, PyTorch would first copy this layer's weights for each sequence.
+    model.get_output_embeddings().register_forward_pre_hook(_with_a_compact_input)
     return model.requires_grad_(not is_frozen).to(device)
 
 
@@ -65,13 +78,26 @@ def load_teacher(template: Template, recipe: Recipe, student: Module, device: to
     return Teacher(template, _load(template, device, is_frozen=True).eval())
 
 
+@contextmanager
+def _computing(model: Module) -> Iterator[None]:
+    """Beside bfloat16 weights, the adapter is kept in 32 bits but multiplies in 16."""
+    weights = next(model.parameters())
+    is_half = weights.dtype == torch.bfloat16
+    with (
+        torch.autocast(weights.device.type, torch.bfloat16) if is_half else nullcontext(),
+        disable_input_dtype_casting(model, active=is_half),
+    ):
+        yield
+
+
 def reply_logits(model: Module, prompt: Tokens, reply: Tokens) -> Tensor:
     """A row for each token of the reply, which predicts that token.
 
     They are counted from the end, so the rows of two prompts of any lengths line up.
     """
     tokens = torch.tensor([prompt + reply[:-1]], device=next(model.parameters()).device)
-    return model(input_ids=tokens, logits_to_keep=len(reply), use_cache=False).logits[0, -len(reply) :]
+    with _computing(model):
+        return model(input_ids=tokens, logits_to_keep=len(reply), use_cache=False).logits[0, -len(reply) :]
 
 
 def replies(
@@ -96,5 +122,6 @@ def replies(
         suppress_tokens=list(never) or None,
         top_k=0 if sampled else None,
     )
-    whole = model.generate(input_ids=tokens, attention_mask=mask, generation_config=settings)
+    with _computing(model):
+        whole = model.generate(input_ids=tokens, attention_mask=mask, generation_config=settings)
     return [template.up_to_the_end(row) for row in whole[:, width:].tolist()]

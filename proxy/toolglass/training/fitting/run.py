@@ -12,12 +12,11 @@ from torch.nn import Module
 from toolglass.errors import Option, ToolglassError
 from toolglass.training.fitting.examples import Example, ExampleEncoder
 from toolglass.training.fitting.measuring import measure
-from toolglass.training.fitting.methods import Losses, opd_losses, sft_losses
+from toolglass.training.fitting.methods import Losses, distillation_losses, sft_losses
 from toolglass.training.fitting.models import Teacher, load_student, load_teacher
 from toolglass.training.fitting.saving import save_model
 from toolglass.training.fitting.trainer import Trainer
 from toolglass.training.folder import CHECKPOINT, Record, write_record
-from toolglass.training.scoring import result_warning, teacher_warning
 from toolglass.util.monitor import Monitor
 
 
@@ -61,7 +60,7 @@ class Run:
         if encoder.teacher:
             self._teacher = load_teacher(encoder.teacher, self._recipe, self._student, accelerator.device)
             self._losses = partial(
-                opd_losses, self._student, self._template, self._teacher, self._recipe.max_tokens
+                distillation_losses, self._recipe, self._student, self._template, self._teacher
             )
 
     def _write_record(self) -> None:
@@ -70,45 +69,41 @@ class Run:
 
     def _measure(self, who: str, model: Module, examples: Sequence[Example]) -> None:
         """Unless the record has it from before the run was stopped."""
-        if who in self._record.scores:
+        if not examples:
             return
         teacher = self._teacher if who == "teacher" else None
-        cases = [(one.oracle_prompt if teacher else one.prompt, one.triple.gold) for one in examples]
-        template = teacher.template if teacher else self._template
-        with self._monitor.progress(f"Measuring the {who} model", len(cases)) as advance:
-            score = measure(model, template, cases, self._recipe, self._accelerator, advance)
-        self._record.scores[who] = score
-        self._write_record()
-        view = "oracle" if teacher else "polluted"
-        self._monitor.note(f"On the {view} view, the {who} model has {score.right} of {score.cases} right.")
+        if who not in self._record.scores:
+            cases = [(one.oracle_prompt if teacher else one.prompt, one.triple.gold) for one in examples]
+            template = teacher.template if teacher else self._template
+            with self._monitor.progress(f"Measuring the {who} model", len(cases)) as advance:
+                score = measure(model, template, cases, self._recipe, self._accelerator, advance)
+            self._record.scores[who] = score
+            self._write_record()
+        view = "oracle" if teacher or self._recipe.on_oracle else "polluted"
+        self._monitor.note(f"On the {view} view, the {who} model has {self._record.scores[who]}.")
 
-    def _measure_the_start(self, examples: Sequence[Example]) -> None:
-        self._measure("student", self._student, examples)
-        if self._teacher:
-            with self._teacher.frozen() as model:
-                self._measure("teacher", model, examples)
-            if warning := teacher_warning(self._record.scores):
-                self._monitor.note(warning)
-
-    def train(self, examples: Sequence[Example], checked: Sequence[Example], *, is_validation: bool) -> None:
-        """`checked` are the examples to measure on. Only held-out ones say anything of the trained model."""
+    def measure_the_start(self, checked: Sequence[Example]) -> None:
+        """Before `train`, which loads any checkpoint into the student."""
         self._accelerator.wait_for_everyone()  # all have read the folder before one writes to it
         self._write_record()
-        checkpoint = self._folder / CHECKPOINT
-        if checked and not checkpoint.exists():
-            self._measure_the_start(checked)
-        trainer = Trainer(self._student, self._recipe, self._accelerator, checkpoint)
+        self._measure("student", self._student, checked)
+        if self._teacher:
+            with self._teacher.frozen() as model:
+                self._measure("teacher", model, checked)
+
+    def train(self, examples: Sequence[Example], checked: Sequence[Example]) -> None:
+        """Takes the steps, and measures the result on the held-out examples `checked`."""
+        trainer = Trainer(self._student, self._recipe, self._accelerator, self._folder / CHECKPOINT)
         self._record.losses = trainer.losses
         if trainer.losses:
             self._monitor.note(f"Resuming after step {len(trainer.losses):,}.")
         trainer.run(examples, self._losses, self._monitor)
-        if checked and is_validation:
-            self._measure("trained", self._student, checked)
-            if warning := result_warning(self._record.scores):
-                self._monitor.note(warning)
+        self._measure("trained", self._student, checked)
+
+    def save(self) -> None:
         if self._accelerator.is_main_process:
             save_model(self._student, self._template, self._folder)
         self._record.finished = True
         self._write_record()
         if self._accelerator.is_main_process:
-            checkpoint.unlink()
+            (self._folder / CHECKPOINT).unlink()
