@@ -1,9 +1,10 @@
 """HTTP Archive files, as browsers and debugging proxies save them, turned into capture records."""
 
+import base64
 from urllib.parse import urlsplit
 
 from toolglass_adapters.formats.records import RecordError
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, loads
 
 
 def is_har(record: JsonObject) -> bool:
@@ -19,6 +20,18 @@ def _headers(message: JsonObject) -> list[list[str]]:
         [as_text(one.get("name")), as_text(one.get("value"))] for one in as_objects(message.get("headers"))
     )
     return [pair for pair in pairs if not pair[0].startswith(":")]  # HTTP/2's pseudo-headers
+
+
+def _reply_body(content: JsonObject) -> JsonObject:
+    """Polly.js saves a binary body as a JSON list of chunks, in base64 or, before version 6, in hex."""
+    text, is_base64 = content.get("text"), content.get("encoding") == "base64"
+    if not ((is_base64 or content.get("_isBinary")) and as_text(text).startswith("[")):
+        return {"response_body": text, "response_body_encoding": content.get("encoding")}
+    try:
+        body = b"".join(map(base64.b64decode if is_base64 else bytes.fromhex, loads(as_text(text))))
+    except (TypeError, ValueError) as error:
+        raise RecordError(f"the chunks of its reply cannot be read: {error}") from error
+    return {"response_body": base64.b64encode(body).decode(), "response_body_encoding": "base64"}
 
 
 def as_capture(entry: JsonObject) -> JsonObject:
@@ -44,8 +57,7 @@ def as_capture(entry: JsonObject) -> JsonObject:
         "request_raw_encoding": sent.get("encoding"),
         "status": status,
         "response_headers": _headers(response),
-        "response_body": content.get("text"),
-        "response_body_encoding": content.get("encoding"),
+        **_reply_body(content),
         "oversize": lacks_reply or (request.get("method") == "POST" and not sent.get("text")),
         **({} if status else {"ending": "transport_error", "error": "the archive holds no reply to it"}),
     }

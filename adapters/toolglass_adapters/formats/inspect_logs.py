@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from toolglass_adapters.formats.logged import LoggedEpisode, capture, chat_call, chat_reply
+from toolglass_adapters.formats.logged import LoggedEpisode, capture, chat_call, chat_reply, chat_usage
 from toolglass_adapters.formats.records import RecordError, label, required_label
 from toolglass_adapters.protocols.base import text_of
-from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text
+from toolglass_adapters.wire.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 
-_ATTACHMENT = "attachment://"
+_ATTACHMENTS = ("attachment://", "tc://")
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _FINISHES = {"max_tokens": "length", "model_length": "length", "content_filter": "content_filter"}
 
@@ -19,13 +19,13 @@ def is_inspect_log(record: JsonObject) -> bool:
 
 
 def is_inspect_sample(record: JsonObject) -> bool:
-    return "epoch" in record and isinstance(record.get("events"), list)
+    return "epoch" in record and (isinstance(record.get("events"), list) or "transcript" in record)
 
 
 def _attached(value: Any, attachments: JsonObject) -> Any:
     """Long texts are stored once, and referred to."""
-    if isinstance(value, str) and value.startswith(_ATTACHMENT):
-        return attachments.get(value.removeprefix(_ATTACHMENT), value)
+    if isinstance(value, str) and value.startswith(_ATTACHMENTS):
+        return attachments.get(value.partition("://")[2], value)
     if isinstance(value, dict):
         return {key: _attached(item, attachments) for key, item in value.items()}
     return [_attached(item, attachments) for item in value] if isinstance(value, list) else value
@@ -57,15 +57,38 @@ def _input(event: JsonObject, pool: list[JsonObject]) -> list[JsonObject]:
     return as_objects(event.get("input")) or [message for part in ranges for message in part]
 
 
-def _model_events(sample: JsonObject) -> Iterator[JsonObject]:
-    """Those of the model under test. A scorer may ask a model too."""
-    for event in as_objects(sample.get("events")):
-        if event.get("event") == "span_begin" and event.get("type") in ("scorers", "scorer"):
+def _solvers_events(events: list[JsonObject]) -> Iterator[JsonObject]:
+    """Its requests, without a scorer's, or those that a tool makes for itself, such as for a summary."""
+    in_a_tool = set[str]()
+    for event in events:
+        kind, span_type = event.get("event"), event.get("type")
+        if kind in ("span_begin", "step") and span_type in ("scorers", "scorer"):
             return
-        if event.get("event") == "step" and event.get("type") == "scorer":
-            return
-        if event.get("event") == "model":
+        if kind == "span_begin" and (span_type == "tool" or as_text(event.get("parent_id")) in in_a_tool):
+            in_a_tool.add(as_text(event.get("id")))
+        if kind == "model" and (event.get("tools") or as_text(event.get("span_id")) not in in_a_tool):
             yield event
+
+
+def _model_events(events: list[JsonObject], model: object) -> list[JsonObject]:
+    """Those of the model under test. A task that names only roles has no such model, and all count."""
+    asked = list(_solvers_events(events))
+    unnamed = [event for event in asked if not event.get("role")]
+    return [event for event in unnamed if event.get("model") == model] or unnamed or asked
+
+
+def _usage(usage: JsonObject) -> JsonObject:
+    """Cached tokens are counted apart from the input, except in older logs, whose total shows it."""
+    fresh, written, total, read, stored = (
+        as_count(usage.get(key))
+        for key in (
+            *("input_tokens", "output_tokens", "total_tokens"),
+            *("input_tokens_cache_read", "input_tokens_cache_write"),
+        )
+    )
+    if fresh is not None and fresh + (written or 0) != total:
+        fresh += (read or 0) + (stored or 0)
+    return chat_usage(fresh, written, read) if usage else {}
 
 
 def _capture(event: JsonObject, messages: list[JsonObject], attachments: JsonObject) -> JsonObject:
@@ -77,9 +100,10 @@ def _capture(event: JsonObject, messages: list[JsonObject], attachments: JsonObj
     specs = [
         {key: one.get(key) for key in ("name", "description", "parameters")} for one in as_objects(tools)
     ]
-    tokens = [usage.get("input_tokens"), usage.get("output_tokens")] if usage else []
     reply = chat_reply(
-        _as_chat(as_object(choice.get("message"))), _FINISHES.get(as_text(choice.get("stop_reason"))), tokens
+        _as_chat(as_object(choice.get("message"))),
+        _FINISHES.get(as_text(choice.get("stop_reason"))),
+        _usage(usage),
     )
     if error := as_text(event.get("error")) or as_text(as_object(output).get("error")):
         reply = {"error": {"message": error}}
@@ -98,11 +122,19 @@ def _reward(sample: JsonObject) -> object:
 
 def read_sample(sample: JsonObject, evaluation: JsonObject) -> LoggedEpisode:
     """Its id is unique only within its evaluation's task."""
-    attachments = as_object(sample.get("attachments"))
+    transcript = as_object(sample.get("transcript"))  # where logs of 2024 have their events
+    events = as_objects(sample.get("events") or transcript.get("events"))
+    attachments = as_object(sample.get("attachments") or transcript.get("content"))
     task = "/".join(filter(None, (label(evaluation, "task"), required_label(sample, "id"))))
     pool = as_objects(as_object(sample.get("events_data")).get("messages"))
     captures = [
         _capture(event, [_as_chat(_attached(one, attachments)) for one in _input(event, pool)], attachments)
-        for event in _model_events(sample)
+        for event in _model_events(events, evaluation.get("model"))
     ]
-    return LoggedEpisode(f"{task}-{label(sample, 'epoch') or 1}", captures, _reward(sample), task)
+    if not events and any(one.get("role") == "assistant" for one in as_objects(sample.get("messages"))):
+        raise RecordError("it has the model's messages, but not the events that say what it was asked")
+    name, ran_a_tool = (
+        f"{task}-{label(sample, 'epoch') or 1}",
+        any(one.get("event") == "tool" for one in events),
+    )
+    return LoggedEpisode(name, captures, _reward(sample), task, ran_a_tool)

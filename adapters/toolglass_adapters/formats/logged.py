@@ -1,6 +1,6 @@
 """What the readers of other tools' logs share: each turn of the model becomes a capture record."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, dumps
@@ -11,6 +11,8 @@ class LoggedEpisode(NamedTuple):
     captures: list[JsonObject]
     reward: object = None
     task: str | None = None
+    has_actions: bool = False
+    """Whether the log says, apart from its messages, that a tool was run."""
 
 
 def as_tool(spec: JsonObject) -> JsonObject:
@@ -29,10 +31,14 @@ def chat_call(call_id: object, name: object, arguments: object) -> JsonObject:
     return {"id": as_text(call_id), "type": "function", "function": {"name": name, "arguments": text}}
 
 
-def chat_reply(message: JsonObject, finish: str | None = None, tokens: Sequence[object] = ()) -> JsonObject:
-    """`tokens` are those of the prompt and of the reply."""
+def chat_usage(prompt: object, completion: object, cached: object = None) -> JsonObject:
+    """The cached tokens are among those of the prompt."""
+    details = {} if cached is None else {"prompt_tokens_details": {"cached_tokens": cached}}
+    return {"prompt_tokens": prompt, "completion_tokens": completion, **details}
+
+
+def chat_reply(message: JsonObject, finish: str | None = None, usage: object = None) -> JsonObject:
     finish = finish or ("tool_calls" if message.get("tool_calls") else "stop")
-    usage = dict(zip(("prompt_tokens", "completion_tokens"), tokens, strict=False))
     return {"choices": [{"message": message, "finish_reason": finish}], **({"usage": usage} if usage else {})}
 
 
@@ -53,3 +59,9 @@ def capture(
         "reconstructed": True,
         **more,
     }
+
+
+def makes_a_call(turn: JsonObject) -> bool:
+    """Of a record from `capture`."""
+    choices = as_objects(turn["response_body"].get("choices"))
+    return any(as_object(choice.get("message")).get("tool_calls") for choice in choices)

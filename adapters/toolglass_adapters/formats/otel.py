@@ -1,11 +1,11 @@
-"""OpenTelemetry's GenAI spans, as OTLP's JSON or as the SDK's console exporter writes them."""
+"""OpenTelemetry's GenAI spans. Each one that asks a model is an exchange."""
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
-from toolglass_adapters.formats.logged import capture, chat_call, chat_reply, tools_named_in
+from toolglass_adapters.formats.logged import capture, chat_call, chat_reply, chat_usage, tools_named_in
 from toolglass_adapters.formats.records import RecordError
+from toolglass_adapters.formats.spans import TraceSpan
 from toolglass_adapters.wire.jsonio import (
     JsonObject,
     as_object,
@@ -19,67 +19,73 @@ from toolglass_adapters.wire.jsonio import (
 _ASKS_A_MODEL = ("chat", "generate_content", "text_completion", None)
 _FINISHES = {"length": "length", "max_tokens": "length", "content_filter": "content_filter"}
 _NUMBERED = re.compile(r"(gen_ai\.prompt|gen_ai\.completion|llm\.request\.functions)\.(\d+)\.(.+)")
+_TOKENS = (("input", "prompt"), ("output", "completion"), ("cache_read.input", "cache_read_input"))
+_RUNS_A_TOOL = "execute_tool"
 NO_CONTENT = (
-    "its spans hold no messages; "
-    "record them with OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+    "its spans hold no messages; record them with "
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
+    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental"
 )
 
 
-class TraceSpan(NamedTuple):
-    attributes: JsonObject
-    started_at: object
-    error: str
-
-
-def is_otel(record: JsonObject) -> bool:
-    return "resourceSpans" in record or (
-        "attributes" in record and "span_id" in as_object(record.get("context"))
-    )
-
-
-def _plain(value: JsonObject) -> Any:
-    """One of OTLP's typed values."""
-    if "arrayValue" in value:
-        return [_plain(one) for one in as_objects(as_object(value["arrayValue"]).get("values"))]
-    if "kvlistValue" in value:
-        return _attributes(as_object(value["kvlistValue"]).get("values"))
-    found = next(iter(value.values()), None)
-    return int(str(found)) if "intValue" in value and re.fullmatch(r"-?\d{1,20}", str(found)) else found
-
-
-def _attributes(pairs: object) -> JsonObject:
-    return {as_text(one.get("key")): _plain(as_object(one.get("value"))) for one in as_objects(pairs)}
-
-
-def _error(span: JsonObject) -> str:
-    status = as_object(span.get("status"))
-    has_failed = status.get("code", status.get("status_code")) in (2, "ERROR", "STATUS_CODE_ERROR")
+def asks_a_model(span: TraceSpan) -> bool:
+    is_embedding = span.attributes.get("llm.request.type") == "embedding"
     return (
-        as_text(status.get("message") or status.get("description")) or "the span failed" if has_failed else ""
+        "gen_ai.request.model" in span.attributes and _operation(span) in _ASKS_A_MODEL and not is_embedding
     )
 
 
-def model_spans(record: JsonObject) -> Iterator[TraceSpan]:
-    """Those that ask a model."""
-    scopes = (
-        one for part in as_objects(record.get("resourceSpans")) for one in as_objects(part.get("scopeSpans"))
-    )
-    spans = [
-        TraceSpan(
-            _attributes(span.get("attributes")),
-            int(at) / 1e9 if at.isdecimal() and len(at) < 20 else None,
-            _error(span),
+def _operation(span: TraceSpan) -> object:
+    return span.attributes.get("gen_ai.operation.name")
+
+
+def _has_messages(span: TraceSpan) -> bool:
+    return any(key.startswith(("gen_ai.input.messages", "gen_ai.prompt.")) for key in span.attributes)
+
+
+class Requests:
+    """Finds one span for each request of a file, though a framework and its SDK may each describe it.
+
+    The innermost that has messages counts. A span is exported when it ends, so those inside it are in
+    the same record or an earlier one.
+    """
+
+    def __init__(self) -> None:
+        self.ran_a_tool = False
+        self._parents: dict[str, str] = {}
+        self._described: set[str] = set()
+        self._around_one: set[str] = set()
+        self._empty: list[tuple[int, str]] = []
+
+    def _ancestors(self, span_id: str) -> Iterator[str]:
+        seen = set()
+        while (span_id := self._parents.get(span_id, "")) and span_id not in seen:
+            seen.add(span_id)
+            yield span_id
+
+    def among(self, spans: list[TraceSpan], line: int) -> list[tuple[int, TraceSpan]]:
+        """Those of one record, oldest first, each with its place among the spans that ask a model."""
+        self.ran_a_tool |= any(_operation(span) == _RUNS_A_TOOL for span in spans)
+        # What a tool asks of a model is a request of its own.
+        self._parents |= {one.id: one.parent for one in spans if one.id and _operation(one) != _RUNS_A_TOOL}
+        asking = list(enumerate(filter(asks_a_model, spans)))
+        self._empty += [(line, span.id) for _, span in asking if not _has_messages(span)]
+        full = [(place, span) for place, span in asking if _has_messages(span)]
+        self._described.update(span.id for _, span in full if span.id)
+        for span in spans:
+            if span.id in self._described or span.id in self._around_one:
+                self._around_one.update(self._ancestors(span.id))
+        innermost = [(place, span) for place, span in full if span.id not in self._around_one]
+        return sorted(innermost, key=lambda pair: at if isinstance(at := pair[1].started_at, float) else 0)
+
+    def lines_without_messages(self) -> list[int]:
+        """Those that have a request which no span describes. It is known only at the file's end."""
+        lines = (
+            line
+            for line, span_id in self._empty
+            if span_id not in self._around_one and self._described.isdisjoint(self._ancestors(span_id))
         )
-        for scope in scopes
-        for span in as_objects(scope.get("spans"))
-        for at in [str(span.get("startTimeUnixNano"))]
-    ] or [TraceSpan(as_object(record.get("attributes")), record.get("start_time"), _error(record))]
-    for span in spans:
-        if (
-            "gen_ai.request.model" in span.attributes
-            and span.attributes.get("gen_ai.operation.name") in _ASKS_A_MODEL
-        ):
-            yield span
+        return list(dict.fromkeys(lines))
 
 
 def _listed(value: object) -> list[JsonObject]:
@@ -157,9 +163,17 @@ def read_span(span: TraceSpan, tools: list[JsonObject]) -> JsonObject:
     if system := _listed(found.get("gen_ai.system_instructions")):
         messages[:0] = _as_chat({"role": "system", "parts": system})
     said = _messages(found, "gen_ai.output.messages", "gen_ai.completion")[:1]
-    reasons = found.get("gen_ai.response.finish_reasons")
-    finish = _FINISHES.get(as_text(reasons[0])) if reasons and isinstance(reasons, list) else None
-    tokens = [found.get(f"gen_ai.usage.{kind}_tokens") for kind in ("input", "output")]
+    # A list, which Jaeger writes as text, or in the older convention one word.
+    reasons = str(
+        found.get("gen_ai.response.finish_reasons") or found.get("gen_ai.completion.0.finish_reason")
+    )
+    finish = _FINISHES.get(next(iter(re.findall(r"\w+", reasons)), ""))
+    tokens = chat_usage(
+        *(
+            next((found[key] for kind in kinds if (key := f"gen_ai.usage.{kind}_tokens") in found), None)
+            for kinds in _TOKENS
+        )
+    )
     reply = (
         chat_reply(said[0], finish, tokens)
         if said

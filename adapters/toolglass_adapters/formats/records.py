@@ -1,18 +1,23 @@
 """Files of JSON records as people really save them: one to a line, pretty-printed, or in one array."""
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from contextlib import suppress
+from itertools import accumulate, chain
 from typing import Any
 
 from toolglass_adapters.wire.jsonio import JsonObject, load_as_python_does, loads
 
 MAX_LABEL = 200
+DOCUMENT_LIMIT = 2**30
+"""In characters. A file that is not JSON Lines is held in memory whole."""
 # Control characters, lone surrogates, and marks that break or reorder a line.
 _UNFIT_FOR_A_LABEL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff\x1a]*")
+_LIST_OF_OBJECTS = re.compile(r"\[\s*(?=\{)")
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -77,14 +82,32 @@ def _undecodable(text: str) -> RecordError | None:
     return None
 
 
-def _from_document(text: str, line: int) -> Iterator[tuple[int, JsonObject | RecordError]]:
+def is_message(value: object) -> bool:
+    return isinstance(value, dict) and "role" in value and ("content" in value or "tool_calls" in value)
+
+
+def _opens_a_conversation(text: str, start: int) -> bool:
+    """Whether the list that opens here is one of messages, and so a single record."""
+    if first := _LIST_OF_OBJECTS.match(text, start):
+        with suppress(ValueError, RecursionError):
+            return is_message(json.JSONDecoder().raw_decode(text, first.end())[0])
+    return False
+
+
+def _from_document(lines: Iterable[str], line: int) -> Iterator[tuple[int, JsonObject | RecordError]]:
+    with io.StringIO() as whole:
+        if any(size > DOCUMENT_LIMIT for size in accumulate(map(whole.write, lines))):
+            limit = f"{DOCUMENT_LIMIT // 2**20:,} MiB"
+            yield line, RecordError(f"it is over {limit} long; save it with one record to a line", "{")
+            return
+        text = whole.getvalue()
     decoder, pos = json.JSONDecoder(), 0
     while True:
         start = _BETWEEN_RECORDS.match(text, pos).end()  # type: ignore[union-attr]
         line += text.count("\n", pos, start)
         if start == len(text):
             return
-        if text[start] in "[]":
+        if text[start] in "[]" and not _opens_a_conversation(text, start):
             pos = start + 1
             continue
         try:
@@ -97,7 +120,8 @@ def _from_document(text: str, line: int) -> Iterator[tuple[int, JsonObject | Rec
                 ),
             )
             return
-        yield line, _undecodable(text[start:pos]) or _record(value)
+        record = {"messages": value} if isinstance(value, list) else _record(value)
+        yield line, _undecodable(text[start:pos]) or record
         line += text.count("\n", start, pos)
 
 
@@ -108,8 +132,8 @@ def json_records(lines: Iterable[str]) -> Iterator[tuple[int, JsonObject | Recor
         text = line.strip(" \t\r\n\ufeff\x1a")
         if not text:
             continue
-        if first and (text == "{" or re.match(r"\[\s*(?:\{|\]|$)", text)):
-            yield from _from_document("".join(chain([line], (rest for _, rest in numbered))), number)
+        if first and (text == "{" or re.match(r"\[\s*(?:\[\s*)?(?:\{|\]|$)", text)):
+            yield from _from_document(chain([line], (rest for _, rest in numbered)), number)
             return
         first = False
         try:

@@ -4,6 +4,7 @@ from typing import Any
 
 from toolglass_adapters.formats.logged import LoggedEpisode, capture, chat_reply
 from toolglass_adapters.formats.records import RecordError, label
+from toolglass_adapters.formats.unsupported import RECORD_IT
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
 
 _MESSAGE_KEYS = ("traj", "messages", "trajectory")
@@ -19,6 +20,11 @@ def read_trajectory(record: JsonObject, tools: list[JsonObject], model: str | No
     messages, offered = messages_of(record) or [], as_objects(record.get("tools")) or tools
     if not all("role" in as_object(message) for message in messages):
         raise RecordError("each of its messages must be an object with a role")
+    parts = (part for message in messages for part in as_objects(message.get("content")))
+    if any(part.get("type") in ("tool_use", "tool-call", "toolCall") for part in parts):
+        raise RecordError(
+            f"its calls are parts of the content, and only OpenAI's `tool_calls` are read. {RECORD_IT}"
+        )
     if not offered and any(message.get("tool_calls") for message in messages):
         raise RecordError(
             "it has calls but no tools to check them against; give a file of tools, or list them under "

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from toolglass.api.bad_lines import BadLine, BadLines
 from toolglass.api.connect import migrated, settings_from
+from toolglass.errors import ToolglassError
 from toolglass.recorder.files import load_tools, open_records
 from toolglass.recorder.importer import ImportDefaults, Importer
 from toolglass.store.write.incidents import look
@@ -57,6 +58,13 @@ def import_files(
             job = Importer(database, file, given, bad)
             with monitor.progress(f"Importing {path.name}", path.stat().st_size) as advance:
                 job.run(advance)
+        if not (job.added or job.already_stored or bad.found):
+            passed = (
+                f" All {job.passed_over:,} of its entries are about something else."
+                if job.passed_over
+                else ""
+            )
+            raise ToolglassError(f"{path} holds no request to a model, so nothing was imported.{passed}")
         results.append(ImportResult(str(path), job.added, job.already_stored, job.passed_over, bad.found))
         monitor.note(str(results[-1]))
     if any(one.added for one in results):

@@ -25,6 +25,9 @@ from toolglass_adapters.wire.jsonio import JsonObject
 
 log = logging.getLogger(__name__)
 
+LINE_LIMIT = 256 * 2**20
+"""In characters. A small gzipped file can hold a line that fills the memory."""
+_HEAD_BYTES = 4096
 _SUITE_KEYS = frozenset({"gold", "question", "tool"})
 
 OnBadLine = Callable[[int, str], None]
@@ -33,12 +36,22 @@ OnBadLine = Callable[[int, str], None]
 
 @dataclass(frozen=True, slots=True)
 class TextFile:
-    lines: IO[str]
+    lines: Iterator[str]
     data: IO[bytes]
     """The same, as bytes."""
     digest: bytes
     position: Callable[[], int]
     """How many of the file's bytes have been read."""
+
+
+def _lines(text: IO[str], path: Path) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: text.readline(LINE_LIMIT + 1), ""), 1):
+        if len(line) > LINE_LIMIT:
+            raise ToolglassError(
+                f"{path}, line {number} is longer than the limit of {LINE_LIMIT // 2**20} MiB, so the rest "
+                "of the file was not read. Save it with one record to a line"
+            )
+        yield line
 
 
 @contextmanager
@@ -55,8 +68,8 @@ def open_text(path: Path) -> Iterator[TextFile]:
                 raise ToolglassError(f"{path} is empty")
             encoding = encoding_of(head)
             data.seek(0)
-            with io.TextIOWrapper(data, encoding, errors="surrogateescape") as lines:
-                yield TextFile(lines, cast(IO[bytes], data), digest, raw.tell)
+            with io.TextIOWrapper(data, encoding, errors="surrogateescape") as text:
+                yield TextFile(_lines(text, path), cast(IO[bytes], data), digest, raw.tell)
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         raise ToolglassError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
@@ -65,16 +78,18 @@ class RecordFile(NamedTuple):
     records: Iterator[tuple[int, JsonObject | RecordError]]
     digest: bytes
     position: Callable[[], int]
+    head: str
+    """Its first text, by which a file that cannot be imported is named."""
 
 
 @contextmanager
 def open_records(path: Path) -> Iterator[RecordFile]:
     """A file to import: JSON records, or an archive of them."""
     with open_text(path) as file:
-        is_archive = file.data.read(len(ZIP_MARK)) == ZIP_MARK
+        head = file.data.read(_HEAD_BYTES)
         file.data.seek(0)
-        records = samples_in(file.data, path) if is_archive else json_records(file.lines)
-        yield RecordFile(records, file.digest, file.position)
+        records = samples_in(file.data, path) if head.startswith(ZIP_MARK) else json_records(file.lines)
+        yield RecordFile(records, file.digest, file.position, head.decode(encoding_of(head), "replace"))
 
 
 def _answers(path: Path, given: Path | None) -> Callable[[str], JsonObject | None]:

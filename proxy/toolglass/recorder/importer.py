@@ -10,17 +10,18 @@ from toolglass.channels import BUILT_IN
 from toolglass.config.sections import RecordPolicy
 from toolglass.errors import ToolglassError
 from toolglass.recorder.files import OnBadLine, RecordFile
+from toolglass.recorder.import_keys import ImportKeys
 from toolglass.recorder.imported_labels import save_labels
 from toolglass.recorder.pipeline import prepared
 from toolglass.store.db.database import Database
 from toolglass.store.db.rows import ExchangeRows
-from toolglass.store.write.exchanges import store
+from toolglass.store.write.imports import store_imported
 from toolglass.util.clock import now_us
 from toolglass.util.monitor import Advance
-from toolglass_adapters.formats import har, inspect_logs, otel, swe_agent, trajectories
+from toolglass_adapters.formats import har, inspect_logs, otel, spans, swe_agent, trajectories, unsupported
 from toolglass_adapters.formats.captures import read_capture
 from toolglass_adapters.formats.labels import Labels, read_labels
-from toolglass_adapters.formats.logged import LoggedEpisode
+from toolglass_adapters.formats.logged import LoggedEpisode, makes_a_call
 from toolglass_adapters.formats.records import FORMATS, RecordError, label
 from toolglass_adapters.protocols import protocol_for
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects
@@ -52,7 +53,7 @@ def _is_capture(record: JsonObject) -> bool:
 def _is_a_log(record: JsonObject) -> bool:
     tests = (
         har.is_har,
-        otel.is_otel,
+        spans.holds_spans,
         inspect_logs.is_inspect_log,
         inspect_logs.is_inspect_sample,
         swe_agent.is_swe_agent,
@@ -72,6 +73,12 @@ class Importer:
         self._batch: list[ExchangeRows] = []
         self._episodes: set[tuple[str | None, str]] = set()
         self._labels: dict[str, Labels] = {}
+        self._keys, self._requests, self._has_calls = (
+            ImportKeys(defaults.path.resolve()),
+            otel.Requests(),
+            False,
+        )
+        self._key_of: dict[str, bytes] = {}
 
     def _rows(self, capture: JsonObject, *place: int) -> ExchangeRows:
         identity = hashlib.sha256(self._file.digest + repr(place).encode()).hexdigest()[:24]
@@ -82,6 +89,8 @@ class Importer:
             exchange.traits = BUILT_IN[exchange.channel].traits
         if any(labels := read_labels(capture)):
             self._labels[exchange.id] = labels
+        if "exchange_id" not in capture:
+            self._key_of[exchange.id] = self._keys.next(exchange)
         return next(prepared([exchange], self._defaults.policy))
 
     def _archive(self, record: JsonObject, line: int, position: int) -> Iterator[ExchangeRows]:
@@ -99,12 +108,14 @@ class Importer:
     def _episode(self, episode: LoggedEpisode, *place: int) -> Iterator[ExchangeRows]:
         if not episode.captures:
             raise RecordError("it has no assistant message")
+        if episode.has_actions and not any(map(makes_a_call, episode.captures)):
+            raise RecordError("it says that tools were run, but no call can be found in its messages")
         run, name = (
             self._defaults.run or label(episode.captures[0], "run") or self._defaults.name,
             episode.name,
         )
         if name is None or (run, name) in self._episodes:
-            name = f"{name or self._file.digest.hex()[:8]}@{place[-1] + 1}"
+            name = f"{name or self._keys.name_for(episode.captures[0])}@{place[-1] + 1}"
         self._episodes.add((run, name))
         labels = {"run": run, "episode": name, "case": episode.task}
         for turn, capture in enumerate(episode.captures):
@@ -122,13 +133,11 @@ class Importer:
                 self._on_bad_line(line, f"sample {sample.get('id', number + 1)}: {error}")
 
     def _spans(self, record: JsonObject, line: int, position: int) -> Iterator[ExchangeRows]:
-        for number, span in enumerate(otel.model_spans(record)):
+        for number, span in self._requests.among(list(spans.spans_in(record)), line):
             try:
-                yield self._rows(
-                    otel.read_span(span, self._defaults.tools) | {"run": self._defaults.name},
-                    position,
-                    number,
-                )
+                turn = otel.read_span(span, self._defaults.tools)
+                self._has_calls |= makes_a_call(turn)
+                yield self._rows(turn | {"run": self._defaults.name}, position, number)
             except RecordError as error:
                 self._on_bad_line(line, str(error))
 
@@ -138,7 +147,7 @@ class Importer:
             yield from self._archive(record, line, position)
         elif _is_capture(record):
             yield self._rows(record, position)
-        elif otel.is_otel(record):
+        elif spans.holds_spans(record):
             yield from self._spans(record, line, position)
         elif inspect_logs.is_inspect_log(record) and not record.get("samples"):
             raise RecordError("it is an Inspect log with no samples")
@@ -162,8 +171,12 @@ class Importer:
         head = []
         for line, record in islice(self._file.records, _FIRST_RECORDS):
             head.append((line, record))
+            if isinstance(record, dict) and (other := unsupported.what_record_is(record)):
+                raise ToolglassError(f"{self._defaults.path} is {other}")
             if isinstance(record, dict) and (_is_capture(record) or _is_a_log(record) or "role" in record):
                 return chain(head, self._file.records)
+        if other := unsupported.what_text_is(self._file.head):
+            raise ToolglassError(f"{self._defaults.path} is {other}")
         line, first = head[0] if head else (1, None)
         why = f" (line {line}: {first})" if isinstance(first, RecordError) and first.is_broken_json else ""
         raise ToolglassError(f"{self._defaults.path} is in no format that can be read{why}. {FORMATS}")
@@ -176,10 +189,17 @@ class Importer:
                 yield from self._record(record, line, position)
             except RecordError as error:
                 self._on_bad_line(line, str(error))
+        for line in self._requests.lines_without_messages():
+            self._on_bad_line(line, otel.NO_CONTENT)
+        if self._made and self._requests.ran_a_tool and not self._has_calls:
+            self._on_bad_line(
+                1, "its spans say that tools were run, but no call can be found in their messages"
+            )
 
     def _commit(self) -> None:
         batch, self._batch = self._batch, []
-        new = store(self._database, batch)
+        keys = {one: self._key_of.pop(one) for item in batch if (one := item.exchange.id) in self._key_of}
+        new = store_imported(self._database, batch, keys)
         self.added += len(new)
         self.already_stored += len(batch) - len(new)
         labels = {one: self._labels.pop(one) for item in batch if (one := item.exchange.id) in self._labels}

@@ -337,6 +337,13 @@ reviews = Table(
     Column("reviewed_at", TIME, nullable=False),
 )
 
+imports = Table(
+    "imports",
+    metadata,
+    Column("import_key", LargeBinary, primary_key=True),
+    Column("exchange_id", ID, nullable=False, index=True),
+)
+
 gaps = Table(
     "gaps",
     metadata,

@@ -69,17 +69,25 @@ def _insert(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
     compare_turns(connection, linker.turns_before([item.node.id for item in batch if item.node]))
 
 
+def store_new(
+    database: Database, connection: Connection, batch: Sequence[ExchangeRows]
+) -> list[ExchangeRows]:
+    """Store those whose ids are new, and return them."""
+    by_id = {item.exchange.id: item for item in reversed(batch)}
+    known_revision(database, connection)  # a newer replica may have migrated it since this one started
+    for (known,) in select_in(connection, "SELECT id FROM exchanges WHERE id IN ({})", by_id):
+        del by_id[known]
+    new = list(reversed(by_id.values()))
+    _insert(connection, new)
+    return new
+
+
 def store(
     database: Database, batch: Sequence[ExchangeRows], before_commit: Callable[[], None] | None = None
 ) -> list[ExchangeRows]:
-    """Store, in one transaction, those whose ids are new, and return them."""
-    by_id = {item.exchange.id: item for item in reversed(batch)}
+    """As `store_new`, in a transaction of its own."""
     with database.writing() as connection:
-        known_revision(database, connection)  # a newer replica may have migrated it since this one started
-        for (known,) in select_in(connection, "SELECT id FROM exchanges WHERE id IN ({})", by_id):
-            del by_id[known]
-        new = list(reversed(by_id.values()))
-        _insert(connection, new)
+        new = store_new(database, connection, batch)
         if before_commit:
             before_commit()
     return new

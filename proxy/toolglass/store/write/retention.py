@@ -88,7 +88,7 @@ def _drop_text(connection: Connection, ids: list[str]) -> None:
 
 def _delete(connection: Connection, ids: list[str]) -> None:
     delete_observations(connection, ids)
-    for table in (details, calls, flags, schema.scores, schema.reviews):
+    for table in (details, calls, flags, schema.scores, schema.reviews, schema.imports):
         connection.execute(table.delete().where(table.c.exchange_id.in_(ids)))
     connection.execute(exchanges.delete().where(E.id.in_(ids)))
 
