@@ -1,12 +1,16 @@
 import re
 import runpy
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+import typer
 
+import toolglass
 from tests.support import wire
 from tests.support.running import cli, record, sql
 from tests.support.suites import case, write_lines
+from toolglass.cli.main import app
 from toolglass.config.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -91,3 +95,16 @@ def test_the_help_of_sql_lists_every_view(sqlite_db):
     record(sqlite_db)
     views = {row["name"] for row in sql(sqlite_db, "SELECT name FROM sqlite_master WHERE type = 'view'")}
     assert set(re.findall(r"v_\w+", cli("sql", "--help").out)) == views
+
+
+def test_the_help_lists_each_command_in_one_group():
+    listed = re.findall(r"^  ([a-z]+)  ", cli("--help").out, re.M)
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+
+
+def test_the_version_is_that_of_the_installed_package():
+    assert (
+        cli("--version").out.split()
+        == ["toolglass", version("toolglass")]
+        == ["toolglass", toolglass.__version__]
+    )

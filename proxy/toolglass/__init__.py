@@ -67,6 +67,8 @@ if TYPE_CHECKING:
     from toolglass_adapters.stacks.base import Parser, Sign, Signature, Stack, VersionEndpoint, VersionRange
     from toolglass_adapters.stacks.revealing import Prompt, Question, Tap
 
+__version__ = "0.2.0"
+
 __all__ = [
     "UNCHECKED",
     "BadLine",

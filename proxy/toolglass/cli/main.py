@@ -15,6 +15,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+import toolglass
 from toolglass.cli.commands import (
     check,
     compare,
@@ -40,13 +41,16 @@ from toolglass.cli.commands import (
     train,
     wrap,
 )
+from toolglass.cli.help_groups import GroupedCommands
 from toolglass.cli.options import as_flag
 from toolglass.errors import NotBetterError, ToolglassError
 from toolglass.util.text import one_line, printable
 
 _CANNOT_WRITE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=GroupedCommands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 app.command(context_settings={"allow_interspersed_args": False})(wrap.wrap)
 app.command()(serve.serve)
 app.command()(demo.demo)
@@ -79,9 +83,7 @@ def root(
 ) -> None:
     """A transparent recording proxy for LLM tool calls: was it the model, or the serving stack?"""
     if version:
-        from importlib.metadata import version as version_of
-
-        print("toolglass", version_of("toolglass"))
+        print("toolglass", toolglass.__version__)
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())

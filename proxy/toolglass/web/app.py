@@ -1,13 +1,12 @@
 """The dashboard and the API as one app."""
 
-from importlib.metadata import version
-
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
+from toolglass import __version__
 from toolglass.errors import DatabaseUnreachableError, NotFoundError, ToolglassError
 from toolglass.util.resources import shipped
 from toolglass.web import api, guard_routes, pages
@@ -41,7 +40,7 @@ def _failure(request: Request, error: Exception) -> Response:
 def dashboard_app(site: Site) -> FastAPI:
     # The interactive docs would load from the internet.
     app = FastAPI(
-        title="Toolglass", version=version("toolglass"), docs_url=None, redoc_url=None, redirect_slashes=False
+        title="Toolglass", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False
     )
     app.state.site = site
     app.include_router(api.router)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from urllib.parse import urlsplit
 
+from toolglass import __version__
 from toolglass.analysis.detail.curl import curl_command
 from toolglass.analysis.reports.findings import stack_title
 from toolglass.channels.incoming import Incoming
@@ -139,7 +139,7 @@ def _versions(found: Found, setting: Setting) -> str:
         "Model": found.request.model,
         "Model digest": files.digest,
         "Chat template (SHA-256)": files.template_hash,
-        "Toolglass": version("toolglass"),
+        "Toolglass": __version__,
     }
     return "\n".join(f"- {name}: {_code(value)}" for name, value in listed.items() if value)
 

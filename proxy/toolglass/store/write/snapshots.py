@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from hashlib import sha256
-from importlib.metadata import version
 from typing import NamedTuple
 
 from sqlalchemy import select
 
+from toolglass import __version__
 from toolglass.channels import Channel
 from toolglass.channels.definition import stored_form
 from toolglass.store.db.bulk import insert_rows
@@ -58,7 +58,7 @@ def save_snapshots(database: Database, run: str, made_with: Iterable[Snapshot]) 
                     *described,
                     None if one.sampling is None else sampling.decode(),
                     *found[3:],
-                    version("toolglass"),
+                    __version__,
                 )
                 rows[row] = _files_columns(one.files)
         stored = [
