@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -135,7 +136,26 @@ def test_a_server_that_misbehaves_gets_a_clear_message_and_the_run_goes_on(run, 
         "sound": ("answered", 1, 1, 0, None),
     }
     assert report("t.db")["groups"][0]["success"]["n"] == 3
+    assert "The MCP server hung or stopped in 2 tasks" in " ".join(ran.out.split())
+    assert "leaves out 2 of 5 tasks" in cli("report", "--db", "t.db", "--format", "latex").out
     assert max(len(one.body) for one in upstream.requests) < 12_000
+
+
+def test_a_server_that_stops_between_calls_costs_no_task(run, upstream):
+    def slowly(request):
+        time.sleep(1.5 * (request["messages"][-1]["content"] == "soon"))
+        return obedient(request)
+
+    upstream.script = serving({"m": slowly})
+    run([task("t", ("misbehave", {"how": "die later"}), OBAN)])
+    assert rows() == {"t": ("answered", 1, 1, 0, "the MCP server had stopped, and was started again")}
+
+
+def test_a_run_does_not_pool_tasks_that_ran_with_other_settings(run):
+    assert run([task("t", OBAN)], "--run", "r").status == 0
+    ran = run([task("t", OBAN)], "--run", "r", "--allow", "moor")
+    assert (ran.status, "other settings" in ran.err, len(executed())) == (2, True, 1)
+    assert run([task("t", OBAN), task("u", OBAN)], "--run", "r", "--model", "quitter").status == 0
 
 
 def test_a_server_that_stays_down_leaves_the_run_to_resume(run):
@@ -220,6 +240,27 @@ def test_tasks_need_a_server(upstream):
         ("It costs 1,250.00 now", "1250", True),
         ("NEW   york", "New York", True),
         ("答案是東京です", "東京", True),
+        ("It costs 3.50", "3.5", True),
+        ("5kg", "5 kg", True),
+        ("gate **7**", "gate 7", True),
+        ("_Oban_", "Oban", True),
+        ("O\u2019Brien", "O'Brien", True),
+        ("It is \u22125", "-5", True),
+        ("from 3-5", "5", True),
+        ("[7,9]", "9", True),
+        ("1,2,3", "2", True),
+        ("at 2031-05-12T09:30", "09:30", True),
+        ("v1.2", "1.2", True),
+        ("It is -5 degrees", "5", False),
+        ("It is .5", "5", False),
+        ("A4817B", "4817", False),
+        ("42,5 EUR", "42", False),
+        ("version 1.2.0.7", "1.2", False),
+        ("3.1", "3.10", False),
+        ("10²", "102", False),
+        ("Gdańsk", "Gda", False),
+        ("Никогда", "да", False),
+        ("my_a.txt", "a.txt", False),
         ("142", "42", False),
         ("4.2 or 42.5", "42", False),
         ("1,042", "042", False),

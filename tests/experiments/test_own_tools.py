@@ -280,3 +280,15 @@ def test_accepted_traffic_becomes_a_suite(db):
     assert "1 that had a fault; 1 that repeat another; 2 that answer one request in different ways" in said
     chosen = cli("generate", "--accept", turns[-1].id, "--db", db).out
     assert json.loads(chosen)["gold"]["calls"] == [{"name": "ping", "arguments": {"host": "db2"}}]
+
+
+@pytest.mark.parametrize(
+    ("given", "pattern"),
+    [
+        ({"type": "string", "format": "date", "description": "A day, e.g. 'yesterday'"}, r"\d{4}-\d\d-\d\d"),
+        ({"type": "integer", "examples": ["five"]}, r"\d+"),
+        ({"type": "string", "description": "Either 'local' or 'remote' ones"}, "local|remote"),
+    ],
+)
+def test_a_value_follows_the_schema_before_the_description(given, pattern):
+    assert re.fullmatch(pattern, str(drawn_arguments(schema("x", x=given), Random(0))["x"]))

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -46,6 +47,9 @@ def serve(log, port=None):
                 log.with_suffix(".broken").touch()
             print("out of ballast", file=sys.stderr, flush=True)
             os._exit(1)
+        if how == "die later":
+            threading.Timer(0.7, os._exit, [1]).start()
+            return "soon"
         if how == "keys":
             return " ".join(name for name in os.environ if name.endswith(("_KEY", "_TOKEN")))
         return Image(data=b"\x89PNG", format="png") if how == "image" else "wave " * 400_000

@@ -140,6 +140,14 @@ def _send(
     with migrated(settings) as database:
         before = RunState(database, matrix.name)
         waiting = [job for job in matrix.planned_jobs if not before.result(job)]
+        if waiting and (changed := before.ran_otherwise(matrix.planned_jobs)):
+            problem = (
+                f"The run {matrix.name} already holds {changed.item.case.id} with other settings or text, "
+                "and its rates would pool both. Give another name with "
+            )
+            if matrix.live:
+                raise ToolglassError(problem, Option("run"))
+            monitor.note(f"{problem}{monitor.spell(Option('run'))} to keep them apart.")
         monitor.note(_announcement(matrix, waiting))
         try:
             work, task = partial(matrix.send, database), f"Running {matrix.name}"

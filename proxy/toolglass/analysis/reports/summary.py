@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from toolglass.analysis.reports.findings import Finding, Setup, what_happened
 from toolglass.analysis.reports.incidents import shown_time
 from toolglass.analysis.reports.merging import merged
+from toolglass.analysis.reports.tasks import TOOL_FAILED
 from toolglass.analysis.reports.wrong_answers import WRONG_ANSWER, WRONG_AT
 from toolglass.util.text import capitalised, count
 from toolglass_adapters import stacks
@@ -95,6 +96,10 @@ def _wrong_against_gold(groups: Sequence["Group"]) -> tuple[Counter[str], int]:
     return +wrong, served
 
 
+def _lost_to_the_mcp_server(report: "Report") -> int:
+    return sum(group.tasks.endings.get(TOOL_FAILED, 0) for group in report.groups if group.tasks)
+
+
 def _beyond_the_wire(report: "Report") -> Iterator[str]:
     """What gold, rewards and the tools' results show to be wrong."""
     wrong, served = _wrong_against_gold(report.groups)
@@ -109,6 +114,8 @@ def _beyond_the_wire(report: "Report") -> Iterator[str]:
     violations = (group.tasks.policy_violations for group in report.groups if group.tasks)
     if broken := sum(rate.hits for rate in violations if rate):
         yield f"The model broke the policy of {count(broken, 'task')}."
+    if lost := _lost_to_the_mcp_server(report):
+        yield f"The MCP server hung or stopped in {count(lost, 'task')}, which success leaves out."
     if report.tool_errors:
         yield f"{count(report.tool_errors, 'valid call')} got an error back from the tool."
     yield from _missed_edits(report.findings)
@@ -177,6 +184,8 @@ def _with_no_failure(report: "Report", turns: int) -> Summary:
             wrong.insert(1, "As far as the traffic shows, that is the model's fault.")
         if _wrong_against_gold(report.groups)[0] or any(group.tasks for group in report.groups):
             fix = "See where it goes wrong with `toolglass report --sieve`, or `compare` another model."
+        if _lost_to_the_mcp_server(report):
+            fix = "Mend the MCP server, or raise `--call-timeout`. The `note` in `v_tasks` names the tool."
         headline = "No recorded turn failed on the way, but not all went well."
         return Summary("flawed", headline, wrong, fix, not_checked)
     if findings or report.gaps:

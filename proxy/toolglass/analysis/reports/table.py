@@ -9,7 +9,7 @@ from toolglass.analysis.reports.findings import stack_title
 from toolglass.analysis.reports.rates import RATES, Rate
 from toolglass.analysis.reports.report import Group, Report
 from toolglass.analysis.reports.tallies import place_in_order
-from toolglass.analysis.reports.tasks import TASK_RATES
+from toolglass.analysis.reports.tasks import TASK_RATES, UNSCORED
 from toolglass.analysis.reports.wording import method_of
 from toolglass.analysis.stats.format import Bounded, points, with_interval
 from toolglass_adapters.model.codes import Blame, FlagName
@@ -116,6 +116,12 @@ def report_table(report: Report) -> Table:
     notes += [_SPOILED_NOTE] if any(map(is_spoiled, report.groups)) else []
     if report.ci == "bootstrap" and any(group.episodes < 30 for group in report.groups):
         notes.append(f"Bootstrap intervals are far too narrow on so few {unit}s.")
+    tasks = [group.tasks for group in report.groups if group.tasks]
+    if unscored := sum(one.endings.get(ending, 0) for one in tasks for ending in UNSCORED):
+        notes.append(
+            f"Success leaves out {unscored:,} of {sum(one.episodes for one in tasks):,} tasks, which the "
+            "stack or the MCP server spoiled, or which were stopped."
+        )
     if runs := report.pooled_runs():
         notes.append(f"The scores pool {len(runs)} runs.")
     return pivoted(entries, report.by, report.pivot, notes)

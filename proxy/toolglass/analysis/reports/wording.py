@@ -117,7 +117,7 @@ def _task_lines(tasks: Tasks) -> Iterator[tuple[str, str]]:
         ("violated", tasks.policy_violations, "of tasks with a policy"),
         ("refused", tasks.right_refusals, "of unanswerable tasks"),
         ("grounded", tasks.grounded, "of answers"),
-        ("recovered", tasks.recovery, "of tasks that met an injected error"),
+        ("recovery", tasks.recovery, "of tasks that met an injected error"),
     ):
         if rate:
             yield label, f"{counted_cell(rate)} {what}"

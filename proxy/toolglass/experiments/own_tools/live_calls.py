@@ -69,6 +69,8 @@ class LiveEpisode:
         if self._gets_an_error(name, arguments):
             self._injected += 1
             return ToolResult(INJECTED_ERROR, is_error=True)
+        if await self._server.has_stopped(tools.timeout_s):
+            self._note("the MCP server had stopped, and was started again", self._server.last_words)
         try:
             result, notes = shown_result(
                 name, await self._server.call(name, arguments, tools.timeout_s), tools.longest_result

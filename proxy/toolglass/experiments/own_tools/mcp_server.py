@@ -159,6 +159,20 @@ class McpServer:
         may_write = {one.name for one in listed if not (one.annotations and one.annotations.read_only_hint)}
         return Listing(tools, frozenset(one.name for one in listed) - may_write)
 
+    async def has_stopped(self, timeout_s: float) -> bool:
+        """Whether its process ended since the last call. The SDK shows that only by a request that fails."""
+        async with self._turn:
+            if self._client is None or self._command is None:
+                return False
+            try:
+                await asyncio.wait_for(self._client.list_tools(), timeout_s)
+            except ConnectionClosedError:
+                await self.close()
+                return True
+            except (TimeoutError, MCPError):
+                pass  # the call will meet it too, and say so
+            return False
+
     async def call(self, name: str, arguments: JsonObject, timeout_s: float) -> JsonObject:
         """The result, as MCP writes it. Calls take turns, so a restart costs only the one that failed."""
         async with self._turn:

@@ -103,7 +103,9 @@ class _Drawing:
     def _plausible_text(self, schema: JsonObject, words: list[str]) -> str:
         rng, description = self._rng, as_text(schema.get("description"))
         _, *after = re.split(r"(?i)e\.g\.|such as|for example|examples?:", description, maxsplit=1)
-        if quoted := _QUOTED.findall(after[0].partition(")")[0] if after else ""):
+        quoted = _QUOTED.findall(after[0].partition(")")[0] if after else description)
+        # With no word for an example, several quoted values are the choices.
+        if len(quoted) >= (1 if after else 2) and as_text(schema.get("format")) not in _BY_FORMAT:
             return "".join(rng.choice(quoted))
         hinted = [name for name, hint in (("date", "yyyy"), ("time", "hh:mm")) if hint in description.lower()]
         words = [*words, *hinted] if len(hinted) == 1 else words
@@ -159,8 +161,10 @@ class _Drawing:
         schema, words = self.merged(given, depth), words_of(name)
         if "const" in schema:
             return schema["const"]
-        for key in ("enum", "examples"):
-            if isinstance(listed := schema.get(key), list) and listed:
+        alone = {"properties": {"value": schema}}
+        examples = schema["examples"] if isinstance(schema.get("examples"), list) else []
+        for listed in (schema.get("enum"), [one for one in examples if fits(alone, {"value": one})]):
+            if isinstance(listed, list) and listed:
                 return self._rng.choice([one for one in listed if one is not None] or listed)
         kinds = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
         kind = self._rng.choice([one for one in kinds if one != "null"] or ["null"])

@@ -75,6 +75,20 @@ class RunState:
     def of(self, job: Job) -> list[RunExchange]:
         return self._sent.get(job.episode, [])
 
+    def ran_otherwise(self, jobs: Sequence[Job]) -> Job | None:
+        """A job that the run holds for the same target with other settings, if any."""
+        planned = {job.episode for job in jobs}
+        others = {
+            (episode.rpartition("@")[0], sent[0].upstream, sent[0].model, sent[0].channel)
+            for episode, sent in self._sent.items()
+            if episode not in planned and any(is_answer(one.outcome, one.status) for one in sent)
+        }
+        for job in jobs:
+            target = job.target
+            if (job.episode.rpartition("@")[0], target.upstream, target.model, target.channel) in others:
+                return job
+        return None
+
     def result(self, job: Job) -> RunExchange | None:
         found = (
             one

@@ -18,6 +18,9 @@ class RunExchange(NamedTuple):
     outcome: str
     status: int | None
     replay_of: str | None
+    upstream: str | None
+    model: str | None
+    channel: str
     ending: str | None
     """Of its episode's task."""
     right: float | None
@@ -35,6 +38,9 @@ def recorded_in(database: Database, run: str) -> list[RunExchange]:
         E.outcome,
         E.status,
         E.replay_of,
+        E.upstream,
+        E.model,
+        E.channel,
         task_results.c.ending,
         scores.c.correct,
         rewards.c.reward,
