@@ -73,6 +73,13 @@ def test_a_busy_stack_neither_fails_nor_passes_a_check(upstream, busy, status):
     assert [one["check"] for one in found["unchecked"]] == ["cut_off", "overflow", "values"] * bool(status)
 
 
+def test_calls_in_text_to_an_unknown_tool_are_not_said_to_be_no_attempt(upstream):
+    text = '<tool_call>\n{"name": "read", "arguments": {"path": "a.py"}}\n</tool_call>'
+    _, found = doctor(upstream, Stack(None, "no_parser", model=lambda prompt: text))
+    [parser] = [one for one in found["unchecked"] if one["check"] == "parser"]
+    assert "came as text, but none was valid" in json.dumps(parser)
+
+
 def test_a_silent_overflow_is_found(upstream):
     assert codes(doctor(upstream, Stack("ollama", "truncates"))[1]) == [("overflow", "prompt_truncated")]
 

@@ -188,7 +188,10 @@ OLLAMA = Stack(
     # A `PARSER` alone turns the GGUF's own template off, and leaves the prompt with no tools.
     parser_flags="`RENDERER {0}` and `PARSER {0}`",
     parser_step="give the model a Modelfile with the lines {}",
-    parsers={"qwen3_xml": Parser("qwen3-coder", "Qwen3.5 needs `qwen3.5`."), "glm": Parser("glm-4.7")},
+    parsers={
+        "qwen3_xml": Parser("qwen3-coder", "For Qwen3.5, write `qwen3.5` in both."),
+        "glm": Parser("glm-4.7"),
+    },
     runs="llama.cpp",
     versions=(
         VersionRange(before="0.32.7", changes={"skips_namespaces_on": ("responses",)}),

@@ -128,7 +128,7 @@ def _with_repairs(message: str, fault: Fault) -> str:
     )
     done = [f"repaired {some}"] if fault.repaired else []
     done += [f"avoided the fault in {count(fault.avoided, 'more request')}"] if fault.avoided else []
-    return f"{message} Toolglass {', and '.join(done)}. The fix makes that needless."
+    return f"{message} Toolglass {', and '.join(done)}. With the fix, no repair is needed."
 
 
 def _finding(fault: Fault, rule: str) -> Finding:

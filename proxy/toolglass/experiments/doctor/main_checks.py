@@ -123,6 +123,10 @@ async def parser(setup: SetupUnderTest) -> DoctorCheck:
             return unchecked("every call is broken, and the stack cannot show whether its parser did that")
     if native := sum(bool(one.facts.reply.calls) for one in setup.samples):
         return passed(f"{native} of {total} replies had native calls")
+    if any(one.facts.calls for one in setup.samples):
+        return unchecked(
+            "the model's calls came as text, but none was valid, so a parser may have refused them"
+        )
     return unchecked("the model attempted no call, so there was nothing to parse")
 
 
