@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from toolglass.training.operation import TrainResult, train
     from toolglass.training.scoring import TrainScore
     from toolglass.util.monitor import Monitor
+    from toolglass.util.version import __version__ as __version__
     from toolglass.verdicts.facts import Facts
     from toolglass.verdicts.records import UNCHECKED, Flag, Unchecked
     from toolglass.verdicts.verdict import Verdict
@@ -66,8 +67,6 @@ if TYPE_CHECKING:
     from toolglass_adapters.model.turn import Reply
     from toolglass_adapters.stacks.base import Parser, Sign, Signature, Stack, VersionEndpoint, VersionRange
     from toolglass_adapters.stacks.revealing import Prompt, Question, Tap
-
-__version__ = "0.2.0"
 
 __all__ = [
     "UNCHECKED",
@@ -215,6 +214,7 @@ _NAMES_BY_MODULE = {
     "toolglass_adapters.stacks.revealing": ["Tap", "Question", "Prompt"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+_MODULES["__version__"] = "toolglass.util.version"
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 

@@ -6,9 +6,9 @@ from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from toolglass import __version__
 from toolglass.errors import DatabaseUnreachableError, NotFoundError, ToolglassError
 from toolglass.util.resources import shipped
+from toolglass.util.version import __version__
 from toolglass.web import api, guard_routes, pages
 from toolglass.web.site import Site
 

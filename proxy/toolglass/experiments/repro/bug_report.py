@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from toolglass import __version__
 from toolglass.analysis.detail.curl import curl_command
 from toolglass.analysis.reports.findings import stack_title
 from toolglass.channels.incoming import Incoming
@@ -14,6 +13,7 @@ from toolglass.experiments.variants.fault import OF_THE_PROMPT, Fault, kind_of_c
 from toolglass.relay.access import is_loopback
 from toolglass.upstream.state import UpstreamState
 from toolglass.util.text import clip, count, one_line, printable
+from toolglass.util.version import __version__
 from toolglass.verdicts.causes import meaning_of, record_of
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame, FlagName, Outcome

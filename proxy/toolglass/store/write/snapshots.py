@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from toolglass import __version__
 from toolglass.channels import Channel
 from toolglass.channels.definition import stored_form
 from toolglass.store.db.bulk import insert_rows
@@ -14,6 +13,7 @@ from toolglass.store.db.database import Database
 from toolglass.store.db.schema import E, snapshots
 from toolglass.util import clock
 from toolglass.util.text import storable
+from toolglass.util.version import __version__
 from toolglass_adapters.stacks.revealing import ModelFiles
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 

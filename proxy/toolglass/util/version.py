@@ -1,0 +1,3 @@
+"""The release. The build reads it here too."""
+
+__version__ = "0.2.0"
