@@ -28,7 +28,7 @@ NO_CONTENT = (
 )
 
 
-def asks_a_model(span: TraceSpan) -> bool:
+def _asks_a_model(span: TraceSpan) -> bool:
     is_embedding = span.attributes.get("llm.request.type") == "embedding"
     return (
         "gen_ai.request.model" in span.attributes and _operation(span) in _ASKS_A_MODEL and not is_embedding
@@ -68,7 +68,7 @@ class Requests:
         self.ran_a_tool |= any(_operation(span) == _RUNS_A_TOOL for span in spans)
         # What a tool asks of a model is a request of its own.
         self._parents |= {one.id: one.parent for one in spans if one.id and _operation(one) != _RUNS_A_TOOL}
-        asking = list(enumerate(filter(asks_a_model, spans)))
+        asking = list(enumerate(filter(_asks_a_model, spans)))
         self._empty += [(line, span.id) for _, span in asking if not _has_messages(span)]
         full = [(place, span) for place, span in asking if _has_messages(span)]
         self._described.update(span.id for _, span in full if span.id)

@@ -82,7 +82,7 @@ def _undecodable(text: str) -> RecordError | None:
     return None
 
 
-def is_message(value: object) -> bool:
+def _is_message(value: object) -> bool:
     return isinstance(value, dict) and "role" in value and ("content" in value or "tool_calls" in value)
 
 
@@ -90,7 +90,7 @@ def _opens_a_conversation(text: str, start: int) -> bool:
     """Whether the list that opens here is one of messages, and so a single record."""
     if first := _LIST_OF_OBJECTS.match(text, start):
         with suppress(ValueError, RecursionError):
-            return is_message(json.JSONDecoder().raw_decode(text, first.end())[0])
+            return _is_message(json.JSONDecoder().raw_decode(text, first.end())[0])
     return False
 
 

@@ -73,11 +73,8 @@ class Importer:
         self._batch: list[ExchangeRows] = []
         self._episodes: set[tuple[str | None, str]] = set()
         self._labels: dict[str, Labels] = {}
-        self._keys, self._requests, self._has_calls = (
-            ImportKeys(defaults.path.resolve()),
-            otel.Requests(),
-            False,
-        )
+        self._requests, self._has_calls = otel.Requests(), False
+        self._keys = ImportKeys(defaults.path.resolve())
         self._key_of: dict[str, bytes] = {}
 
     def _rows(self, capture: JsonObject, *place: int) -> ExchangeRows:

@@ -1,12 +1,11 @@
 """Runs a model's calls on a live server: only those that are allowed, and some with an injected error."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
 from typing import TYPE_CHECKING
 
-from toolglass.analysis.reports.tasks import TaskResult
+from toolglass.analysis.reports.tasks import TOOL_FAILED, TaskResult
 from toolglass.errors import ToolglassError
 from toolglass.experiments.own_tools.results import shown_result
 from toolglass.experiments.tasks.task import ToolResult
@@ -29,15 +28,15 @@ class LiveTools:
     longest_result: int
     error_share: float
     tell: Callable[[str], None]
-    told: Counter[str] = field(default_factory=Counter)
+    told: set[str] = field(default_factory=set)
     gone: str | None = None
     """Why the server could not be started again, if so."""
 
     def note(self, note: str, more: str = "") -> None:
         """Says each thing once."""
-        if not self.told[note]:
+        if note not in self.told:
             self.tell(f"{capitalised(note) if note.startswith(('the ', 'a ')) else note}.{more}")
-        self.told[note] += 1
+        self.told.add(note)
 
 
 class LiveEpisode:
@@ -91,6 +90,6 @@ class LiveEpisode:
 
     def ended(self, result: TaskResult) -> TaskResult:
         """The result, with what its calls met."""
-        ending = "tool_failed" if self._has_failed and result.ending != "broken_off" else result.ending
+        ending = TOOL_FAILED if self._has_failed and result.ending != "broken_off" else result.ending
         note = "; ".join(dict.fromkeys(self._notes))
         return result._replace(ending=ending, injected_errors=self._injected, note=note)

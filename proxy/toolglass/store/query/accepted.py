@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, case, exists, select
 
-from toolglass.analysis.reports.accuracy import SUCCESS
 from toolglass.errors import NotFoundError
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, calls, rewards, scores
+from toolglass.store.db.schema import E, scores
+from toolglass.store.query.conditions import GOT_A_TOOL_ERROR, IN_A_FAILED_TASK
 from toolglass.store.query.exchanges import resolve_id
 from toolglass.store.query.selection import Selection
 from toolglass.util.text import storable
@@ -19,12 +19,9 @@ _WHY_NOT = case(
     (E.body_state != "exact", "are not stored byte for byte"),
     ((E.retried == 1) | (E.cause.is_not(None) & (E.repaired == 0)), "had a fault"),
     (E.tools_offered == 0, "offered no tools"),
-    (exists().where(calls.c.exchange_id == E.id, calls.c.result == "error"), "got an error from a tool"),
+    (GOT_A_TOOL_ERROR, "got an error from a tool"),
     (exists().where(_OWN_SCORE.c.exchange_id == E.id, _OWN_SCORE.c.correct == 0), "are wrong against gold"),
-    (
-        exists().where(rewards.c.episode_id == E.episode_id, rewards.c.reward < SUCCESS),
-        "are in a failed task",
-    ),
+    (IN_A_FAILED_TASK, "are in a failed task"),
 )
 
 

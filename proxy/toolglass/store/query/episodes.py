@@ -8,7 +8,8 @@ from sqlalchemy import Subquery, exists, func, select
 
 from toolglass.store.db.bulk import select_in
 from toolglass.store.db.database import Database
-from toolglass.store.db.schema import E, calls, flags, scores
+from toolglass.store.db.schema import E, flags, scores
+from toolglass.store.query.conditions import GOT_A_TOOL_ERROR
 from toolglass.store.query.tasks import tasks_of_episodes
 from toolglass_adapters.model.codes import FlagName
 from toolglass_adapters.wire.jsonio import JsonObject
@@ -38,10 +39,9 @@ _TRUTHS = ("retried", "repeated_call", "delivered", "tool_error")
 
 def _attempts(ids: Sequence[str]) -> Subquery:
     repeats = exists().where(flags.c.exchange_id == E.id, flags.c.flag == FlagName.REPEATED_CALL.value)
-    got_an_error = exists().where(calls.c.exchange_id == E.id, calls.c.result == "error")
     number = func.row_number().over(partition_by=E.episode_id, order_by=(E.turn, E.attempt, E.started_at))
     columns: list[Any] = [E.episode_id, E.id, E.turn, E.attempt, E.outcome, E.blame, E.retried, E.delivered]
-    columns += [number.label("number"), repeats.label("repeated_call"), got_an_error.label("tool_error")]
+    columns += [number.label("number"), repeats.label("repeated_call"), GOT_A_TOOL_ERROR.label("tool_error")]
     correct = select(scores.c.correct).where(scores.c.exchange_id == E.id).scalar_subquery()
     return select(*columns, correct.label("correct")).where(E.episode_id.in_(ids)).subquery()
 

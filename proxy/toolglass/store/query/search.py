@@ -23,7 +23,6 @@ from sqlalchemy import (
 )
 
 from toolglass.analysis.filters import NONE, Filters
-from toolglass.analysis.reports.accuracy import SUCCESS
 from toolglass.channels.incoming import Incoming
 from toolglass.errors import ToolglassError
 from toolglass.store.db.database import Database
@@ -38,6 +37,7 @@ from toolglass.store.db.schema import (
     scores,
     task_results,
 )
+from toolglass.store.query.conditions import IN_A_FAILED_TASK
 from toolglass.store.query.exchanges import in_batches, resolve_id
 from toolglass.store.query.filters import CASE_KEY, Grouping, at_time, is_among, passing
 from toolglass.util import clock
@@ -59,11 +59,12 @@ _OWN_KEYS: dict[str, ColumnElement[Any]] = {
 _OWN_KEYS["stage"] = func.coalesce(scores.c.failed_stage, task_results.c.failed_stage)
 _OWN_KEYS["reviewed"] = select(func.count()).where(reviews.c.exchange_id == E.id).scalar_subquery()
 _OWN_KEYS["expects_call"] = scores.c.expects_call
-_FAILED_TASK = exists().where(rewards.c.episode_id == E.episode_id, rewards.c.reward < SUCCESS)
 _HAS_TASK = exists().where(rewards.c.episode_id == E.episode_id) | task_results.c.episode_id.is_not(None)
 _OWN_KEYS["task"] = case((_HAS_TASK, 1), else_=0)
 _OWN_KEYS["injected"] = case((task_results.c.injected_errors > 0, 1), else_=0)
-_OWN_KEYS["wrong"] = case((or_(scores.c.correct == 0, task_results.c.correct == 0, _FAILED_TASK), 1), else_=0)
+_OWN_KEYS["wrong"] = case(
+    (or_(scores.c.correct == 0, task_results.c.correct == 0, IN_A_FAILED_TASK), 1), else_=0
+)
 
 
 @dataclass(frozen=True, slots=True)
