@@ -74,13 +74,15 @@ def test_run_and_replay_take_it_too(upstream):
 
 def test_the_prompts_of_failing_turns_share_their_text_and_read_back_whole(upstream, serve, db):
     stack = Stack("llama.cpp", model=lambda _: tagged("pong"), context=10**6)
-    upstream.script, proxy = stack, serve(db=db)
+    upstream.script = stack
+    proxy = serve(db=db)
     messages, prompts = [wire.user("".join(f"Line {n} of a long file, é.\n" for n in range(5000)))], []
     for turn in range(10):
         messages = [*messages, wire.assistant(f"Turn {turn}."), wire.user("Go on.")]
         ask(proxy, messages=messages)
         prompts.append(stack.render(wire.request(messages=messages)))
     proxy.stop()
+    assert [row["text"] for row in proxy.sql("SELECT text FROM v_evidence WHERE kind = 'missing'")] == []
     evidence = "SELECT text FROM v_evidence WHERE kind = 'prompt' ORDER BY observed_at"
     assert [row["text"] for row in proxy.sql(evidence)] == prompts
     assert prompts[-1] in [one.text for one in proxy.show("last").exchange.observations]
