@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from tests.channels.test_restore import TEXTS, cut
 from tests.support import protocols, wire
 from tests.support.restoring import Restoring, rewritten
-from toolglass_adapters.protocols import PROTOCOLS, protocol_for
+from toolglass_adapters.protocols import CHAT, PROTOCOLS, protocol_for
+from toolglass_adapters.protocols.chat.joining import with_pieces_joined
 
 each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS, ids=lambda protocol: protocol.name)
 CAPTURED = [
@@ -64,3 +65,59 @@ def test_an_integer_keeps_every_digit(protocol, streamed):
     body = wire.as_bytes(protocols.reply(protocol.name, [], [("c", "ping", arguments)], streamed))
     [read] = protocol.read_reply(body).calls
     assert (read.arguments, type(read.arguments["n"])) == (arguments, int)
+
+
+CHOICES = [
+    b'{"index":0,"delta":{"content":"%b"},"logprobs":null}',
+    b'{"index":0,"delta":{"role":"assistant","content":"","reasoning":"%b"}}',
+    b'{"index":0,"delta":{"reasoning_content":"%b"}}',
+    b'{"index":0,"delta":{"role":null,"content":"%b","reasoning_content":null}}',
+    b'{"delta":{"role":null,"tool_calls":[{"id":null,"index":0,"function":{"name":null,"arguments":"%b"}}]}}',
+    b'{"index":1,"delta":{"content":"%b"}}',
+    b'{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"%b"}}]}}',
+    b'{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"%b","name":"ping"}}]}}',
+    b'{"index":0,"delta":{"content":"assistant","reasoning":"%b"}}',
+    b'{"index":0,"delta":{"content":"%b"},"logprobs":{"content":[{"token":"a"}]}}',
+    b'{"index":1,"delta":{"content":"%b"}},{"index":0,"delta":{"content":"again"}}',
+]
+PIECES = st.sampled_from(
+    [
+        b"",
+        b"a",
+        b"{",
+        b"{}",
+        b'\\"}',
+        b"\\n",
+        b"\\u00e9",
+        b"\\ud83d",
+        b"\\ude00",
+        b"\xc3",
+        b"\xa9",
+        b"\\",
+        b'"',
+        b"\t",
+    ]
+)
+
+
+def chat_stream(runs):
+    choices = [
+        b'{"delta":{"role":"assistant"}}',
+        *(choice % piece for choice, pieces in runs for piece in pieces),
+    ]
+    return b"".join(b'data: {"id":"a","choices":[%b]}\n\n' % choice for choice in choices)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(st.sampled_from(CHOICES), st.lists(PIECES, max_size=4)), max_size=4))
+def test_joining_the_pieces_of_a_stream_leaves_its_reply_the_same(runs):
+    body, decoder = chat_stream(runs), CHAT.decoder()
+    decoder.feed(body)
+    assert CHAT.read_reply(body) == decoder.reply()
+
+
+@pytest.mark.parametrize("choice", CHOICES[:7])
+def test_a_run_of_pieces_becomes_one_event(choice):
+    assert with_pieces_joined(chat_stream([(choice, [b"a", b"\\n", b"c"])])) == chat_stream(
+        [(choice, [b"a\\nc"])]
+    )

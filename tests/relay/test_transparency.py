@@ -142,6 +142,32 @@ def test_each_chunk_is_passed_on_before_the_next_is_sent(proxy, upstream):
     assert received == events
 
 
+def test_a_request_that_is_pipelined_in_mid_stream_waits_its_turn(proxy, upstream):
+    go_on = threading.Semaphore(0)
+
+    def script(peer, seen):
+        peer.start_stream()
+        for number in range(4):
+            peer.chunk(b"%b %d;" % (seen.target.encode(), number))
+            assert go_on.acquire(timeout=10)
+        peer.chunk(b"")
+
+    upstream.script, received = script, b""
+    with proxy.connect() as connection:
+        connection.sendall(b"GET /a HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        for piece in [b"/%b %d;" % (path, number) for path in (b"a", b"b") for number in range(4)]:
+            received += read_until(connection, piece + b"\r\n")
+            if piece == b"/a 1;":
+                connection.sendall(b"GET /b HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            go_on.release()
+        received += read_until(connection, b"0\r\n\r\n")
+    bodies = [reply.partition(b"\r\n\r\n")[2] for reply in received.split(b"HTTP/1.1 200")[1:]]
+    assert bodies == [
+        b"".join(b"5\r\n/%b %d;\r\n" % (path, number) for number in range(4)) + b"0\r\n\r\n"
+        for path in (b"a", b"b")
+    ]
+
+
 def test_a_harness_that_does_not_read_holds_the_upstream_back(proxy, upstream):
     block, progress = os.urandom(2**20), []
 

@@ -32,20 +32,27 @@ class Quarantine:
         self._path = spool_file.with_suffix(SUFFIX)
         self._earlier = b""
         with suppress(OSError):
-            self._earlier = self._path.read_bytes()
+            self._earlier = self._path.read_bytes().rstrip()
 
     def has_crashed_twice(self, exchange: Exchange) -> bool:
         return self._earlier.count(exchange.id.encode()) >= _TRIES
 
     @contextmanager
     def trying(self, exchange: Exchange) -> Iterator[None]:
-        with suppress(OSError), open(self._path, "ab", opener=_private) as note:
-            note.write(exchange.id.encode() + b"\n")
+        self._note(exchange.id.encode())
         try:
             yield
         finally:
-            with suppress(OSError):
-                os.truncate(self._path, len(self._earlier))
+            self._note(b" " * len(exchange.id))  # cutting the file short would wait for the disk
+
+    def _note(self, text: bytes) -> None:
+        """Writes over this process's last note."""
+        with (
+            suppress(OSError),
+            os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as notes,
+        ):
+            notes.seek(len(self._earlier))
+            notes.write(text + b"\n")
 
     def close(self) -> None:
         if not self._earlier:
@@ -55,10 +62,6 @@ class Quarantine:
 def forget(spool_file: Path) -> None:
     with suppress(OSError):
         spool_file.with_suffix(SUFFIX).unlink()
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def set_aside(exchange: Exchange) -> Verdict:

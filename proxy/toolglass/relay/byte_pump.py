@@ -10,22 +10,31 @@ _MARKER_OVERLAP = 32
 
 
 async def _pass_on(reply: UpstreamReply, downstream: Downstream, end_markers: tuple[bytes, ...]) -> None:
-    recording, send, reply_headers = downstream.recording, downstream.send, reply.headers
-    recording.note_reply(reply.status, reply_headers)
-    await downstream.start_reply(reply.status, reply_headers)
-    chunk, remaining, tail = await reply.next_chunk(), reply.length, b""
-    recording.note(first_byte_ms=recording.elapsed_ms())
-    while True:
+    recording, connection, tail = downstream.recording, downstream.connection, b""
+
+    def record(chunk: bytes) -> None:
+        nonlocal tail
         recording.add(RESPONSE, chunk)
-        remaining -= len(chunk)
-        if not chunk or not remaining or reply.is_all_read:
-            break
         tail = tail[-_MARKER_OVERLAP:] + chunk
         for marker in end_markers:
             if marker in tail:
                 recording.flush()
-        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+
+    def record_and_send(chunk: bytes) -> None:
+        record(chunk)
+        connection.write_chunk(chunk)
+
+    recording.note_reply(reply.status, reply_headers := reply.headers)
+    await downstream.start_reply(reply.status, reply_headers)
+    chunk, remaining = await reply.next_chunk(), reply.length
+    recording.note(first_byte_ms=recording.elapsed_ms())
+    while chunk and (remaining := remaining - len(chunk)) and not reply.is_all_read:
+        record(chunk)
+        await downstream.send_more(chunk)
+        if remaining < 0:  # no length was declared
+            await reply.hand_over(record_and_send, connection.takes_a_chunk)
         chunk = await reply.next_chunk()
+    recording.add(RESPONSE, chunk)
     recording.finish("complete")
     await downstream.end_reply(chunk)
 

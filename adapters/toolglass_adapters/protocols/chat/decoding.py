@@ -1,8 +1,9 @@
 """Decodes a Chat Completions reply."""
 
-from toolglass_adapters.model.turn import Finish
+from toolglass_adapters.model.turn import Finish, Reply
 from toolglass_adapters.protocols.base import text_of
 from toolglass_adapters.protocols.chat.calls import CallAssembler, has_calls
+from toolglass_adapters.protocols.chat.joining import with_pieces_joined
 from toolglass_adapters.protocols.chat.request import reasoning_of
 from toolglass_adapters.protocols.decoding import Decoder, Meaning, error_in, note_error
 from toolglass_adapters.protocols.framing import DONE
@@ -52,6 +53,9 @@ class ChatDecoder(Decoder):
         self._reasoning: list[str] = []
         self._calls = CallAssembler(streamed=True)
         self._choices: set[int] = set()
+
+    def read_body(self, body: bytes) -> Reply:
+        return super().read_body(with_pieces_joined(body))
 
     def _add(self, name: str, data: JsonObject) -> Meaning:
         reply, choices = self._reply, data.get("choices")

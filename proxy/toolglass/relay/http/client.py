@@ -9,7 +9,7 @@ import fcntl
 import os
 import termios
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -42,6 +42,8 @@ _BACKLOG_BYTES = 2**14  # with this much to read at once, waiting would only slo
 class _Handler(ResponseHandler):
     is_idle = is_reused = is_http = closed_before_the_request = _has_spoken = False
     _head: bytes | None = None
+    on_data: Callable[[], None] | None = None
+    """Called when what was read from the socket has been parsed."""
 
     def await_a_reply(self) -> None:
         self.is_reused, self.is_idle, self.is_http = self.is_idle, False, False
@@ -71,6 +73,13 @@ class _Handler(ResponseHandler):
             self.abort()
         elif self._head is None or not data or (data := self._with_a_sound_head(data)):
             super().data_received(data)
+            if self.on_data and data:
+                self.on_data()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        """aiohttp calls this for each chunk that is taken, and would run the parser again each time."""
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
 
     def _look_at_the_socket(self, exc: BaseException | None) -> None:
         """Finds what only the kernel knows of a connection that is ending."""
@@ -198,6 +207,29 @@ class UpstreamReply:
         is_quick = began and time.monotonic() - began < _QUICK_S and len(chunk) < _BACKLOG_BYTES
         self._quick_reads = self._quick_reads + 1 if is_quick else 0
         return chunk
+
+    async def hand_over(self, take: Callable[[bytes], None], is_ready: Callable[[], bool]) -> None:
+        """Gives chunks to `take` straight from the socket's callback, which spares waking a task for each.
+
+        It returns when the body ends or fails, or `take` is not ready. `next_chunk` has what is left.
+        """
+        body, handler = self._body, self._handler
+
+        def on_data() -> None:
+            while body._buffer and not body.is_eof() and is_ready():
+                take(body._read_nowait_chunk(-1))
+            if body._buffer and (waiter := body._eof_waiter) and not waiter.done():
+                waiter.set_result(None)
+
+        if body._buffer or body.exception() or body.is_eof():
+            return
+        handler.on_data = on_data
+        try:
+            with suppress(Exception):  # `next_chunk` raises it, after what came before
+                await body.wait_eof()
+        finally:
+            if handler.on_data is on_data:  # the connection may serve another request by now
+                handler.on_data = None
 
     def close(self) -> None:
         """Lets go of the connection.

@@ -33,6 +33,17 @@ class Connection:
         """
         self._protocol.flow.resume_reading()
 
+    def takes_a_chunk(self) -> bool:
+        """Whether a reply is being sent in chunks, and the client keeps up with it."""
+        protocol = self._protocol
+        # h11 frames replies itself. After a pipelined request, `cycle` is that one's, which has no reply yet.
+        is_chunked = isinstance(protocol, HttpToolsProtocol) and protocol.cycle.chunked_encoding
+        return bool(is_chunked) and not (protocol.flow.write_paused or protocol.transport.is_closing())
+
+    def write_chunk(self, data: bytes) -> None:
+        """As ASGI's `send`, but with no task. Only while `takes_a_chunk`."""
+        self._protocol.transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+
     def break_off(self) -> None:
         """Close in mid-reply, after what was written. With no closing chunk, the client sees a failure."""
         cycle, transport = self._protocol.cycle, self._protocol.transport

@@ -22,10 +22,10 @@ class Downstream:
     def __init__(
         self, scope: AsgiMessage, receive: AsgiReceive, send: AsgiSend, recording: Recording
     ) -> None:
-        self.scope, self._receive, self.send, self.recording = scope, receive, send, recording
+        self.scope, self._receive, self._send, self.recording = scope, receive, send, recording
         self._task = asyncio.current_task()
-        self._connection: Connection = scope["state"]["connection"]
-        self._connection.on_lost = self._hang_up
+        self.connection: Connection = scope["state"]["connection"]
+        self.connection.on_lost = self._hang_up
         self.more_body = True
         self.hung_up = False
 
@@ -39,7 +39,7 @@ class Downstream:
         if message["type"] == "http.disconnect":
             self._hang_up()
             await asyncio.Future()  # half a body must never be sent on as a whole one
-        self._connection.keep_listening()
+        self.connection.keep_listening()
         self.more_body = message.get("more_body", False)
         piece: bytes = message.get("body", b"")
         self.recording.add(REQUEST, piece)
@@ -61,15 +61,15 @@ class Downstream:
     async def start_reply(self, status: int, headers: RawHeaders) -> None:
         status = status if status < 600 else 500  # as a client must take it (RFC 9110, section 15)
         own = (b"x-toolglass-id", self.recording.id.encode())
-        await self.send({"type": "http.response.start", "status": status, "headers": [*headers, own]})
+        await self._send({"type": "http.response.start", "status": status, "headers": [*headers, own]})
 
     async def send_more(self, body: bytes) -> None:
-        await self.send({"type": "http.response.body", "body": body, "more_body": True})
+        await self._send({"type": "http.response.body", "body": body, "more_body": True})
 
     async def end_reply(self, body: bytes) -> None:
-        await self.send({"type": "http.response.body", "body": body})
-        self._task = self._connection.on_lost = None
+        await self._send({"type": "http.response.body", "body": body})
+        self._task = self.connection.on_lost = None
 
     def break_off(self) -> None:
-        self._task = self._connection.on_lost = None
-        self._connection.break_off()
+        self._task = self.connection.on_lost = None
+        self.connection.break_off()

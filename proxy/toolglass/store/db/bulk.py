@@ -22,16 +22,27 @@ def execute_many(connection: Connection, sql: str, rows: Sequence[tuple[Any, ...
             cursor.executemany(for_driver(connection, sql), rows)
 
 
+def _insert_into_sqlite(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Columns that are null in every row are left out, since the driver is slow to bind a null."""
+    columns = zip(table.columns.keys(), zip(*rows, strict=True), strict=True)
+    given = {
+        name: values for name, values in columns if values[0] is not None or values.count(None) < len(rows)
+    }
+    sql = f"INSERT INTO {table.name} ({', '.join(given)}) VALUES ({', '.join('?' * len(given))})"
+    execute_many(connection, sql, list(zip(*given.values(), strict=True)))
+
+
 def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
     """Each row has all the table's columns, in their order in `schema`."""
-    names, marks = ", ".join(table.columns.keys()), ", ".join("?" * len(table.columns))
+    if not rows:
+        return
     if connection.dialect.name == "sqlite":
-        execute_many(connection, f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
-    elif rows:
-        cursor: Any = connection.connection.cursor()
-        with cursor, cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
+        _insert_into_sqlite(connection, table, rows)
+        return
+    cursor: Any = connection.connection.cursor()
+    with cursor, cursor.copy(f"COPY {table.name} ({', '.join(table.columns.keys())}) FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
 
 
 def select_in(connection: Connection, sql: str, values: Collection[Any], *after: Any) -> list[Any]:

@@ -59,10 +59,14 @@ def _insert(connection: Connection, batch: Sequence[ExchangeRows]) -> None:
         item.episode_id = item.node.placement.episode_id if item.node else None
     found: dict[bytes, bytes] = {}
     last = connection.exec_driver_sql("SELECT max(arrival) FROM exchanges").scalar() or 0
-    values = [_values(item, arrival, found) for arrival, item in enumerate(batch, last + 1)]
+    exchanges, details = [], []
+    for arrival, item in enumerate(batch, last + 1):
+        values = _values(item, arrival, found)
+        exchanges.append(_EXCHANGE_ROW(values))
+        details.append(_DETAILS_ROW(values))
     save_segments(connection, found)
-    insert_rows(connection, schema.exchanges, list(map(_EXCHANGE_ROW, values)))
-    insert_rows(connection, schema.details, list(map(_DETAILS_ROW, values)))
+    insert_rows(connection, schema.exchanges, exchanges)
+    insert_rows(connection, schema.details, details)
     insert_calls_flags_and_tools(connection, batch)
     insert_observations(connection, [item.exchange for item in batch if item.exchange.observations])
     linker.save()
