@@ -224,6 +224,20 @@ def test_pollys_chunks_are_joined(write, marks):
     assert imported({"log": {"entries": [entry]}}) == [("valid_call",)]
 
 
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [("200", "valid_call"), (200.0, "valid_call"), (0, "transport_error"), (-1, "transport_error")],
+)
+def test_the_status_of_a_har_entry_is_read_however_it_is_written(status, outcome):
+    record = wire.RECORDS["ollama-valid-call"]
+    sent = {"text": json.dumps(record["request"])}
+    entry = {
+        "request": {"method": "POST", "url": f"http://localhost{record['path']}", "postData": sent},
+        "response": {"status": status, "content": {"text": record["response_body"]}},
+    }
+    assert imported({"log": {"entries": [entry]}}) == [(outcome,)]
+
+
 def _talk(*words):
     return {"messages": [one for word in words for one in (said("user", "Go on"), said("assistant", word))]}
 

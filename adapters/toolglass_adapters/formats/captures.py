@@ -7,7 +7,7 @@ from dataclasses import asdict, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
-from toolglass_adapters.formats.records import RecordError, label, required
+from toolglass_adapters.formats.records import RecordError, http_status, label, required
 from toolglass_adapters.model.exchange import (
     BODIES,
     Ending,
@@ -98,12 +98,7 @@ def moment_us(value: Any) -> int:
 def _status(record: JsonObject, ending: str) -> int | None:
     if ending != "complete" and record.get("status") is None:
         return None
-    status = required(record, "status")
-    if isinstance(status, str) and status.strip().isdecimal():
-        status = int(status)
-    if not isinstance(status, int | float) or status not in range(100, 1000):
-        raise RecordError(f"status {status!r} is not an HTTP status")
-    return int(status)
+    return http_status(required(record, "status"))
 
 
 def read_observation(record: JsonObject) -> Observation:

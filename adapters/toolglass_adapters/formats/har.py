@@ -3,8 +3,10 @@
 import base64
 from urllib.parse import urlsplit
 
-from toolglass_adapters.formats.records import RecordError
+from toolglass_adapters.formats.records import RecordError, http_status
 from toolglass_adapters.wire.jsonio import JsonObject, as_object, as_objects, as_text, loads
+
+_NO_REPLY = (None, 0, -1, "0", "")
 
 
 def is_har(record: JsonObject) -> bool:
@@ -41,9 +43,7 @@ def as_capture(entry: JsonObject) -> JsonObject:
         url = urlsplit(as_text(request.get("url")))
     except ValueError as error:
         raise RecordError(f"its URL cannot be read: {error}") from error
-    status = (
-        response.get("status") if isinstance(response.get("status"), int) and response["status"] > 0 else None
-    )
+    status = None if response.get("status") in _NO_REPLY else http_status(response["status"])
     # Browsers often save no body for a stream, or for a large request. That is no party's doing.
     lacks_reply = bool(status) and not content.get("text") and (status == 200 or bool(content.get("size")))
     return {

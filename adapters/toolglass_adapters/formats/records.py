@@ -46,6 +46,13 @@ def required(record: JsonObject, key: str) -> Any:
     return record[key]
 
 
+def http_status(given: object) -> int:
+    status = int(given) if isinstance(given, str) and given.strip().isdecimal() else given
+    if not isinstance(status, int | float) or status not in range(100, 1000):
+        raise RecordError(f"status {given!r} is not an HTTP status")
+    return int(status)
+
+
 def is_label(text: str) -> bool:
     return 0 < len(text) <= MAX_LABEL and not _UNFIT_FOR_A_LABEL.search(text)
 
