@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import httpx
 import load
 from processes import cpu_s
 from workloads import WORKLOADS, client
@@ -160,14 +161,18 @@ def mitmdump(upstream, scratch):
     return running("mitmdump", command, port)
 
 
-def litellm(upstream, scratch):
+def litellm(upstream, scratch, *, rust=False):
     """With no database, so it records nothing."""
     port, config = free_port(), Path(scratch) / "litellm.yaml"
-    target = {"api_base": f"{url_of(upstream)}/v1", "api_key": "none"}
-    models = [
-        {"model_name": f"mock-{name}", "litellm_params": {"model": f"openai/mock-{name}", **target}}
-        for name in WORKLOADS
-    ]
+    places = {
+        "chat/completions": ("openai", f"{url_of(upstream)}/v1"),
+        "messages": ("anthropic", url_of(upstream)),
+    }
+    models = []
+    for name, workload in WORKLOADS.items():
+        provider, base = places[workload.api]
+        target = {"model": f"{provider}/mock-{name}", "api_base": base, "api_key": "none"}
+        models.append({"model_name": f"mock-{name}", "litellm_params": target})
     config.write_text(json.dumps({"model_list": models, "general_settings": {"master_key": "sk-bench-only"}}))
     command = [
         program("litellm"),
@@ -180,4 +185,15 @@ def litellm(upstream, scratch):
         "--num_workers",
         1,
     ]
-    return running("LiteLLM", command, port, {**LITELLM_OFFLINE, "LITELLM_LOG": "ERROR"})
+    env = {**LITELLM_OFFLINE, "LITELLM_LOG": "ERROR", "RUST_LOG": "error"}
+    env["LITELLM_RUST_FIRST"] = str(rust).lower()
+    return running("LiteLLM Rust" if rust else "LiteLLM", command, port, env)
+
+
+def answers_in_rust(proxy, workload):
+    """LiteLLM's Rust gateway passes what it cannot serve on to Python, and older releases have none."""
+    body, _ = next(client(WORKLOADS[workload], 0))
+    url = f"http://127.0.0.1:{proxy.port}/v1/{WORKLOADS[workload].api}"
+    headers = {"authorization": "Bearer sk-bench-only", "content-type": "application/json"}
+    reply = httpx.post(url, content=body, headers=headers, trust_env=False, timeout=60)
+    return reply.headers.get("x-litellm-gateway") == "rust"

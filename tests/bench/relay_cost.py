@@ -19,7 +19,7 @@ from processes import memory_mb
 
 ROUND_S = 1.5
 ROUNDS = {"s": 11, "a": 11, "a_history": 3, "a_stream": 3, "a_tools": 3}
-PARTS = (*ROUNDS, "latency", "channels", "tapped", "c", "start")
+PARTS = (*ROUNDS, "latency", "rust", "channels", "tapped", "c", "start")
 CHANNELS = {"channels": ("native", "auto", "text", "constrained"), "tapped": ("native", "auto")}
 PEERS = (proxies.nginx, proxies.mitmdump, proxies.litellm)
 
@@ -27,13 +27,13 @@ PEERS = (proxies.nginx, proxies.mitmdump, proxies.litellm)
 def compare(title, names, rounds, unit):
     """Each round holds a figure for each name. The first is what the others are divided by."""
     ours, *others = zip(*rounds, strict=True)
-    print(f"{title:<30}\n  {names[0]:<12}{median(ours):9.3f} {unit}")
+    print(f"{title:<30}\n  {names[0]:<13}{median(ours):9.3f} {unit}")
     for name, theirs in zip(names[1:], others, strict=True):
         ratios = sorted(one / own for one, own in zip(theirs, ours, strict=True))
         if less := median(ratios) < 1:
             ratios = sorted(1 / ratio for ratio in ratios)
         shown = f"{median(ratios):.2f}x {'less' if less else 'more'} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-        print(f"  {name:<12}{median(theirs):9.3f} {unit}  {shown}")
+        print(f"  {name:<13}{median(theirs):9.3f} {unit}  {shown}")
 
 
 async def in_turns(everyone, workload, rounds, clients=None):
@@ -83,6 +83,12 @@ def run_part(part, upstream, scratch):
         own = stack.enter_context(proxies.toolglass(upstream, scratch))
         if part == "c":
             uvloop.run(many_streams(own))
+        elif part == "rust":
+            rust = stack.enter_context(proxies.litellm(upstream, scratch, rust=True))
+            served = [name for name in ("s", "a", "s_messages") if proxies.answers_in_rust(rust, name)]
+            print(f"Workloads that LiteLLM serves in Rust: {', '.join(served) or 'none'}")
+            for workload in served:
+                uvloop.run(cpu([own, rust], workload, ROUNDS["s"]))
         elif part in CHANNELS:
             labelled = [
                 replace(own, name=name, headers=b"x-toolglass-channel: %s\r\n" % name.encode(), clients={})
