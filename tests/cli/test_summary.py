@@ -28,7 +28,7 @@ def test_a_sound_run_says_so_and_what_was_not_checked(db):
 def test_a_failure_gets_its_party_and_its_fix_first(db):
     record(db, [gated(), gated()])
     assert opening(db).startswith(
-        "Tool calling does not work: all 2 turns failed. That is the stack's fault. "
+        "Tool calling does not work: both turns failed. That is the stack's fault. "
         "The server refused those turns because"
     )
     record(db, [exchange(reply=calling("order_pizza")), exchange(request(model="good"))])

@@ -148,7 +148,7 @@ def test_a_stack_that_has_changed_settles_nothing(upstream, sqlite_db, change):
         stack.version = "b2-abcdef0"
     found = explained(sqlite_db)
     assert (found["blame"], flags(found)) == ("undetermined", [])
-    assert "settles nothing" in found["notes"][-1]
+    assert "does not count for the verdict" in found["notes"][-1]
 
 
 def test_a_busy_stack_leaves_earlier_evidence_alone(upstream, sqlite_db):

@@ -39,7 +39,7 @@ LITELLM = Stack(
             r"No deployments available for selected model",
             "the gateway has paused all of the model's servers after their failures",
             Blame.STACK,
-            "Mend the failures that came before this one, and wait for LiteLLM's `cooldown_time`.",
+            "Fix the failures that came before this one, and wait for LiteLLM's `cooldown_time`.",
         ),
         Signature(
             "unknown_key",

@@ -187,7 +187,10 @@ OLLAMA = Stack(
     },
     # A `PARSER` alone turns the GGUF's own template off, and leaves the prompt with no tools.
     parser_flags="`RENDERER {0}` and `PARSER {0}`",
-    parser_step="give the model a Modelfile with the lines {}",
+    parser_step=(
+        "write a Modelfile with `FROM` and the model's name, {}, each on a line of its own. Then run "
+        "`ollama create NEW_NAME` in that folder, and use the new name"
+    ),
     parsers={
         "qwen3_xml": Parser("qwen3-coder", "For Qwen3.5, write `qwen3.5` in both."),
         "glm": Parser("glm-4.7"),

@@ -66,7 +66,7 @@ def _print_json(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     print("[]" if separator.startswith("[") else "\n]")
 
 
-def _print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], whole: bool) -> None:
+def _table(columns: Sequence[str], rows: Iterable[Sequence[Any]], whole: bool) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for column in columns:
         table.add_column(Text(printable(column)), overflow="fold")
@@ -74,9 +74,12 @@ def _print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], whole: b
         table.add_row(
             *(Text(cell_text(value) if whole else clip(cell_text(value), _CELL_CHARS)) for value in row)
         )
-    # Squeezed columns would be folded past reading, or dropped.
-    narrowest = 12 * len(columns)
-    Console(width=max(Console().width, narrowest) if sys.stdout.isatty() else 10_000).print(table)
+    return table
+
+
+def print_side_by_side(titles: Sequence[str], texts: Sequence[str], *, whole: bool) -> None:
+    """Texts to compare. They are wrapped in a pipe too, or a long line would push the next text far away."""
+    Console(width=None if sys.stdout.isatty() else 2 * width()).print(_table(titles, [texts], whole))
 
 
 def print_rows(
@@ -93,7 +96,9 @@ def print_rows(
         for row in rows:
             print("| " + " | ".join(map(markdown, row)) + " |")
     else:
-        _print_table(columns, rows, whole)
+        narrowest = 12 * len(columns)  # squeezed columns would be folded past reading, or dropped
+        console = Console(width=max(Console().width, narrowest) if sys.stdout.isatty() else 10_000)
+        console.print(_table(columns, rows, whole))
 
 
 def print_counts(counts: dict[str, int], output: Format) -> None:

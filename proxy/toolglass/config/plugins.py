@@ -168,7 +168,7 @@ def _load(entry: EntryPoint) -> None:
     except (Exception, SystemExit) as error:
         raise PluginError(
             f"the plug-in {plugin} ({entry.value}) cannot be loaded: {type(error).__name__}: {error}. "
-            f"Mend or uninstall {package}, or set {SKIP_VARIABLE}={entry.name}"
+            f"Repair or uninstall {package}, or set {SKIP_VARIABLE}={entry.name}"
         ) from error
     for part in parts:
         _register(part, plugin)

@@ -38,7 +38,5 @@ def broken_reply(address: str, error: BaseException) -> str:
 
 
 def stuck(address: str, stack_title: str) -> RelayError:
-    why = (
-        f"{stack_title} stopped answering after its tool-call parser failed. Restart it, and mend the parser"
-    )
+    why = f"{stack_title} stopped answering after its tool-call parser failed. Restart it, and fix the parser"
     return too_late(address, f"{why}: `toolglass report` says how.")

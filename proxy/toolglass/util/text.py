@@ -53,3 +53,8 @@ def full_stop(text: str) -> str:
 def words_of(name: str) -> list[str]:
     """The words of a name in snake case or camel case, in lower case."""
     return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def all_of(number: int, noun: str) -> str:
+    """As in "the only turn", "both turns" and "all 3 turns"."""
+    return {1: f"the only {noun}", 2: f"both {noun}s"}.get(number) or f"all {count(number, noun)}"

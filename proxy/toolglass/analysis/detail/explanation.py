@@ -11,8 +11,8 @@ from toolglass_adapters.model.observation import FRESH, OF_THE_PROMPT, WITNESSED
 CAUTIONS = {
     "fresh": "A fresh sample is evidence about the recorded reply, not proof of what that one held.",
     "changed": (
-        "The stack, its version or the size of the prompt is not as it was, or part of the evidence is "
-        "redacted, so that settles nothing."
+        "Some of this evidence does not count for the verdict: the stack, its version or the size of the "
+        "prompt has changed since the recording, or the evidence is redacted."
     ),
 }
 

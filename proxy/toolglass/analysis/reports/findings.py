@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from toolglass.util.text import count
+from toolglass.util.text import all_of, count
 from toolglass.verdicts.causes import meaning_of, record_of
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame, FlagName
@@ -105,7 +105,7 @@ def stack_title(name: str | None) -> str | None:
 def _share(fault: Fault) -> str:
     if fault.count < fault.total:
         return f"{fault.count:,} of {count(fault.total, 'request')}"
-    return "the only request" if fault.total == 1 else f"all {count(fault.total, 'request')}"
+    return all_of(fault.total, "request")
 
 
 def what_happened(cause: str, share: str) -> str:

@@ -11,7 +11,7 @@ from toolglass.analysis.reports.incidents import shown_time
 from toolglass.analysis.reports.merging import merged
 from toolglass.analysis.reports.tasks import TOOL_FAILED
 from toolglass.analysis.reports.wrong_answers import WRONG_ANSWER, WRONG_AT
-from toolglass.util.text import capitalised, count
+from toolglass.util.text import all_of, capitalised, count
 from toolglass_adapters import stacks
 from toolglass_adapters.model.codes import Blame, FlagName
 
@@ -43,7 +43,7 @@ class Summary:
 def _of(part: int, whole: int, noun: str) -> str:
     if part < whole:
         return f"{part:,} of {count(whole, noun)}"
-    return f"the only {noun}" if whole == 1 else f"all {count(whole, noun)}"
+    return all_of(whole, noun)
 
 
 def _parties(blamed: Counter[Blame]) -> str:
@@ -185,7 +185,7 @@ def _with_no_failure(report: "Report", turns: int) -> Summary:
         if _wrong_against_gold(report.groups)[0] or any(group.tasks for group in report.groups):
             fix = "See where it goes wrong with `toolglass report --sieve`, or `compare` another model."
         if _lost_to_the_mcp_server(report):
-            fix = "Mend the MCP server, or raise `--call-timeout`. The `note` in `v_tasks` names the tool."
+            fix = "Fix the MCP server, or raise `--call-timeout`. The `note` in `v_tasks` names the tool."
         headline = "No recorded turn failed on the way, but not all went well."
         return Summary("flawed", headline, wrong, fix, not_checked)
     if findings or report.gaps:

@@ -30,8 +30,8 @@ _USUAL_FIX = (
     "Read the example beside its gold. Say more in the tool's description, or `compare` another model."
 )
 _UNSEEN_FIXES = {
-    "turn": "The model may not be at fault: mend the other findings first, and run these cases again.",
-    "task": "The model may not be at fault: mend the other findings and what the example's note names, "
+    "turn": "The model may not be at fault: fix the other findings first, and run these cases again.",
+    "task": "The model may not be at fault: fix the other findings and what the example's note names, "
     "and run these tasks again.",
 }
 

@@ -10,7 +10,7 @@ from toolglass.cli.output import markdown, print_rows, say, wrapped
 from toolglass.cli.views.doctor_tools import print_tools, tool_rows
 from toolglass.util.clock import SHORT_ID
 from toolglass.util.jsonout import as_json
-from toolglass.util.text import count
+from toolglass.util.text import all_of, count
 
 _MARKS = {"passed": ("ok", "green"), "failed": ("FAIL", "red"), "unchecked": ("?", "dim")}
 _INDENT = " " * 8
@@ -43,9 +43,16 @@ def _conclusion(result: DoctorResult, port: int) -> str:
             if faulty
             else "Your list has a fault"
         )
-        said += f", and `auto` repairs {repaired} of the {count(len(faults), 'fault')}."
+        share = (
+            all_of(repaired, "fault")
+            if repaired == len(faults)
+            else f"{repaired} of {count(len(faults), 'fault')}"
+        )
+        said += f", and `auto` repairs {share}."
         if result.channel == "native":
             return said
+        if result.channel is None:
+            return f"{said} No channel helped with the simple tools."
     if result.channel in (None, "native"):
         return f"{said} " + ("Use the native channel." if result.channel else "No channel helped.")
     return (

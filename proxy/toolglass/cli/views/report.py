@@ -161,7 +161,8 @@ def _terminal_lines(report: Report, names: Sequence[str], *, full: bool) -> list
         elif part:
             left_out.append(name)
     if left_out:
-        lines.append((wrapped(f"`report --full` adds {', '.join(left_out)}, and all details."), "dim"))
+        key = "In brackets are 95% confidence intervals. " if "the notes" in left_out else ""
+        lines.append((wrapped(f"{key}`report --full` adds {', '.join(left_out)}, and all details."), "dim"))
     return lines
 
 

@@ -12,7 +12,7 @@ from toolglass.analysis.detail.task import task_lines
 from toolglass.analysis.detail.wrote_and_got import Pieces, quoted_and_shown, wrote_and_got
 from toolglass.analysis.reports.findings import Setup
 from toolglass.cli.options import Format
-from toolglass.cli.output import LABEL, labelled, print_rows, say, width
+from toolglass.cli.output import LABEL, labelled, print_rows, print_side_by_side, say, width
 from toolglass.util.jsonout import as_json, plain
 from toolglass.util.text import clip, count
 from toolglass.verdicts.facts import Facts
@@ -23,6 +23,16 @@ _MESSAGE_CHARS = 600
 _LAST_MESSAGES = 8
 _CHANGED_LINES = 60
 _BODY_STATES = {"redacted": "redacted", "pruned": "pruned", "none": "not stored"}
+_LINKS = {
+    "session": ", which is a guess from the harness's session",
+    "mid_conversation": ", of a conversation whose start was not recorded",
+}
+_BASES = {
+    "wire": "the request and the reply alone",
+    "witness": "the witness",
+    "repeats": "repeats of the request",
+    "experiments": "the experiments of `explain`",
+}
 
 
 def print_body(detail: ExchangeDetail, name: str) -> None:
@@ -51,10 +61,11 @@ def print_summary(detail: ExchangeDetail, *, with_advice: bool = True) -> None:
         labelled("served", str(Setup(row["stack"], row["stack_version"], row["model"], row["channel"])))
     labelled("via", row["via"] and row["via"] + (f", which avoids {row['avoids']}" if row["avoids"] else ""))
     if row["episode_id"]:
-        place = f"turn {row['turn']}, attempt {row['attempt']}, linked by {row['linked_by']}"
+        place = f"turn {row['turn']}, attempt {row['attempt']}{_LINKS.get(row['linked_by'], '')}"
         labelled("episode", f"{detail.exchange.episode or row['episode_id']}: {place}")
     labelled("run", row["run"])
-    labelled("harness", row["harness"] and f"{row['harness']}, for {row['purpose']}")
+    labelled("harness", row["harness"])
+    labelled("purpose", row["purpose"] if row["purpose"] != "main" else None)
     labelled("session", row["session"])
     labelled("client", row["client"])
     labelled("replica", row["replica"])
@@ -71,8 +82,11 @@ def print_summary(detail: ExchangeDetail, *, with_advice: bool = True) -> None:
     labelled("gold", against_gold(detail.score) if detail.score else None)
     for label, text in task_lines(detail.task) if detail.task else ():
         labelled(label, clip(text, _MESSAGE_CHARS))
-    labelled("unchecked", (row["unchecked"] or "").replace(",", ", "))
-    labelled("blame", row["blame"] and f"{row['blame']}, from the {row['basis']}")
+    if row["unchecked"]:
+        labelled(
+            "unchecked", f"this exchange is not enough to rule out {row['unchecked'].replace(',', ', ')}"
+        )
+    labelled("blame", row["blame"] and f"{row['blame']}, from {_BASES[row['basis']]}")
     labelled("repaired", "the harness got a usable reply all the same" if row["repaired"] else None, "green")
     for name in ("reason", "fix", "error") if with_advice else ("error",):
         labelled(name, row[name])
@@ -81,7 +95,7 @@ def print_summary(detail: ExchangeDetail, *, with_advice: bool = True) -> None:
 def _print_sides(titles: list[str], sides: Sequence[Pieces], whole: bool) -> None:
     marked = ["".join(f"«{text}»" if is_marked else text for text, is_marked in side) for side in sides]
     say()
-    print_rows(titles, [marked], Format.TABLE, whole=whole)
+    print_side_by_side(titles, marked, whole=whole)
 
 
 def _print_differences(facts: Facts, full: bool) -> None:
@@ -122,7 +136,7 @@ def _print_score(score: JsonObject, calls: list[JsonObject]) -> None:
     verdict, gold, actual = gold_beside_actual(score, calls)
     say()
     labelled("case", verdict, "bold")
-    print_rows(["gold", "actual"], [[gold, actual]], Format.TABLE, whole=True)
+    print_side_by_side(["gold", "actual"], [gold, actual], whole=True)
 
 
 def print_evidence(facts: Facts, full: bool) -> None:

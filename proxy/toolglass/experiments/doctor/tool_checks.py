@@ -77,7 +77,7 @@ def _flaw_in(spec: JsonObject) -> str:
 
 async def _flaws(setup: SetupUnderTest, spec: JsonObject, name: str) -> list[ToolFault]:
     """Of a schema that the stack takes, though it is no valid one."""
-    parts, fix = await _parts_at_fault(setup, spec, name, _is_valid), f"Mend the schema: {_flaw_in(spec)}."
+    parts, fix = await _parts_at_fault(setup, spec, name, _is_valid), f"Correct the schema: {_flaw_in(spec)}."
     evidence = "its schema is not valid" + (
         f", because of {' and '.join(map(named, parts))}" if parts else ""
     )
@@ -100,7 +100,7 @@ async def _refusal(setup: SetupUnderTest, spec: JsonObject, name: str, refused: 
     )
     parts = await _parts_at_fault(setup, spec, name, is_taken)
     is_repaired = _has_run(await _offer(setup, [spec], "auto"))
-    fix = f"Mend the schema: {flaw}." if flaw else "Use the channel `auto`." if is_repaired else None
+    fix = f"Correct the schema: {flaw}." if flaw else "Use the channel `auto`." if is_repaired else None
     if not parts:
         evidence = f"the stack refuses it, also with an empty schema. {came}"
         fix = fix or "Change its name or its description."

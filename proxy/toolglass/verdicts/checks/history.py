@@ -236,7 +236,7 @@ RECORDS = (
         own_finding=True,
         reason="the tools keep refusing the model's calls",
         finding="three steps in a row had got errors from the tools in {share}",
-        fix="Read the error. If the tool is at fault, mend it. If the arguments are, `serve --witness` "
+        fix="Read the error. If the tool is at fault, repair it. If the arguments are, `serve --witness` "
         "shows whether the model wrote them so: then say more in the tool's description, or use a "
         "stronger model.",
         needs_wire=False,

@@ -77,7 +77,7 @@ RECORDS = (
         finding="the server's parser failed, and the server then stopped answering, in {share}",
         fix=(
             "If requests still hang, restart the server: its parser's error has probably taken a slot for "
-            "good. Then mend the parser, as the fix for that error says."
+            "good. Then apply the fix for that error."
         ),
     ),
 )

@@ -40,7 +40,7 @@ RECORDS = (
             "lines. If it keeps happening, use a stronger model.",
             Blame.HARNESS: "Have the harness show the whole file, and raise its limit on a tool's output if "
             "need be. If it adds line numbers, its edit tool should accept them.",
-            Blame.STACK: "Mend the server's fault in the turn before, which has a finding of its own, or "
+            Blame.STACK: "Fix the server's fault in the turn before, which has a finding of its own, or "
             "have Toolglass repair it, with `--channel auto`.",
             Blame.UNDETERMINED: "Compare the file with the text that `toolglass show` marks. If only the "
             "call differs, `--witness` shows whether the model wrote it so.",
