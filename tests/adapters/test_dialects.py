@@ -1,3 +1,6 @@
+import re
+import sys
+
 import pytest
 
 from toolglass_adapters.dialects import read_text
@@ -94,3 +97,15 @@ def test_model_output_is_never_evaluated(tmp_path):
 )
 def test_endless_brackets_are_a_malformed_call(text):
     assert [arguments for _, arguments in calls_in(text)] == [None]
+
+
+def test_no_pattern_of_the_standard_library_repeats_a_group_possessively():
+    """Before Python 3.11.5, as in Debian 12, `re` matches those wrongly. `regex` does not."""
+    found = [
+        f"{name}.{key}"
+        for name, module in list(sys.modules.items())
+        if name.startswith("toolglass")
+        for key, value in vars(module).items()
+        if isinstance(value, re.Pattern) and re.search(r"(?<!\\)\)[*+?]\+", str(value.pattern))
+    ]
+    assert found == []

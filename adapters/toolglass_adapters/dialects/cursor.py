@@ -4,7 +4,6 @@ The text may be the start of a stream. Whenever a reader's result could change w
 says so in `starved`, so readers need no streaming logic of their own.
 """
 
-import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -15,8 +14,8 @@ from toolglass_adapters.wire.jsonio import loads
 
 _LOOK_AHEAD = 256
 # Whatever may stand between two brackets of a JSON value.
-_JSON_RUN = re.compile(r'(?:[\s,:0-9eE.+\-]++|true|false|null|"(?:[^"\\\n]++|\\.)*+")*+')
-_JSON_CUT = re.compile(r'(?:"(?:[^"\\\n]++|\\.)*+\\?|[a-z]{0,4})\Z')
+_JSON_RUN = regex.compile(r'(?:[\s,:0-9eE.+\-]++|true|false|null|"(?:[^"\\\n]++|\\.)*+")*+')
+_JSON_CUT = regex.compile(r'(?:"(?:[^"\\\n]++|\\.)*+\\?|[a-z]{0,4})\Z')
 
 
 @cache

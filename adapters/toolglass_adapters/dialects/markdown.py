@@ -7,13 +7,15 @@ nesting of lists and block quotes, so a whole text is also given to a CommonMark
 import re
 from dataclasses import dataclass, field
 
+import regex
+
 _CONTAINERS = r"(?:[ \t>]|(?:[-*+]|\d{1,9}[.)])(?=[ \t]))*+"
-_OPENS = re.compile(rf"({_CONTAINERS})(`{{3,}}+(?=[^`]*+\Z)|~{{3,}}+)[ \t]*+(\S*+)")
+_OPENS = regex.compile(rf"({_CONTAINERS})(`{{3,}}+(?=[^`]*+\Z)|~{{3,}}+)[ \t]*+(\S*+)")
 _OPENS_AFTER_WORDS = re.compile(r"()(?:[^`]*+)(`{3,}+)([\w+#.-]*+)\s*+\Z")
 _CLOSES = re.compile(r"([ \t>]*+)(`{3,}+|~{3,}+)\s*+")
 _OWN_FENCE = re.compile(r"(`++)\w*+")
 _BACKTICKS = re.compile(r"`+")
-_QUOTE_LINE = re.compile(r"[ \t]*+(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)*+>")
+_QUOTE_LINE = regex.compile(r"[ \t]*+(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)*+>")
 _MOST_INDENT = 3
 _LONGEST_LINE = 4000
 

@@ -6,6 +6,8 @@ import re
 import warnings
 from typing import Any
 
+import regex
+
 from toolglass_adapters.dialects.base import GAP, NAME, Tools, broken, parsed
 from toolglass_adapters.dialects.cursor import Cursor
 from toolglass_adapters.model.turn import Call
@@ -14,10 +16,10 @@ from toolglass_adapters.wire.jsonio import JsonObject
 CALL_START = rf"(?:\[{GAP})?{NAME}\("
 
 # Whatever may stand between two brackets or commas.
-_RUN = re.compile(
+_RUN = regex.compile(
     r"""(?:[^()\[\]{},"']++|"{3}(?:[^"\\]++|\\.|"(?!""))*+"{3}|'{3}(?:[^'\\]++|\\.|'(?!''))*+'{3}"""
     r"""|(?!"{3})"(?:[^"\\]++|\\.)*+"|(?!'{3})'(?:[^'\\]++|\\.)*+')*+""",
-    re.S,
+    regex.S,
 )
 _KEYWORD = re.compile(r"\s*([\w\-]+)\s*=(?!=)(.*)", re.S)
 _JSON_NAMES = {"true": True, "false": False, "null": None}

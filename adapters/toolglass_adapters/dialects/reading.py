@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import regex
+
 from toolglass_adapters.dialects.base import Tools
 from toolglass_adapters.dialects.cursor import compiled
 from toolglass_adapters.dialects.markdown import fenced_lines
@@ -21,9 +23,9 @@ from toolglass_adapters.model.turn import Call
 
 _CALL_LANGUAGES = re.compile(r"|json\w?|xml|tool\w*|function\w*")
 _LEFTOVERS = r"(?:[\s,;]|<\|[\w ]{1,32}\|>|</tool_call>|</s>)*+"
-_NO_WORDS = re.compile(_LEFTOVERS)
-_ONE_FENCE = re.compile(rf"\s*+(`{{3,}}+|~{{3,}}+)\w*+{_LEFTOVERS}(?:\1[`~]*+{_LEFTOVERS})?")
-_ONLY_CLOSERS = re.compile(r"(?:<[^<>]{1,40}>|\W)*+")
+_NO_WORDS = regex.compile(_LEFTOVERS)
+_ONE_FENCE = regex.compile(rf"\s*+(`{{3,}}+|~{{3,}}+)\w*+{_LEFTOVERS}(?:\1[`~]*+{_LEFTOVERS})?")
+_ONLY_CLOSERS = regex.compile(r"(?:<[^<>]{1,40}>|\W)*+")
 _PROSE_AFTER_A_BREAK = re.compile(r"(?:```|\n[ \t]*\n)\s*+\w")
 _ELEMENTS = {
     "<!--": "-->",

@@ -7,6 +7,8 @@ from functools import cache
 from re import escape
 from typing import NamedTuple
 
+import regex
+
 from toolglass_adapters.dialects import pythonic, quoting
 from toolglass_adapters.dialects.base import GAP, Dialect, Form, Reader, Tools
 from toolglass_adapters.dialects.cursor import Cursor, compiled, unfinished
@@ -20,7 +22,7 @@ from toolglass_adapters.model.turn import Call
 REASONING_OPENS = rf"{GAP}({'|'.join(map(escape, CLOSERS))})"
 NOT_MENTIONED = r"(?<![`'\"(])(?<!\w )" + LONE_CLOSER
 
-NO_WORDS_YET = re.compile(r"(?:[\s,;]|<\|[\w ]{1,32}\|>)*+(?:[`~]++\w*+\s*+)?")
+NO_WORDS_YET = regex.compile(r"(?:[\s,;]|<\|[\w ]{1,32}\|>)*+(?:[`~]++\w*+\s*+)?")
 """The start of an answer that may yet be nothing but calls, in a fence or not."""
 
 _OPENER_AFTER_WORDS = re.compile(r"(?<![`'\"(])(?<!\w )<think>")
