@@ -76,6 +76,7 @@ CHOICES = [
     b'{"index":1,"delta":{"content":"%b"}}',
     b'{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"%b"}}]}}',
     b'{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"%b","name":"ping"}}]}}',
+    b'{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"%b"}}],"content":"hi"}}',
     b'{"index":0,"delta":{"content":"assistant","reasoning":"%b"}}',
     b'{"index":0,"delta":{"content":"%b"},"logprobs":{"content":[{"token":"a"}]}}',
     b'{"index":1,"delta":{"content":"%b"}},{"index":0,"delta":{"content":"again"}}',

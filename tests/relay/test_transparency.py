@@ -168,6 +168,23 @@ def test_a_request_that_is_pipelined_in_mid_stream_waits_its_turn(proxy, upstrea
     ]
 
 
+def test_a_stream_ends_after_a_burst_of_tiny_chunks_has_paused_the_parser(proxy, upstream):
+    burst, arrived = 4097, threading.Event()  # the last of these is the one at which aiohttp pauses
+
+    def script(peer, seen):
+        peer.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n" + b"1\r\nx\r\n" * burst)
+        assert arrived.wait(10)
+        peer.write(b"1\r\na\r\n1\r\nb\r\n0\r\n\r\n")
+
+    upstream.script, received = script, b""
+    with proxy.client.stream("GET", "/tiny", timeout=10) as response:
+        for data in response.iter_raw():
+            received += data
+            if len(received) == burst:
+                arrived.set()
+    assert received == b"x" * burst + b"ab"
+
+
 def test_a_harness_that_does_not_read_holds_the_upstream_back(proxy, upstream):
     block, progress = os.urandom(2**20), []
 

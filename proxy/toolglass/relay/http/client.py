@@ -40,14 +40,14 @@ _BACKLOG_BYTES = 2**14  # with this much to read at once, waiting would only slo
 
 
 class _Handler(ResponseHandler):
-    is_idle = is_reused = is_http = closed_before_the_request = _has_spoken = False
+    is_idle = is_reused = is_http = closed_before_the_request = _has_spoken = _has_paused = False
     _head: bytes | None = None
     on_data: Callable[[], None] | None = None
     """Called when what was read from the socket has been parsed."""
 
     def await_a_reply(self) -> None:
         self.is_reused, self.is_idle, self.is_http = self.is_idle, False, False
-        self._head, self._has_spoken = b"", False
+        self._head, self._has_spoken, self._has_paused = b"", False, False
 
     def _with_a_sound_head(self, data: bytes) -> bytes:
         """Holds a head back until it is whole."""
@@ -76,9 +76,13 @@ class _Handler(ResponseHandler):
             if self.on_data and data:
                 self.on_data()
 
+    def pause_reading(self) -> None:
+        self._has_paused = True
+        super().pause_reading()
+
     def resume_reading(self, resume_parser: bool = True) -> None:
-        """aiohttp calls this for each chunk that is taken, and would run the parser again each time."""
-        if self._reading_paused:
+        """aiohttp runs the parser again for each chunk taken, but only a paused one holds data back."""
+        if self._has_paused:
             super().resume_reading(resume_parser)
 
     def _look_at_the_socket(self, exc: BaseException | None) -> None:
