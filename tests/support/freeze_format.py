@@ -14,6 +14,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+from tests.service.test_incidents import imported, traffic
 from tests.support import wire
 from tests.support.models import calling, gated, serving, solver
 from tests.support.postgres import Postgres, find_programs
@@ -53,7 +54,7 @@ def _relay_and_kill(db, upstream):
 def _witness_and_kill(db, upstream):
     """Leaves a spool with a named client's session: raw output, a replay, a tool's result and a repair."""
     upstream.script = stack = Stack("llama.cpp", model=lambda _: tagged("ping", host="db1"), context=4096)
-    config = 'witness = true\n[client_keys]\nlaptop = "not-a-secret"'
+    config = 'witness = true\nreplica_header = "content-type"\n[client_keys]\nlaptop = "not-a-secret"'
     headers = {"user-agent": "opencode/1.0", "x-session-id": "s1", "x-toolglass-key": "not-a-secret"}
     with Serve(db, Path.cwd(), "--upstream", upstream.url, config=config) as serve:
         os.kill(serve.recorder_pid, signal.SIGSTOP)
@@ -72,6 +73,7 @@ def _witness_and_kill(db, upstream):
 def _fill(db, upstream):
     suite = write_lines(Path("suite.jsonl"), [case("c", "Is db1 up?", "db1")])
     where = ["--upstream", upstream.url, "--db", db]
+    imported(db, Path("deployment.jsonl"), [*traffic(0, 300), *traffic(300, 360, is_broken=True)])
     for command in (
         ["run", suite, "--model", "m", "--run", "scored", *where],
         ["run", "chain", "--tasks", 1, "--model", "solver", "--run", "tasks", *where],

@@ -5,7 +5,8 @@ records it redacts as its writer would. Each record after that adds fields and b
 all of an exchange's records are in one file. The last says how many there are.
 
 Since version 3, the field `observations` adds to those of earlier records, and an exchange may come a second
-time as a revision, with the evidence of a replay.
+time as a revision, with the evidence of a replay. Version 4 has more fields, which an older recorder
+would take for damage.
 """
 
 import errno
@@ -28,7 +29,7 @@ from toolglass.util.clock import new_id, now_us
 from toolglass_adapters.wire.jsonio import JsonObject, dumps
 
 MAGIC = b"TGSPOOL"
-VERSION = 3
+VERSION = 4
 POLICY_HEADER = struct.Struct("<II")
 """Its length and CRC-32."""
 SUFFIX = ".log"
