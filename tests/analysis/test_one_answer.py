@@ -19,12 +19,14 @@ RECORDINGS = [*sorted(wire.DATA.glob("*.jsonl")), *sorted(wire.DATA.glob("known-
 def failures_by_each(handle, run):
     answer = handle.report(run=run)
     in_headline = re.search(
-        r": (?:all )?([\d,]+|the only) (?:of [\d,]+ )?turns? failed", answer.summary.headline
+        r": (?:all )?([\d,]+|the only|both) (?:of [\d,]+ )?turns? failed", answer.summary.headline
     )
     rates = [rate for group in answer.groups if (rate := group.rates["delivered"])]
     gates = handle.check(run=run, at_least={"delivered": 0.5}).checks
     return answer.ok, {
-        int(in_headline[1].replace("the only", "1").replace(",", "")) if in_headline else 0,
+        int(in_headline[1].replace("the only", "1").replace("both", "2").replace(",", ""))
+        if in_headline
+        else 0,
         sum(rate.n - rate.hits for rate in rates),
         sum(gate.counts["failed"] for gate in gates if gate.counts),
         sum(finding.turns_lost for finding in answer.findings),
